@@ -1,0 +1,37 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"time"
+)
+
+// lockWait bounds the wait for a process that is stuck while holding a lock.
+const lockWait = 10 * time.Second
+
+// ErrLocked means that another holder has the lock.
+var ErrLocked = errors.New("locked by another process")
+
+// TryLock takes the exclusive lock on the file at path, which it creates and
+// never removes. Closing the result, or the end of the process, releases it.
+func TryLock(path string) (*os.File, error) { return lock(path, 0) }
+
+// Lock is TryLock with a bounded wait.
+func Lock(path string) (*os.File, error) { return lock(path, lockWait) }
+
+func lock(path string, wait time.Duration) (*os.File, error) {
+	f, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	for deadline := time.Now().Add(wait); ; time.Sleep(500 * time.Microsecond) {
+		if err = lockFile(f); err == nil {
+			return f, nil
+		}
+		if err != ErrLocked || !time.Now().Before(deadline) {
+			f.Close()
+			return nil, fmt.Errorf("%s: %w", path, err)
+		}
+	}
+}
