@@ -1,0 +1,76 @@
+// Xops is a gateway through which AI clients run commands and move files on SSH
+// hosts over MCP. It rates every operation, gets approval for the risky ones,
+// and audits all of them.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"slices"
+	"strings"
+	"syscall"
+
+	"xops/internal/cli"
+	"xops/internal/text"
+)
+
+// The first match wins, so a name comes after the longer ones that begin with it.
+var commands = []struct {
+	name    string
+	run     func(ctx context.Context, env *cli.Env, args []string) error
+	summary string // "" for another name of a listed command
+}{
+	{"version", cli.Version, "print the version"},
+	{"--version", cli.Version, ""},
+}
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // a second signal ends the process at once
+	err := run(ctx, &cli.Env{Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr}, os.Args[1:])
+	if err == nil || errors.Is(err, flag.ErrHelp) {
+		return
+	}
+	for line := range strings.SplitSeq(err.Error(), "\n") {
+		fmt.Fprintln(os.Stderr, "xops:", text.Visible(line))
+	}
+	if _, usage := errors.AsType[cli.UsageError](err); usage {
+		os.Exit(2)
+	}
+	os.Exit(1)
+}
+
+func run(ctx context.Context, env *cli.Env, args []string) error {
+	if len(args) > 0 && args[0] == "help" {
+		args = append(args[1:], "--help")
+	}
+	for _, c := range commands {
+		if name := strings.Fields(c.name); len(args) >= len(name) && slices.Equal(args[:len(name)], name) {
+			return c.run(ctx, env, args[len(name):])
+		}
+	}
+	if len(args) > 0 && slices.Contains([]string{"-h", "-help", "--help"}, args[len(args)-1]) {
+		usage(env.Stdout)
+		return nil
+	}
+	usage(env.Stderr)
+	if len(args) == 0 {
+		return cli.Usagef("name one of these commands")
+	}
+	return cli.Usagef("%q is not a command; use one of these", strings.Join(args[:min(len(args), 2)], " "))
+}
+
+func usage(w io.Writer) {
+	fmt.Fprint(w, "XOps lets AI clients run commands and move files on SSH hosts, with approval and audit.\n\n")
+	for _, c := range commands {
+		if c.summary != "" {
+			fmt.Fprintf(w, "  xops %-18s %s\n", c.name, c.summary)
+		}
+	}
+	fmt.Fprint(w, "\nEach command has --help. Example:\n  xops init web-1 && xops doctor\n")
+}
