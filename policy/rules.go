@@ -1,0 +1,157 @@
+package policy
+
+import (
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"xops/internal/text"
+)
+
+// Rules is the guardrail section of the configuration.
+type Rules struct {
+	Enabled         bool
+	Threshold       Risk   // this risk and above needs approval
+	Fallback        string // for clients without forms: deny, allow or downgrade
+	Approver        string // client or operator
+	BlockedPatterns []string
+	ProtectedPaths  []string
+	AllowedCommands []string
+	OwnPaths        []string // XOps's configuration, tokens, keys and records
+	Nodes           []NodeRule
+}
+
+// A NodeRule overrides the rules for the nodes whose ID matches Glob.
+type NodeRule struct {
+	Glob            string
+	Threshold       *Risk  // nil keeps the global one
+	Approver        string // empty keeps the global one
+	AllowedCommands []string
+}
+
+// DefaultRules lets nothing that can change a host run unasked.
+func DefaultRules() Rules {
+	return Rules{Enabled: true, Threshold: Moderate, Fallback: "deny", Approver: "client"}
+}
+
+// A RuleError names a bad value by its key path under guardrail.
+type RuleError struct {
+	Key     []string
+	Allowed string
+}
+
+func (e *RuleError) Error() string {
+	return fmt.Sprintf("guardrail.%s: must be %s", text.Visible(strings.Join(e.Key, ".")), e.Allowed)
+}
+
+// Validate returns a *RuleError for the first bad value.
+func (r *Rules) Validate() error {
+	if !slices.Contains([]string{"deny", "allow", "downgrade"}, r.Fallback) {
+		return &RuleError{[]string{"no_elicit_fallback"}, "deny, allow or downgrade"}
+	}
+	for _, p := range r.BlockedPatterns {
+		if strings.TrimSpace(p) == "" {
+			return &RuleError{[]string{"blocked_patterns"}, "patterns that are not empty"}
+		}
+	}
+	for _, p := range r.ProtectedPaths {
+		if _, err := path.Match(p, ""); err != nil || !strings.HasPrefix(p, "/") {
+			return &RuleError{[]string{"protected_paths"}, "absolute paths or globs, such as /srv/*/private, not " + show(p)}
+		}
+	}
+	if err := (NodeRule{"", &r.Threshold, r.Approver, r.AllowedCommands}).validate(); err != nil {
+		return err
+	}
+	for _, n := range r.Nodes {
+		if err := n.validate("nodes", n.Glob); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (n NodeRule) validate(at ...string) error {
+	if _, err := path.Match(n.Glob, ""); err != nil {
+		return &RuleError{at, "a glob of node IDs, such as db-*"}
+	}
+	if n.Threshold != nil && (*n.Threshold < Safe || *n.Threshold > Dangerous) {
+		return &RuleError{append(at, "approval_threshold"), "safe, moderate or dangerous"}
+	}
+	if !slices.Contains([]string{"", "client", "operator"}, n.Approver) {
+		return &RuleError{append(at, "approver"), "client or operator"}
+	}
+	for _, p := range n.AllowedCommands {
+		words := strings.Fields(p)
+		if len(words) == 0 || strings.Contains(words[0], "*") || strings.ContainsFunc(p, func(c rune) bool { return !plainChar(c) && c != ' ' && c != '*' }) {
+			return &RuleError{append(at, "allowed_commands"), "plain words that start with a program, such as systemctl reload app-*, not " + show(p)}
+		}
+	}
+	return nil
+}
+
+// forNode folds the matching overrides into the global rules. An override may
+// be laxer than the global rule, but where several match the strictest wins.
+func (r *Rules) forNode(node string) Rules {
+	out := *r
+	out.Nodes = nil
+	var thresholds []Risk
+	var approvers []string
+	for _, n := range r.matching(node) {
+		if n.Threshold != nil {
+			thresholds = append(thresholds, *n.Threshold)
+		}
+		if n.Approver != "" {
+			approvers = append(approvers, n.Approver)
+		}
+		if n.AllowedCommands != nil {
+			out.Nodes = append(out.Nodes, NodeRule{AllowedCommands: n.AllowedCommands})
+		}
+	}
+	if thresholds != nil {
+		out.Threshold = slices.Min(thresholds)
+	}
+	if approvers != nil {
+		out.Approver = "client"
+		if slices.Contains(approvers, "operator") {
+			out.Approver = "operator"
+		}
+	}
+	return out
+}
+
+// matching returns the overrides for node in an order that the file's does not affect.
+func (r *Rules) matching(node string) []NodeRule {
+	var found []NodeRule
+	for _, n := range r.Nodes {
+		if ok, _ := path.Match(n.Glob, node); ok && node != "" {
+			found = append(found, n)
+		}
+	}
+	slices.SortFunc(found, func(a, b NodeRule) int { return strings.Compare(a.Glob, b.Glob) })
+	return found
+}
+
+// Digest changes when a rule that applies to node changes. OwnPaths is left
+// out: it grows with every other node's key file.
+func (r *Rules) Digest(node string) string {
+	own := r.forNode(node)
+	own.OwnPaths = nil
+	return text.Digest(own)
+}
+
+// Decide says who must agree to an operation on node. c is nil for file tools.
+func (r *Rules) Decide(node string, rating Rating, c *Command) Decision {
+	own := r.forNode(node)
+	switch {
+	case !own.Enabled:
+		return Allow
+	case rating.Risk == Blocked:
+		return Deny
+	case rating.Risk < own.Threshold, c != nil && own.spares(*c):
+		return Allow
+	case own.Approver == "operator":
+		return AskOperator
+	}
+	return Ask
+}
