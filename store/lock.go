@@ -35,3 +35,13 @@ func lock(path string, wait time.Duration) (*os.File, error) {
 		}
 	}
 }
+
+// Held reports whether some process has the lock at path, and changes no file.
+func Held(path string) bool {
+	f, err := os.Open(path)
+	if err != nil {
+		return false
+	}
+	defer f.Close()
+	return lockFile(f) == ErrLocked
+}
