@@ -1,0 +1,100 @@
+package policy
+
+import (
+	"fmt"
+	"strings"
+
+	"xops/internal/text"
+	"xops/store"
+)
+
+// A Summary is what an approver is shown of an operation.
+type Summary struct {
+	OpID        string   `json:"operationID"`
+	Endpoint    string   `json:"endpoint"`
+	Client      string   `json:"client,omitempty"` // the name it gives itself
+	Tool        string   `json:"tool"`
+	Nodes       []string `json:"nodes"`
+	Accounts    []string `json:"accounts"` // user@host:port of each node
+	Sudo        bool     `json:"sudo"`
+	Interpreter string   `json:"interpreter,omitempty"`
+	Command     string   `json:"command,omitempty"`
+	Paths       []string `json:"paths,omitempty"`
+	Facts       []Fact   `json:"facts,omitempty"`
+	Risk        Risk     `json:"risk"`
+	Reason      string   `json:"reason"`
+}
+
+// A Fact is one more thing that an approver should know, such as a diff.
+type Fact struct {
+	Label   string `json:"label"`
+	Value   string `json:"value"`
+	Content bool   `json:"content,omitempty"` // of a file or stdin: audited as a digest
+}
+
+// Text lays the summary out for a form or a terminal. What a caller wrote
+// comes last and behind a bar, so that it cannot pose as one of our lines.
+func (s Summary) Text() string {
+	var b strings.Builder
+	line := func(label, value string) {
+		if value != "" {
+			fmt.Fprintf(&b, "%s: %s\n", label, text.Visible(value))
+		}
+	}
+	block := func(label, value string) {
+		b.WriteString(text.Visible(label) + ":\n")
+		for l := range strings.Lines(value) {
+			b.WriteString("  | " + text.Visible(l) + "\n")
+		}
+	}
+	nodes := make([]string, len(s.Nodes))
+	for i, id := range s.Nodes {
+		nodes[i] = id
+		if i < len(s.Accounts) {
+			nodes[i] += " (as " + s.Accounts[i] + ")"
+		}
+	}
+	line("Tool", s.Tool)
+	line("Nodes", strings.Join(nodes, ", "))
+	line("Sudo", map[bool]string{true: "YES, as root", false: "no"}[s.Sudo])
+	line("Interpreter", s.Interpreter)
+	line("Risk", s.Risk.String()+": "+s.Reason)
+	line("Endpoint", s.Endpoint)
+	if s.Command != "" {
+		block("Command", s.Command)
+	}
+	for _, p := range s.Paths {
+		block("Path", p)
+	}
+	for _, f := range s.Facts {
+		block(f.Label, f.Value)
+	}
+	return b.String()
+}
+
+// entry is the part of an audit line that all lines of the operation share.
+func (s Summary) entry(binding string) store.Entry {
+	e := store.Entry{
+		OpID: s.OpID, Tool: s.Tool, Endpoint: s.Endpoint, Client: s.Client, Command: s.Command, Paths: s.Paths,
+		Sudo: s.Sudo, Risk: s.Risk.String(), Reason: s.Reason, Binding: binding,
+	}
+	setNodes(&e, s.Nodes)
+	var details []string
+	if s.Interpreter != "" {
+		details = append(details, "interpreter: "+s.Interpreter)
+	}
+	for _, f := range s.Facts {
+		if f.Content {
+			f.Value = fmt.Sprintf("%d bytes, sha256 %s", len(f.Value), text.Sum([]byte(f.Value)))
+		}
+		details = append(details, f.Label+": "+f.Value)
+	}
+	e.Details = strings.Join(details, "; ")
+	return e
+}
+
+func setNodes(e *store.Entry, nodes []string) {
+	if e.Node, e.Nodes = "", nodes; len(nodes) == 1 {
+		e.Node, e.Nodes = nodes[0], nil
+	}
+}
