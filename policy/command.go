@@ -12,8 +12,9 @@ type Command struct {
 func (r *Rules) Block(text string) (Rating, bool) { return Rating{}, false }
 
 // RateCommand rates c.
-func (r *Rules) RateCommand(c Command) Rating { return rated(Moderate, "not proven safe") }
-
-func (r *Rules) spares(c Command) bool { return false }
-
-func plainChar(c rune) bool { return c > ' ' && c < 127 }
+func (r *Rules) RateCommand(c Command) Rating {
+	if err := r.prove(c); err != nil {
+		return Rating{Moderate, err.Error()}
+	}
+	return Rating{Safe, "only reads, and names no secret"}
+}

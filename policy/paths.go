@@ -1,20 +1,253 @@
 package policy
 
-// Access is what a file tool does to a path.
+import (
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// Access is what an operation does to a path.
 type Access int
 
 const (
-	Read     Access = iota // one file's content
-	List                   // names and metadata
-	ReadTree               // the content of everything below
-	Write                  // create or replace one file or directory
-	Remove                 // remove or move away, with everything below
+	Read      Access = iota // one file's content
+	List                    // names and metadata
+	ListTree                // the names of everything below
+	ReadTree                // the content of everything below
+	Write                   // create, replace or remove one file or empty directory
+	WriteTree               // move a directory away, or copy one into place
+	Remove                  // remove a directory with everything below
 )
 
-// RatePath rates an access by the riskiest of paths.
+// RatePath rates an access by the riskiest of paths. Pass both the path that
+// was requested and what it resolved to.
 func (r *Rules) RatePath(access Access, paths ...string) Rating {
-	return rated(Moderate, "not proven safe")
+	rating := Rating{Safe, "reads no secret or protected path"}
+	for _, p := range paths {
+		if access >= Write {
+			rating = rating.Max(r.rateWrite(access, p)).Max(rated(Moderate, "changes %s", show(p)))
+		} else {
+			rating = rating.Max(r.rateRead(access, p))
+		}
+	}
+	if len(r.ProtectedPaths) > 0 && !slices.ContainsFunc(paths, absolute) {
+		rating = rating.Max(Rating{Moderate, "a relative path may lie in protected_paths; give an absolute one"})
+	}
+	return rating
 }
 
-// Secret reports whether path names a secret or protected file.
-func (r *Rules) Secret(path string) bool { return true }
+// Secret reports whether p is a secret or protected file, or one of XOps's own.
+func (r *Rules) Secret(p string) bool { return r.rateRead(Read, p).Risk > Safe }
+
+// Hidden returns what a walk over a tree must skip: globs of file names, of
+// directory names, and of whole paths with all below them, in which a leading
+// */ stands for any directory. Match them without regard to case.
+func (r *Rules) Hidden() (names, dirs, paths []string) {
+	for _, name := range secretNames {
+		names = append(names, name)
+		if !strings.HasSuffix(name, "*") {
+			names = append(names, name+"[.~-]*")
+		}
+	}
+	for _, p := range secretPaths {
+		paths = append(paths, strings.Replace(p, "~/", "*/", 1))
+	}
+	paths = append(paths, "/proc", "/dev", "/sys/firmware")
+	return names, slices.Clone(secretDirs), slices.Concat(paths, r.ProtectedPaths, r.OwnPaths)
+}
+
+func (r *Rules) rateRead(access Access, name string) Rating {
+	p := normal(name)
+	content := access == Read || access == ReadTree
+	switch tree := access == ListTree || access == ReadTree; {
+	case r.guarded(name, tree):
+		return rated(Moderate, "%s is or holds a protected path", show(name))
+	case secret(p), content && kernelSecret.MatchString(p):
+		return rated(Moderate, "%s may hold secrets", show(name))
+	case content && strings.HasPrefix(p, "/dev/") && !ordinaryDevice.MatchString(p):
+		return rated(Moderate, "%s is a raw device", show(name))
+	case access == ReadTree && (!absolute(name) || climbs(name) || !within(p, openTrees)):
+		return rated(Moderate, "a recursive read of %s may reach secrets; name the files", show(name))
+	}
+	return Rating{}
+}
+
+// rateWrite returns the zero Rating for an ordinary write.
+func (r *Rules) rateWrite(access Access, name string) Rating {
+	p := normal(name)
+	// Where a relative path starts is unknown; only one that climbs is taken to reach the root.
+	rooted := absolute(name) || strings.HasPrefix(name, "../../")
+	if !rooted {
+		p = "/home/~" + p
+	}
+	switch {
+	case isRoot(name) && access != Write:
+		return Rating{Blocked, "removes or replaces the root directory"}
+	case isDisk(name):
+		return rated(Blocked, "overwrites the block device %s", show(name))
+	case r.guarded(name, access != Write):
+		return rated(Dangerous, "changes the protected path %s", show(name))
+	case isRoot(name), within(p, systemPaths) && !ordinaryDevice.MatchString(p), access != Write && holds(p, systemPaths):
+		return rated(Dangerous, "changes the system path %s", show(name))
+	case access == Remove:
+		return rated(Dangerous, "removes %s recursively", show(name))
+	}
+	return Rating{}
+}
+
+// guarded reports whether name lies in the operator's protected paths or
+// XOps's own, or, for a tree, holds one.
+func (r *Rules) guarded(name string, tree bool) bool {
+	p := normal(name)
+	for _, list := range [][]string{r.ProtectedPaths, r.OwnPaths} {
+		for _, g := range list {
+			if g == "" {
+				continue
+			}
+			g = normal(g)
+			// A relative path may start in any directory on the way to g.
+			for more := true; more; more = !absolute(name) && g != "" {
+				if one := []string{g}; within(p, one) || tree && absolute(name) && holds(p, one) {
+					return true
+				}
+				_, g = firstName(g)
+			}
+		}
+	}
+	return false
+}
+
+func secret(p string) bool {
+	if publicPath.MatchString(p) {
+		return false
+	}
+	for dir := range strings.SplitSeq(p, "/") {
+		if matchAny(secretDirs, dir) {
+			return true
+		}
+	}
+	return within(p, secretPaths) || secretName(path.Base(p)) && !strings.HasPrefix(p, "/proc/sys/")
+}
+
+// maxSuffixes is how many endings a backup may add, as in shadow.1.bak.gz.
+const maxSuffixes = 4
+
+func secretName(name string) bool {
+	for range maxSuffixes + 1 {
+		if matchAny(secretNames, name) {
+			return true
+		}
+		cut := strings.LastIndexAny(name, ".~")
+		if strings.HasSuffix(name, "-") {
+			cut = len(name) - 1
+		}
+		if cut <= 0 {
+			break
+		}
+		name = name[:cut]
+	}
+	return false
+}
+
+func matchAny(globs []string, name string) bool {
+	return slices.ContainsFunc(globs, func(g string) bool { return match(g, name) })
+}
+
+// match also takes glob literally: a file's own name may hold brackets.
+func match(glob, name string) bool {
+	ok, _ := path.Match(glob, name)
+	return ok || glob == name
+}
+
+// within reports whether p is one of dirs or lies below one.
+func within(p string, dirs []string) bool {
+	return slices.ContainsFunc(dirs, func(dir string) bool {
+		if tail, anywhere := strings.CutPrefix(dir, "~"); anywhere {
+			return strings.Contains(p+"/", tail+"/")
+		}
+		_, rest, ok := commonStart(p, dir)
+		return ok && rest == ""
+	})
+}
+
+// holds reports whether one of dirs is p or lies below it.
+func holds(p string, dirs []string) bool {
+	return slices.ContainsFunc(dirs, func(dir string) bool {
+		rest, _, ok := commonStart(p, dir)
+		return ok && rest == ""
+	})
+}
+
+// commonStart matches p to glob name by name until either ends, and returns what is left of each.
+func commonStart(p, glob string) (restP, restGlob string, ok bool) {
+	p, glob = strings.TrimSuffix(p, "/"), strings.TrimSuffix(glob, "/")
+	for p != "" && glob != "" {
+		var name, pattern string
+		name, p = firstName(p)
+		pattern, glob = firstName(glob)
+		if !match(pattern, name) {
+			return "", "", false
+		}
+	}
+	return p, glob, true
+}
+
+// firstName splits "/a/b" into "a" and "/b".
+func firstName(p string) (name, rest string) {
+	name, _, _ = strings.Cut(p[1:], "/")
+	return name, p[1+len(name):]
+}
+
+var (
+	procRoot = regexp.MustCompile(`^(/proc/[^/]+(/task/[^/]+)?/root)+/`)
+	drive    = regexp.MustCompile(`^[A-Za-z]:[/\\]`)
+)
+
+// normal spells a path as the tables do: rooted, clean, in lower case, and
+// past the links that systems come with.
+func normal(name string) string {
+	p := path.Clean("/" + strings.ToLower(strings.ReplaceAll(name, `\`, "/")))
+	p = procRoot.ReplaceAllString(p, "/")
+	for _, link := range [][2]string{{"/private/etc", "/etc"}, {"/private/var", "/var"}, {"/var/run", "/run"}} {
+		if rest, ok := strings.CutPrefix(p, link[0]); ok && (rest == "" || rest[0] == '/') {
+			p = link[1] + rest
+		}
+	}
+	return p
+}
+
+func absolute(name string) bool { return strings.HasPrefix(name, "/") || drive.MatchString(name) }
+
+// climbs reports whether a .. follows a name. That name may be a link, so the
+// text no longer tells where the path leads.
+func climbs(name string) bool {
+	named := false
+	for part := range strings.SplitSeq(name, "/") {
+		if part == ".." && named {
+			return true
+		}
+		named = named || part != ".." && part != "." && part != ""
+	}
+	return false
+}
+
+var rootPath = regexp.MustCompile(`^(/[a-z]:)?(/|(/\*+)+|/\*\.\*|/\{\*,.*)?$`)
+
+// isRoot reports whether name is the root directory or all that is in it.
+func isRoot(name string) bool {
+	return absolute(name) && !strings.Contains(name, "$") && rootPath.MatchString(normal(name))
+}
+
+func isDisk(name string) bool {
+	p := normal(name)
+	return strings.HasPrefix(name, "/") && blockDevice.MatchString(p) && !otherDevice.MatchString(p)
+}
+
+// inDir joins without cleaning, so that climbs still sees each "..".
+func inDir(dir, name string) string {
+	if dir == "" || absolute(name) || strings.HasPrefix(name, "~") || strings.HasPrefix(name, "$") {
+		return name
+	}
+	return strings.TrimSuffix(dir, "/") + "/" + name
+}

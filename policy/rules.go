@@ -51,8 +51,8 @@ func (r *Rules) Validate() error {
 		return &RuleError{[]string{"no_elicit_fallback"}, "deny, allow or downgrade"}
 	}
 	for _, p := range r.BlockedPatterns {
-		if strings.TrimSpace(p) == "" {
-			return &RuleError{[]string{"blocked_patterns"}, "patterns that are not empty"}
+		if _, err := compileGlob(p, false); err != nil || strings.TrimSpace(p) == "" {
+			return &RuleError{[]string{"blocked_patterns"}, "globs of commands, such as \"docker rm *\", not " + show(p)}
 		}
 	}
 	for _, p := range r.ProtectedPaths {

@@ -1,0 +1,72 @@
+package policy
+
+import (
+	"regexp"
+	"strings"
+)
+
+// The tables hold lower-case globs: paths are compared without regard to
+// case, as some file systems do.
+
+// secretNames are file names. Backups of them count too: see secretName.
+var secretNames = strings.Fields(`
+	id_rsa* id_dsa* id_ecdsa* id_ed25519* *_rsa *_ed25519 *_ecdsa *_key *-key *.key *.pem *.ppk
+	*.p8 *.p12 *.pfx *.pkcs12 *.jks *.keystore *.keytab *.kdbx *.ovpn *.psk privkey* secring.* krb5cc_*
+
+	shadow gshadow opasswd master.passwd spwd.db sudoers htpasswd *.htpasswd .htdigest smbpasswd sasl_passwd
+	passwd-s3fs .passwd* ntds.dit .google_authenticator .xauthority .erlang.cookie
+
+	.env .env[-_]* *.env .envrc environ *secret* *credential* *password* .creds creds token *[._-]token tokens
+	*apikey* *api[_-]key* .vault[_-]pass* vault.yml vault.yaml *.tfstate *.tfvars *service[_-]account*.json *[_-]key.json key.json
+
+	.netrc _netrc .npmrc .yarnrc .pypirc .dockercfg auth.json auth.conf .s3cfg .boto rclone.conf .terraformrc
+	.msmtprc .fetchmailrc *kubeconfig* k3s.yaml rke2.yaml user-data.txt
+
+	.pgpass pgpass .pg_service.conf .my.cnf .mylogin.cnf debian.cnf .dbshell .mongorc.js userlist.txt redis.conf sentinel.conf
+	wp-config.php database.yml local_settings.py localsettings.php config.inc.php tomcat-users.xml grafana.ini gitlab.rb
+	sssd.conf wpa_supplicant*.conf
+
+	.*history *_history *_history.txt .histfile .viminfo .lesshst
+	kcore core core.[0-9]* vmcore *.hprof swapfile swap.img xops_config.yaml`)
+
+// secretDirs are names of directories that hold secrets, wherever they lie.
+var secretDirs = strings.Fields(`
+	.ssh .gnupg .aws .azure .kube .docker .oci .xops .password-store .m2 .gradle .chef .subversion .terraform.d
+	gcloud doctl keyrings secrets .secrets credentials credentials.d credstore* kubernetes.io~*`)
+
+// secretPaths are secret with all that lies below them. A leading ~ stands for any directory.
+var secretPaths = strings.Fields(`
+	/etc/ssl/private /etc/pki/*/private /etc/letsencrypt/keys /etc/letsencrypt/accounts /etc/nginx/ssl /etc/haproxy/certs
+	/etc/wireguard /etc/openvpn /etc/ipsec.d/private /etc/dropbear /etc/networkmanager/system-connections
+	/etc/kubernetes/pki /etc/kubernetes/*.conf /etc/rancher /etc/ceph/*keyring /etc/sudoers.d /etc/apt/auth.conf.d /etc/xops
+	/var/lib/xops /var/lib/mysql /var/lib/etcd /var/lib/sss /var/lib/samba/private /var/lib/rancher/*/server
+	/var/lib/docker/containers/*/config.v2.json /var/lib/docker/swarm /var/lib/systemd/coredump /var/crash/*
+	/?:/windows/system32/config ~/.config/gh ~/.config/hub ~/.config/op ~/.config/sops ~/.config/hcloud ~/.git/config`)
+
+// publicPath matches what the tables above would wrongly take for a secret.
+var publicPath = regexp.MustCompile(`\.pub$|^/etc/ssl/certs/[^/]*(ca|root)[^/]*\.pem$|^/etc/letsencrypt/live/[^/]+/(cert|chain|fullchain)\.pem$|^/etc/pam\.d/`)
+
+// kernelSecret matches process memory, and the links by which a process's
+// files can be reached under another name. Their metadata is harmless.
+var kernelSecret = regexp.MustCompile(`^/proc/(kmsg$|[^/]+/(task/[^/]+/)?(mem|auxv|pagemap|root|cwd|fd|map_files)(/|$))|^/sys/firmware/(efi/efivars|qemu_fw_cfg)/`)
+
+// ordinaryDevice matches all of /dev that may be read or written like any file.
+var ordinaryDevice = regexp.MustCompile(`^/dev/(null|zero|full|u?random|tty|std(in|out|err)|fd/[012]|(shm|tcp|udp)(/.*)?)$`)
+
+var (
+	// blockDevice matches disks by their kernel names, and /dev/GROUP/VOLUME.
+	blockDevice = regexp.MustCompile(`^/dev/((sd|hd|vd|xvd|dasd)[a-z*?[{$]|(nvme|mmcblk|md|dm-|r?disk|nbd|rbd|drbd|bcache|pmem|a?da|nvd)[0-9*?[{$]|root$|[^/]+/.)`)
+	otherDevice = regexp.MustCompile(`^/dev/(shm|tcp|udp|fd|pts|mqueue|hugepages|net|input|snd|bus|dri|cpu|serial|usb)/`)
+)
+
+// openTrees hold no secrets, so their content may be read recursively.
+var openTrees = strings.Fields(`
+	/var/log /usr/share/doc /usr/share/man /usr/include
+	/etc/nginx/sites-enabled /etc/nginx/sites-available /etc/nginx/conf.d /etc/nginx/snippets
+	/etc/apache2/sites-enabled /etc/apache2/sites-available /etc/apache2/conf-enabled /etc/apache2/mods-enabled /etc/httpd/conf.d
+	/etc/logrotate.d /etc/sysctl.d /etc/modprobe.d /etc/security/limits.d /etc/ssh/sshd_config.d /etc/udev/rules.d`)
+
+// systemPaths make a write dangerous.
+var systemPaths = strings.Fields(`
+	/bin /boot /dev /efi /etc /lib /lib32 /lib64 /proc /root /sbin /sys /usr /var/lib /var/spool/cron /run/systemd
+	/system /library /?:/windows /?:/program?files* ~/.ssh ~/.xops`)
