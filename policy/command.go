@@ -8,13 +8,25 @@ type Command struct {
 	Vouched          bool   // the dialect comes from the configuration or the probe
 }
 
-// Block reports whether text is blocked before its dialect is known.
-func (r *Rules) Block(text string) (Rating, bool) { return Rating{}, false }
+// Block reports whether text is blocked before its dialect is known. It reads
+// text as POSIX; RateCommand may still block it under another dialect.
+func (r *Rules) Block(text string) (Rating, bool) {
+	rating := r.findHarm(Command{Text: text}, posix)
+	return rating, r.Enabled && rating.Risk == Blocked
+}
 
-// RateCommand rates c.
+// RateCommand rates c by the worst harm found in it. If there is none, it is
+// safe when that can be proven, and otherwise moderate.
 func (r *Rules) RateCommand(c Command) Rating {
+	rating := Rating{Safe, "only reads, and names no secret"}
 	if err := r.prove(c); err != nil {
-		return Rating{Moderate, err.Error()}
+		rating = Rating{Moderate, err.Error()}
 	}
-	return Rating{Safe, "only reads, and names no secret"}
+	own := syntaxes[c.Dialect]
+	for _, s := range []*syntax{posix, fish, powershell, cmdExe} {
+		if s == own || own == nil || s == posix && !c.Vouched {
+			rating = rating.Max(r.findHarm(c, s))
+		}
+	}
+	return rating
 }

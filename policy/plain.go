@@ -152,9 +152,9 @@ func (r *Rules) proveUse(u use, dirs []string) error {
 
 // readOnly finds words in the table of read-only programs, and returns the paths they touch.
 func readOnly(words []string) ([]use, error) {
-	for n := min(len(words), maxFormWords); n > 0; n-- {
+	for n := min(len(words), maxQueryWords); n > 0; n-- {
 		name := strings.Join(words[:n], " ")
-		if form, ok := readOnlyForms()[name]; ok {
+		if form, ok := queriesByName()[name]; ok {
 			uses, err := form.check(words[n:])
 			if err != nil {
 				return nil, fmt.Errorf("%s: %w", name, err)
@@ -163,7 +163,7 @@ func readOnly(words []string) ([]use, error) {
 		}
 	}
 	var known []string
-	for name := range readOnlyForms() {
+	for name := range queriesByName() {
 		if rest, ok := strings.CutPrefix(name, words[0]+" "); ok {
 			known = append(known, rest)
 		}

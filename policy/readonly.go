@@ -1,6 +1,6 @@
 package policy
 
-// readOnlyTable is every program that can be safe. See form for the notation.
+// readOnlyTable is every program that can be safe. See query for the notation.
 //
 // Left out on purpose:
 //   - find, sed, awk, file, ss, journalctl and pagers, which can write or execute;
@@ -8,7 +8,7 @@ package policy
 //   - env, printenv, docker inspect and kubectl describe, which print environments;
 //   - curl, dig, ping and their like, which send the caller's text to other hosts;
 //   - printf, whose numeric operands zsh evaluates, assignments included.
-var readOnlyTable = []form{
+var readOnlyTable = []query{
 	// The shell's own.
 	{"true, false, whoami, arch, logname, tty, users, hostid, lsmod, getenforce, runlevel, aa-status", "", none},
 	{"pwd", "-LP", none},

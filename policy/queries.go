@@ -10,8 +10,8 @@ import (
 	"sync"
 )
 
-// A form is a row of the read-only table: what may follow a program's name.
-type form struct {
+// A query is a row of the read-only table: what may follow a program's name.
+type query struct {
 	// names are separated by commas. A name may go on with a subcommand.
 	names string
 	// options lists all that are allowed; abbreviations never are.
@@ -42,11 +42,11 @@ func (a arguments) has(options ...string) bool {
 	return slices.ContainsFunc(a.options, func(o string) bool { return slices.Contains(options, o) })
 }
 
-// maxFormWords is the length of the longest name in the table.
-const maxFormWords = 3
+// maxQueryWords is the length of the longest name in the table.
+const maxQueryWords = 3
 
-var readOnlyForms = sync.OnceValue(func() map[string]form {
-	forms := map[string]form{}
+var queriesByName = sync.OnceValue(func() map[string]query {
+	forms := map[string]query{}
 	for _, f := range readOnlyTable {
 		for name := range strings.SplitSeq(f.names, ", ") {
 			forms[name] = f
@@ -56,7 +56,7 @@ var readOnlyForms = sync.OnceValue(func() map[string]form {
 })
 
 // option returns "" for a flag, or its mark: =, ? or <.
-func (f form) option(name string) (mark string, ok bool) {
+func (f query) option(name string) (mark string, ok bool) {
 	for entry := range strings.FieldsSeq(f.options) {
 		listed := strings.TrimRight(entry, "=?<")
 		letters := listed[0] == '-' && listed[1] != '-'
@@ -69,7 +69,7 @@ func (f form) option(name string) (mark string, ok bool) {
 
 func number(s string) bool { return s != "" && strings.Trim(s, "0123456789") == "" }
 
-func (f form) check(words []string) ([]use, error) {
+func (f query) check(words []string) ([]use, error) {
 	a := arguments{raw: words}
 	var uses []use
 	for i := 0; i < len(words); i++ {
@@ -88,7 +88,7 @@ func (f form) check(words []string) ([]use, error) {
 		}
 		if (mark == "=" || mark == "<") && !attached {
 			// A value that looks like an option is one, to a version that takes no value here.
-			if i++; i == len(words) || optionLike.MatchString(words[i]) && !a.has("--sort") {
+			if i++; i == len(words) || optionLike.MatchString(words[i]) && word != "--sort" {
 				return nil, fmt.Errorf("%s lacks its value", show(word))
 			}
 			value = words[i]
@@ -105,7 +105,7 @@ func (f form) check(words []string) ([]use, error) {
 }
 
 // readOption adds the options in word to a, and returns the mark and value of the last.
-func (f form) readOption(word string, a *arguments) (mark, value string, attached bool, err error) {
+func (f query) readOption(word string, a *arguments) (mark, value string, attached bool, err error) {
 	if _, ok := f.option("-#"); ok && number(word[1:]) {
 		return "", "", false, nil
 	}
