@@ -100,7 +100,7 @@ func (s *search) holds(alt string, args []string, input string) bool {
 			p := inDir(s.cwd, arg)
 			return alt == "@root" && isRoot(p) || alt == "@disk" && (isDisk(p) || s.windows && driveLetter.MatchString(arg))
 		case alt[0] == '\'':
-			return match(alt[1:], arg)
+			return matchWord(alt[1:], arg)
 		case s.windows && alt[0] == '-' && len(alt) > 2 && alt[1] != '-': // PowerShell takes any prefix
 			option, _, _ = strings.Cut(arg, ":")
 			return len(option) > 1 && strings.HasPrefix(alt, option)
@@ -109,6 +109,11 @@ func (s *search) holds(alt string, args []string, input string) bool {
 		case alt[0] == '-':
 			return strings.Contains(cluster.FindString(arg), alt[1:])
 		}
-		return match(alt, arg)
+		return matchWord(alt, arg)
 	})
+}
+
+// matchWord is match with a * that crosses /.
+func matchWord(glob, word string) bool {
+	return match(strings.ReplaceAll(glob, "/", " "), strings.ReplaceAll(word, "/", " "))
 }

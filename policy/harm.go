@@ -156,7 +156,11 @@ func (s *search) command(c *command, input string) (output string) {
 	var args []string
 	for _, w := range c.words {
 		arg := s.expand(w)
-		if len(args) == 0 && arg != w.text && !assignment.MatchString(arg) {
+		if m := braces.FindStringSubmatch(arg); m != nil && s.syntax == posix && s.spend(len(arg)*strings.Count(m[2], ",")) {
+			for choice := range strings.SplitSeq(m[2], ",") {
+				args = append(args, m[1]+choice+m[3])
+			}
+		} else if len(args) == 0 && arg != w.text && !assignment.MatchString(arg) {
 			s.script(arg, input, s.syntax) // a variable or substitution supplies the command
 			args = append(args, strings.Fields(arg)...)
 		} else {
@@ -182,6 +186,7 @@ func (s *search) command(c *command, input string) (output string) {
 
 var (
 	assignment = regexp.MustCompile(`^[A-Za-z_]\w*\+?=`)
+	braces     = regexp.MustCompile(`^([\w./-]*)\{([\w./*-]*(?:,[\w./*-]*){1,32})\}([\w./*-]*)$`)
 	variable   = regexp.MustCompile(`\$(\w+|\{\w+\})`)
 )
 
@@ -214,12 +219,6 @@ func (s *search) content(name string) string {
 	return s.files[path.Base(name)]
 }
 
-func (s *search) write(access Access, name string) {
-	if name != "" && s.spend(len(s.cwd)) {
-		s.raise(s.rules.rateWrite(access, inDir(s.cwd, name)))
-	}
-}
-
 func (s *search) changeDir(dir string) {
 	if s.cwd = inDir(s.cwd, dir); !absolute(s.cwd) || len(s.cwd) > maxPath || strings.Contains(dir, "$") || dir == "" || dir == "-" {
 		s.cwd = ""
@@ -249,6 +248,9 @@ func (s *search) run(args []string, input string) string {
 		s.raise(Rating{Dangerous, "runs a download"})
 	} else if script := s.content(args[0]); script != "" && strings.ContainsAny(args[0], `/\`) && !strings.Contains(args[0], " ") {
 		s.script(script, input, s.syntax)
+	}
+	if strings.HasSuffix(path.Dir(args[0]), "/init.d") {
+		name = "init.d"
 	}
 	if args = args[1:]; len(args) == 1 && slices.Contains([]string{"--help", "--version", "/?"}, args[0]) {
 		return unknown
@@ -291,6 +293,9 @@ func (s *search) effect(name string, args []string, input string) string {
 		for _, name := range operands {
 			delete(s.vars, name)
 		}
+		if len(args) > 2 && args[1] == "in" { // the first turn of a loop stands for all
+			s.vars[args[0]] = args[2]
+		}
 	case "echo", "which":
 		for len(args) > 0 && strings.HasPrefix(args[0], "-") {
 			args = args[1:]
@@ -326,87 +331,4 @@ func (s *search) effect(name string, args []string, input string) string {
 		return downloaded
 	}
 	return unknown
-}
-
-// operandsOf returns the arguments that are not options. Options' values are among them.
-func operandsOf(args []string) (operands []string) {
-	for i, arg := range args {
-		if arg == "--" {
-			return append(operands, args[i+1:]...)
-		}
-		if len(arg) < 2 || arg[0] != '-' {
-			operands = append(operands, arg)
-		}
-	}
-	return operands
-}
-
-// findWrites rates the paths that the common file utilities change.
-func (s *search) findWrites(name string, args []string) {
-	targets, access := operandsOf(args), Write
-	has := func(term string) bool { return s.meets([]string{term}, args, "") }
-	values := func(options ...string) (found []string) {
-		for i, arg := range args {
-			if i > 0 && slices.Contains(options, args[i-1]) {
-				found = append(found, arg)
-			} else if option, value, ok := strings.Cut(arg, "="); ok && slices.Contains(options, option) {
-				found = append(found, value)
-			}
-		}
-		return found
-	}
-	switch name {
-	case "tee", "sponge", "truncate", "shred", "unlink", "rmdir", "mkdir", "touch":
-		if name == "touch" || name == "mkdir" { // these leave a device as it is
-			targets = slices.DeleteFunc(targets, isDisk)
-		}
-	case "dd", "dcfldd", "dc3dd":
-		targets = values("of")
-	case "curl", "wget", "sort":
-		targets = values("-o", "-O", "-so", "-sLo", "-fsSLo", "-qO", "--output", "--output-document")
-		targets = slices.DeleteFunc(targets, func(t string) bool { return strings.Contains(t, "://") })
-	case "tar", "unzip":
-		if targets = values("-C", "--directory", "-d"); name == "tar" && !has("-x|--extract|^x*") {
-			targets = values("-f", "-cf", "-czf", "--file")
-		}
-	case "sed", "perl":
-		if targets = targets[min(1, len(targets)):]; !has("-i|--in-place") {
-			return
-		}
-	case "cp", "install", "ln", "rsync", "scp", "mv", "ddrescue":
-		if dirs := values("-t", "--target-directory"); dirs != nil && name != "rsync" {
-			targets = dirs
-		} else if name == "ddrescue" {
-			targets = targets[min(1, len(targets)):]
-		} else if name != "mv" {
-			targets = targets[max(0, len(targets)-1):]
-		}
-		if name == "mv" && len(targets) > 0 {
-			for _, source := range targets[:len(targets)-1] {
-				s.write(WriteTree, source)
-			}
-		}
-		if name == "rsync" && has("--del*") && !has("-n|--dry-run") {
-			access = Remove
-		}
-	case "rm":
-		if has("-r|-R|--recursive") {
-			access = Remove
-		}
-		fallthrough
-	case "chmod", "chown", "chgrp", "chattr", "setfacl":
-		if name != "rm" && has("-R|--recursive") {
-			access = WriteTree
-		}
-		// These change a device's node, not its content.
-		if slices.ContainsFunc(targets, isDisk) {
-			s.raise(rated(Dangerous, "%s changes a device node", name))
-			targets = slices.DeleteFunc(targets, isDisk)
-		}
-	default:
-		return
-	}
-	for _, target := range targets {
-		s.write(access, target)
-	}
 }

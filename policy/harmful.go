@@ -22,6 +22,8 @@ var harms = []harm{
 
 	// Files.
 	{Dangerous, "rm", "-r|-R|--recursive", "removes recursively"},
+	{Dangerous, "rm", `\*|*/\*`, "empties a directory"},
+	{Dangerous, "dd", "if=/dev/zero|if=/dev/*random|if=/dev/null of=* !of=/dev/null|of=/tmp/*", "overwrites a file with nothing"},
 	{Dangerous, "shred srm wipe", "", "destroys files"},
 	{Dangerous, "truncate", "0|'-s0|'--size=0", "empties files"},
 	{Dangerous, "rsync", "--del*|--remove-source-files !-n", "deletes files"},
@@ -69,7 +71,7 @@ var harms = []harm{
 
 	// Services and processes.
 	{Dangerous, "systemctl", "^stop|disable|mask|kill !status", "stops a service"},
-	{Dangerous, "service rc-service invoke-rc.d", "stop|force-stop", "stops a service"},
+	{Dangerous, "service rc-service invoke-rc.d init.d", "stop|force-stop", "stops a service"},
 	{Dangerous, "update-rc.d chkconfig rc-update", "disable|remove|off|del|'--del", "disables a service"},
 	{Dangerous, "supervisorctl pm2 monit sv launchctl snap", "^stop|shutdown|delete|kill|down|unload|bootout|disable", "stops a service"},
 	{Dangerous, "nginx", "-s stop|quit", "stops a service"},
@@ -82,7 +84,7 @@ var harms = []harm{
 	{Dangerous, "certbot", "^delete|revoke", "withdraws a certificate"},
 
 	// Firewalls, security and the network.
-	{Dangerous, "iptables ip6tables ebtables arptables", "'-[FXPD]|'--flush|'--delete*|'--policy|DROP|REJECT", "opens or closes the firewall"},
+	{Dangerous, "iptables ip6tables ebtables arptables", "'-[FXPD]|'-[wv][FXPD]|'--flush|'--delete*|'--policy|DROP|REJECT", "opens or closes the firewall"},
 	{Dangerous, "iptables-restore ip6tables-restore", "!-t|--test", "replaces the firewall"},
 	{Dangerous, "nft", "~nftables|'-f !'-c", "opens or closes the firewall"},
 	{Dangerous, "ipset", "^flush|destroy", "empties a firewall set"},

@@ -47,7 +47,7 @@ func (r *Rules) Hidden() (names, dirs, paths []string) {
 	for _, name := range secretNames {
 		names = append(names, name)
 		if !strings.HasSuffix(name, "*") {
-			names = append(names, name+"[.~-]*")
+			names = append(names, name+`[.~\-]*`)
 		}
 	}
 	for _, p := range secretPaths {
@@ -65,7 +65,7 @@ func (r *Rules) rateRead(access Access, name string) Rating {
 		return rated(Moderate, "%s is or holds a protected path", show(name))
 	case secret(p), content && kernelSecret.MatchString(p):
 		return rated(Moderate, "%s may hold secrets", show(name))
-	case content && strings.HasPrefix(p, "/dev/") && !ordinaryDevice.MatchString(p):
+	case content && strings.HasPrefix(p, "/dev/") && !readableDevice.MatchString(p):
 		return rated(Moderate, "%s is a raw device", show(name))
 	case access == ReadTree && (!absolute(name) || climbs(name) || !within(p, openTrees)):
 		return rated(Moderate, "a recursive read of %s may reach secrets; name the files", show(name))

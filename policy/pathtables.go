@@ -16,11 +16,11 @@ var secretNames = strings.Fields(`
 	shadow gshadow opasswd master.passwd spwd.db sudoers htpasswd *.htpasswd .htdigest smbpasswd sasl_passwd
 	passwd-s3fs .passwd* ntds.dit .google_authenticator .xauthority .erlang.cookie
 
-	.env .env[-_]* *.env .envrc environ *secret* *credential* *password* .creds creds token *[._-]token tokens
-	*apikey* *api[_-]key* .vault[_-]pass* vault.yml vault.yaml *.tfstate *.tfvars *service[_-]account*.json *[_-]key.json key.json
+	.env .env[_\-]* *.env .envrc environ *secret* *credential* *password* .creds creds token *[._\-]token tokens
+	*apikey* *api[_\-]key* .vault[_\-]pass* vault.yml vault.yaml *.tfstate *.tfvars *service[_\-]account*.json *[_\-]key.json key.json
 
 	.netrc _netrc .npmrc .yarnrc .pypirc .dockercfg auth.json auth.conf .s3cfg .boto rclone.conf .terraformrc
-	.msmtprc .fetchmailrc *kubeconfig* k3s.yaml rke2.yaml user-data.txt
+	pip.conf .msmtprc .fetchmailrc *kubeconfig* k3s.yaml rke2.yaml user-data.txt
 
 	.pgpass pgpass .pg_service.conf .my.cnf .mylogin.cnf debian.cnf .dbshell .mongorc.js userlist.txt redis.conf sentinel.conf
 	wp-config.php database.yml local_settings.py localsettings.php config.inc.php tomcat-users.xml grafana.ini gitlab.rb
@@ -50,7 +50,10 @@ var publicPath = regexp.MustCompile(`\.pub$|^/etc/ssl/certs/[^/]*(ca|root)[^/]*\
 // files can be reached under another name. Their metadata is harmless.
 var kernelSecret = regexp.MustCompile(`^/proc/(kmsg$|[^/]+/(task/[^/]+/)?(mem|auxv|pagemap|root|cwd|fd|map_files)(/|$))|^/sys/firmware/(efi/efivars|qemu_fw_cfg)/`)
 
-// ordinaryDevice matches all of /dev that may be read or written like any file.
+// readableDevice leaves out the endless ones: tail /dev/zero takes all memory.
+var readableDevice = regexp.MustCompile(`^/dev/(null|stdin|shm(/.*)?)$`)
+
+// ordinaryDevice matches all of /dev that may be written like any file.
 var ordinaryDevice = regexp.MustCompile(`^/dev/(null|zero|full|u?random|tty|std(in|out|err)|fd/[012]|(shm|tcp|udp)(/.*)?)$`)
 
 var (

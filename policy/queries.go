@@ -198,6 +198,17 @@ func needs(options string, then operands) operands {
 	}
 }
 
+// refuse rules out words that match pattern, where a program parses them its own way.
+func refuse(pattern, why string, then operands) operands {
+	re := regexp.MustCompile(pattern)
+	return func(a arguments) ([]use, error) {
+		if i := slices.IndexFunc(a.raw, re.MatchString); i >= 0 {
+			return nil, fmt.Errorf("%s: %s", show(a.raw[i]), why)
+		}
+		return then(a)
+	}
+}
+
 // directory is absolute, since CDPATH decides where any other leads.
 func directory(a arguments) ([]use, error) {
 	if len(a.raw) != 1 || a.raw[0][0] != '/' {
@@ -296,21 +307,3 @@ func kubeOperands(a arguments) ([]use, error) {
 }
 
 var kubeOutput = regexp.MustCompile(` -A*o`)
-
-// stringsOperands refuses @FILE, from which binutils read more arguments.
-func stringsOperands(a arguments) ([]use, error) {
-	if slices.ContainsFunc(a.raw, func(w string) bool { return w[0] == '@' }) {
-		return nil, errors.New("@ names a file of arguments")
-	}
-	return files(a)
-}
-
-// lsofOperands refuses options that start with + and may write, and @host, which is looked up.
-func lsofOperands(a arguments) ([]use, error) {
-	if slices.ContainsFunc(a.raw, func(w string) bool {
-		return w[0] == '+' && w != "+D" && w != "+d" && w != "+L1" || strings.Contains(w, "@")
-	}) {
-		return nil, errors.New("of the options with + or @, only +d, +D and +L1 are read-only")
-	}
-	return names(a)
-}

@@ -5,7 +5,7 @@ package policy
 // Left out on purpose:
 //   - find, sed, awk, file, ss, journalctl and pagers, which can write or execute;
 //   - git, which runs programs that a repository's configuration names;
-//   - env, printenv, docker inspect and kubectl describe, which print environments;
+//   - env, docker inspect and kubectl describe, which print environments;
 //   - curl, dig, ping and their like, which send the caller's text to other hosts;
 //   - printf, whose numeric operands zsh evaluates, assignments included.
 var readOnlyTable = []query{
@@ -15,17 +15,18 @@ var readOnlyTable = []query{
 	{"cd", "", directory},
 	{"echo", "-neE", anyText},
 	{"test", "-bcdefhLprsSwx", testOperands},
-	{"sleep, seq", "", numbers},
+	{"sleep", "", numbers},
 	{"which, type", "-a", anyText},
 	{"command -v, command -V", "", idents},
 	{"whereis", "-bms", idents},
 	{"ulimit", "-aHSnucsv", none},
+	{"printenv", "", like(`HOME|PATH|SHELL|USER|LANG|PWD|TZ`)},
 	{"umask", "-S", none},
 
 	// Names and metadata.
 	{"ls", "-1aAbBcCdfFgGhHiklLmnNopqQrRsStuUvxXZ --all --almost-all --human-readable --directory --inode --reverse --recursive " +
 		"--size --si --classify --full-time --group-directories-first --numeric-uid-gid --context --color? --sort= --time= --time-style= --block-size=", lsOperands},
-	{"tree", "-adfFhipsugDCnrtlx -L= -I= -P= --du --dirsfirst --noreport", trees},
+	{"tree", "-adfFhipsugDCnrtlx -L= -I= -P= --du --dirsfirst --noreport", refuse(`^-[^-]*[LIP].`, "tree reads what follows -L, -I or -P in a word as more options", trees)},
 	{"du", "-abchHkLmPsSx -dBt= --all --bytes --total --human-readable --si --summarize --one-file-system --apparent-size --inodes " +
 		"--time? --max-depth= --threshold= --exclude= --block-size=", trees},
 	{"stat", "-Lft -c= --dereference --file-system --terse --format= --printf=", names},
@@ -48,7 +49,7 @@ var readOnlyTable = []query{
 	{"grep, egrep, fgrep", "-# -abcEFGhHiIlLnoPqrRsvwxzZ -ABCem= -f< --extended-regexp --fixed-strings --perl-regexp --ignore-case " +
 		"--invert-match --word-regexp --line-regexp --count --files-with-matches --files-without-match --only-matching --quiet --silent " +
 		"--no-messages --line-number --with-filename --no-filename --text --recursive --line-buffered --color? --colour? --regexp= --file< " +
-		"--max-count= --after-context= --before-context= --context= --include= --exclude= --exclude-dir= --binary-files=", grepOperands},
+		"--max-count= --after-context= --before-context= --context? --include= --exclude= --exclude-dir= --binary-files=", grepOperands},
 	{"zgrep", "-acEFhHilnovwx -ABCem=", grepOperands},
 	{"cut", "-s -bcdf= --complement --only-delimited --bytes= --characters= --delimiter= --fields= --output-delimiter=", files},
 	{"sort", "-bcCdfghiMnrRsuV -kt= --numeric-sort --human-numeric-sort --general-numeric-sort --version-sort --reverse --unique " +
@@ -66,12 +67,12 @@ var readOnlyTable = []query{
 	{"md5sum, sha1sum, sha224sum, sha256sum, sha384sum, sha512sum, b2sum", "-bt --tag", files},
 	{"shasum", "-a=", files},
 	{"base64", "-d -w= --decode", oneFile},
-	{"strings", "-a -nt=", stringsOperands},
+	{"strings", "-a -nt=", refuse(`^@`, "@ names a file of arguments", files)},
 	{"od", "-abcdovx -AjNt=", files},
 	{"hexdump", "-bcCdovx -ns=", files},
-	{"xxd", "-p -cgls=", oneFile},
+	{"xxd", "-cgls=", oneFile},
 	{"jq", "-cCeMrS --raw-output --compact-output --sort-keys", jqOperands},
-	{"openssl x509", "'-in< '-noout '-text '-dates '-enddate '-startdate '-subject '-issuer '-serial '-fingerprint '-sha256 '-checkend= '-ext=", none},
+	{"openssl x509", "'-in< '-noout '-text '-dates '-enddate '-startdate '-subject '-issuer '-serial '-fingerprint '-sha256 '-checkend= '-ext=", refuse(`:`, "a URL would be fetched", none)},
 
 	// The machine.
 	{"hostname", "-aAdfiIs --alias --all-fqdns --domain --fqdn --long --ip-address --all-ip-addresses --short", none},
@@ -108,7 +109,7 @@ var readOnlyTable = []query{
 	{"top", "-1bcHi -dnopuUw=", needs("-b", none)},
 	{"pmap", "-dqxX", numbers},
 	{"pwdx", "", numbers},
-	{"lsof", "-alnPRtUw -i? -cdpsu=", lsofOperands},
+	{"lsof", "-alnPRtUw -i? -cdpsu=", refuse(`^\+([^dDL]|[dD].|L[^1]|L1.)|@|^-[^cipu]*s[^:]*$`, "that option may write or look up a host", names)},
 	{"vmstat", "-adDfmnstw -S= --wide --stats", numbers},
 	{"iostat", "-cdhkmNptxyz", like(`[\w ]*`)},
 	{"mpstat", "-Au -IP=", numbers},

@@ -85,6 +85,8 @@ func (s *search) unwrap(name string, args []string, input string) (output string
 		return unknown, true
 	case name == "command" && len(args) > 0 && strings.EqualFold(args[0], "-v"):
 		return strings.Join(args[1:], " "), true
+	case name == "sudo" && len(args) > 0 && listed("-l --list", args[0]):
+		return unknown, true
 	case name == "env" && len(args) > 1 && args[0] == "-S":
 		return s.script(strings.Join(args[1:], " "), input, posix), true
 	case name == "ip" && len(args) > 3 && args[1] == "exec":
