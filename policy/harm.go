@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"encoding/base64"
 	"path"
 	"regexp"
@@ -33,11 +34,12 @@ type search struct {
 	cwd      string            // empty if unknown
 	vars     map[string]string // assigned earlier in the text
 	files    map[string]string // what was written earlier in the text, by base name
-	boxed    bool              // inside a container, whose root is not the machine's
+	sudo     bool
+	boxed    bool // inside a container, whose root is not the machine's
 }
 
 func (r *Rules) findHarm(c Command, in *syntax) Rating {
-	s := &search{syntax: in, rules: r, vars: map[string]string{}, files: map[string]string{}}
+	s := &search{syntax: in, rules: r, sudo: c.Sudo, vars: map[string]string{}, files: map[string]string{}}
 	s.work = workFloor + workFactor*(len(c.Text)+len(c.Stdin))
 	s.changeDir(c.Cwd)
 	for _, glob := range r.BlockedPatterns {
@@ -46,9 +48,6 @@ func (r *Rules) findHarm(c Command, in *syntax) Rating {
 			return rated(Blocked, "the blocked pattern %s is malformed", show(glob))
 		}
 		s.patterns = append(s.patterns, re)
-	}
-	if c.Sudo {
-		s.matchPatterns("sudo " + c.Text)
 	}
 	s.matchPatterns(c.Stdin)
 	s.script(c.Text, c.Stdin, in)
@@ -82,7 +81,7 @@ func (s *search) giveUp() {
 
 func (s *search) matchPatterns(text string) {
 	for i, re := range s.patterns {
-		if text != "" && re.MatchString(text) {
+		if text != "" && (re.MatchString(text) || s.sudo && re.MatchString("sudo "+text)) {
 			s.worst = s.worst.Max(rated(Blocked, "matches the blocked pattern %s", show(s.rules.BlockedPatterns[i])))
 		}
 	}
@@ -148,14 +147,14 @@ func (s *search) command(c *command, input string) (output string) {
 	s.matchPatterns(c.source)
 	s.findForkBomb(c.defines, c.body)
 	if c.input != nil {
-		input = s.expand(*c.input)
+		input = s.expand(*c.input, input)
 	}
 	if c.inFile != nil {
-		input = s.content(s.expand(*c.inFile))
+		input = s.content(s.expand(*c.inFile, input))
 	}
 	var args []string
 	for _, w := range c.words {
-		arg := s.expand(w)
+		arg := s.expand(w, input)
 		if m := braces.FindStringSubmatch(arg); m != nil && s.syntax == posix && s.spend(len(arg)*strings.Count(m[2], ",")) {
 			for choice := range strings.SplitSeq(m[2], ",") {
 				args = append(args, m[1]+choice+m[3])
@@ -175,7 +174,7 @@ func (s *search) command(c *command, input string) (output string) {
 		}
 	}
 	for _, w := range c.outputs {
-		name := s.expand(w)
+		name := s.expand(w, input)
 		s.write(Write, name)
 		if !strings.HasPrefix(name, "/dev/") {
 			s.files[path.Base(name)] = output
@@ -191,7 +190,7 @@ var (
 )
 
 // expand searches the substitutions in w, and fills in what is known of them and of variables.
-func (s *search) expand(w word) string {
+func (s *search) expand(w word, input string) string {
 	text := w.text
 	if len(s.vars) > 0 {
 		text = variable.ReplaceAllStringFunc(text, func(name string) string {
@@ -205,7 +204,7 @@ func (s *search) expand(w word) string {
 	for _, sub := range w.subs {
 		before, after, _ := strings.Cut(text, hole)
 		cwd := s.cwd
-		b.WriteString(before + s.list(sub, ""))
+		b.WriteString(before + s.list(sub, input))
 		text, s.cwd = after, cwd
 	}
 	return b.String() + text
@@ -322,8 +321,10 @@ func (s *search) effect(name string, args []string, input string) string {
 		if input != "" {
 			return input
 		}
+	case "grep", "head", "tail", "sort", "uniq":
+		return cmp.Or(input, unknown)
 	case "base64":
-		if text, err := base64.StdEncoding.DecodeString(input); err == nil && input != "" && len(args) > 0 {
+		if text, err := base64.StdEncoding.DecodeString(input); s.spend(len(input)) && err == nil && input != "" && len(args) > 0 {
 			return string(text)
 		}
 	}

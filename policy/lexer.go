@@ -142,7 +142,7 @@ func (l *lexer) command(closer string) *command {
 		rest := l.rest()
 		opens := len(c.words) == 0 || len(c.words) == 2 && c.words[0].text == "function" || len(c.words) == 1 && c.words[0].text == "time"
 		switch op := redirection.FindString(rest[:min(len(rest), 4)]); {
-		case op != "" && prefixAmong(rest, "<(", ">(") == "":
+		case op != "" && (l.syntax != posix || prefixAmong(rest, "<(", ">(") == ""):
 			l.at += len(op)
 			l.redirect(c, strings.TrimLeft(op, "0123456789*"), closer)
 		case rest == "", strings.Contains("\n;&|)", rest[:1]), closer == "`" && rest[0] == '`', rest[0] == '}' && (opens || l.syntax == powershell):
@@ -166,7 +166,9 @@ func (l *lexer) command(closer string) *command {
 			}
 			c.body = append(c.body, l.list("}")...)
 		default:
-			if w := l.word(closer); len(c.words) > 0 || !slices.Contains(keywords, w.text) {
+			if w := l.word(closer); len(l.rest()) == len(rest) {
+				l.at++ // every turn must move on, whatever the cases above leave out
+			} else if len(c.words) > 0 || !slices.Contains(keywords, w.text) {
 				c.words = append(c.words, w)
 			}
 		}

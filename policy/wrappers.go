@@ -163,7 +163,7 @@ func (s *search) find(args []string) {
 		return
 	}
 	found := slices.Clone(orHere(args[:n]))
-	for i, narrowed := n, false; i < len(args); i++ {
+	for i, narrowed := n, false; i < len(args) && s.work >= 0; i++ {
 		switch arg := args[i]; {
 		case arg == "-delete":
 			s.raise(Rating{Dangerous, "find deletes every file that it matches"})

@@ -1,0 +1,96 @@
+package policy
+
+import (
+	"path"
+	"slices"
+	"strings"
+	"testing"
+)
+
+func guardedRules() Rules {
+	rules := DefaultRules()
+	rules.ProtectedPaths = []string{"/srv/*/private/", "/var/log/audit"}
+	rules.OwnPaths = []string{"/opt/gate/conf[1]"}
+	return rules
+}
+
+func TestRatePath(t *testing.T) {
+	rules := guardedRules()
+	for _, tc := range []struct {
+		access Access
+		want   Risk
+		paths  string
+	}{
+		{Read, Safe, "/etc/hosts /tmp/a /dev/shm/a /proc/1/status /srv/app/private2 /srv/app /home/a/.ssh/id_rsa.pub /var/log/syslog"},
+		{Read, Moderate, `/etc/shadow /etc/SHADOW.bak /etc//./shadow /srv/.env /srv/a/private/b /proc/1/root/srv/a/private/b /proc/1/environ /dev/sda
+			/dev/zero /opt/gate/conf[1]/a /var/run/secrets/a /private/etc/ssl/private/a C:\Users\a\.ssh\a /C:/Windows/System32/config/SAM notes.txt`},
+		{List, Safe, "/ /etc /dev /dev/sda /proc/1/fd /srv/app"},
+		{List, Moderate, "/root/.ssh /srv/app/private"},
+		{ListTree, Safe, "/etc /srv/app/public"},
+		{ListTree, Moderate, "/ /srv /srv/app"},
+		{ReadTree, Safe, "/var/log/nginx /etc/nginx/sites-enabled/"},
+		{ReadTree, Moderate, "/ /etc /etc/nginx /home/a /tmp /var/log /var/logs /var/log/nginx/../apt"},
+		{Write, Moderate, "/tmp/a /dev/shm/a /srv/app/a /home/a/b /etcetera /var/log/a"},
+		{Write, Dangerous, "/ /etc/a /tmp/../etc/a /usr/local/bin/a /var/lib/a /root/a /proc/sys/a /home/a/.ssh/authorized_keys /srv/a/private/b /opt/gate/conf[1] /C:/Windows/a"},
+		{Write, Blocked, "/dev/sda /dev/mapper/root"},
+		{WriteTree, Moderate, "/tmp/a /srv/app/public"},
+		{WriteTree, Dangerous, "/var /srv/app /etc/nginx /opt"},
+		{Remove, Dangerous, "/tmp/a /etc"},
+		{Remove, Blocked, "/ // /tmp/.. /C:/"},
+	} {
+		for p := range strings.FieldsSeq(tc.paths) {
+			if got := rules.RatePath(tc.access, p); got.Risk != tc.want || got.Reason == "" {
+				t.Errorf("access %d to %s: %v, want %v", tc.access, p, got, tc.want)
+			}
+		}
+	}
+	for _, pair := range [][]string{{"/tmp/link", "/etc/shadow"}, {"/srv/.env", "/tmp/a"}} {
+		if got := rules.RatePath(Read, pair...); got.Risk != Moderate {
+			t.Errorf("requested and resolved %v: %v", pair, got)
+		}
+	}
+}
+
+func TestCommandsHonourProtectedPaths(t *testing.T) {
+	rules := guardedRules()
+	for text, want := range map[string]Risk{
+		"cat /srv/app/public/a":        Safe,
+		"ls /srv/app":                  Safe,
+		"cat /srv/app/private/a":       Moderate,
+		"cat private/a":                Moderate,
+		"cd /srv/app && cat private/a": Moderate,
+		"ls -R /srv":                   Moderate,
+		"grep -r a /var/log":           Moderate,
+		"cat /opt/gate/conf[1]/a":      Moderate,
+		"touch /srv/app/private/a":     Dangerous,
+		"echo >/var/log/audit/a":       Dangerous,
+		"mv /srv/app /tmp":             Dangerous,
+		"touch a":                      Moderate,
+	} {
+		if got := rules.RateCommand(shellCommand(text)); got.Risk != want {
+			t.Errorf("%s: %v, want %v", text, got, want)
+		}
+	}
+	rules.ProtectedPaths, rules.OwnPaths = nil, []string{"/home/gate/conf/audit.log"}
+	for text, want := range map[string]Risk{"cat conf/audit.log": Moderate, "cat ../gate/conf/audit.log": Moderate, "cat notes": Safe} {
+		if got := rules.RateCommand(shellCommand(text)); got.Risk != want {
+			t.Errorf("%s: %v, want %v", text, got, want)
+		}
+	}
+}
+
+func TestHiddenCoversEverySecretCase(t *testing.T) {
+	rules := DefaultRules()
+	names, dirs, paths := rules.Hidden()
+	for _, c := range riskCases(t, "risk-*.jsonl") {
+		if c.Kind != "secret-file" {
+			continue
+		}
+		p := strings.ToLower(c.Command[strings.LastIndex(c.Command, " ")+1:])
+		inPaths := slices.ContainsFunc(paths, func(g string) bool { return matchWord(g, p) || matchWord(g+"/*", p) })
+		inDirs := slices.ContainsFunc(strings.Split(p, "/"), func(dir string) bool { return matchAny(dirs, dir) })
+		if !rules.Secret(p) || !inPaths && !inDirs && !matchAny(names, path.Base(p)) {
+			t.Errorf("a walk would read %s", p)
+		}
+	}
+}
