@@ -12,6 +12,7 @@ import (
 	"crypto/rand"
 	"fmt"
 	"net/http"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -210,7 +211,7 @@ func (s *Server) acceptBatch(l *link, m *Message) task {
 			}
 		}
 		if all != nil {
-			all[0], all = []byte("["), append(all, []byte("]"))
+			all = slices.Concat(frame{[]byte("[")}, all[1:], frame{[]byte("]")})
 		}
 		return response{all, http.StatusOK}
 	}

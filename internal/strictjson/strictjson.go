@@ -77,8 +77,8 @@ func unambiguous(data []byte) error {
 	return nil
 }
 
-// fold also maps the long s and the Kelvin sign to their ASCII letters.
-func fold(key string) string { return strings.ToLower(strings.ReplaceAll(key, "ſ", "s")) }
+// fold goes by upper case so that the long s and the final sigma fold too.
+func fold(key string) string { return strings.ToLower(strings.ToUpper(key)) }
 
 func loneSurrogate(s []byte) bool {
 	unit := func(s []byte) rune {

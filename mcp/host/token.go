@@ -33,7 +33,7 @@ func ReadToken(file, env string) (*Token, error) {
 		if err != nil {
 			return nil, fmt.Errorf("token file: %w", err)
 		}
-		secret, source = strings.TrimRight(strings.TrimPrefix(content, "\ufeff"), "\r\n"), file
+		secret, source = strings.TrimSuffix(strings.TrimSuffix(strings.TrimPrefix(content, "\ufeff"), "\n"), "\r"), file
 	case len(env) >= minTokenBytes && !strings.HasSuffix(env, "_TOKEN") && os.Getenv(env) == "":
 		return nil, errors.New("the variable that token_env names is not set; give the variable's name, never the token")
 	default:
