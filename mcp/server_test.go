@@ -10,6 +10,7 @@ import (
 	"os"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 )
 
@@ -148,6 +149,7 @@ func TestRequestSentTwiceRunsOnce(t *testing.T) {
 		p.start(1, "wait", "")
 		p.start(1, "wait", "")
 		contains(t, p.read().raw, `"id":1,"error":{"code":-32600`, "was not run")
+		synctest.Wait()
 		p.cancel(1)
 		p.quiet()
 		equal(t, len(p.causes), 1)

@@ -89,6 +89,7 @@ func TestRequestLimitLetsCancellationThrough(t *testing.T) {
 			p.start(-i, "wait", "")
 		}
 		contains(t, p.call("echo", "").raw, "request_limit")
+		synctest.Wait()
 		p.cancel(0)
 		equal(t, <-p.causes, ErrCancelled)
 		p.quiet()
