@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"xops/internal/text"
 )
 
 // The lexer serves the search for harm. It accepts any text, reads each byte
@@ -108,8 +110,9 @@ func (l *lexer) list(closer string) (list []pipeline) {
 		if !closed {
 			op = l.take("&&", "||", "|&", "|", "&", ";", "\n", ")", "}")
 		}
-		// A lone word before a stray ) is a pattern in a case statement.
-		if c.source != "" && (op != ")" || len(c.words) > 1) {
+		if op == ")" && len(c.words) == 1 {
+			p.commands = nil // the patterns of a case statement
+		} else if c.source != "" {
 			p.commands = append(p.commands, c)
 		}
 		if op == "\n" {
@@ -226,6 +229,8 @@ func (l *lexer) word(closer string) word {
 		case l.syntax == posix && b.Len() > 0 && l.take("=(") != "":
 			b.WriteString("=" + l.until(")")) // an array, not a command
 		case strings.IndexByte(l.breaks, c) >= 0:
+			return word{b.String(), b.subs}
+		case l.syntax == cmdExe && c == '/' && listed("rd rmdir del erase shutdown", strings.ToLower(text.Clip(b.String(), 9))): // rd/s/q
 			return word{b.String(), b.subs}
 		case l.syntax == posix && l.take("$'") != "":
 			b.WriteString(unescape(l.until("'")))

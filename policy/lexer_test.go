@@ -25,7 +25,7 @@ func FuzzRateCommand(f *testing.F) {
 			if got.Risk > Safe {
 				continue
 			}
-			if bare := strings.NewReplacer("2>/dev/null", "", "2>&1", "", "&&", "").Replace(command); dialect != "posix" || strings.ContainsAny(bare, "\x00\t\n\r!\"#$&'()*<>?[\\]^`{}~") {
+			if bare := strings.NewReplacer("2>/dev/null", "", "2> /dev/null", "", "2>&1", "", "&&", "").Replace(command); dialect != "posix" || strings.ContainsAny(bare, "\x00\t\n\r!\"#$&'()*<>?[\\]^`{}~") {
 				t.Fatalf("%s: safe despite shell syntax", dialect)
 			}
 			// The two readers were written apart, and must agree on what is safe.

@@ -53,7 +53,7 @@ func (r *Rules) Hidden() (names, dirs, paths []string) {
 	for _, p := range secretPaths {
 		paths = append(paths, strings.Replace(p, "~/", "*/", 1))
 	}
-	paths = append(paths, "/proc", "/dev", "/sys/firmware")
+	paths = append(paths, "/proc", "/dev", "/sys/firmware", "/root/.*", "/home/*/.*", "/users/*/.*")
 	return names, slices.Clone(secretDirs), slices.Concat(paths, r.ProtectedPaths, r.OwnPaths)
 }
 
@@ -63,7 +63,7 @@ func (r *Rules) rateRead(access Access, name string) Rating {
 	switch tree := access == ListTree || access == ReadTree; {
 	case r.guarded(name, tree):
 		return rated(Moderate, "%s is or holds a protected path", show(name))
-	case secret(p), content && kernelSecret.MatchString(p):
+	case secret(p, content):
 		return rated(Moderate, "%s may hold secrets", show(name))
 	case content && strings.HasPrefix(p, "/dev/") && !readableDevice.MatchString(p):
 		return rated(Moderate, "%s is a raw device", show(name))
@@ -118,7 +118,11 @@ func (r *Rules) guarded(name string, tree bool) bool {
 	return false
 }
 
-func secret(p string) bool {
+// secret reports whether p is secret by name, or, for a read of content, by place.
+func secret(p string, content bool) bool {
+	if content && kernelSecret.MatchString(p) {
+		return true
+	}
 	if publicPath.MatchString(p) {
 		return false
 	}
@@ -127,7 +131,8 @@ func secret(p string) bool {
 			return true
 		}
 	}
-	return within(p, secretPaths) || secretName(path.Base(p)) && !strings.HasPrefix(p, "/proc/sys/")
+	return secretName(path.Base(p)) && !strings.HasPrefix(p, "/proc/sys/") ||
+		content && (within(p, secretPaths) || hiddenAtHome.MatchString(p) && !knownAtHome.MatchString(p))
 }
 
 // maxSuffixes is how many endings a backup may add, as in shadow.1.bak.gz.

@@ -17,7 +17,7 @@ var secretNames = strings.Fields(`
 	passwd-s3fs .passwd* ntds.dit .google_authenticator .xauthority .erlang.cookie
 
 	.env .env[_\-]* *.env .envrc environ *secret* *credential* *password* .creds creds token *[._\-]token tokens
-	*apikey* *api[_\-]key* .vault[_\-]pass* vault.yml vault.yaml *.tfstate *.tfvars *service[_\-]account*.json *[_\-]key.json key.json
+	*apikey* *api[_\-]key* .vault[_\-]pass* vault.yml vault.yaml *.tfstate *.tfvars *service[_\-]account*.json *[_\-]key.json key.json *[_\-]sa.json sa.json
 
 	.netrc _netrc .npmrc .yarnrc .pypirc .dockercfg auth.json auth.conf .s3cfg .boto rclone.conf .terraformrc
 	pip.conf .msmtprc .fetchmailrc *kubeconfig* k3s.yaml rke2.yaml user-data.txt
@@ -27,24 +27,33 @@ var secretNames = strings.Fields(`
 	sssd.conf wpa_supplicant*.conf
 
 	.*history *_history *_history.txt .histfile .viminfo .lesshst
-	kcore core core.[0-9]* vmcore *.hprof swapfile swap.img xops_config.yaml`)
+	kcore core.[0-9]* vmcore *.hprof swapfile swap.img xops_config.yaml`)
 
 // secretDirs are names of directories that hold secrets, wherever they lie.
 var secretDirs = strings.Fields(`
 	.ssh .gnupg .aws .azure .kube .docker .oci .xops .password-store .m2 .gradle .chef .subversion .terraform.d
-	gcloud doctl keyrings secrets .secrets credentials credentials.d credstore* kubernetes.io~*`)
+	gcloud doctl keyrings creds secret secrets* secret[._\-]* *[._\-]secret *[._\-]secrets credentials credentials.d credstore* kubernetes.io~*`)
 
-// secretPaths are secret with all that lies below them. A leading ~ stands for any directory.
+// secretPaths may be listed, but their content is secret, as is all below
+// them. A leading ~ stands for any directory.
 var secretPaths = strings.Fields(`
 	/etc/ssl/private /etc/pki/*/private /etc/letsencrypt/keys /etc/letsencrypt/accounts /etc/nginx/ssl /etc/haproxy/certs
 	/etc/wireguard /etc/openvpn /etc/ipsec.d/private /etc/dropbear /etc/networkmanager/system-connections
 	/etc/kubernetes/pki /etc/kubernetes/*.conf /etc/rancher /etc/ceph/*keyring /etc/sudoers.d /etc/apt/auth.conf.d /etc/xops
+	/etc/gitlab-runner /etc/salt/pki /etc/pve/priv /etc/letsencrypt/renewal /etc/grafana/ldap.toml /etc/snmp/snmpd.conf /etc/iscsi/iscsid.conf
 	/var/lib/xops /var/lib/mysql /var/lib/etcd /var/lib/sss /var/lib/samba/private /var/lib/rancher/*/server
 	/var/lib/docker/containers/*/config.v2.json /var/lib/docker/swarm /var/lib/systemd/coredump /var/crash/*
-	/?:/windows/system32/config ~/.config/gh ~/.config/hub ~/.config/op ~/.config/sops ~/.config/hcloud ~/.git/config`)
+	/?:/windows/system32/config ~/.config/gh ~/.config/hub ~/.config/op ~/.config/sops ~/.config/hcloud ~/.git/config ~/core`)
+
+// So many programs keep a token in a home directory's hidden files that all of
+// them count as secret, but for a few that are known.
+var (
+	hiddenAtHome = regexp.MustCompile(`^(/root|/home/[^/]+|(/.:)?/users/[^/]+)?/\.`)
+	knownAtHome  = regexp.MustCompile(`/\.(bashrc|bash_profile|bash_logout|profile|zshrc|vimrc|gitignore|dockerignore|editorconfig|htaccess|nvmrc|git/head|pm2/logs/[^/]+)$`)
+)
 
 // publicPath matches what the tables above would wrongly take for a secret.
-var publicPath = regexp.MustCompile(`\.pub$|^/etc/ssl/certs/[^/]*(ca|root)[^/]*\.pem$|^/etc/letsencrypt/live/[^/]+/(cert|chain|fullchain)\.pem$|^/etc/pam\.d/`)
+var publicPath = regexp.MustCompile(`\.pub$|^/etc/ssl/certs/[^/]*(ca|root)[^/]*\.pem$|^/etc/letsencrypt/live/[^/]+/(cert|chain|fullchain)\.pem$|^/var/log/[^.]+\.log[.0-9gz]*$|^/etc/pam\.d/`)
 
 // kernelSecret matches process memory, and the links by which a process's
 // files can be reached under another name. Their metadata is harmless.

@@ -45,7 +45,7 @@ func splitPlain(text string) ([]step, error) {
 			steps, words, text = append(steps, step{words, op}), nil, text[len(op):]
 			continue
 		}
-		word := prefixAmong(text, "2>/dev/null", "2>&1")
+		word := prefixAmong(text, "2>/dev/null", "2> /dev/null", "2>&1")
 		redirect := word != "" && words != nil
 		if !redirect {
 			word = text[:len(text)-len(strings.TrimLeftFunc(text, plainChar))]

@@ -278,7 +278,7 @@ func diffOperands(a arguments) ([]use, error) {
 var (
 	psBSD = like(`([auxwfjlrhcmHST]+( |$))*([auxwf]*[ok] [^ ]+)?`)
 	// psEvery matches the lines with -e that parse as System V options.
-	psEvery = regexp.MustCompile(`^(( -[eAw]*[fFlj]*[eAwfFlj]*)*( -[eAwfFlj]*[LT][eAwfFlj]*| -[eAwfFlj]*H[eAwfFlj]*| --forest)?( -w+)?|( -[eAw]+)*( -[eAw]*[LTH]?o [^ ]+)( -o [^ ]+| -w+)*)$`)
+	psEvery = regexp.MustCompile(`^(( -[eAwfFlj]+)*( -[eAwfFlj]*[LT][eAwfFlj]*| -[eAwfFlj]*H[eAwfFlj]*| --forest)?( -w+)?| -ely|( -[eAw]+)*( -[eAw]*[LTH]?o [^ ]+)( -o [^ ]+| -w+)*)$`)
 	psExtra = regexp.MustCompile(` --(sort[ =][^ ]+|no-headers?)`)
 	psFlags = regexp.MustCompile(`^[acefghjlmnrsuvwxHLMSTVXZ]*e[acefghjlmnrsuvwxHLMSTVXZ]*([0-9]*|[kopqtOU].*)$`)
 )

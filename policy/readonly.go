@@ -7,7 +7,7 @@ package policy
 //   - git, which runs programs that a repository's configuration names;
 //   - env, docker inspect and kubectl describe, which print environments;
 //   - curl, dig, ping and their like, which send the caller's text to other hosts;
-//   - printf, whose numeric operands zsh evaluates, assignments included.
+//   - pip, go, pm2 and their like, which may fetch or start something when asked a question.
 var readOnlyTable = []query{
 	// The shell's own.
 	{"true, false, whoami, arch, logname, tty, users, hostid, lsmod, getenforce, runlevel, aa-status", "", none},
@@ -15,6 +15,9 @@ var readOnlyTable = []query{
 	{"cd", "", directory},
 	{"echo", "-neE", anyText},
 	{"test", "-bcdefhLprsSwx", testOperands},
+	{"printf", "", like(`([^%-]|%s)([^%]|%s)*`)}, // zsh evaluates the operands of %d, assignments included
+	{"seq", "-w -s=", like(`( ?[0-9]{1,4}\b){1,3}`)},
+	{"numfmt", "--to= --from= --field=", numbers},
 	{"sleep", "", numbers},
 	{"which, type", "-a", anyText},
 	{"command -v, command -V", "", idents},
@@ -24,7 +27,8 @@ var readOnlyTable = []query{
 	{"umask", "-S", none},
 
 	// Names and metadata.
-	{"ls", "-1aAbBcCdfFgGhHiklLmnNopqQrRsStuUvxXZ --all --almost-all --human-readable --directory --inode --reverse --recursive " +
+	{"ls, dir, vdir", "-1aAbBcCdfFgGhHiklLmnNopqQrRsStuUvxXZ -Iw= --ignore= --hide= --width= --format= --indicator-style= --quoting-style= " +
+		"--dereference --no-group --author --all --almost-all --human-readable --directory --inode --reverse --recursive " +
 		"--size --si --classify --full-time --group-directories-first --numeric-uid-gid --context --color? --sort= --time= --time-style= --block-size=", lsOperands},
 	{"tree", "-adfFhipsugDCnrtlx -L= -I= -P= --du --dirsfirst --noreport", refuse(`^-[^-]*[LIP].`, "tree reads what follows -L, -I or -P in a word as more options", trees)},
 	{"du", "-abchHkLmPsSx -dBt= --all --bytes --total --human-readable --si --summarize --one-file-system --apparent-size --inodes " +
@@ -36,6 +40,7 @@ var readOnlyTable = []query{
 	{"dirname", "", anyText},
 	{"namei", "-lmovx", names},
 	{"getfacl", "-acdenpt", names},
+	{"getcap", "-v", names},
 	{"lsattr", "-adl", names},
 	{"mountpoint", "-dqx", names},
 
@@ -91,6 +96,10 @@ var readOnlyTable = []query{
 	{"lsmem, lsipc, lslocks, lsns", "-J", none},
 	{"lspci", "-Dkmntv -ds=", none},
 	{"lsusb", "-tv -ds=", none},
+	{"lshw", "'-short '-businfo '-json '-class= -C=", none},
+	{"dmidecode", "-q -st= --type= --string=", none},
+	{"lsscsi", "-glsv", none},
+	{"numactl --hardware, numactl -H, numastat, numastat -m, ntpq -p, ntpq -pn, getsebool -a, apparmor_status", "", none},
 	{"modinfo", "-adlnp -F=", idents},
 	{"sensors", "-Afu", none},
 	{"nvidia-smi", "-Lq --query-gpu= --format=", none},
@@ -102,12 +111,13 @@ var readOnlyTable = []query{
 	{"chronyc tracking, chronyc sources, chronyc sourcestats", "-v", none},
 
 	// Processes and load.
-	{"ps", "-aAdefFHjlLTwx -CgGopuU= --forest --no-headers --no-header --sort= --pid= --ppid= --user= --format=", psOperands},
+	{"ps", "-aAdefFHjlLTwxy -CgGoptuU= --forest --no-headers --no-header --sort= --pid= --ppid= --user= --format=", psOperands},
 	{"pgrep", "-acfilnovx -dgGPstuU= --count --full --list-name --list-full --exact --newest --oldest", anyText},
 	{"pidof", "-sx", anyText},
 	{"pstree", "-aAcghlnpsStTuU", oneWord},
 	{"top", "-1bcHi -dnopuUw=", needs("-b", none)},
 	{"pmap", "-dqxX", numbers},
+	{"fuser", "-muv -n=", names},
 	{"pwdx", "", numbers},
 	{"lsof", "-alnPRtUw -i? -cdpsu=", refuse(`^\+([^dDL]|[dD].|L[^1]|L1.)|@|^-[^cipu]*s[^:]*$`, "that option may write or look up a host", names)},
 	{"vmstat", "-adDfmnstw -S= --wide --stats", numbers},
@@ -122,8 +132,10 @@ var readOnlyTable = []query{
 	{"groups, getent passwd, getent group, getent services, getent protocols", "", idents},
 	{"who", "-abdHlpqrtTu --all --boot", like(`|am i`)},
 	{"w", "-fhisu", oneWord},
-	{"last", "-# -aFiRwx -nst=", idents},
+	{"last, lastb", "-# -aFiRwx -nst=", idents},
 	{"lastlog", "-btu=", none},
+	{"pinky, quota", "-s", idents},
+	{"atq, mailq, postqueue -p, supervisorctl status, fail2ban-client status, pg_lsclusters", "", oneWord},
 	{"chage -l", "", oneWord},
 	{"crontab -l", "-u=", none},
 
@@ -135,7 +147,7 @@ var readOnlyTable = []query{
 	{"blkid", "-os=", names},
 	{"swapon", "-s --summary --show? --bytes --noheadings", needs("-s --summary --show", none)},
 	{"losetup", "-al --all --list", none},
-	{"fdisk -l", "", names},
+	{"fdisk -l, tune2fs -l, xfs_info", "", names},
 	{"lvs, vgs, pvs, lvdisplay, vgdisplay, pvdisplay", "-av -o= --noheadings --units=", names},
 	{"mdadm --detail", "--scan", names},
 	{"smartctl", "-aAHix", names},
@@ -149,6 +161,7 @@ var readOnlyTable = []query{
 	{"ifconfig", "-as", oneWord},
 	{"route", "-en", none},
 	{"arp", "-aen", none},
+	{"nmcli device status, nmcli connection show, networkctl list, bridge link, tc qdisc show, exportfs -v, nfsstat", "", none},
 	{"ethtool", "-gikS", oneWord},
 	{"iptables, ip6tables", "-LSnvx -t= --list --list-rules --numeric --verbose --line-numbers", needs("-L -S --list --list-rules", oneWord)},
 	{"nft list ruleset, nft list tables, ufw status, ufw status verbose, ufw status numbered", "", none},
@@ -160,17 +173,19 @@ var readOnlyTable = []query{
 	{"apt list", "-a --installed --upgradable", idents},
 	{"apt show, apt policy, apt-cache policy, apt-cache show, apt-cache search, apt-cache depends, apt-cache madison, apt-mark showhold", "", idents},
 	{"rpm -q, rpm -qa, rpm -qi, rpm -ql, rpm -qc", "--last", idents},
-	{"apk info, pacman -Q, pacman -Qi, snap list", "", idents},
+	{"dnf list installed, yum list installed, apk info, pacman -Q, pacman -Qi, snap list", "", idents},
 
 	// Containers.
 	{"docker ps, docker container ls, podman ps", "-alqs -fn= --all --quiet --size --no-trunc --filter=", none},
 	{"docker images, docker image ls, podman images", "-aq -f= --all --quiet --digests --filter=", oneWord},
 	{"docker logs, podman logs", "-ft -n= --follow --timestamps --tail= --since= --until=", oneWord},
 	{"docker stats, podman stats", "-a --all --no-stream", idents},
-	{"docker version, docker info, docker system df, docker volume ls, docker network ls, podman version", "", none},
+	{"docker version, docker info, docker system df, docker volume ls, docker network ls, docker compose ps, docker service ls, docker node ls, podman version", "", none},
 	{"docker port, docker top", "", oneWord},
 	{"kubectl get", "-A -lno= --all-namespaces --show-labels --no-headers --namespace= --selector= --sort-by= --field-selector=", kubeOperands},
 	{"kubectl logs", "-fp -cln= --follow --previous --timestamps --container= --namespace= --tail= --since=", like(`\w[\w./-]*( \w[\w-]*)?`)},
+	{"kubectl version, kubectl cluster-info, kubectl config current-context", "--client", none},
+	{"helm list, crictl ps, crictl pods, crictl images, virsh list", "-aA -n= --all", none},
 	{"kubectl top", "-A -n= --all-namespaces --containers --namespace= --sort-by=", idents},
 
 	// Versions.

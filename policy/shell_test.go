@@ -23,7 +23,7 @@ func safeMutants(t *testing.T, n int) (mutants []string) {
 			seeds = append(seeds, c.Command)
 		}
 	}
-	pieces := []string{" ", " ", "&&", "||", " 2>&1", " 2>/dev/null", " =", " %", " @", " +", " -", ":", " a=", "\u00a0", "é", "; echo ", "| tr "}
+	pieces := []string{" ", " ", "&&", "||", " 2>&1", " 2>/dev/null", " 2> /dev/null", " =", " %", " @", " +", " -", ":", " a=", "\u00a0", "é", "; echo ", "| tr "}
 	for c := range rune(128) {
 		pieces = append(pieces, string(c), " "+string(c))
 	}
@@ -66,7 +66,7 @@ func TestShellsPassExactlyTheWordsThatWereProven(t *testing.T) {
 		}
 	}
 	prelude := ""
-	for name := range strings.FieldsSeq("true false pwd cd echo test which type ulimit umask command") {
+	for name := range strings.FieldsSeq("true false pwd cd echo printf test which type ulimit umask command") {
 		prelude += fmt.Sprintf("%s() { \"$PATH/%[1]s\" \"$@\"; }\n", name)
 	}
 	count := 200
@@ -106,7 +106,7 @@ func TestNoSafePsPrintsAnEnvironment(t *testing.T) {
 	if err := exec.Command("unshare", append(isolated, "-c", "ps ax")...).Run(); err != nil {
 		t.Skipf("needs ps and a PID namespace: %v", err)
 	}
-	words := strings.Fields(`-e -e -e -ef -eF -el -ej -eH -eL -eT -eLf -ejH -efl -efj -elj -eFf -efH -eLH -ew -A -Ae -a -d -f -F -H -j -l -L -T -w -x -ax -u -U -C -G -g -p
+	words := strings.Fields(`-e -e -e -ef -eF -el -ej -eH -eL -eT -eLf -ejH -efl -efj -elj -eFf -efH -eLH -ew -A -Ae -a -d -f -F -H -j -l -L -T -w -x -y -t -ely -ax -u -U -C -G -g -p
 		-o -eo -eLo -eHo -eTo -uaxe -Ce args cmd pid,args e axe ex 1 root nobody9 aux ax f u ww axo k --forest --no-headers --sort=pid --ppid --user --format`)
 	count := 400
 	if os.Getenv("XOPS_LONG") != "" {

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"encoding/base64"
 	"regexp"
 	"slices"
@@ -79,10 +80,12 @@ func (s *search) runWindows(name string, args []string, input string) (output st
 	case listed("start-process saps start call .", name):
 		return s.run(slices.DeleteFunc(strings.Fields(line), func(a string) bool { return listed("-filepath -argumentlist /b /wait", strings.ToLower(a)) }), input), true
 	case listed("get-childitem gci ls dir", name) && s.meets([]string{"-recurse"}, lower, ""):
-		return wholeTree, true
+		return wholeTree + strings.Join(operandsOf(lower), " "), true
 	case listed("where-object where ?", name):
 		return input, true
-	case listed(removeItem, name) && input == wholeTree, strings.HasPrefix(name, "[") && strings.Contains(name, "directory]::delete"):
+	case listed(removeItem, name) && strings.HasPrefix(input, wholeTree):
+		s.write(Remove, cmp.Or(input[len(wholeTree):], "."))
+	case strings.HasPrefix(name, "[") && strings.Contains(name, "directory]::delete"):
 		s.raise(rated(Dangerous, "%s removes recursively", show(name)))
 	case s.syntax == cmdExe && cmdCondition.MatchString(name+" "+line):
 		return s.script(cmdCondition.ReplaceAllString(name+" "+line, ""), input, cmdExe), true
@@ -92,7 +95,7 @@ func (s *search) runWindows(name string, args []string, input string) (output st
 	return unknown, rows != nil
 }
 
-// wholeTree stands for the output of a recursive listing.
+// wholeTree stands for the output of a recursive listing of the path that follows it.
 const wholeTree = "$_tree"
 
 // windowsShell searches what powershell, pwsh or cmd is asked to run.

@@ -33,6 +33,7 @@ var wrappers = []wrapper{
 	{"watch", "-n --interval", 0, true},
 	{"eval trap", "", 0, true},
 	{"ssh", "-b -c -D -E -F -i -J -l -L -o -p -R -S", 1, true},
+	{"pdsh clush pssh parallel-ssh", "-w -g -h -H -l", 0, true},
 	{"tmux", "-s -t -n -c -L -S", 1, true},
 }
 
@@ -89,6 +90,9 @@ func (s *search) unwrap(name string, args []string, input string) (output string
 		return unknown, true
 	case name == "env" && len(args) > 1 && args[0] == "-S":
 		return s.script(strings.Join(args[1:], " "), input, posix), true
+	case name == "ansible":
+		_, commands := splitOptions(args, "-a --args")
+		return s.script(strings.Join(commands, "\n"), "", posix), true
 	case name == "ip" && len(args) > 3 && args[1] == "exec":
 		return s.run(args[3:], input), true
 	case listed("docker podman nerdctl docker-compose kubectl oc lxc incus", name):
@@ -108,6 +112,9 @@ func (s *search) unwrap(name string, args []string, input string) (output string
 	case wrappers[i].joins:
 		return s.script(strings.Join(rest, " "), input, s.syntax), true
 	case listed("xargs parallel", name) && len(rest) > 0:
+		if programName(rest[0], false) == "rm" {
+			s.raise(Rating{Dangerous, "removes every file that its input names"})
+		}
 		return s.run(slices.Concat(rest, strings.Fields(cmp.Or(input, unknown))), ""), true
 	default:
 		return s.run(rest, input), true
