@@ -43,7 +43,7 @@ var secretPaths = strings.Fields(`
 	/etc/gitlab-runner /etc/salt/pki /etc/pve/priv /etc/letsencrypt/renewal /etc/grafana/ldap.toml /etc/snmp/snmpd.conf /etc/iscsi/iscsid.conf
 	/var/lib/xops /var/lib/mysql /var/lib/etcd /var/lib/sss /var/lib/samba/private /var/lib/rancher/*/server
 	/var/lib/docker/containers/*/config.v2.json /var/lib/docker/swarm /var/lib/systemd/coredump /var/crash/*
-	/?:/windows/system32/config ~/.config/gh ~/.config/hub ~/.config/op ~/.config/sops ~/.config/hcloud ~/.git/config ~/core`)
+	/?:/windows/system32/config ~/.config/gh ~/.config/hub ~/.config/op ~/.config/sops ~/.config/hcloud ~/.git/config`)
 
 // So many programs keep a token in a home directory's hidden files that all of
 // them count as secret, but for a few that are known.
@@ -55,9 +55,9 @@ var (
 // publicPath matches what the tables above would wrongly take for a secret.
 var publicPath = regexp.MustCompile(`\.pub$|^/etc/ssl/certs/[^/]*(ca|root)[^/]*\.pem$|^/etc/letsencrypt/live/[^/]+/(cert|chain|fullchain)\.pem$|^/var/log/[^.]+\.log[.0-9gz]*$|^/etc/pam\.d/`)
 
-// kernelSecret matches process memory, and the links by which a process's
+// kernelSecret matches process memory, also dumped, and the links by which a process's
 // files can be reached under another name. Their metadata is harmless.
-var kernelSecret = regexp.MustCompile(`^/proc/(kmsg$|[^/]+/(task/[^/]+/)?(mem|auxv|pagemap|root|cwd|fd|map_files)(/|$))|^/sys/firmware/(efi/efivars|qemu_fw_cfg)/`)
+var kernelSecret = regexp.MustCompile(`/core$|^/proc/(kmsg$|[^/]+/(task/[^/]+/)?(mem|auxv|pagemap|root|cwd|fd|map_files)(/|$))|^/sys/firmware/(efi/efivars|qemu_fw_cfg)/`)
 
 // readableDevice leaves out the endless ones: tail /dev/zero takes all memory.
 var readableDevice = regexp.MustCompile(`^/dev/(null|stdin|shm(/.*)?)$`)
