@@ -131,6 +131,28 @@ func TestDeadlines(t *testing.T) {
 	stream.want(200, ": keepalive\n\n", "event: message\ndata: ", "finished")
 }
 
+func TestSilentConnectionsKeepNoClientOut(t *testing.T) {
+	c := serve(t, func(o *Options) { o.MaxRequests, o.HeaderTimeout = 2, time.Hour }).client("a")
+	const extra = 10
+	closed := make(chan error, 2*spareConnections)
+	for range spareConnections + 4*2 + extra {
+		conn := c.dial()
+		go func() {
+			_, err := conn.Read(make([]byte, 1))
+			closed <- err
+		}()
+	}
+	for range extra {
+		if err := <-closed; err != io.EOF {
+			t.Fatalf("got %v, want the service to close what is over its limit", err)
+		}
+	}
+	c.post(ping).want(200)
+	if !c.with("Authorization").at("GET", "/healthz").post("").Close {
+		t.Error("a stranger may keep its connection")
+	}
+}
+
 func TestDebugLogHoldsNoSecret(t *testing.T) {
 	var logged bytes.Buffer
 	log.SetOutput(&logged)

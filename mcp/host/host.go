@@ -172,8 +172,9 @@ func (h *Host) Serve(ctx context.Context, ln net.Listener) error {
 	return err
 }
 
-// connections bounds their number, and knows those that have sent nothing yet,
-// for which Shutdown would wait five seconds.
+// connections bounds their number. Those that have sent no request yet make room
+// first, so that silent strangers cannot keep clients out. Shutdown would wait
+// five seconds for them.
 type connections struct {
 	limit int
 
@@ -188,10 +189,15 @@ func (c *connections) track(conn net.Conn, state http.ConnState) {
 	delete(c.fresh, conn)
 	switch state {
 	case http.StateNew:
-		c.fresh[conn] = true
 		if c.open++; c.open > c.limit {
-			conn.Close()
+			spare := conn
+			for spare = range c.fresh {
+				break
+			}
+			delete(c.fresh, spare)
+			spare.Close()
 		}
+		c.fresh[conn] = true
 	case http.StateClosed, http.StateHijacked:
 		c.open--
 	}

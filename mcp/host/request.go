@@ -23,6 +23,8 @@ const (
 	// smallBody is read before it is known which semaphore a request is for. A
 	// longer one needs an ordinary slot first, which bounds the memory in use.
 	smallBody = 64 << 10
+	// linger is how long net/http may await the rest of a refused body.
+	linger = time.Second
 	// transferHolder takes ordinary slots for transfers. No endpoint has this name.
 	transferHolder = transferPrefix
 )
@@ -212,11 +214,11 @@ func (x *exchange) refuse(r *refusal) {
 }
 
 func (x *exchange) reply(status int, body string) {
-	control, deadline := http.NewResponseController(x.w), time.Now().Add(x.options.HeaderTimeout)
-	control.SetWriteDeadline(deadline)
-	if x.r.ContentLength != 0 && x.message == nil { // or net/http would await the rest of the body, for ever
+	control := http.NewResponseController(x.w)
+	control.SetWriteDeadline(time.Now().Add(x.options.WriteTimeout))
+	if x.message == nil { // the sender may be a stranger, who gets no connection to keep
 		x.w.Header().Set("Connection", "close")
-		control.SetReadDeadline(deadline)
+		control.SetReadDeadline(time.Now().Add(linger))
 	}
 	x.w.Header().Set("Content-Type", "text/plain; charset=utf-8")
 	x.w.WriteHeader(status)
