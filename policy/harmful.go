@@ -47,6 +47,7 @@ var harms = []harm{
 	{Dangerous, "lvremove vgremove pvremove lvreduce vgreduce pvcreate", "", "removes or overwrites a volume"},
 	{Dangerous, "lvm", "^*remove|*reduce", "removes a volume"},
 	{Dangerous, "lvresize", "'-[0-9]*|'-L-*", "shrinks a volume"},
+	{Dangerous, "resize2fs", "[0-9]*|-M", "may shrink a file system"},
 	{Dangerous, "lvchange vgchange", "'-an|n", "takes volumes away"},
 	{Dangerous, "mdadm", "-S|-C|-f|-r|'--stop|'--create|'--fail|'--remove|--zero-superblock", "takes an array apart"},
 	{Dangerous, "zfs zpool", "^destroy|rollback|labelclear|detach|offline|export|remove", "destroys or detaches storage"},
@@ -107,6 +108,7 @@ var harms = []harm{
 
 	// Packages.
 	{Dangerous, "apt apt-get aptitude yum dnf microdnf zypper apk snap pkg", "^remove|purge|autoremove|autopurge|erase|rm|del|delete|groupremove !'-s|'--simulate", "removes packages"},
+	{Dangerous, "pip gem flatpak brew", "^uninstall", "removes packages"},
 	{Dangerous, "dpkg", "'-r|'-P|'--remove|'--purge", "removes packages"},
 	{Dangerous, "rpm", "'-e*|'--erase", "removes packages"},
 	{Dangerous, "pacman", "-R|'--remove", "removes packages"},

@@ -53,7 +53,7 @@ func (r *Rules) Hidden() (names, dirs, paths []string) {
 	for _, p := range secretPaths {
 		paths = append(paths, strings.Replace(p, "~/", "*/", 1))
 	}
-	paths = append(paths, "/proc", "/dev", "/sys/firmware", "/root/.*", "/home/*/.*", "/users/*/.*")
+	paths = append(paths, "/proc", "/dev", "/sys/firmware", "/root/.*", "/var/www/.*", "/home/*/.*", "/var/lib/*/.*", "/users/*/.*")
 	return names, slices.Clone(secretDirs), slices.Concat(paths, r.ProtectedPaths, r.OwnPaths)
 }
 

@@ -10,21 +10,24 @@ import (
 
 // secretNames are file names. Backups of them count too: see secretName.
 var secretNames = strings.Fields(`
-	id_rsa* id_dsa* id_ecdsa* id_ed25519* *_rsa *_ed25519 *_ecdsa *_key *-key *.key *.pem *.ppk
-	*.p8 *.p12 *.pfx *.pkcs12 *.jks *.keystore *.keytab *.kdbx *.ovpn *.psk privkey* secring.* krb5cc_*
+	id_rsa* id_dsa* id_ecdsa* id_ed25519* *_rsa *_dsa *_ed25519 *_ecdsa *.pem *.ppk *.p8 *.pk8 *.p12 *.pfx *.pkcs12 *.jks *.jceks
+	*keystore *.keytab *.keyring *.kdbx *.ovpn *.psk *.jwk *.jwt *privkey* *private*key* secring.* krb5cc_* *.nmconnection
 
-	shadow gshadow opasswd master.passwd spwd.db sudoers htpasswd *.htpasswd .htdigest smbpasswd sasl_passwd
-	passwd-s3fs .passwd* ntds.dit .google_authenticator .xauthority .erlang.cookie
+	*secret* *credential* *password* *passphrase* *apikey* *api[_\-]key* *access*key* *creds key keys keyfile token tokens
+	*[._\-]key *[._\-]keys *[._\-]keyfile *[._\-]token *[._\-]tokens *[._\-]pass *[._\-]pw *[._\-]pwd *[._\-]passwd token[_\-]*
+	*key.json *token*.json *service*account*.json *[_\-]sa.json sa.json *adminsdk* auth.json auth.conf auth.toml
 
-	.env .env[_\-]* *.env .envrc environ *secret* *credential* *password* .creds creds token *[._\-]token tokens
-	*apikey* *api[_\-]key* .vault[_\-]pass* vault.yml vault.yaml *.tfstate *.tfvars *service[_\-]account*.json *[_\-]key.json key.json *[_\-]sa.json sa.json
+	shadow gshadow opasswd spwd.db sudoers *htpasswd *htdigest smbpasswd passwd-s3fs .passwd* ntds.dit
+	.google_authenticator .xauthority .erlang.cookie
 
-	.netrc _netrc .npmrc .yarnrc .pypirc .dockercfg auth.json auth.conf .s3cfg .boto rclone.conf .terraformrc
-	pip.conf .msmtprc .fetchmailrc *kubeconfig* k3s.yaml rke2.yaml user-data.txt
+	.env .env[_\-]* *.env .envrc environ vault.yml vault.yaml *.tfstate *.tfvars user-data.txt
 
-	.pgpass pgpass .pg_service.conf .my.cnf .mylogin.cnf debian.cnf .dbshell .mongorc.js userlist.txt redis.conf sentinel.conf
-	wp-config.php database.yml local_settings.py localsettings.php config.inc.php tomcat-users.xml grafana.ini gitlab.rb
-	sssd.conf wpa_supplicant*.conf
+	*netrc *npmrc *yarnrc *pypirc pip.conf .dockercfg *s3cfg .boto boto.cfg rclone.conf .terraformrc
+	*msmtprc *fetchmailrc ssmtp.conf *kubeconfig* k3s.yaml rke2.yaml
+
+	*pgpass *pg_service.conf .my.cnf .mylogin.cnf debian.cnf client.cnf root.cnf backup.cnf .dbshell .mongorc.js userlist.txt
+	redis.conf sentinel.conf users.acl odbc.ini wp-config.php database.yml local_settings.py localsettings.php config.inc.php
+	tomcat-users.xml grafana.ini gitlab.rb sssd.conf nslcd.conf wpa_supplicant*.conf
 
 	.*history *_history *_history.txt .histfile .viminfo .lesshst
 	kcore core.[0-9]* vmcore *.hprof swapfile swap.img xops_config.yaml`)
@@ -37,10 +40,10 @@ var secretDirs = strings.Fields(`
 // secretPaths may be listed, but their content is secret, as is all below
 // them. A leading ~ stands for any directory.
 var secretPaths = strings.Fields(`
-	/etc/ssl/private /etc/pki/*/private /etc/letsencrypt/keys /etc/letsencrypt/accounts /etc/nginx/ssl /etc/haproxy/certs
-	/etc/wireguard /etc/openvpn /etc/ipsec.d/private /etc/dropbear /etc/networkmanager/system-connections
+	/etc/pki/*/private /etc/letsencrypt/accounts /etc/nginx/certs /etc/haproxy/certs
+	/etc/wireguard /etc/openvpn /etc/dropbear /etc/networkmanager/system-connections
 	/etc/kubernetes/pki /etc/kubernetes/*.conf /etc/rancher /etc/ceph/*keyring /etc/sudoers.d /etc/apt/auth.conf.d /etc/xops
-	/etc/gitlab-runner /etc/salt/pki /etc/pve/priv /etc/letsencrypt/renewal /etc/grafana/ldap.toml /etc/snmp/snmpd.conf /etc/iscsi/iscsid.conf
+	/etc/vault* /etc/consul* /etc/nomad* /etc/*/keys /etc/*/private /etc/*/ssl /etc/*/tls /etc/gitlab-runner /etc/salt/pki /etc/pve/priv /etc/letsencrypt/renewal /etc/grafana/ldap.toml /etc/snmp/snmpd.conf /etc/iscsi/iscsid.conf
 	/var/lib/xops /var/lib/mysql /var/lib/etcd /var/lib/sss /var/lib/samba/private /var/lib/rancher/*/server
 	/var/lib/docker/containers/*/config.v2.json /var/lib/docker/swarm /var/lib/systemd/coredump /var/crash/*
 	/?:/windows/system32/config ~/.config/gh ~/.config/hub ~/.config/op ~/.config/sops ~/.config/hcloud ~/.git/config`)
@@ -48,7 +51,7 @@ var secretPaths = strings.Fields(`
 // So many programs keep a token in a home directory's hidden files that all of
 // them count as secret, but for a few that are known.
 var (
-	hiddenAtHome = regexp.MustCompile(`^(/root|/home/[^/]+|(/.:)?/users/[^/]+)?/\.`)
+	hiddenAtHome = regexp.MustCompile(`^(/root|/var/www|(/home|/var/lib)/[^/]+|(/.:)?/users/[^/]+)?/\.`)
 	knownAtHome  = regexp.MustCompile(`/\.(bashrc|bash_profile|bash_logout|profile|zshrc|vimrc|gitignore|dockerignore|editorconfig|htaccess|nvmrc|git/head|pm2/logs/[^/]+)$`)
 )
 

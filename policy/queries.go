@@ -255,7 +255,7 @@ func jqOperands(a arguments) ([]use, error) {
 	return files(a)
 }
 
-var fileLike = regexp.MustCompile(`(\w\.(conf|cfg|cnf|ini|txt|log|json|ya?ml|toml|xml|csv|md|html|sh|py|sql|list|service|properties)|_config|^/etc/(hosts|fstab|passwd|group|crontab))$`)
+var fileLike = regexp.MustCompile(`(\w\.(conf|cfg|cnf|ini|txt|log|json|ya?ml|toml|xml|csv|md|html|sh|py|php|rb|go|ts|css|c|h|sql|tf|repo|rules|crt|out|list|service|properties)|_config|^/etc/(hosts|fstab|passwd|group|crontab))$`)
 
 // diffOperands guards against two directories, of which diff prints the files that differ.
 func diffOperands(a arguments) ([]use, error) {

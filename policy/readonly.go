@@ -19,7 +19,7 @@ var readOnlyTable = []query{
 	{"seq", "-w -s=", like(`( ?[0-9]{1,4}\b){1,3}`)},
 	{"numfmt", "--to= --from= --field=", numbers},
 	{"sleep", "", numbers},
-	{"which, type", "-a", anyText},
+	{"which, type", "-apt", anyText},
 	{"command -v, command -V", "", idents},
 	{"whereis", "-bms", idents},
 	{"ulimit", "-aHSnucsv", none},
@@ -48,7 +48,8 @@ var readOnlyTable = []query{
 	{"cat", "-AbeEnstTuv --number --number-nonblank --show-all --show-ends --show-tabs --squeeze-blank", files},
 	{"head", "-# -qv -cn= --lines= --bytes= --quiet --verbose", files},
 	{"tail", "-# -fFqv -cn= --lines= --bytes= --quiet --verbose --retry --follow?", files},
-	{"tac, rev, zcat, bzcat, xzcat, zstdcat, cksum, sum", "", files},
+	{"tac, rev, cksum, sum", "", files},
+	{"zcat, bzcat, xzcat, zstdcat", "-f", files},
 	{"nl", "-bnsvw=", files},
 	{"wc", "-clLmw --bytes --chars --lines --words --max-line-length", files},
 	{"grep, egrep, fgrep", "-# -abcEFGhHiIlLnoPqrRsvwxzZ -ABCem= -f< --extended-regexp --fixed-strings --perl-regexp --ignore-case " +
@@ -142,7 +143,7 @@ var readOnlyTable = []query{
 	// Storage.
 	{"df", "-ahHiklmPT -Btx= --all --human-readable --si --inodes --local --portability --print-type --total --output? --type= --exclude-type= --block-size=", names},
 	{"lsblk", "-abdDfiJlmnOpPrsSt -eIox= --all --bytes --fs --json --list --nodeps --noheadings --paths --output=", names},
-	{"findmnt", "-AbDJlmnrRsu -oOStT= --df --fstab --json --list --noheadings --real --output= --types= --target=", names},
+	{"findmnt", "-AbDJlmnrRsu -oOStT= --df --verify --fstab --json --list --noheadings --real --output= --types= --target=", names},
 	{"mount", "-l -t=", none},
 	{"blkid", "-os=", names},
 	{"swapon", "-s --summary --show? --bytes --noheadings", needs("-s --summary --show", none)},
@@ -189,7 +190,7 @@ var readOnlyTable = []query{
 	{"kubectl top", "-A -n= --all-namespaces --containers --namespace= --sort-by=", idents},
 
 	// Versions.
-	{"nginx -v, nginx -V, apache2 -v, httpd -v, haproxy -v, ssh -V, openssl version, java -version, php -v, node -v, python3 -V, ruby -v, perl -v", "", none},
-	{"bash --version, curl --version, docker --version, gcc --version, git --version, java --version, node --version, php --version, " +
+	{"nginx -v, nginx -V, apache2 -v, httpd -v, haproxy -v, ssh -V, openssl version, openssl version -a, java -version, php -v, node -v, python3 -V, ruby -v, perl -v", "", none},
+	{"bash --version, curl --version, docker --version, gcc --version, git --version, java --version, node --version, npm --version, php --version, " +
 		"psql --version, mysql --version, python --version, python3 --version, redis-server --version", "", none},
 }
