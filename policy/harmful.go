@@ -48,6 +48,7 @@ var harms = []harm{
 	{Dangerous, "lvm", "^*remove|*reduce", "removes a volume"},
 	{Dangerous, "lvresize", "'-[0-9]*|'-L-*", "shrinks a volume"},
 	{Dangerous, "resize2fs", "[0-9]*|-M", "may shrink a file system"},
+	{Dangerous, "tune2fs debugfs", "-O|-w", "alters a file system in place"},
 	{Dangerous, "lvchange vgchange", "'-an|n", "takes volumes away"},
 	{Dangerous, "mdadm", "-S|-C|-f|-r|'--stop|'--create|'--fail|'--remove|--zero-superblock", "takes an array apart"},
 	{Dangerous, "zfs zpool", "^destroy|rollback|labelclear|detach|offline|export|remove", "destroys or detaches storage"},

@@ -42,7 +42,8 @@ func (r *Rules) Secret(p string) bool { return r.rateRead(Read, p).Risk > Safe }
 
 // Hidden returns what a walk over a tree must skip: globs of file names, of
 // directory names, and of whole paths with all below them, in which a leading
-// */ stands for any directory. Match them without regard to case.
+// */ stands for any directory. Match them without regard to case. It covers
+// secrets that are known by name; Secret also distrusts the rest of /var/lib.
 func (r *Rules) Hidden() (names, dirs, paths []string) {
 	for _, name := range secretNames {
 		names = append(names, name)
@@ -132,7 +133,7 @@ func secret(p string, content bool) bool {
 		}
 	}
 	return secretName(path.Base(p)) && !strings.HasPrefix(p, "/proc/sys/") ||
-		content && (within(p, secretPaths) || hiddenAtHome.MatchString(p) && !knownAtHome.MatchString(p))
+		content && (within(p, secretPaths) || programState.MatchString(p) && !knownState.MatchString(p))
 }
 
 // maxSuffixes is how many endings a backup may add, as in shadow.1.bak.gz.

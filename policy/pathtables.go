@@ -11,7 +11,7 @@ import (
 // secretNames are file names. Backups of them count too: see secretName.
 var secretNames = strings.Fields(`
 	id_rsa* id_dsa* id_ecdsa* id_ed25519* *_rsa *_dsa *_ed25519 *_ecdsa *.pem *.ppk *.p8 *.pk8 *.p12 *.pfx *.pkcs12 *.jks *.jceks
-	*keystore *.keytab *.keyring *.kdbx *.ovpn *.psk *.jwk *.jwt *privkey* *private*key* secring.* krb5cc_* *.nmconnection
+	*keystore *.keytab *.keyring *.kdbx *.ovpn *.psk *.private *.priv *.jwk *.jwt *privkey* *private*key* secring.* krb5cc_* *.nmconnection
 
 	*secret* *credential* *password* *passphrase* *apikey* *api[_\-]key* *access*key* *creds key keys keyfile token tokens
 	*[._\-]key *[._\-]keys *[._\-]keyfile *[._\-]token *[._\-]tokens *[._\-]pass *[._\-]pw *[._\-]pwd *[._\-]passwd token[_\-]*
@@ -44,15 +44,17 @@ var secretPaths = strings.Fields(`
 	/etc/wireguard /etc/openvpn /etc/dropbear /etc/networkmanager/system-connections
 	/etc/kubernetes/pki /etc/kubernetes/*.conf /etc/rancher /etc/ceph/*keyring /etc/sudoers.d /etc/apt/auth.conf.d /etc/xops
 	/etc/vault* /etc/consul* /etc/nomad* /etc/*/keys /etc/*/private /etc/*/ssl /etc/*/tls /etc/gitlab-runner /etc/salt/pki /etc/pve/priv /etc/letsencrypt/renewal /etc/grafana/ldap.toml /etc/snmp/snmpd.conf /etc/iscsi/iscsid.conf
-	/var/lib/xops /var/lib/mysql /var/lib/etcd /var/lib/sss /var/lib/samba/private /var/lib/rancher/*/server
+	/var/lib/xops /var/lib/mysql /var/lib/tailscale /var/lib/etcd /var/lib/sss /var/lib/samba/private /var/lib/rancher/*/server
 	/var/lib/docker/containers/*/config.v2.json /var/lib/docker/swarm /var/lib/systemd/coredump /var/crash/*
 	/?:/windows/system32/config ~/.config/gh ~/.config/hub ~/.config/op ~/.config/sops ~/.config/hcloud ~/.git/config`)
 
-// So many programs keep a token in a home directory's hidden files that all of
-// them count as secret, but for a few that are known.
+// No list names every credential file. Where programs keep them, in a home
+// directory's hidden files and in services' state, all content counts as
+// secret but for the few kinds that are known.
 var (
-	hiddenAtHome = regexp.MustCompile(`^(/root|/var/www|(/home|/var/lib)/[^/]+|(/.:)?/users/[^/]+)?/\.`)
-	knownAtHome  = regexp.MustCompile(`/\.(bashrc|bash_profile|bash_logout|profile|zshrc|vimrc|gitignore|dockerignore|editorconfig|htaccess|nvmrc|git/head|pm2/logs/[^/]+)$`)
+	programState = regexp.MustCompile(`^/var/lib/.|^(/root|/var/www|/home/[^/]+|(/.:)?/users/[^/]+)?/\.`)
+	knownState   = regexp.MustCompile(`/\.(bashrc|bash_profile|bash_logout|profile|zshrc|vimrc|gitignore|dockerignore|editorconfig|htaccess|nvmrc|git/head)$|` +
+		`\.(log|pid)$|^/var/lib/(dpkg|apt|logrotate)/`)
 )
 
 // publicPath matches what the tables above would wrongly take for a secret.
