@@ -40,7 +40,7 @@ type search struct {
 
 func (r *Rules) findHarm(c Command, in *syntax) Rating {
 	s := &search{syntax: in, rules: r, sudo: c.Sudo, vars: map[string]string{}, files: map[string]string{}}
-	s.work = workFloor + workFactor*(len(c.Text)+len(c.Stdin))
+	s.work = workFloor + workFactor*(len(c.Text)+len(c.Stdin)+len(c.Cwd)+len(r.OwnPaths))
 	s.changeDir(c.Cwd)
 	for _, glob := range r.BlockedPatterns {
 		re, err := compileGlob(glob, in.windows)

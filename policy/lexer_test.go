@@ -102,3 +102,9 @@ func TestLengthAndDepthHideNothing(t *testing.T) {
 		}
 	}
 }
+
+func BenchmarkRateCommand(b *testing.B) {
+	for b.Loop() {
+		rateAs("posix", "tail -n 500 /var/log/nginx/access.log | grep -w 500 | wc -l")
+	}
+}

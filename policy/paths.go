@@ -61,10 +61,11 @@ func (r *Rules) Hidden() (names, dirs, paths []string) {
 func (r *Rules) rateRead(access Access, name string) Rating {
 	p := normal(name)
 	content := access == Read || access == ReadTree
-	switch tree := access == ListTree || access == ReadTree; {
-	case r.guarded(name, tree):
+	switch {
+	// Our own files lie on this host, so they do not stop a du of every other.
+	case touches(name, r.ProtectedPaths, access == ListTree || access == ReadTree), touches(name, r.OwnPaths, access == ReadTree):
 		return rated(Moderate, "%s is or holds a protected path", show(name))
-	case secret(p, content):
+	case secret(p, content), !absolute(name) && secret("/home"+p, content):
 		return rated(Moderate, "%s may hold secrets", show(name))
 	case content && strings.HasPrefix(p, "/dev/") && !readableDevice.MatchString(p):
 		return rated(Moderate, "%s is a raw device", show(name))
@@ -87,7 +88,7 @@ func (r *Rules) rateWrite(access Access, name string) Rating {
 		return Rating{Blocked, "removes or replaces the root directory"}
 	case isDisk(name):
 		return rated(Blocked, "overwrites the block device %s", show(name))
-	case r.guarded(name, access != Write):
+	case touches(name, r.ProtectedPaths, access != Write), touches(name, r.OwnPaths, access != Write):
 		return rated(Dangerous, "changes the protected path %s", show(name))
 	case isRoot(name), within(p, systemPaths) && !ordinaryDevice.MatchString(p), access != Write && holds(p, systemPaths):
 		return rated(Dangerous, "changes the system path %s", show(name))
@@ -97,22 +98,20 @@ func (r *Rules) rateWrite(access Access, name string) Rating {
 	return Rating{}
 }
 
-// guarded reports whether name lies in the operator's protected paths or
-// XOps's own, or, for a tree, holds one.
-func (r *Rules) guarded(name string, tree bool) bool {
-	p := normal(name)
-	for _, list := range [][]string{r.ProtectedPaths, r.OwnPaths} {
-		for _, g := range list {
-			if g == "" {
-				continue
+// touches reports whether name lies in one of dirs or, for a tree, holds one.
+func touches(name string, dirs []string, tree bool) bool {
+	p, relative := normal(name), !absolute(name)
+	for _, dir := range dirs {
+		if dir == "" {
+			continue
+		}
+		// A relative path may start in any directory on the way to dir.
+		for dir = normal(dir); dir != ""; _, dir = firstName(dir) {
+			if restP, restDir, ok := commonStart(p, dir); ok && (restDir == "" || tree && !relative && restP == "") {
+				return true
 			}
-			g = normal(g)
-			// A relative path may start in any directory on the way to g.
-			for more := true; more; more = !absolute(name) && g != "" {
-				if one := []string{g}; within(p, one) || tree && absolute(name) && holds(p, one) {
-					return true
-				}
-				_, g = firstName(g)
+			if !relative {
+				break
 			}
 		}
 	}
@@ -213,8 +212,13 @@ var (
 // normal spells a path as the tables do: rooted, clean, in lower case, and
 // past the links that systems come with.
 func normal(name string) string {
-	p := path.Clean("/" + strings.ToLower(strings.ReplaceAll(name, `\`, "/")))
-	p = procRoot.ReplaceAllString(p, "/")
+	if !strings.HasPrefix(name, "/") || drive.MatchString(name[1:]) { // elsewhere \ is part of a name
+		name = strings.ReplaceAll(name, `\`, "/")
+	}
+	p := path.Clean("/" + strings.ToLower(name))
+	if strings.HasPrefix(p, "/proc/") {
+		p = procRoot.ReplaceAllString(p, "/")
+	}
 	for _, link := range [][2]string{{"/private/etc", "/etc"}, {"/private/var", "/var"}, {"/var/run", "/run"}} {
 		if rest, ok := strings.CutPrefix(p, link[0]); ok && (rest == "" || rest[0] == '/') {
 			p = link[1] + rest

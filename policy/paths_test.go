@@ -26,12 +26,12 @@ func TestRatePath(t *testing.T) {
 			/dev/zero /opt/gate/conf[1]/a /var/run/secrets/a /private/etc/ssl/private/a C:\Users\a\.ssh\a /C:/Windows/System32/config/SAM notes.txt`},
 		{List, Safe, "/ /etc /dev /dev/sda /proc/1/fd /srv/app"},
 		{List, Moderate, "/root/.ssh /srv/app/private"},
-		{ListTree, Safe, "/etc /srv/app/public"},
+		{ListTree, Safe, "/etc /opt /srv/app/public"},
 		{ListTree, Moderate, "/ /srv /srv/app"},
 		{ReadTree, Safe, "/var/log/nginx /etc/nginx/sites-enabled/"},
 		{ReadTree, Moderate, "/ /etc /etc/nginx /home/a /tmp /var/log /var/logs /var/log/nginx/../apt"},
 		{Write, Moderate, "/tmp/a /dev/shm/a /srv/app/a /home/a/b /etcetera /var/log/a"},
-		{Write, Dangerous, "/ /etc/a /tmp/../etc/a /usr/local/bin/a /var/lib/a /root/a /proc/sys/a /home/a/.ssh/authorized_keys /srv/a/private/b /opt/gate/conf[1] /C:/Windows/a"},
+		{Write, Dangerous, "/ /etc/a /tmp/../etc/a /usr/local/bin/a /var/lib/a /root/a /proc/sys/a /home/a/.ssh/authorized_keys /srv/a/private/b /opt/gate/conf[1] /C:/Windows/a /etc/a\\..\\..\\tmp"},
 		{Write, Blocked, "/dev/sda /dev/mapper/root"},
 		{WriteTree, Moderate, "/tmp/a /srv/app/public"},
 		{WriteTree, Dangerous, "/var /srv/app /etc/nginx /opt"},
@@ -72,7 +72,7 @@ func TestCommandsHonourProtectedPaths(t *testing.T) {
 		}
 	}
 	rules.ProtectedPaths, rules.OwnPaths = nil, []string{"/home/gate/conf/audit.log"}
-	for text, want := range map[string]Risk{"cat conf/audit.log": Moderate, "cat ../gate/conf/audit.log": Moderate, "cat notes": Safe} {
+	for text, want := range map[string]Risk{"cat conf/audit.log": Moderate, "cat ../gate/conf/audit.log": Moderate, "cat ../bob/.tool/config": Moderate, "cat notes": Safe} {
 		if got := rules.RateCommand(shellCommand(text)); got.Risk != want {
 			t.Errorf("%s: %v, want %v", text, got, want)
 		}

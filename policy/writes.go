@@ -114,7 +114,7 @@ func (s *search) changeNode(access Access, name string) {
 }
 
 func (s *search) write(access Access, name string) {
-	if name != "" && s.spend(len(s.cwd)) {
+	if name != "" && s.spend(len(s.cwd)+len(s.rules.ProtectedPaths)+len(s.rules.OwnPaths)) {
 		s.raise(s.rules.rateWrite(access, inDir(s.cwd, name)))
 	}
 }
