@@ -17,7 +17,6 @@ import (
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"xops/mcp"
-	"xops/mcp/host"
 )
 
 const (
@@ -38,29 +37,17 @@ type noopOut struct {
 	Status string `json:"status"`
 }
 
-// serveOurs has all of the front door's checks on, the bearer too.
+func noop(context.Context, *mcp.Call, noopIn) (any, error) { return noopOut{"success"}, nil }
+
 func serveOurs(b *testing.B) (address string) {
 	var tools []*mcp.Tool
 	for i := range benchTools {
-		tools = append(tools, mcp.NewTool(fmt.Sprint("noop_", i), benchDescription, mcp.Hints{ReadOnly: true},
-			func(context.Context, *mcp.Call, noopIn) (any, error) { return noopOut{"success"}, nil }))
+		tools = append(tools, mcp.NewTool(fmt.Sprint("noop_", i), benchDescription, mcp.Hints{ReadOnly: true}, noop))
 	}
 	server := mcp.NewServer(mcp.Info{Name: "bench", Version: "1"})
 	server.SetTools(tools)
-	b.Setenv("BENCH_TOKEN", benchToken)
-	token, err := host.ReadToken("", "BENCH_TOKEN")
-	check(b, err)
-	o := host.DefaultOptions()
-	o.Listen = "127.0.0.1:0"
-	ln, err := o.Open()
-	check(b, err)
-	h, err := host.New(o, []host.Endpoint{{Name: "bench", Path: "/mcp", Token: token, Server: server}}, nil)
-	check(b, err)
-	go h.Serve(b.Context(), ln)
-	return o.Listen
+	return listen(b, server)
 }
-
-const benchToken = "0123456789abcdef0123456789abcdef"
 
 // serveSDK is the SDK at its fastest: plain JSON replies, no output schema and
 // no authentication. It serves the modern era only when stateless.
@@ -104,7 +91,7 @@ func dialLean(b *testing.B, address, version, method string) *leanClient {
 	check(b, err)
 	b.Cleanup(func() { conn.Close() })
 	c := &leanClient{conn: conn, replies: bufio.NewReaderSize(conn, 32<<10)}
-	c.headers = "Host: " + address + "\r\nAuthorization: Bearer " + benchToken + "\r\nContent-Type: application/json\r\n" +
+	c.headers = "Host: " + address + "\r\nAuthorization: Bearer " + testToken + "\r\nContent-Type: application/json\r\n" +
 		"Accept: application/json, text/event-stream\r\nMcp-Protocol-Version: " + version + "\r\n"
 	if version == modern {
 		c.headers += "Mcp-Method: " + method + "\r\nMcp-Name: noop_0\r\n"
