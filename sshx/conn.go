@@ -1,0 +1,279 @@
+package sshx
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/crypto/ssh"
+)
+
+const (
+	freshFor  = 2  // keepalive intervals in which the peer must have been heard, for the spare to be used
+	deadAfter = 10 // keepalive intervals of silence
+)
+
+// A conn is one logged-in connection.
+type conn struct {
+	*ssh.Client
+	pool   *Pool
+	node   *Node
+	sock   *socket
+	closed atomic.Bool
+	memos  sync.Map // key to *memo
+
+	// Guarded by pool.mu.
+	peer      *peer // nil for a bulk connection
+	open      int   // sessions that hold one of the server's slots
+	busy      int   // sessions and inner connections in use
+	used      time.Time
+	retired   bool
+	spare     *session // opened in advance, which saves a command a round trip
+	refilling bool
+}
+
+func (p *Pool) adopt(n *Node, client *ssh.Client, sock *socket) *conn {
+	c := &conn{Client: client, pool: p, node: n, sock: sock, used: time.Now()}
+	p.mu.Lock()
+	p.conns[c] = true
+	p.mu.Unlock()
+	go c.watch()
+	return c
+}
+
+// watch owns the connection's keepalives and its end.
+func (c *conn) watch() {
+	defer c.Close()
+	o, ended := c.pool.options, make(chan struct{})
+	go func() {
+		c.Wait()
+		close(ended)
+	}()
+	var asking atomic.Bool
+	tick := time.NewTicker(o.Keepalive)
+	defer tick.Stop()
+	for {
+		select {
+		case <-ended:
+			return
+		case <-c.pool.ctx.Done():
+			return
+		case <-tick.C:
+		}
+		c.pool.mu.Lock()
+		idle := c.busy == 0 && time.Since(c.used) > o.Idle
+		c.pool.mu.Unlock()
+		switch silence := c.sock.silence(); {
+		case idle:
+			c.retire()
+		case silence > deadAfter*o.Keepalive:
+			return
+		case silence > o.Keepalive/2 && !asking.Swap(true):
+			go func() { // ends with the connection
+				c.SendRequest("keepalive@openssh.com", true, nil)
+				asking.Store(false)
+			}()
+		}
+	}
+}
+
+// Close drops the connection at once, whatever runs on it.
+func (c *conn) Close() error {
+	c.closed.Store(true)
+	c.pool.mu.Lock()
+	delete(c.pool.conns, c)
+	c.withdraw()
+	c.pool.mu.Unlock()
+	return c.sock.Close()
+}
+
+// withdraw keeps new work away. The caller holds the lock.
+func (c *conn) withdraw() {
+	if c.retired = true; c.peer != nil {
+		c.peer.conns = slices.DeleteFunc(c.peer.conns, func(other *conn) bool { return other == c })
+		c.peer.notify()
+	}
+}
+
+// update changes the counts, and closes a retired connection that has no work left.
+func (c *conn) update(change func()) {
+	c.pool.mu.Lock()
+	change()
+	finished := c.retired && c.busy == 0
+	c.pool.mu.Unlock()
+	if finished {
+		c.Close()
+	}
+}
+
+func (c *conn) retire()  { c.update(c.withdraw) }
+func (c *conn) release() { c.update(func() { c.busy, c.used = c.busy-1, time.Now() }) }
+
+// usable reports whether new work may go to the connection.
+func (c *conn) usable() bool {
+	c.pool.mu.Lock()
+	defer c.pool.mu.Unlock()
+	return !c.retired
+}
+
+// hold keeps the connection from idling or retiring until done is called.
+func (c *conn) hold() (done func()) {
+	c.update(func() { c.busy++ })
+	return sync.OnceFunc(c.release)
+}
+
+// A session is a channel for one command or subsystem.
+type session struct {
+	ssh.Channel
+	requests <-chan *ssh.Request // closed when the channel is
+	conn     *conn
+	done     func()
+	discard  context.CancelFunc
+	gone     atomic.Bool
+}
+
+// Close may be called more than once, and can block behind a full socket.
+func (s *session) Close() error {
+	s.discard()
+	defer s.done()
+	return s.Channel.Close()
+}
+
+// session opens a channel on this very connection, without queueing.
+func (c *conn) session(ctx context.Context) (*session, error) {
+	done := c.hold()
+	c.update(func() { c.open++ })
+	s, _, err := c.openCounted(ctx)
+	if err != nil {
+		done()
+		return nil, err
+	}
+	s.done = done
+	return s, nil
+}
+
+// openCounted opens a channel that c.open already counts. It reports a refusal
+// as crowded if our other sessions explain it.
+func (c *conn) openCounted(ctx context.Context) (s *session, crowded bool, err error) {
+	type opened struct {
+		s       *session
+		crowded bool
+		err     error
+	}
+	result := make(chan opened)
+	go func() { // ends with the channel
+		defer c.freeSlot()
+		channel, incoming, err := c.OpenChannel("session", nil)
+		got := opened{err: err}
+		_, refused := errors.AsType[*ssh.OpenChannelError](err)
+		c.update(func() {
+			if got.crowded = refused && c.open > 1; got.crowded && c.peer != nil {
+				c.peer.limit = min(c.peer.limit, c.open-1)
+			}
+			if err != nil {
+				c.open--
+			}
+		})
+		requests := make(chan *ssh.Request, 4)
+		defer close(requests)
+		wanted, discard := context.WithCancel(context.Background())
+		defer discard()
+		if err == nil {
+			got.s = &session{Channel: channel, requests: requests, conn: c, done: func() {}, discard: discard}
+		}
+		select {
+		case result <- got:
+		case <-ctx.Done():
+			if err == nil {
+				got.s.Close()
+			}
+		}
+		if err != nil {
+			return
+		}
+		for req := range incoming {
+			if req.Reply(false, nil); req.WantReply {
+				continue // a keepalive, which an unread spare must answer too
+			}
+			select {
+			case requests <- req:
+			case <-wanted.Done():
+			}
+		}
+		got.s.gone.Store(true)
+		c.update(func() { c.open-- })
+		c.refill()
+	}()
+	select {
+	case got := <-result:
+		return got.s, got.crowded, got.err
+	case <-ctx.Done():
+		return nil, false, ctx.Err()
+	}
+}
+
+func (c *conn) freeSlot() {
+	c.update(func() {
+		if c.peer != nil {
+			c.peer.notify()
+		}
+	})
+}
+
+// takeSpare returns the spare if the peer was heard lately. A command sent
+// down a dead link has an unknown outcome, whereas a failed open has none.
+// The caller holds the lock.
+func (c *conn) takeSpare() *session {
+	s := c.spare
+	if c.spare = nil; s == nil || !s.gone.Load() && c.sock.silence() < freshFor*c.pool.options.Keepalive {
+		return s
+	}
+	go s.Close()
+	return nil
+}
+
+// refill opens the next spare if there is room. Devices with old or no shells
+// are left alone, since some take only one channel.
+func (c *conn) refill() {
+	device := c.node.LegacyAlgorithms || c.node.Execution == Execution{Interpreter: "server"}
+	c.pool.mu.Lock()
+	defer c.pool.mu.Unlock()
+	if device || c.peer == nil || c.retired || c.spare != nil || c.refilling || c.open >= c.peer.limit {
+		return
+	}
+	c.refilling, c.open = true, c.open+1
+	go func() {
+		s, _, _ := c.openCounted(c.pool.ctx)
+		c.update(func() {
+			c.spare, c.refilling = s, false
+			c.peer.notify()
+		})
+	}()
+}
+
+type memo struct {
+	turn  chan struct{} // held while finding out
+	known bool
+	value any
+	err   error
+}
+
+// remember runs find once for a connection, or again if it ran out of time.
+func remember[T any](ctx context.Context, c *conn, key string, find func(context.Context) (T, error)) (value T, err error) {
+	entry, _ := c.memos.LoadOrStore(key, &memo{turn: make(chan struct{}, 1)})
+	m := entry.(*memo)
+	select {
+	case m.turn <- struct{}{}:
+		defer func() { <-m.turn }()
+	case <-ctx.Done():
+		return value, waitError(ctx, c.node)
+	}
+	if !m.known {
+		m.value, m.err = find(ctx)
+		m.known = m.err == nil || ctx.Err() == nil && !errors.Is(m.err, context.DeadlineExceeded) && !errors.Is(m.err, context.Canceled)
+	}
+	return m.value.(T), m.err
+}

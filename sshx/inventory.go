@@ -1,0 +1,103 @@
+package sshx
+
+import (
+	"path"
+	"slices"
+	"strings"
+
+	"xops/internal/fault"
+	"xops/internal/text"
+)
+
+// An Inventory is the nodes that can be reached, sorted by ID.
+type Inventory struct {
+	nodes []*Node
+	byID  map[string]*Node
+}
+
+// NewInventory reads the known_hosts files of the nodes and their jumps.
+func NewInventory(nodes []*Node) (*Inventory, error) {
+	files := map[string]*knownHosts{}
+	for _, n := range nodes {
+		for ; n != nil && n.trustFiles == nil; n = n.Jump {
+			n.trustFiles = []*knownHosts{}
+			for _, name := range n.KnownHosts {
+				if files[name] == nil {
+					file, err := readKnownHosts(name)
+					if err != nil {
+						return nil, err
+					}
+					files[name] = file
+				}
+				n.trustFiles = append(n.trustFiles, files[name])
+			}
+		}
+	}
+	return index(slices.SortedFunc(slices.Values(nodes), func(a, b *Node) int { return strings.Compare(a.ID, b.ID) })), nil
+}
+
+func index(nodes []*Node) *Inventory {
+	inv := &Inventory{nodes, make(map[string]*Node, len(nodes))}
+	for _, n := range nodes {
+		inv.byID[n.ID] = n
+	}
+	return inv
+}
+
+// All returns every node. The slice is shared.
+func (inv *Inventory) All() []*Node { return inv.nodes }
+
+// Get returns the node with exactly this ID, or nil.
+func (inv *Inventory) Get(id string) *Node { return inv.byID[id] }
+
+func (inv *Inventory) where(keep func(*Node) bool) (nodes []*Node) {
+	for _, n := range inv.nodes {
+		if keep(n) {
+			nodes = append(nodes, n)
+		}
+	}
+	return nodes
+}
+
+// Tagged returns the nodes with a tag.
+func (inv *Inventory) Tagged(tag string) []*Node {
+	return inv.where(func(n *Node) bool { return slices.Contains(n.Tags, tag) })
+}
+
+// Only keeps the nodes that match a glob of IDs or a tag:NAME.
+func (inv *Inventory) Only(patterns []string) *Inventory {
+	return index(inv.where(func(n *Node) bool {
+		return slices.ContainsFunc(patterns, func(pattern string) bool {
+			if tag, ok := strings.CutPrefix(pattern, "tag:"); ok {
+				return slices.Contains(n.Tags, tag)
+			}
+			ok, _ := path.Match(pattern, n.ID)
+			return ok
+		})
+	}))
+}
+
+// Resolve finds a node by ID, alias, address, user@name or user@name:port.
+func (inv *Inventory) Resolve(name string) (*Node, error) {
+	if n := inv.byID[name]; n != nil {
+		return n, nil
+	}
+	for _, matches := range []func(*Node) bool{
+		func(n *Node) bool { return slices.Contains(n.Aliases, name) },
+		func(n *Node) bool { return strings.EqualFold(n.Address, name) || n.HostPort() == name },
+		func(n *Node) bool {
+			host, ok := strings.CutPrefix(name, n.User+"@")
+			port := n.HostPort()[strings.LastIndexByte(n.HostPort(), ':'):]
+			bare := strings.TrimSuffix(host, port)
+			return ok && (host == n.HostPort() || bare == n.ID || bare == n.Address || slices.Contains(n.Aliases, bare))
+		},
+	} {
+		switch found := inv.where(matches); {
+		case len(found) == 1:
+			return found[0], nil
+		case len(found) > 1:
+			return nil, fault.New("node_ambiguous", "%q fits %d nodes, such as %s and %s; use the id of one", name, len(found), found[0].ID, found[1].ID)
+		}
+	}
+	return nil, fault.New("node_not_found", "no node is called %q; use an id from xops_list_nodes", text.Clip(name, 80))
+}

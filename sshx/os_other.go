@@ -1,0 +1,9 @@
+//go:build !linux
+
+package sshx
+
+import "syscall"
+
+var noTerminal *syscall.SysProcAttr
+
+func quickAck(uintptr) {}

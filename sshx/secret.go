@@ -1,0 +1,161 @@
+package sshx
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"sync"
+	"time"
+
+	"xops/internal/fault"
+)
+
+const (
+	codeCredential = "credential_unavailable"
+	maxSecretBytes = 64 << 10
+	storeTimeout   = 10 * time.Second
+)
+
+// A Store is where secrets are kept: a helper, pass, env or directory.
+type Store struct {
+	Name, Type, Command string
+	Args                []string
+	Prefix, Path        string
+	Timeout, CacheTTL   time.Duration `json:"-"`
+
+	cache sync.Map // item to cachedSecret
+}
+
+type cachedSecret struct {
+	value   []byte
+	expires time.Time
+}
+
+// A Secret names an item of a store.
+type Secret struct {
+	Store *Store
+	Item  string
+}
+
+// Check reports whether the store can be reached, without reading an item.
+func (s *Store) Check(context.Context) (err error) {
+	switch s.Type {
+	case "helper", "pass":
+		_, err = exec.LookPath(cmp.Or(s.Command, "pass"))
+	case "directory":
+		_, err = os.ReadDir(s.Path)
+	}
+	return err
+}
+
+// Read fetches the secret. Its error never holds what the store printed.
+func (s *Secret) Read(ctx context.Context) ([]byte, error) {
+	if hit, ok := s.Store.cache.Load(s.Item); ok && time.Now().Before(hit.(cachedSecret).expires) {
+		return hit.(cachedSecret).value, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, cmp.Or(s.Store.Timeout, storeTimeout))
+	defer cancel()
+	got := cachedSecret{expires: time.Now().Add(s.Store.CacheTTL)}
+	err := s.fetch(ctx, &got)
+	if err == nil && (len(got.value) == 0 || len(got.value) > maxSecretBytes) {
+		err = errors.New("it is unset, empty or over 64 KiB")
+	}
+	if err != nil {
+		return nil, fault.New(codeCredential, "item %q of store %s cannot be read: %v; an operator should run `xops doctor`", s.Item, s.Store.Name, cmp.Or(ctx.Err(), err))
+	}
+	if s.Store.CacheTTL > 0 {
+		s.Store.cache.Store(s.Item, got)
+	}
+	return got.value, nil
+}
+
+func (s *Secret) fetch(ctx context.Context, got *cachedSecret) (err error) {
+	switch store := s.Store; store.Type {
+	case "env":
+		got.value = []byte(os.Getenv(store.Prefix + s.Item))
+		return nil
+	case "directory":
+		if !filepath.IsLocal(s.Item) {
+			return errors.New("the name leads out of the directory")
+		}
+		got.value, err = readBounded(filepath.Join(store.Path, s.Item))
+	case "pass":
+		got.value, err = runStore(ctx, nil, cmp.Or(store.Command, "pass"), "show", "--", cmp.Or(store.Prefix, "xops")+"/"+store.Name+"/"+s.Item)
+	default:
+		return s.askHelper(ctx, got)
+	}
+	// A password cannot hold a line end, and pass keeps notes below it.
+	got.value, _, _ = bytes.Cut(bytes.TrimPrefix(got.value, []byte("\ufeff")), []byte("\n"))
+	got.value = bytes.TrimSuffix(got.value, []byte("\r"))
+	return err
+}
+
+func (s *Secret) askHelper(ctx context.Context, got *cachedSecret) error {
+	question, _ := json.Marshal(struct {
+		Version int    `json:"protocolVersion"`
+		Store   string `json:"storeID"`
+		Item    string `json:"itemID"`
+	}{1, s.Store.Name, s.Item})
+	out, err := runStore(ctx, question, s.Store.Command, append(slices.Clone(s.Store.Args), "get")...)
+	var answer struct {
+		Secret    []byte
+		ExpiresAt time.Time
+		Code      string
+	}
+	switch malformed := json.Unmarshal(out, &answer); {
+	case slices.Contains([]string{"not-found", "locked", "unavailable", "denied", "read-only"}, answer.Code):
+		return fmt.Errorf("the helper says %s", answer.Code)
+	case err != nil:
+		return err
+	case malformed != nil || answer.Code != "":
+		return errors.New("the helper's answer is not JSON with a base64 secret")
+	case answer.ExpiresAt.IsZero():
+	case answer.ExpiresAt.Before(time.Now()):
+		return errors.New("it has expired")
+	case answer.ExpiresAt.Before(got.expires):
+		got.expires = answer.ExpiresAt
+	}
+	got.value = answer.Secret
+	return nil
+}
+
+func runStore(ctx context.Context, input []byte, program string, args ...string) ([]byte, error) {
+	cmd := exec.CommandContext(ctx, program, args...)
+	cmd.Stdin, cmd.SysProcAttr, cmd.WaitDelay = bytes.NewReader(input), noTerminal, time.Second
+	cmd.Env = append(os.Environ(), "PASSWORD_STORE_GPG_OPTS="+os.Getenv("PASSWORD_STORE_GPG_OPTS")+" --pinentry-mode=error")
+	out := &boundedBuffer{}
+	cmd.Stdout = out
+	err := cmd.Run()
+	if errors.Is(err, exec.ErrWaitDelay) {
+		err = nil // it succeeded, and left an agent running
+	}
+	return out.data, err
+}
+
+type boundedBuffer struct{ data []byte }
+
+func (b *boundedBuffer) Write(p []byte) (int, error) {
+	if len(b.data)+len(p) > 2*maxSecretBytes {
+		return 0, errors.New("the output is too long")
+	}
+	b.data = append(b.data, p...)
+	return len(p), nil
+}
+
+// readBounded reads a key, a certificate or a secret.
+func readBounded(name string) ([]byte, error) {
+	f, err := os.Open(name)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	return io.ReadAll(io.LimitReader(f, maxSecretBytes+1))
+}

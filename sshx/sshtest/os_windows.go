@@ -1,0 +1,5 @@
+package sshtest
+
+import "os/exec"
+
+func ownSession(*exec.Cmd) {}

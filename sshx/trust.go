@@ -1,0 +1,173 @@
+package sshx
+
+import (
+	"bytes"
+	"cmp"
+	"crypto/hmac"
+	"crypto/sha1"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"os"
+	"path"
+	"slices"
+	"strings"
+
+	"golang.org/x/crypto/ssh"
+
+	"xops/internal/fault"
+)
+
+// We match known_hosts ourselves: package knownhosts skips a broken @revoked
+// line, and takes an authority's own key for a host key.
+
+type knownHosts struct{ lines []knownHost }
+
+type knownHost struct {
+	marker   string
+	patterns []string
+	key      ssh.PublicKey
+}
+
+// readKnownHosts takes a missing file for an empty one.
+func readKnownHosts(name string) (*knownHosts, error) {
+	data, err := os.ReadFile(name)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	file := &knownHosts{}
+	for i, line := range strings.Split(strings.TrimPrefix(string(data), "\ufeff"), "\n") {
+		fields := strings.Fields(line)
+		if len(fields) == 0 || fields[0][0] == '#' {
+			continue
+		}
+		var h knownHost
+		if fields[0][0] == '@' {
+			h.marker, fields = fields[0], fields[1:]
+		}
+		if len(fields) >= 3 {
+			raw, _ := base64.StdEncoding.DecodeString(fields[2])
+			h.key, _ = ssh.ParsePublicKey(raw)
+		}
+		switch {
+		case h.key != nil && slices.Contains([]string{"", "@revoked", "@cert-authority"}, h.marker):
+			h.patterns = strings.Split(fields[0], ",")
+			file.lines = append(file.lines, h)
+		case h.marker != "": // to skip any other line only withholds trust
+			return nil, fmt.Errorf("%s:%d: not a valid @revoked or @cert-authority line; mend or remove it", name, i+1)
+		}
+	}
+	return file, nil
+}
+
+var literalBrackets = strings.NewReplacer(`[`, `\[`, `]`, `\]`, `\`, `\\`)
+
+func (h knownHost) matches(host string) (match bool) {
+	for _, pattern := range h.patterns {
+		if hashed, ok := strings.CutPrefix(pattern, "|1|"); ok {
+			salt, sum, _ := strings.Cut(hashed, "|")
+			key, _ := base64.StdEncoding.DecodeString(salt)
+			mac := hmac.New(sha1.New, key)
+			mac.Write([]byte(host))
+			return base64.StdEncoding.EncodeToString(mac.Sum(nil)) == sum
+		}
+		pattern, negated := strings.CutPrefix(strings.ToLower(pattern), "!")
+		ok := pattern == host
+		if strings.ContainsAny(pattern, "*?") {
+			ok, _ = path.Match(literalBrackets.Replace(pattern), host)
+		}
+		if ok && negated {
+			return false
+		}
+		match = match || ok
+	}
+	return match
+}
+
+// trust is what known_hosts says about one node.
+type trust struct {
+	name                       string // as the file spells it
+	keys, authorities, revoked []ssh.PublicKey
+}
+
+func trustFor(n *Node) trust {
+	t := trust{name: strings.ToLower(cmp.Or(n.HostKeyAlias, n.Address))}
+	if n.HostKeyAlias == "" && n.Port != 22 {
+		t.name = fmt.Sprintf("[%s]:%d", t.name, n.Port)
+	}
+	lists := map[string]*[]ssh.PublicKey{"": &t.keys, "@cert-authority": &t.authorities, "@revoked": &t.revoked}
+	for _, file := range n.trustFiles {
+		for _, h := range file.lines {
+			if h.marker == "@revoked" || h.matches(t.name) { // a revoked key is good for no host
+				*lists[h.marker] = append(*lists[h.marker], h.key)
+			}
+		}
+	}
+	return t
+}
+
+func (t trust) fingerprints() (all [3][]string) {
+	for i, keys := range [][]ssh.PublicKey{t.keys, t.authorities, t.revoked} {
+		for _, key := range keys {
+			all[i] = append(all[i], ssh.FingerprintSHA256(key))
+		}
+		slices.Sort(all[i])
+	}
+	return all
+}
+
+func holds(keys []ssh.PublicKey, key ssh.PublicKey) bool {
+	return slices.ContainsFunc(keys, func(k ssh.PublicKey) bool { return bytes.Equal(k.Marshal(), key.Marshal()) })
+}
+
+// prefer puts first the algorithms that could be verified. The others stay, so
+// that a host with none of them is reported by its fingerprint.
+func (t trust) prefer(algorithms []string) []string {
+	rank := func(algorithm string) int {
+		switch certificate := strings.Contains(algorithm, "-cert-"); {
+		case certificate && len(t.authorities) > 0:
+			return 0
+		case certificate:
+			return 4
+		case slices.ContainsFunc(t.keys, func(k ssh.PublicKey) bool {
+			return !holds(t.revoked, k) && (k.Type() == algorithm || k.Type() == ssh.KeyAlgoRSA && strings.HasPrefix(algorithm, "rsa-sha2-"))
+		}):
+			return 1
+		case algorithm == ssh.KeyAlgoED25519:
+			return 2
+		}
+		return 3
+	}
+	return slices.SortedStableFunc(slices.Values(algorithms), func(a, b string) int { return rank(a) - rank(b) })
+}
+
+func (n *Node) checkHostKey(_ string, _ net.Addr, offered ssh.PublicKey) error {
+	t, key, why := n.trust, offered, ""
+	cert, certified := offered.(*ssh.Certificate)
+	if certified {
+		key = cert.Key
+	}
+	if holds(t.revoked, key) || holds(t.revoked, offered) || certified && holds(t.revoked, cert.SignatureKey) {
+		return fault.New("host_key_revoked", "%s offered the key %s, which known_hosts revokes, or whose authority it revokes; an operator must replace it", n.ID, ssh.FingerprintSHA256(key))
+	}
+	if certified {
+		checker := ssh.CertChecker{IsHostAuthority: func(ca ssh.PublicKey, _ string) bool { return holds(t.authorities, ca) }}
+		err := checker.CheckHostKey(net.JoinHostPort(strings.ToLower(cmp.Or(n.HostKeyAlias, n.Address)), "22"), nil, cert)
+		if err == nil {
+			return nil
+		}
+		why = fmt.Sprintf(" (its certificate: %q)", err)
+	}
+	if holds(t.keys, key) {
+		return nil
+	}
+	files := strings.Join(n.KnownHosts, " or ")
+	if len(t.keys) > 0 {
+		return fault.New("host_key_changed", "%s offered the %s key %s%s, which is not the one that %s has for %s, so this may be another machine; "+
+			"an operator must compare it with the host's own, replace the entry, and reload XOps", n.ID, key.Type(), ssh.FingerprintSHA256(key), why, files, t.name)
+	}
+	return fault.New("host_key_unknown", "%s offered the %s key %s%s, and %s has none for %s; "+
+		"an operator must compare it with the host's own, add it (connecting once with ssh does), and reload XOps", n.ID, key.Type(), ssh.FingerprintSHA256(key), why, files, t.name)
+}
