@@ -47,8 +47,9 @@ type Pool struct {
 type peer struct {
 	node    *Node
 	conns   []*conn
-	limit   int           // sessions on one connection
-	changed chan struct{} // closed and replaced when it is worth looking again
+	limit   int                   // sessions on one connection
+	changed chan struct{}         // closed and replaced when it is worth looking again
+	drains  []*context.CancelFunc // of channels that only leftover children hold, oldest first
 
 	dialing bool
 	failure error // of the last dial

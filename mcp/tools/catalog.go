@@ -36,6 +36,7 @@ type tool struct {
 func catalog(http bool) []tool {
 	return slices.Concat(
 		nodeTools(),
+		commandTools(),
 	)
 }
 

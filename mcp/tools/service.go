@@ -56,6 +56,7 @@ func (s *Snapshot) Lookup(endpoint, nodeID string) (*sshx.Node, string) {
 type Service struct {
 	Pool *sshx.Pool
 	Gate *policy.Gate
+	Jobs *Jobs
 	HTTP bool
 
 	mu       sync.RWMutex

@@ -1,0 +1,128 @@
+package tools
+
+import (
+	"cmp"
+	"fmt"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+
+	"xops/policy"
+	"xops/sshx"
+)
+
+const (
+	// An account's PATH often lacks the administrative programs.
+	inspectPrelude = `export PATH="$PATH:/usr/sbin:/sbin" SYSTEMD_COLORS=0; `
+
+	factsScript = `echo '# system'; uname -snrm; grep '^PRETTY_NAME=' /etc/os-release 2>/dev/null; date; ` +
+		`echo '# load'; uptime 2>/dev/null || cat /proc/loadavg; echo "CPUs: $(getconf _NPROCESSORS_ONLN)"; ` +
+		`echo '# memory (MiB)'; free -m 2>/dev/null || head -n 3 /proc/meminfo; ` +
+		`echo '# disks'; df -hPl 2>/dev/null || df -hP; echo '# inodes'; df -iPl 2>/dev/null; exit 0`
+
+	portsScript = `if command -v ss >/dev/null; then ss -tulnp; else netstat -tulnp; fi`
+)
+
+// script is the sh text that answers q. Every field reaches it through sshx.Quote.
+func (q question) script(rules *policy.Rules, root inspectRoot) string {
+	limit := cmp.Or(q.Limit, defaultLines)
+	script := ""
+	switch q.Kind {
+	case "facts":
+		script = factsScript
+	case "ports":
+		script = portsScript
+	case "service":
+		script = "systemctl --no-pager --full --failed"
+		if q.Unit != "" {
+			// Status 3 says that the unit is not running, which is an answer.
+			script = sshx.Quote("systemctl", "--no-pager", "--full", "-n", strconv.Itoa(cmp.Or(q.Limit, 10)), "status", "--", q.Unit) + `; s=$?; [ $s = 3 ] || exit $s`
+		}
+	case "logs":
+		script = q.logs(limit)
+	case "search":
+		grep := q.grep("-IHn", q.Pattern)
+		source := sshx.Quote(append(grep, "--", root.path)...) + ` || [ $? = 1 ]`
+		if !root.file {
+			// grep's status 1, for no match, is no failure; find passes the others on.
+			source = sshx.Quote(slices.Concat(q.find(rules, root), []string{"-type", "f", "-exec", "sh", "-c", `"$@" || [ $? = 1 ]`, "sh"}, grep, []string{"--", "{}", "+"})...)
+		}
+		script = checkRegex(grep) + firstLines(source, "", limit)
+	case "find":
+		script = firstLines(sshx.Quote(append(q.find(rules, root), "-exec", "ls", "-ld", "--", "{}", "+")...), "", limit)
+	}
+	return inspectPrelude + script
+}
+
+func (q question) grep(flags, pattern string) []string {
+	if q.IgnoreCase {
+		flags += "i"
+	}
+	return []string{"grep", "-E", flags, "-e", pattern}
+}
+
+func checkRegex(grep []string) string {
+	return sshx.Quote(grep...) + ` </dev/null; [ $? = 1 ] || exit 2; `
+}
+
+func (q question) logs(limit int) string {
+	argv := []string{"journalctl", "--no-pager", "--output=short-iso", "--reverse"}
+	since, _ := q.since()
+	for _, option := range [][2]string{{"--unit=", q.Unit}, {"--since=", since}, {"--priority=", q.Priority}} {
+		if option[1] != "" {
+			argv = append(argv, option[0]+option[1])
+		}
+	}
+	// Reading from the newest entry ends as soon as there are enough.
+	check, filter := "", ""
+	if q.Match != "" {
+		grep := q.grep("-a", q.Match)
+		check, filter = checkRegex(grep), "| "+sshx.Quote(grep...)
+	}
+	return check + "echo '[newest first]'; " + firstLines(sshx.Quote(argv...), filter, limit)
+}
+
+// find walks from root without following links, and skips what policy hides.
+func (q question) find(rules *policy.Rules, root inspectRoot) []string {
+	argv := []string{"find", "-H", root.path}
+	if q.MaxDepth > 0 {
+		argv = append(argv, "-maxdepth", strconv.Itoa(q.MaxDepth))
+	}
+	// The root itself was rated, so it is never skipped.
+	argv = append(argv, "!", "-path", globEscapes.Replace(root.path), "(", "-name", "")
+	names, dirs, paths := rules.Hidden()
+	for _, name := range slices.Concat(names, dirs) {
+		argv = append(argv, "-o", "-iname", name)
+	}
+	for _, p := range paths {
+		if p = path.Clean(p); strings.ContainsAny(p, `[\`) {
+			argv = append(argv, "-o", "-ipath", globEscapes.Replace(p)) // it may be a name, not a glob
+		}
+		argv = append(argv, "-o", "-ipath", p)
+	}
+	argv = append(argv, ")", "-prune", "-o")
+	if q.Name != "" && q.IgnoreCase && q.Kind == "find" {
+		argv = append(argv, "-iname", q.Name)
+	} else if q.Name != "" {
+		argv = append(argv, "-name", q.Name)
+	}
+	if q.Type != "" {
+		argv = append(argv, "-type", q.Type[:1])
+	}
+	if q.MinBytes > 0 {
+		argv = append(argv, "-size", fmt.Sprintf("+%dc", q.MinBytes-1))
+	}
+	return argv
+}
+
+var globEscapes = strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`)
+
+// firstLines shows up to limit lines of "source | filter", and says if there
+// are more. The status is the source's, unless it was cut short. Its complaints
+// count as lines, or they could crowd out the answer.
+func firstLines(source, filter string, limit int) string {
+	return fmt.Sprintf(`exec 4>&1; s=$({ { { %s; echo $? >&3; } %s; } 2>&1 | { n=0; while IFS= read -r line; do `+
+		`if [ $((n+=1)) -gt %d ]; then echo '[stopped after %[3]d lines; raise limit or narrow the question]'; echo more >&3; break; fi; `+
+		`printf '%%s\n' "$line"; done; } >&4; } 3>&1); case $s in *more*) exit 0;; esac; exit ${s:-1}`, source, filter, limit)
+}

@@ -1,0 +1,255 @@
+package tools
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"xops/internal/fault"
+	"xops/internal/text"
+	"xops/policy"
+	"xops/sshx"
+)
+
+const (
+	// Past keptOutput, outputs shrink to their ends, oldest first. Past
+	// maxKeptOutput, finished jobs are forgotten, and then new ones refused.
+	keptOutput    = 16 << 20
+	maxKeptOutput = 24 << 20
+
+	maxListedCommand = 80
+)
+
+// Jobs are the commands that are running, and the finished ones whose results
+// may still be asked for. They last as long as the process.
+type Jobs struct {
+	budget sshx.Budget
+
+	mu     sync.Mutex
+	all    []*job // oldest first
+	closed bool
+}
+
+// NewJobs returns an empty table.
+func NewJobs() *Jobs { return &Jobs{budget: sshx.Budget{Limit: keptOutput}} }
+
+// Close stops read-only jobs. It never signals a change: it waits until ctx
+// ends or the shutdown timeout passes, then audits the outcome as unknown.
+func (js *Jobs) Close(ctx context.Context) {
+	js.mu.Lock()
+	js.closed = true
+	all := slices.Clone(js.all)
+	js.mu.Unlock()
+	for _, j := range all {
+		j.shutDown()
+		defer context.AfterFunc(ctx, j.abandon)()
+	}
+	for _, j := range all {
+		<-j.done
+	}
+}
+
+// room reports whether one more job could start.
+func (js *Jobs) room(limit int) error {
+	js.mu.Lock()
+	defer js.mu.Unlock()
+	return js.makeRoom(limit)
+}
+
+func (js *Jobs) makeRoom(limit int) error {
+	if js.closed {
+		return fault.New("service_stopping", "nothing ran, because XOps is shutting down; repeat the call once it is back")
+	}
+	running := 0
+	for _, j := range js.all {
+		if !j.finished() {
+			running++
+		} else if js.budget.Used() > keptOutput*3/4 {
+			j.eachOutput((*sshx.Output).Shrink)
+		}
+	}
+	js.evict(func() bool { return js.budget.Used() > maxKeptOutput })
+	if running >= limit || js.budget.Used() > maxKeptOutput {
+		return fault.New("job_limit", "nothing ran: %d jobs are running, which fills mcp.max_jobs or the memory for output; wait for one, or stop one with xops_job_cancel", running)
+	}
+	return nil
+}
+
+// evict forgets the oldest finished jobs while there are too many.
+func (js *Jobs) evict(tooMany func() bool) {
+	for i := 0; i < len(js.all) && tooMany(); {
+		if j := js.all[i]; j.finished() && j.readers == 0 {
+			j.eachOutput((*sshx.Output).Reset)
+			js.all = slices.Delete(js.all, i, i+1)
+		} else {
+			i++
+		}
+	}
+}
+
+// start runs a planned fleet. The caller is its first reader, and must release it.
+func (js *Jobs) start(f *fleet, permit *policy.Permit, command string) (*job, error) {
+	js.mu.Lock()
+	defer js.mu.Unlock()
+	if err := js.makeRoom(f.request.Limits.MaxJobs); err != nil {
+		return nil, err
+	}
+	j := &job{
+		fleet: f, id: text.Random(8), label: text.Clip(command, maxListedCommand), permit: permit,
+		done: make(chan struct{}), readers: 1, attended: true,
+	}
+	j.stopped, j.stop = context.WithCancelCause(context.Background())
+	j.admitting, j.halt = context.WithCancelCause(j.stopped)
+	j.abandoned, j.abandon = context.WithCancel(context.Background())
+	for _, run := range f.runs {
+		run.output = sshx.NewOutput(&js.budget)
+	}
+	if !f.many {
+		f.runs[0].digest = text.Digest(f.runs[0].command)
+	}
+	js.all = append(js.all, j)
+	go j.runAll()
+	return j, nil
+}
+
+// acquire finds one of an endpoint's jobs, and keeps it until release.
+func (js *Jobs) acquire(endpoint, id string) (*job, error) {
+	js.mu.Lock()
+	defer js.mu.Unlock()
+	for _, j := range js.all {
+		if j.id == id && j.request.endpoint.Name == endpoint {
+			j.readers++
+			return j, nil
+		}
+	}
+	return nil, fault.New("job_not_found", "no job %.40q is kept; a restart forgets all jobs, and newer ones push out finished ones. Its command may have run: check its effects before repeating it", id)
+}
+
+// release ends a reading. A job whose ID nobody was given is not kept.
+func (js *Jobs) release(j *job, keep bool) {
+	js.mu.Lock()
+	defer js.mu.Unlock()
+	if j.readers--; !keep && j.readers == 0 && j.finished() {
+		j.eachOutput((*sshx.Output).Reset)
+		js.all = slices.DeleteFunc(js.all, func(other *job) bool { return other == j })
+	}
+	js.evict(func() bool { return len(js.all) > j.request.Limits.MaxJobs })
+}
+
+type jobStatusInput struct {
+	JobID       string `json:"jobID"`
+	WaitSeconds *int   `json:"waitSeconds" min:"0" max:"3600" doc:"Longest wait for the job to end. Default 45."`
+	Offset      *int64 `json:"offset" min:"0" doc:"Read output from this byte; pass the last nextOffset."`
+	NodeID      string `json:"nodeID" doc:"Whose output, in a job on several nodes."`
+}
+
+type jobInfo struct {
+	JobID     string    `json:"jobID"`
+	NodeID    string    `json:"nodeID"` // the first
+	MoreNodes int       `json:"moreNodes,omitempty"`
+	Command   string    `json:"command"`
+	Status    string    `json:"status"`
+	StartedAt time.Time `json:"startedAt"`
+}
+
+type jobList struct {
+	Jobs   []jobInfo `json:"jobs"` // newest first
+	Status string    `json:"status"`
+}
+
+func (js *Jobs) list(endpoint string) jobList {
+	js.mu.Lock()
+	defer js.mu.Unlock()
+	list := jobList{Jobs: []jobInfo{}, Status: statusSuccess}
+	for _, j := range slices.Backward(js.all) {
+		if j.request.endpoint.Name == endpoint {
+			list.Jobs = append(list.Jobs, jobInfo{j.id, j.runs[0].node.ID, len(j.runs) - 1, j.label, j.status(), j.began.UTC().Truncate(time.Second)})
+		}
+	}
+	return list
+}
+
+func planJobStatus(ctx context.Context, r *request, in jobStatusInput) (*operation, error) {
+	if in.JobID == "" {
+		return &operation{answer: r.svc.Jobs.list(r.endpoint.Name)}, nil
+	}
+	j, err := r.svc.Jobs.acquire(r.endpoint.Name, in.JobID)
+	if err != nil {
+		return nil, err
+	}
+	defer r.svc.Jobs.release(j, true)
+	one, err := j.pick(r, in)
+	if err != nil {
+		return nil, err
+	}
+	wait := waitFor(in.WaitSeconds)
+	if in.Offset != nil {
+		if size, _ := one.output.Sum(); *in.Offset > size {
+			return nil, fault.New(codeInvalidArguments, "the output has only %d bytes so far; pass the last nextOffset", size)
+		} else if size-*in.Offset >= maxOutput {
+			wait = 0 // a full page is there
+		}
+	}
+	select {
+	case <-j.done:
+	case <-ctx.Done():
+	case <-time.After(wait):
+	}
+	result := j.report(one, in.Offset)
+	result.JobID = j.id
+	return &operation{answer: result, Summary: j.mention()}, nil
+}
+
+// pick returns the run that a status call is about, or nil for a whole fleet.
+func (j *job) pick(r *request, in jobStatusInput) (*run, error) {
+	switch {
+	case in.NodeID != "":
+		id := in.NodeID
+		if n, err := r.node(id); err == nil {
+			id = n.ID
+		}
+		if i := slices.IndexFunc(j.runs, func(run *run) bool { return run.node.ID == id }); i >= 0 {
+			return j.runs[i], nil
+		}
+		return nil, fault.New(codeInvalidArguments, "job %s has no node %.80q; leave nodeID out to see its nodes", j.id, id)
+	case !j.many || in.Offset != nil && len(j.runs) == 1:
+		return j.runs[0], nil
+	case in.Offset != nil:
+		return nil, fault.New(codeInvalidArguments, "job %s ran on several nodes; give nodeID with offset", j.id)
+	}
+	return nil, nil
+}
+
+func (j *job) mention() policy.Summary {
+	return policy.Summary{Facts: []policy.Fact{{Label: "job", Value: j.id + " of operation " + j.permit.OpID()}}}
+}
+
+type jobCancelInput struct {
+	JobID string `json:"jobID" required:"true"`
+}
+
+func planJobCancel(_ context.Context, r *request, in jobCancelInput) (*operation, error) {
+	j, err := r.svc.Jobs.acquire(r.endpoint.Name, in.JobID)
+	if err != nil {
+		return nil, err
+	}
+	r.svc.Jobs.release(j, true)
+	return &operation{Summary: j.mention(), act: func(ctx context.Context, _ *policy.Permit) (any, error) {
+		j, err := r.svc.Jobs.acquire(r.endpoint.Name, in.JobID)
+		if err != nil {
+			return nil, err
+		}
+		defer r.svc.Jobs.release(j, true)
+		j.stop(errCancelled)
+		select {
+		case <-j.done:
+		case <-ctx.Done():
+		case <-time.After(defaultWait):
+		}
+		one, _ := j.pick(r, jobStatusInput{})
+		result := j.report(one, nil)
+		result.JobID = j.id
+		return result, nil
+	}}, nil
+}

@@ -1,0 +1,107 @@
+package sshx
+
+import (
+	"context"
+	"fmt"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"xops/internal/fault"
+	"xops/internal/text"
+)
+
+const (
+	probeTimeout     = 12 * time.Second
+	probeStepTimeout = 5 * time.Second
+	codeUnknownShell = "shell_unknown"
+)
+
+// Each probe makes one family of shells, and no other, print xops-probe:42:
+// and what it has installed. None changes anything in any shell.
+var probes = []struct{ dialect, line string }{
+	{dialectPosix, `s=; for i in bash sh zsh fish; do [ -n "$(command -v $i)" ] && s="$s $i"; done; echo "xops-probe:$((6*7)):$s:${SHELL-}:"`},
+	{dialectFish, `echo xops-probe:(math 40 + 2):fish:$FISH_VERSION:`},
+	{dialectCmd, `set /a 6*7 | findstr 42 && for %i in (powershell.exe) do @echo xops-probe:42:%~n$PATH:i:%OS%:`},
+	{dialectPowerShell, `'xops-probe:' + 6*7 + ':' + $(if (Get-Command powershell.exe -ErrorAction Ignore) {'powershell'}) + '::'`},
+}
+
+var probeAnswer = regexp.MustCompile(`xops-probe:42:([a-z ]*):([^\r\n]*):\r?\n`)
+
+// probe finds the account's shell, once per connection. A POSIX shell answers
+// in one round trip.
+func (p *Pool) probe(ctx context.Context, n *Node) (Execution, error) {
+	c, err := p.conn(ctx, n)
+	if err != nil {
+		return Execution{}, err
+	}
+	return remember(ctx, c, "shell", func(ctx context.Context) (Execution, error) {
+		ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+		defer cancel()
+		order := probes
+		if strings.Contains(string(c.ServerVersion()), "Windows") {
+			order = slices.Concat(probes[2:], probes[:2])
+		}
+		var first string
+		for i, probe := range order {
+			output, err := p.probeStep(ctx, n, probe.line)
+			if err != nil {
+				return Execution{}, err
+			}
+			if m := probeAnswer.FindStringSubmatch(output); m != nil {
+				return Execution{Interpreter: pickInterpreter(probe.dialect, strings.Fields(m[1]), m[2]), Dialect: probe.dialect}, nil
+			}
+			if i == 0 {
+				first = output
+			}
+		}
+		return Execution{}, fault.New(codeUnknownShell, "%s answered the shell probe with %s, so nothing was run; for a network device or a forced command set execution.interpreter to server, and for an SFTP-only account use the file tools", n.ID, excerpt(first))
+	})
+}
+
+func (p *Pool) probeStep(ctx context.Context, n *Node, line string) (string, error) {
+	ctx, cancel := context.WithTimeout(ctx, probeStepTimeout)
+	defer cancel()
+	output, result := p.capture(ctx, p.session, n, launch{line: line})
+	switch {
+	case ctx.Err() != nil && result.Outcome == Unknown:
+		return "", fault.New("probe_failed", "the shell on %s did not answer the probe (%w), so nothing was run; try again, or set execution.interpreter and launch_dialect for the node", n.ID, ctx.Err())
+	case result.Outcome == NotStarted:
+		return "", result.Err
+	}
+	return output, nil
+}
+
+func pickInterpreter(dialect string, installed []string, shell string) string {
+	switch dialect {
+	case dialectFish:
+		return "fish"
+	case dialectCmd:
+		if len(installed) > 0 {
+			return "server"
+		}
+		return "cmd"
+	case dialectPowerShell:
+		if len(installed) > 0 {
+			return "powershell"
+		}
+		return "pwsh"
+	}
+	name := path.Base(shell)
+	if name == "ash" || name == "dash" {
+		name = "sh"
+	}
+	if slices.Contains(installed, name) {
+		return name
+	}
+	return append(installed, "server")[0]
+}
+
+// excerpt quotes the end of a node's output for an error message.
+func excerpt(output string) string {
+	const limit = 300
+	output = strings.TrimSpace(output)
+	return fmt.Sprintf(`"%s"`, text.Visible(output[max(len(output)-limit, 0):]))
+}

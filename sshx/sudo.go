@@ -1,0 +1,170 @@
+package sshx
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"io"
+	"regexp"
+	"time"
+
+	"golang.org/x/crypto/ssh"
+
+	"xops/internal/fault"
+)
+
+const (
+	sudoAuto   = "auto"
+	sudoNone   = "none"
+	sudoRoot   = "root"   // the account is root already
+	sudoSudoer = "sudoer" // sudo asks for no password
+	sudoSudo   = "sudo"
+	sudoSu     = "su"
+
+	codeNoSudo     = "sudo_unavailable"
+	codeSudoFailed = "sudo_failed"
+
+	sudoProbeTimeout = 30 * time.Second
+	sudoRetryAfter   = 5 * time.Minute // a wrong password, tried over and over, locks the account
+)
+
+// SudoModes are the values of Node.SudoMode. Empty means auto.
+var SudoModes = []string{sudoAuto, sudoNone, sudoRoot, sudoSudoer, sudoSudo, sudoSu}
+
+func errSudoNone(n *Node) error {
+	return fault.New(codeNoSudo, "%s has sudo_mode none; do without sudo", n.ID)
+}
+
+func errWrongPassword(n *Node) error {
+	return fault.New(codeSudoFailed, "sudo or su on %s did not accept the password, so nothing was run; do not retry, which may lock the account: an operator must correct privilege_password_ref", n.ID)
+}
+
+// SudoMode returns how n becomes root. For auto it tries each way in turn, once
+// per connection.
+func (p *Pool) SudoMode(ctx context.Context, n *Node) (string, error) {
+	if n.SudoMode == sudoNone {
+		return "", errSudoNone(n)
+	} else if n.SudoMode != "" && n.SudoMode != sudoAuto {
+		return n.SudoMode, nil
+	}
+	c, err := p.conn(ctx, n)
+	if err != nil {
+		return "", err
+	}
+	return remember(ctx, c, "sudo", func(ctx context.Context) (string, error) {
+		mode, err := p.findSudoMode(ctx, n)
+		if forget := func() { c.memos.Delete("sudo") }; fault.Code(err) == codeSudoFailed {
+			time.AfterFunc(sudoRetryAfter, forget)
+		} else if err != nil {
+			forget()
+		}
+		return mode, err
+	})
+}
+
+func (p *Pool) findSudoMode(ctx context.Context, n *Node) (string, error) {
+	ctx, cancel := context.WithTimeout(ctx, sudoProbeTimeout)
+	defer cancel()
+	var refusal error
+	for _, mode := range []string{sudoRoot, sudoSudoer, sudoSudo, sudoSu} {
+		if (mode == sudoSudo || mode == sudoSu) && sudoPassword(n, mode) == nil {
+			continue
+		}
+		_, result := p.capture(ctx, p.session, n, wrapArgv(mode, "", "", []string{"sh", "-c", `[ "$(id -u)" = 0 ]`}))
+		switch {
+		case result.OK() && mode == sudoSudoer && sudoPassword(n, sudoSudo) != nil:
+			return sudoSudo, nil // sudo may only have remembered an earlier password
+		case result.OK():
+			return mode, nil
+		case result.Outcome == Unknown:
+			return "", fault.New(codeNoSudo, "%s did not answer the search for a way to root, so nothing was run; try again, or set its sudo_mode", n.ID)
+		case result.Err != nil && fault.Code(result.Err) != codeSudoFailed:
+			return "", result.Err
+		}
+		refusal = result.Err
+	}
+	return "", cmp.Or(refusal, fault.New(codeSudoFailed, "no way to root works on %s; do without sudo", n.ID))
+}
+
+// sudoPassword is the secret that mode would answer with, or nil. The account's
+// own password is no use to su.
+func sudoPassword(n *Node, mode string) *Secret {
+	if mode == sudoSu {
+		return n.PrivilegePassword
+	}
+	return cmp.Or(n.PrivilegePassword, n.Password)
+}
+
+func (p *Process) sendPassword() error {
+	secret := sudoPassword(p.node, p.launch.mode)
+	if secret == nil {
+		return fault.New(codeSudoFailed, "%s on %s asks for a password, so nothing was run; an operator must set privilege_password_ref", p.launch.mode, p.node.ID)
+	}
+	password, err := secret.Read(p.wanted)
+	switch {
+	case p.wanted.Err() != nil:
+		return fault.New("cancelled", "nothing was run: stopped at the password prompt")
+	case err != nil:
+		return err
+	case bytes.ContainsAny(password, "\r\n\x00"):
+		// The prompt would take the first line, and the command the rest.
+		return fault.New(codeSudoFailed, "the password for %s has more than one line, so nothing was run; an operator must correct it", p.node.ID)
+	}
+	p.session.Write(append(bytes.Clone(password), '\n')) // a failure shows as the end of the output
+	return nil
+}
+
+var suPrompt = regexp.MustCompile(`(?i)password[^\n]*: *$`)
+
+// suPrompts reports whether su waits on an unfinished line that asks for a password.
+func suPrompts(n *Node, seen []byte) bool {
+	line := seen[bytes.LastIndexByte(seen, '\n')+1:]
+	return len(line) > 0 && cmp.Or(n.PasswordPrompt, suPrompt).Match(line)
+}
+
+// suTerminal neither echoes the password nor rewrites output (RFC 4254, 6.2 and 8).
+var suTerminal = ssh.Marshal(struct {
+	Term                         string
+	Columns, Rows, Width, Height uint32
+	Modes                        []byte
+}{"dumb", 200, 50, 0, 0, []byte{ssh.ECHO, 0, 0, 0, 0, ssh.ISIG, 0, 0, 0, 0, ssh.OPOST, 0, 0, 0, 0, 0}})
+
+// sudoChannel starts argv as root, and returns a clean byte stream to it. ctx
+// bounds only the start.
+func (p *Pool) sudoChannel(ctx context.Context, n *Node, argv []string) (*rootChannel, error) {
+	if n.Execution.Interpreter == "server" && n.Execution.Dialect != dialectPosix && n.Execution.Dialect != dialectFish {
+		return nil, fault.New(codeNoSudo, "%s has no known shell to start sudo in; do without sudo", n.ID)
+	}
+	mode, err := p.SudoMode(ctx, n)
+	if err != nil {
+		return nil, err
+	} else if mode == sudoSu {
+		return nil, fault.New(codeNoSudo, "%s becomes root by su, whose terminal cannot carry SFTP; use xops_ssh_run with sudo", n.ID)
+	}
+	s, err := p.session(ctx, n)
+	if err != nil {
+		return nil, err
+	}
+	process := p.newProcess(s, n, wrapArgv(mode, "", " 2>/dev/null", argv), io.Discard)
+	channel := &rootChannel{session: s}
+	go func() {
+		var failed *Result
+		if channel.stdout, failed = process.begin(); !process.finish(*cmp.Or(failed, &Result{})) || failed != nil {
+			s.Close()
+		}
+	}()
+	defer context.AfterFunc(ctx, process.Abandon)()
+	if result := process.Result(); result.Outcome == Unknown {
+		return nil, fault.New(codeSudoFailed, "sudo on %s did not answer, so nothing was done; try again", n.ID)
+	} else if result.Err != nil {
+		return nil, result.Err
+	}
+	return channel, nil
+}
+
+type rootChannel struct {
+	*session
+	stdout io.Reader
+}
+
+func (c *rootChannel) Read(p []byte) (int, error) { return c.stdout.Read(p) }
