@@ -35,6 +35,7 @@ type PoolOptions struct {
 type Pool struct {
 	options    PoolOptions
 	handshakes sync.Map // address to its semaphore
+	sftp       keptChannels
 	ctx        context.Context
 	cancel     context.CancelFunc
 

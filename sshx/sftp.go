@@ -1,0 +1,340 @@
+package sshx
+
+import (
+	"context"
+	"io"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/crypto/ssh"
+
+	"xops/internal/fault"
+)
+
+const (
+	smallFile   = 4 << 20 // up to here, a second connection costs more than it gains
+	maxLanes    = 8       // sshd allows ten sessions on a connection
+	sftpStart   = time.Minute
+	keptIdle    = 5 * time.Minute
+	lanesIdle   = time.Minute
+	lanesRecent = 5 * time.Second
+)
+
+// Files reaches one node's files, as its account or as root. Every method
+// connects when it must, and returns when its context ends.
+type Files struct {
+	pool *Pool
+	node *Node
+	sudo bool
+}
+
+// Files uses no network, and needs no closing.
+func (p *Pool) Files(n *Node, sudo bool) *Files { return &Files{p, n, sudo} }
+
+// keptChannels are the SFTP channels that stay open between calls.
+type keptChannels struct {
+	mu    sync.Mutex
+	byKey map[keptKey]*kept
+}
+
+type keptKey struct {
+	node       string
+	sudo, bulk bool
+}
+
+// kept is either the one channel that all calls to a node share, or the lanes
+// of one bulk transfer at a time.
+type kept struct {
+	ready   chan struct{} // guards the next four
+	clients []*sftpClient
+	own     []*conn // connections that only these channels use
+	opened  time.Time
+	err     error
+
+	users int
+	idle  *time.Timer
+}
+
+func (k *kept) usable() bool {
+	select {
+	case <-k.ready:
+		return k.err == nil && !slices.ContainsFunc(k.clients, func(c *sftpClient) bool { return !c.usable() })
+	default:
+		return true
+	}
+}
+
+func (k *kept) close() {
+	<-k.ready
+	for _, c := range k.clients {
+		c.close(io.ErrClosedPipe)
+	}
+	for _, c := range k.own {
+		c.Close()
+	}
+}
+
+// hold takes the kept channels, or starts new ones in their place. Those that
+// were replaced close when their last user has finished.
+func (f *Files) hold(bulk bool) (k *kept, release func()) {
+	all, key := &f.pool.sftp, keptKey{f.node.Digest(), f.sudo, bulk}
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	if k = all.byKey[key]; k == nil || !k.usable() || bulk && k.users > 0 {
+		if k != nil && k.users == 0 {
+			k.idle.Reset(0)
+		}
+		k = &kept{ready: make(chan struct{})}
+		if all.byKey == nil {
+			all.byKey = map[keptKey]*kept{}
+		}
+		all.byKey[key] = k
+		go f.open(k, bulk)
+	}
+	k.users++
+	return k, sync.OnceFunc(func() {
+		all.mu.Lock()
+		defer all.mu.Unlock()
+		if k.users--; k.users > 0 {
+			return
+		}
+		wait := keptIdle
+		if all.byKey[key] != k || !k.usable() {
+			wait = 0
+		} else if bulk || f.sudo {
+			wait = lanesIdle
+		}
+		if k.idle != nil {
+			k.idle.Reset(wait)
+			return
+		}
+		k.idle = time.AfterFunc(wait, func() { all.expire(key, k) })
+	})
+}
+
+func (all *keptChannels) expire(key keptKey, k *kept) {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	if k.users == 0 {
+		if all.byKey[key] == k {
+			delete(all.byKey, key)
+		}
+		go k.close()
+	}
+}
+
+// await returns the channels once they are open.
+func (k *kept) await(ctx context.Context) ([]*sftpClient, error) {
+	select {
+	case <-k.ready:
+		return k.clients, k.err
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	}
+}
+
+// use runs work on the kept channel.
+func (f *Files) use(ctx context.Context, work func(*sftpClient) error) error {
+	r, err := f.route(ctx, 0)
+	if err != nil {
+		return err
+	}
+	defer r.release()
+	return work(r.sftpClient)
+}
+
+// A route is the channel for a file's requests, and any more for its data.
+type route struct {
+	*sftpClient
+	lanes   []*sftpClient
+	release func()
+}
+
+// newRoute keeps the channels' connections from idling or retiring meanwhile.
+func newRoute(clients []*sftpClient, release func()) *route {
+	var holds []func()
+	for _, c := range clients {
+		holds = append(holds, c.conn.hold())
+	}
+	return &route{clients[0], clients[1:], func() {
+		release()
+		for _, done := range holds {
+			done()
+		}
+	}}
+}
+
+// route keeps a large file off the connection that commands use, unless the
+// server allows no other.
+func (f *Files) route(ctx context.Context, size int64) (*route, error) {
+	for bulk := size > smallFile && !f.sudo; ; {
+		k, release := f.hold(bulk)
+		clients, err := k.await(ctx)
+		if err == nil && bulk && !k.answers(ctx) {
+			release()
+			continue
+		}
+		if err == nil {
+			return newRoute(clients, release), nil
+		}
+		if release(); !bulk || ctx.Err() != nil {
+			return nil, err
+		}
+		bulk = false
+	}
+}
+
+// answers checks lanes that have lain idle, since a transfer is never repeated.
+func (k *kept) answers(ctx context.Context) bool {
+	if time.Since(k.opened) < lanesRecent {
+		return true
+	}
+	_, err := k.clients[0].send(fxpRealpath, ".").name(ctx)
+	return fault.Code(err) != codeLost
+}
+
+// Warm starts to open the channels that a file of this size will need.
+func (f *Files) Warm(size int64) {
+	if size > smallFile {
+		_, release := f.hold(true)
+		release()
+	}
+}
+
+// CanReplace returns an error unless the server can replace a file in one step.
+func (f *Files) CanReplace(ctx context.Context) error {
+	return f.use(ctx, func(c *sftpClient) error {
+		if !c.extensions[extRename] {
+			return errNoReplace
+		}
+		return nil
+	})
+}
+
+// open has its own deadline, because several calls may be waiting for it.
+func (f *Files) open(k *kept, bulk bool) {
+	defer close(k.ready)
+	ctx, cancel := context.WithTimeoutCause(f.pool.ctx, sftpStart,
+		fault.New("sftp_unavailable", "SFTP on %s did not start within %v; check the node with xops doctor", f.node.ID, sftpStart))
+	defer cancel()
+	var c *sftpClient
+	switch {
+	case bulk:
+		k.clients, k.own, k.err = f.openLanes(ctx)
+	case f.sudo:
+		c, k.err = f.openAsRoot(ctx)
+	default:
+		c, k.err = f.openKept(ctx)
+	}
+	if k.opened = time.Now(); c != nil {
+		k.clients = []*sftpClient{c}
+	}
+}
+
+func (f *Files) openKept(ctx context.Context) (*sftpClient, error) {
+	s, err := f.pool.session(ctx, f.node)
+	if err != nil {
+		return nil, err
+	}
+	return s.sftp(ctx)
+}
+
+// openLanes opens as many channels as the server gives, spread over the
+// connections that a jump needs.
+func (f *Files) openLanes(ctx context.Context) ([]*sftpClient, []*conn, error) {
+	conns, err := f.pool.bulk(ctx, f.node, maxLanes)
+	if err != nil {
+		return nil, nil, err
+	}
+	lanes, errs := make([]*sftpClient, maxLanes), make([]error, maxLanes)
+	var wg sync.WaitGroup
+	for i := range lanes {
+		wg.Go(func() {
+			var s *session
+			if s, errs[i] = conns[i%len(conns)].session(ctx); errs[i] == nil {
+				lanes[i], errs[i] = s.sftp(ctx)
+			}
+		})
+	}
+	wg.Wait()
+	if lanes = slices.DeleteFunc(lanes, func(c *sftpClient) bool { return c == nil }); len(lanes) == 0 {
+		return nil, conns, errs[0]
+	}
+	return lanes, conns, nil
+}
+
+// launch starts a subsystem or a command whose stderr is of no interest.
+func (s *session) launch(ctx context.Context, kind, name string) error {
+	go ssh.DiscardRequests(s.requests)
+	go io.Copy(io.Discard, s.Stderr())
+	started := make(chan error, 1)
+	go func() {
+		ok, err := s.SendRequest(kind, true, ssh.Marshal(struct{ Name string }{name}))
+		if err != nil {
+			err = fault.New(codeLost, "the connection ended while SFTP started (%v); try again", err)
+		} else if !ok {
+			err = fault.New("sftp_unavailable", "the server refuses SFTP; add `Subsystem sftp internal-sftp` to its sshd_config, or use commands")
+		}
+		started <- err
+	}()
+	var err error
+	select {
+	case err = <-started:
+	case <-ctx.Done():
+		err = context.Cause(ctx)
+	}
+	if err != nil {
+		go s.Close()
+	}
+	return err
+}
+
+func (s *session) sftp(ctx context.Context) (*sftpClient, error) {
+	if err := s.launch(ctx, "subsystem", "sftp"); err != nil {
+		return nil, err
+	}
+	return startSFTP(ctx, s, s)
+}
+
+// sftpServers are where systems keep the program. The login account cannot write there.
+var sftpServers = []string{
+	"/usr/lib/openssh/sftp-server", "/usr/libexec/openssh/sftp-server", "/usr/lib/ssh/sftp-server",
+	"/usr/libexec/ssh/sftp-server", "/usr/libexec/sftp-server", "/usr/lib/sftp-server",
+}
+
+// CheckFileSudo returns an error if n is set up so that SFTP cannot run as root.
+func CheckFileSudo(n *Node) error {
+	if n.SudoMode == sudoNone || n.SudoMode == sudoSu {
+		return fault.New(codeNoSudo, "%s has sudo_mode %s, under which file tools cannot be root; do without sudo, or use a command", n.ID, n.SudoMode)
+	}
+	return nil
+}
+
+func (f *Files) openAsRoot(ctx context.Context) (*sftpClient, error) {
+	argv := append([]string{"sh", "-c", `for p; do [ -x "$p" ] && exec "$p"; done`, "sh"}, sftpServers...)
+	if f.node.SFTPServer != "" {
+		argv = []string{f.node.SFTPServer}
+	}
+	stream, err := f.pool.sudoChannel(ctx, f.node, argv)
+	if err != nil {
+		return nil, err
+	}
+	c, err := startSFTP(ctx, stream.session, stream)
+	if err == errNoServer {
+		err = fault.New("sftp_unavailable", "no sftp-server program started as root on %s; install it, or give its path as the node's sftp_server", f.node.ID)
+	}
+	return c, err
+}
+
+// shell starts sh, to read commands from the stream.
+func (f *Files) shell(ctx context.Context) (io.ReadWriteCloser, error) {
+	if f.sudo {
+		return f.pool.sudoChannel(ctx, f.node, []string{"sh"})
+	}
+	s, err := f.pool.session(ctx, f.node)
+	if err != nil {
+		return nil, err
+	}
+	return s, s.launch(ctx, "exec", "sh")
+}

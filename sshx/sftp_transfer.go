@@ -1,0 +1,322 @@
+package sshx
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"io"
+	"io/fs"
+	"path"
+	"slices"
+	"time"
+
+	"xops/internal/fault"
+	"xops/internal/text"
+)
+
+// TempPath names the temporary file of a transfer, beside its destination.
+func TempPath(dest, id string) string { return path.Join(path.Dir(dest), ".xops-transfer-"+id+".tmp") }
+
+// An Upload is a temporary file on its way to a destination. All its steps use
+// the connection that created it.
+type Upload struct {
+	*route
+	stripes *stripes
+	at      Location
+	size    int64
+}
+
+// Create makes a file that only the account can open, to take size bytes. The
+// path must be resolved. After an error other than ErrUnknown no file is left.
+func (f *Files) Create(ctx context.Context, temp string, size int64) (*Upload, error) {
+	r, err := f.route(ctx, size)
+	if err != nil {
+		return nil, err
+	}
+	u, err := r.create(ctx, temp, size, 0o600)
+	if err != nil {
+		r.release()
+	}
+	return u, err
+}
+
+func (r *route) create(ctx context.Context, temp string, size int64, mode fs.FileMode) (*Upload, error) {
+	if err := context.Cause(ctx); err != nil {
+		return nil, err
+	}
+	open := r.send(fxpOpen, temp, openRead|openWrite|openCreate|openExclusive, modeAttrs(mode))
+	at, moved := r.recheck(ctx, temp)
+	// Learn whether the file was made even if the caller has given up.
+	ctx, cancel := afterwards(ctx)
+	defer cancel()
+	h, err := open.handle(ctx)
+	switch {
+	case refused(err) && at.Info != nil:
+		return nil, ErrExists(temp)
+	case refused(err):
+		return nil, explain(err, "create a file in", path.Dir(temp))
+	case err != nil:
+		return nil, explain(open.outcome(err), "create", temp)
+	case moved != nil:
+		h.shut()
+		if r.change(ctx, fxpRemove, temp) != nil {
+			return nil, explain(ErrUnknown, "remove", temp)
+		}
+		return nil, moved
+	}
+	return &Upload{r, newStripes(h), at, size}, nil
+}
+
+// afterwards gives tidying up a little time of its own once ctx has ended.
+func afterwards(ctx context.Context) (context.Context, context.CancelFunc) {
+	const grace = 2 * time.Second
+	later, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	stop := context.AfterFunc(ctx, func() { time.AfterFunc(grace, cancel) })
+	return later, func() { stop(); cancel() }
+}
+
+// Close gives the connection back. It removes nothing.
+func (u *Upload) Close() {
+	u.stripes.shut()
+	u.release()
+}
+
+// Fill writes exactly the declared number of bytes from r, syncs them and closes
+// the file. It reads r on the caller's goroutine.
+func (u *Upload) Fill(ctx context.Context, r io.Reader) error {
+	err := u.spread(ctx)
+	if err == nil {
+		err = u.stripes.store(ctx, r, 0, u.size)
+	}
+	if err == nil {
+		err = u.seal(ctx)
+	}
+	return explain(err, "write", u.at.Path)
+}
+
+// spread opens the file on the other lanes. They can only go by its name, so
+// each must read back a random mark that was written after it opened the file.
+func (u *Upload) spread(ctx context.Context) error {
+	if len(u.lanes) == 0 || u.at.Info == nil || !u.at.guarded(u.at.Info.UID) {
+		return nil
+	}
+	u.stripes.widen(ctx, u.lanes, u.at.Path, openRead|openWrite)
+	mark := text.Random(16)
+	if err := u.send(fxpWrite, u.stripes.handles[0].id, int64(0), mark).ok(ctx); err != nil {
+		return err
+	}
+	for i, read := range u.stripes.each(func(h handle) *sftpCall { return h.read(0, len(mark)) }) {
+		got, err := read.data(ctx, len(mark))
+		if i == 0 && refused(err) {
+			u.stripes.narrow() // a server that only takes files in
+			return nil
+		}
+		if string(got) != mark {
+			return cmp.Or(err, ErrChanged(u.at.Path))
+		}
+	}
+	return nil
+}
+
+// seal syncs and closes the file, and checks that its name still leads to it.
+func (u *Upload) seal(ctx context.Context) error {
+	s := u.stripes
+	// OpenSSH, whose extension this is, keeps the order of one channel's requests.
+	if len(s.handles) > 1 || !u.extensions[extSync] {
+		if err := s.settle(ctx); err != nil {
+			return err
+		}
+	}
+	synced, opened, named := s.handles[0].sync(), s.handles[0].stat(), u.send(fxpLstat, u.at.Path)
+	closes := s.each(handle.shut)
+	s.handles = nil
+	err := cmp.Or(s.settle(ctx), synced(ctx))
+	for _, call := range closes {
+		err = cmp.Or(err, call.ok(ctx))
+	}
+	file, statErr := opened.info(ctx)
+	name, nameErr := named.info(ctx)
+	if err = cmp.Or(err, statErr, nameErr); err == nil && (*file != *name || file.Size != u.size) {
+		return ErrChanged(u.at.Path)
+	}
+	return err
+}
+
+// sync starts an fsync where the server and the file allow one.
+func (h handle) sync() (wait func(context.Context) error) {
+	if !h.extensions[extSync] {
+		return func(context.Context) error { return nil }
+	}
+	call := h.send(fxpExtended, extSync, h.id)
+	return func(ctx context.Context) error {
+		if err := call.ok(ctx); err != statusInvalid && err != statusUnsupported {
+			return err
+		}
+		return nil
+	}
+}
+
+// Publish gives the filled file its name in one step. After ErrUnknown that may
+// have happened; after any other error it has not. leftover says that the file
+// also still has its temporary name.
+func (u *Upload) Publish(ctx context.Context, dest string, overwrite bool) (leftover bool, err error) {
+	if overwrite {
+		l, err := u.recheck(ctx, dest)
+		if err == nil && l.Info != nil {
+			err = l.Regular()
+		}
+		if err != nil {
+			return false, err
+		}
+	}
+	return u.rename(ctx, u.at.Path, dest, overwrite, true)
+}
+
+var errNoReplace = fault.New("sftp_unavailable", "this SFTP server cannot replace a file in one step (it lacks posix-rename); "+
+	"choose a new name, or use inPlace: true where the tool offers it")
+
+// rename moves from to dest. Only a hard link is sure to leave an existing name
+// alone: some servers overwrite on a plain rename, and others look first.
+func (c *sftpClient) rename(ctx context.Context, from, dest string, overwrite, linkable bool) (leftover bool, err error) {
+	if overwrite {
+		if !c.extensions[extRename] {
+			return false, errNoReplace
+		}
+		return false, explain(c.change(ctx, fxpExtended, extRename, from, dest), "replace", dest)
+	}
+	if linkable && c.extensions[extLink] {
+		if err := c.change(ctx, fxpExtended, extLink, from, dest); err == nil {
+			return c.send(fxpRemove, from).ok(ctx) != nil, nil
+		} else if !refused(err) {
+			return false, explain(err, "create", dest)
+		}
+	}
+	if err := c.absent(ctx, dest); err != nil {
+		return false, err
+	}
+	err = c.change(ctx, fxpRename, from, dest)
+	if refused(err) && fault.Code(c.absent(ctx, dest)) == "file_exists" {
+		return false, ErrExists(dest)
+	}
+	return false, explain(err, "create", dest)
+}
+
+func (c *sftpClient) absent(ctx context.Context, name string) error {
+	_, err := c.send(fxpLstat, name).info(ctx)
+	switch err {
+	case nil:
+		return ErrExists(name)
+	case statusMissing:
+		return nil
+	}
+	return explain(err, "look at", name)
+}
+
+// Remove removes one file or link. One that is already gone is no error.
+func (f *Files) Remove(ctx context.Context, name string) error {
+	return f.use(ctx, func(c *sftpClient) error {
+		if err := c.change(ctx, fxpRemove, name); err != statusMissing {
+			return explain(err, "remove", name)
+		}
+		return nil
+	})
+}
+
+// Download writes the file at a resolved path to w, on the caller's goroutine.
+// The last byte follows only if the file still has the given size and time.
+func (f *Files) Download(ctx context.Context, name string, size int64, modTime time.Time, w io.Writer) error {
+	r, err := f.route(ctx, size)
+	if err != nil {
+		return err
+	}
+	defer r.release()
+	home := r.send(fxpStat, ".")
+	l, err := r.recheck(ctx, name)
+	if err = cmp.Or(err, l.Regular()); err != nil {
+		return err
+	}
+	if l.Info.Size != size || !l.Info.ModTime.Equal(modTime) {
+		return ErrChanged(name)
+	}
+	h, err := r.send(fxpOpen, name, openRead, attrs{}).handle(ctx)
+	if err != nil {
+		return explain(err, "open", name)
+	}
+	s := newStripes(h)
+	defer s.shut()
+	// SFTP does not tell the account's number, but its home has it.
+	if account, err := home.info(ctx); err == nil && l.guarded(account.UID) {
+		s.widen(ctx, r.lanes, name, openRead)
+	}
+	return explain(s.download(ctx, l, w), "read", name)
+}
+
+func (s *stripes) download(ctx context.Context, l Location, w io.Writer) error {
+	// Whole seconds cannot tell two versions of a file apart, so every handle
+	// must also show the same bytes at both ends.
+	const sample = 4096
+	size := l.Info.Size
+	stats := s.each(handle.stat)
+	heads := s.each(func(h handle) *sftpCall { return h.read(0, sample) })
+	tails := s.each(func(h handle) *sftpCall { return h.read(max(size-sample, 0), sample) })
+	err := cmp.Or(unchanged(ctx, l, stats...), alike(ctx, l, heads, sample), alike(ctx, l, tails, sample))
+	if err != nil {
+		return err
+	}
+	held := &holdLast{w: w, left: size}
+	if reached, err := s.fetch(ctx, held, 0, size); reached != size {
+		return cmp.Or(err, ErrChanged(l.Path))
+	}
+	first := s.handles[0]
+	beyond := first.read(size, 1)
+	if err := unchanged(ctx, l, first.stat(), first.send(fxpLstat, l.Path)); err != nil {
+		return err
+	}
+	if more, err := beyond.data(ctx, 1); err != nil || len(more) > 0 {
+		return cmp.Or(err, fault.New(codeChanged, "%q holds more than its size says; read it with xops_read_file", l.Path))
+	}
+	if size > 0 {
+		_, err = w.Write(held.last)
+	}
+	return err
+}
+
+// unchanged checks that each stat shows what the location did.
+func unchanged(ctx context.Context, l Location, stats ...*sftpCall) error {
+	for _, stat := range stats {
+		info, err := stat.info(ctx)
+		if err == statusMissing || err == nil && *info != *l.Info {
+			return ErrChanged(l.Path)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func alike(ctx context.Context, l Location, reads []*sftpCall, n int) error {
+	want, _ := reads[0].data(ctx, n)
+	for _, read := range reads {
+		if got, err := read.data(ctx, n); err != nil || !bytes.Equal(got, want) {
+			return cmp.Or(err, ErrChanged(l.Path))
+		}
+	}
+	return nil
+}
+
+// holdLast passes on all but the last byte of a known number.
+type holdLast struct {
+	w    io.Writer
+	left int64
+	last []byte
+}
+
+func (h *holdLast) Write(p []byte) (int, error) {
+	n := len(p)
+	if h.left -= int64(n); h.left == 0 {
+		p, h.last = p[:n-1], slices.Clone(p[n-1:])
+	}
+	_, err := h.w.Write(p)
+	return n, err
+}

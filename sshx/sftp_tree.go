@@ -1,0 +1,383 @@
+package sshx
+
+import (
+	"cmp"
+	"context"
+	"io"
+	"io/fs"
+	"path"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"xops/internal/fault"
+	"xops/internal/text"
+)
+
+const (
+	maxEntries = 500_000  // in one listing, or one tree that is copied or removed
+	maxPages   = 256      // of a listing, in flight
+	maxBatch   = 4096     // small requests in flight
+	maxOpen    = 200      // files being copied, two descriptors each
+	copyPeriod = 32 << 20 // the server answers nothing else while it copies
+)
+
+// An Entry is a name in a directory, or a path below one.
+type Entry struct {
+	Name string
+	FileInfo
+}
+
+// List returns a located directory's entries, sorted by name.
+func (f *Files) List(ctx context.Context, l Location) (entries []Entry, err error) {
+	err = f.use(ctx, func(c *sftpClient) (err error) {
+		entries, err = c.list(ctx, l.Path, new(atomic.Int64))
+		return err
+	})
+	slices.SortFunc(entries, func(a, b Entry) int { return strings.Compare(a.Name, b.Name) })
+	return entries, err
+}
+
+// list asks for ever more pages at once, since each holds only about 100 names.
+func (c *sftpClient) list(ctx context.Context, dir string, count *atomic.Int64) (entries []Entry, err error) {
+	h, err := c.send(fxpOpendir, dir).handle(ctx)
+	if err != nil {
+		return nil, explain(err, "list", dir)
+	}
+	defer h.shut()
+	var pages []*sftpCall
+	ask := func(n int) {
+		for range n {
+			pages = append(pages, c.send(fxpReaddir, h.id))
+		}
+	}
+	ask(4)
+	for ended := false; len(pages) > 0; pages = pages[1:] {
+		d := pages[0].decode(ctx, fxpName)
+		n := d.word()
+		if d.err == statusEOF || d.err == nil && n == 0 {
+			ended = true
+			continue
+		}
+		if !ended && (len(entries) > 0 || len(pages) == 1) { // most directories fit in one page
+			ask(min(4, maxPages+1-len(pages)))
+		}
+		before := len(entries)
+		for ; n > 0 && d.err == nil; n-- {
+			name, _, info := string(d.bytes()), d.bytes(), d.info()
+			if name == "" || strings.Contains(name, "/") {
+				d.err = errMalformed // it would lead out of the directory
+			} else if name != "." && name != ".." {
+				entries = append(entries, Entry{name, info})
+			}
+		}
+		if d.err != nil {
+			return nil, explain(d.err, "list", dir)
+		}
+		if count.Add(int64(len(entries)-before)) > maxEntries {
+			return nil, fault.New("too_large", "the count of entries passed %d in %q; take a smaller part, or use a command", maxEntries, dir)
+		}
+	}
+	return entries, nil
+}
+
+// walk lists all that is below root, parents first, and follows no link. It
+// takes two round trips for each level.
+func (c *sftpClient) walk(ctx context.Context, root string) (tree []Entry, err error) {
+	var count atomic.Int64
+	for dirs := []string{""}; len(dirs) > 0; {
+		var mu sync.Mutex
+		var below []string
+		err := inParallel(dirs, func(dir string) error {
+			if err := CheckPath(root + dir); err != nil {
+				return err
+			}
+			entries, err := c.list(ctx, root+dir, &count)
+			mu.Lock()
+			defer mu.Unlock()
+			for _, e := range entries {
+				e.Name = dir + "/" + e.Name
+				if tree = append(tree, e); e.Mode.IsDir() {
+					below = append(below, e.Name)
+				}
+			}
+			return err
+		})
+		if err != nil {
+			return nil, err
+		}
+		dirs = below
+	}
+	return tree, nil
+}
+
+// inParallel starts no more work after an error, and lets the rest finish.
+func inParallel[T any](items []T, work func(T) error) error {
+	group, failed := errgroup.WithContext(context.Background())
+	group.SetLimit(maxOpen)
+	for _, item := range items {
+		if failed.Err() == nil {
+			group.Go(func() error { return work(item) })
+		}
+	}
+	return group.Wait()
+}
+
+// inOrder sends requests that depend on the ones before, without waiting for
+// each. A server may take them out of order, so a refused one is tried again.
+func inOrder[T any](ctx context.Context, items []T, send func(T) *sftpCall, failed func(T, error) error) error {
+	var calls []*sftpCall
+	for i, item := range items {
+		for len(calls) < maxBatch && i+len(calls) < len(items) && ctx.Err() == nil {
+			calls = append(calls, send(items[i+len(calls)]))
+		}
+		if len(calls) == 0 {
+			return context.Cause(ctx)
+		}
+		call := calls[0]
+		if calls = calls[1:]; refused(call.ok(ctx)) {
+			call = send(item)
+		}
+		if err := call.outcome(call.ok(ctx)); err != nil {
+			if err := failed(item, err); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// MakeDir makes a located directory and any that are missing above it.
+func (f *Files) MakeDir(ctx context.Context, l Location) error {
+	missing := make([]string, l.Missing)
+	for i, dir := l.Missing-1, l.Path; i >= 0; i, dir = i-1, path.Dir(dir) {
+		missing[i] = dir
+	}
+	return f.use(ctx, func(c *sftpClient) error {
+		return inOrder(ctx, missing, func(dir string) *sftpCall { return c.send(fxpMkdir, dir, attrs{}) }, func(dir string, err error) error {
+			if info, failed := c.send(fxpLstat, dir).info(ctx); failed == nil && info.Mode.IsDir() {
+				return nil // someone else made it
+			}
+			return explain(err, "create", dir)
+		})
+	})
+}
+
+// Touch creates an empty file, or sets the times of what is there to now.
+func (f *Files) Touch(ctx context.Context, l Location, mode fs.FileMode) error {
+	return f.use(ctx, func(c *sftpClient) error {
+		if l.Info == nil {
+			open := c.send(fxpOpen, l.Path, openWrite|openCreate|openExclusive, modeAttrs(mode))
+			h, err := open.handle(ctx)
+			if err == nil {
+				h.shut()
+			}
+			return explain(open.outcome(err), "create", l.Path)
+		}
+		return explain(c.change(ctx, fxpSetstat, l.Path, timeAttrs(time.Now())), "touch", l.Path)
+	})
+}
+
+// Move renames one located name to another. It replaces only where to shows a file.
+func (f *Files) Move(ctx context.Context, from, to Location) error {
+	return f.use(ctx, func(c *sftpClient) error {
+		replace := to.Info != nil
+		leftover, err := c.rename(ctx, from.Path, to.Path, replace, from.Info.Mode.IsRegular())
+		switch {
+		case fault.Code(err) == "sftp_failed":
+			return fault.New("sftp_failed", "the server refused to move %q to %q; across file systems, copy and then remove", from.Path, to.Path)
+		case leftover:
+			if err := c.change(ctx, fxpRemove, from.Path); !refused(err) || err == statusMissing || c.change(ctx, fxpRemove, to.Path) != nil {
+				return halfDone(err, "remove", from.Path)
+			} else {
+				return explain(err, "move", from.Path)
+			}
+		case err == nil && replace && fault.Code(c.absent(ctx, from.Path)) == "file_exists":
+			return fault.New("same_file", "%q and %q are hard links to one file, so both remain; remove one", from.Path, to.Path)
+		}
+		return err
+	})
+}
+
+// RemoveAll removes a located name and all below it, and counts them.
+func (f *Files) RemoveAll(ctx context.Context, l Location) (removed int, err error) {
+	err = f.use(ctx, func(c *sftpClient) (err error) {
+		tree := []Entry{{"", *l.Info}}
+		if l.Info.Mode.IsDir() {
+			below, err := c.walk(ctx, l.Path)
+			if err != nil {
+				return err
+			}
+			tree = append(tree, below...)
+		}
+		removed = len(tree)
+		return c.removeTree(ctx, l.Path, tree)
+	})
+	return removed, err
+}
+
+func (c *sftpClient) removeTree(ctx context.Context, root string, tree []Entry) error {
+	slices.Reverse(tree)
+	err := inOrder(ctx, tree, func(e Entry) *sftpCall {
+		if e.Mode.IsDir() {
+			return c.send(fxpRmdir, root+e.Name)
+		}
+		return c.send(fxpRemove, root+e.Name)
+	}, func(e Entry, err error) error {
+		if err == statusMissing {
+			return nil
+		}
+		return explain(err, "remove", root+e.Name)
+	})
+	if len(tree) > 1 {
+		return halfDone(err, "remove", root)
+	}
+	return err
+}
+
+// Copy copies a located file or tree, and counts its entries. The copy appears
+// whole or not at all. Only a file can take the place of another.
+func (f *Files) Copy(ctx context.Context, from, to Location, inPlace bool) (copied int, err error) {
+	err = f.use(ctx, func(c *sftpClient) (err error) {
+		if from.Info.Mode.IsDir() {
+			copied, err = c.copyTree(ctx, from, to.Path)
+			return err
+		}
+		h, info, err := c.openChecked(ctx, from, openRead)
+		if err != nil {
+			return err
+		}
+		defer h.shut()
+		with, err := h.content(ctx, from.Path, info)
+		if err != nil {
+			return err
+		}
+		copied = 1
+		return f.write(ctx, c, to, WriteOptions{InPlace: inPlace, Mode: info.Mode.Perm()}, with)
+	})
+	return copied, err
+}
+
+// content is that of an open file, as long as it was when it was opened.
+func (h handle) content(ctx context.Context, name string, info *FileInfo) (content, error) {
+	if unsized(info.Size) {
+		data, err := h.readRange(ctx, 0, maxUnsized, info.Size)
+		if len(data) == maxUnsized {
+			err = errEndless(name)
+		}
+		return bytesContent(data), explain(err, "read", name)
+	}
+	return content{info.Size, func(ctx context.Context, s *stripes, at, end int64) error {
+		for ; h.extensions[extCopy] && at < end; at += copyPeriod {
+			err := h.send(fxpExtended, extCopy, h.id, at, min(end-at, copyPeriod), s.handles[0].id, at).ok(ctx)
+			if err == statusEOF {
+				return ErrChanged(name)
+			} else if err == statusDenied || err == statusUnsupported {
+				break // offered, but switched off
+			} else if err != nil {
+				return err
+			}
+		}
+		if at >= end {
+			return nil
+		}
+		r, w := io.Pipe()
+		defer r.Close()
+		go func() {
+			_, err := newStripes(h).fetch(ctx, w, at, end)
+			w.CloseWithError(cmp.Or(explain(err, "read", name), ErrChanged(name)))
+		}()
+		return s.store(ctx, r, at, end)
+	}}, nil
+}
+
+// copyTree builds the copy under a temporary name.
+func (c *sftpClient) copyTree(ctx context.Context, from Location, dest string) (int, error) {
+	tree, err := c.walk(ctx, from.Path)
+	if err != nil {
+		return 0, err
+	}
+	tree = slices.Insert(tree, 0, Entry{"", *from.Info})
+	var dirs, others, locked []Entry
+	for _, e := range tree {
+		switch e.Mode.Type() {
+		case 0, fs.ModeSymlink:
+			others = append(others, e)
+		case fs.ModeDir:
+			if dirs = append(dirs, e); e.Mode&0o700 != 0o700 {
+				locked = append(locked, e)
+			}
+		default:
+			return 0, Location{Path: from.Path + e.Name, Info: &e.FileInfo}.Regular()
+		}
+	}
+	temp := TempPath(dest, text.Random(16))
+	failed := func(e Entry, err error) error { return explain(err, "create", dest+e.Name) }
+	err = inOrder(ctx, dirs, func(e Entry) *sftpCall { return c.send(fxpMkdir, temp+e.Name, modeAttrs(e.Mode.Perm()|0o700)) }, failed)
+	if err == nil {
+		err = inParallel(others, func(e Entry) error {
+			return explain(c.copyEntry(ctx, from.Path+e.Name, temp+e.Name, &e.FileInfo), "copy", from.Path+e.Name)
+		})
+	}
+	if err == nil {
+		slices.Reverse(locked)
+		err = inOrder(ctx, locked, func(e Entry) *sftpCall { return c.send(fxpSetstat, temp+e.Name, modeAttrs(e.Mode.Perm())) }, failed)
+	}
+	if err == nil {
+		_, err = c.rename(ctx, temp, dest, false, false)
+	}
+	if err != nil {
+		ctx, cancel := afterwards(ctx)
+		defer cancel()
+		if c.removeTree(ctx, temp, tree) != nil {
+			err = fault.New(cmp.Or(fault.Code(err), "sftp_failed"), "a partial copy may remain at %q: %w", temp, err)
+		}
+	}
+	return len(tree), err
+}
+
+func (c *sftpClient) copyEntry(ctx context.Context, from, to string, listed *FileInfo) error {
+	if listed.Mode&fs.ModeSymlink != 0 {
+		target, err := c.send(fxpReadlink, from).name(ctx)
+		if err != nil {
+			return err
+		}
+		// OpenSSH swapped the two arguments, and most servers follow it.
+		if err := c.send(fxpSymlink, target, to).ok(ctx); err != nil {
+			return err
+		}
+		_, err = c.send(fxpLstat, to).info(ctx)
+		return err
+	}
+	open, create := c.send(fxpOpen, from, openRead, attrs{}), c.send(fxpOpen, to, openWrite|openCreate|openExclusive, modeAttrs(listed.Mode.Perm()))
+	source, openErr := open.handle(ctx)
+	if openErr == nil {
+		defer source.shut()
+	}
+	dest, err := create.handle(ctx)
+	if err != nil {
+		return err
+	}
+	u := &Upload{route: &route{sftpClient: c}, stripes: newStripes(dest), at: Location{Path: to}}
+	defer u.stripes.shut()
+	if openErr != nil {
+		return openErr
+	}
+	stat := source.stat()
+	with, err := source.content(ctx, from, listed)
+	if err == nil {
+		u.size, err = with.size, with.put(ctx, u.stripes, 0, with.size)
+	}
+	opened, statErr := stat.info(ctx)
+	if err = cmp.Or(err, statErr); err != nil {
+		return err
+	}
+	if !opened.sameAccess(listed) || opened.Size != listed.Size {
+		return ErrChanged(from)
+	}
+	return u.seal(ctx)
+}

@@ -1,0 +1,182 @@
+package sshx
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"time"
+)
+
+const (
+	minBlock    = 512
+	minWindow   = 512 << 10
+	firstWindow = 2 << 20  // what one SSH channel carries in a round trip
+	maxWindow   = 18 << 20 // bounds the memory of one transfer
+	maxInFlight = 1024     // requests, should a server's blocks be tiny
+	queueSlack  = 50 * time.Millisecond
+)
+
+// stripes move the blocks of one file, in turn over each of its handles. It is
+// the only copy loop: a small file is one with a single handle.
+type stripes struct {
+	handles []handle
+	turn    int
+
+	flying  []block
+	bytes   int // in flight
+	window  int
+	fastest time.Duration
+}
+
+type block struct {
+	*sftpCall
+	n int
+}
+
+func newStripes(handles ...handle) *stripes { return &stripes{handles: handles, window: firstWindow} }
+
+func (s *stripes) full() bool { return s.bytes >= s.window || len(s.flying) >= maxInFlight }
+
+func (s *stripes) next() handle {
+	s.turn++
+	return s.handles[s.turn%len(s.handles)]
+}
+
+func (s *stripes) push(b block) {
+	s.flying = append(s.flying, b)
+	s.bytes += b.n
+}
+
+func (s *stripes) pop() block {
+	b := s.flying[0]
+	s.flying[0], s.flying = block{}, s.flying[1:]
+	s.bytes -= b.n
+	return b
+}
+
+// pace doubles the window each round trip until blocks begin to queue. More
+// data than the link holds would only delay commands and keepalives behind it.
+func (s *stripes) pace(b block) {
+	if s.fastest == 0 || b.took < s.fastest {
+		s.fastest = b.took
+	}
+	if b.took < 2*s.fastest+queueSlack {
+		s.window = min(s.window+b.n, maxWindow, (len(s.handles)+1)*firstWindow)
+	} else {
+		s.window = max(s.window-b.n/2, minWindow)
+	}
+}
+
+// fetch writes the bytes from at up to end to w, in order. It stops early at
+// the end of the file, and returns the offset it reached.
+func (s *stripes) fetch(ctx context.Context, w io.Writer, at, end int64) (int64, error) {
+	size, _ := s.handles[0].blocks(ctx)
+	for asked := at; at < end; {
+		for asked < end && !s.full() {
+			n := int(min(int64(size), end-asked))
+			s.push(block{s.next().read(asked, n), n})
+			asked += int64(n)
+		}
+		b := s.pop()
+		data, err := b.data(ctx, b.n)
+		if len(data) == 0 {
+			return at, err
+		}
+		if _, err := w.Write(data); err != nil {
+			return at, err
+		}
+		freeBlock(b.reply)
+		s.pace(b)
+		if at += int64(len(data)); len(data) < b.n {
+			// The server cuts reads short, so the blocks in flight leave gaps.
+			// Go on from here, and ask for less.
+			asked, size = at, min(size, max(len(data), minBlock))
+			s.flying, s.bytes = nil, 0
+		}
+		if err := context.Cause(ctx); err != nil {
+			return at, err
+		}
+	}
+	return at, nil
+}
+
+// store sends the bytes from at up to end from r. The last replies are still on
+// their way when it returns: see settle.
+func (s *stripes) store(ctx context.Context, r io.Reader, at, end int64) error {
+	_, size := s.handles[0].blocks(ctx)
+	for at < end {
+		for s.full() || len(s.flying) > 0 && s.flying[0].answered() {
+			if err := s.stored(ctx); err != nil {
+				return err
+			}
+		}
+		data := newBlock(int(min(int64(size), end-at)))
+		if _, err := io.ReadFull(r, data); err != nil {
+			if err == io.EOF {
+				err = io.ErrUnexpectedEOF
+			}
+			return fmt.Errorf("reading the source: %w", err)
+		}
+		if err := context.Cause(ctx); err != nil {
+			return err
+		}
+		h := s.next()
+		s.push(block{h.send(fxpWrite, h.id, at, data), len(data)})
+		at += int64(len(data))
+	}
+	return nil
+}
+
+func (s *stripes) stored(ctx context.Context) error {
+	b := s.pop()
+	err := b.ok(ctx)
+	if err == nil {
+		s.pace(b)
+	}
+	return err
+}
+
+// settle waits until the server has taken all that was stored.
+func (s *stripes) settle(ctx context.Context) error {
+	for len(s.flying) > 0 {
+		if err := s.stored(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// shut closes the handles without waiting for the replies.
+func (s *stripes) shut() {
+	for _, h := range s.handles {
+		h.shut()
+	}
+	s.handles = nil
+}
+
+// narrow closes all handles but the first.
+func (s *stripes) narrow() {
+	newStripes(s.handles[1:]...).shut()
+	s.handles = s.handles[:1]
+}
+
+// widen opens name on further channels, and keeps the handles that it gets.
+func (s *stripes) widen(ctx context.Context, lanes []*sftpClient, name string, flags uint32) {
+	var opens []*sftpCall
+	for _, c := range lanes {
+		opens = append(opens, c.send(fxpOpen, name, flags, attrs{}))
+	}
+	for _, open := range opens {
+		if h, err := open.handle(ctx); err == nil {
+			s.handles = append(s.handles, h)
+		}
+	}
+}
+
+// each sends one request on every handle.
+func (s *stripes) each(request func(handle) *sftpCall) (calls []*sftpCall) {
+	for _, h := range s.handles {
+		calls = append(calls, request(h))
+	}
+	return calls
+}
