@@ -246,5 +246,5 @@ func halfDone(err error, action, name string) error {
 	if err == nil {
 		return nil
 	}
-	return fault.New(codeUnknown, "the work on %q stopped partway, so look at it before trying again: %v", name, explain(err, action, name))
+	return fault.New(codeOutcomeUnknown, "the work on %q stopped partway, so look at it before trying again: %v", name, explain(err, action, name))
 }

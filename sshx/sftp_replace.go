@@ -151,7 +151,7 @@ func (u *Upload) relay(ctx context.Context, l Location, expect []byte, with cont
 		_, err = u.rename(ctx, aside, l.Path, true, false)
 	}
 	if err != nil {
-		return fault.New(codeUnknown, "%q is whole and may be new, but its first permissions and links may have stayed with %q; "+
+		return fault.New(codeOutcomeUnknown, "%q is whole and may be new, but its first permissions and links may have stayed with %q; "+
 			"look at both before trying again (%v)", l.Path, aside, err)
 	}
 	return nil

@@ -5,6 +5,7 @@ package sshx
 import (
 	"bytes"
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
@@ -217,8 +218,8 @@ func tap(t *testing.T, request func(kind byte, packet []byte, hangUp func())) *s
 
 func TestShortReadsLeaveNoGaps(t *testing.T) {
 	s := siteOn(t, tap(t, func(kind byte, packet []byte, _ func()) {
-		if length := packet[len(packet)-4:]; kind == fxpRead && length[1]|length[2]&0xf0 != 0 {
-			copy(length, []byte{0, 0, 0x13, 0x88}) // 5,000 bytes, whatever its limits said
+		if length := packet[len(packet)-4:]; kind == fxpRead && binary.BigEndian.Uint32(length) > 5000 {
+			binary.BigEndian.PutUint32(length, 5000) // whatever its limits said
 		}
 	}))
 	s.roundTrip("f", noise(large))
@@ -312,7 +313,7 @@ func TestOnlyALostReplyIsUnknown(t *testing.T) {
 		}
 	}))
 	u := s.staged("f", []byte("new"))
-	if _, err := u.Publish(t.Context(), s.path("f"), true); !errors.Is(err, ErrUnknown) || fault.Code(err) != codeUnknown {
+	if _, err := u.Publish(t.Context(), s.path("f"), true); !errors.Is(err, ErrUnknown) || fault.Code(err) != codeOutcomeUnknown {
 		t.Errorf("a lost reply gave %v", err)
 	}
 	if _, err := u.Publish(t.Context(), s.path("g"), false); fault.Code(err) != codeLost {

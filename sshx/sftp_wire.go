@@ -55,8 +55,7 @@ func refused(err error) bool {
 }
 
 const (
-	codeLost    = "connection_lost"
-	codeUnknown = "outcome_unknown"
+	codeLost = "connection_lost"
 )
 
 var errMalformed = fault.New("sftp_failed", "the SFTP server sent a malformed reply; check the node with xops doctor")
@@ -68,7 +67,7 @@ func explain(err error, action, path string) error {
 	case err == nil || !isStatus && !errors.Is(err, ErrUnknown):
 		return err
 	case !isStatus:
-		return fault.New(codeUnknown, "no reply came to the request to %s %q, so %w; look at the path before trying again", action, path, ErrUnknown)
+		return fault.New(codeOutcomeUnknown, "no reply came to the request to %s %q, so %w; look at the path before trying again", action, path, ErrUnknown)
 	case status == statusMissing:
 		return fault.New("not_found", "cannot %s %q: no such file or directory; check the path by listing its parent", action, path)
 	case status == statusDenied:

@@ -37,6 +37,7 @@ func catalog(http bool) []tool {
 	return slices.Concat(
 		nodeTools(),
 		commandTools(),
+		fileTools(),
 	)
 }
 

@@ -1,0 +1,177 @@
+package tools
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/base64"
+	"fmt"
+	"io/fs"
+	"unicode/utf8"
+
+	"xops/internal/fault"
+	"xops/internal/text"
+	"xops/mcp"
+	"xops/policy"
+	"xops/sshx"
+)
+
+const (
+	defaultReadBytes = 32 << 10
+	maxReadBytes     = 100 << 10
+	maxShownContent  = 8 << 10 // of content or one side of a diff, for an approver
+)
+
+func fileTools() []tool {
+	reads := func(name, description string) spec {
+		return spec{name: name, pkg: "files", access: Read, hints: mcp.Hints{ReadOnly: true}, description: description}
+	}
+	writes := func(name string, hints mcp.Hints, description string) spec {
+		return spec{name: name, pkg: "files", access: Write, hints: hints, description: description}
+	}
+	harmless, destructive := mcp.Hints{Idempotent: true}, mcp.Hints{Destructive: true}
+	return []tool{
+		define(reads("read_file", "Read part of a file on a node. Until eof is true, go on with offset=nextOffset. "+
+			"Binary data comes as base64; a whole file comes with its sha256."), readFile),
+		define(reads("fs_ls", "List a directory on a node, sorted by name. While nextOffset is given, go on with it as offset."), listDir),
+		define(writes("write_file", destructive, "Create or replace a text file on a node in one step, keeping its mode and owner. "+
+			"To change part of a file use xops_edit_file."), writeFile),
+		define(writes("edit_file", destructive, "Replace the one occurrence of oldText in a file on a node. All other bytes stay as they are."), editFile),
+		define(writes("fs_mkdir", harmless, "Make a directory and any missing parents on a node."), makeDir),
+		define(writes("fs_touch", harmless, "Create an empty file on a node, or update the times of an existing one."), touch),
+		define(writes("fs_mv", destructive, "Rename a file or directory within one file system of a node."), move),
+		define(writes("fs_cp", destructive, "Copy a file or directory tree on a node. If destPath is a directory, the copy goes inside it."), copyPath),
+		define(writes("fs_rm", destructive, "Remove a file, a link, or a directory and all in it, on a node. Links are never followed."), remove),
+	}
+}
+
+type pathInput struct {
+	fileNode
+	Path string `json:"path" required:"true" doc:"Absolute, or from the account's home."`
+}
+
+type readInput struct {
+	pathInput
+	Offset int64 `json:"offset" min:"0" max:"4611686018427387904" doc:"In bytes."`
+	Limit  int64 `json:"limit" min:"0" doc:"Bytes: 32768 by default, 102400 at most."`
+	Tail   bool  `json:"tail" doc:"Read the last limit bytes."`
+}
+
+type readResult struct {
+	Content    string `json:"content"`
+	Encoding   string `json:"encoding,omitempty"`
+	EOF        bool   `json:"eof"`
+	Size       int64  `json:"size"`
+	Offset     int64  `json:"offset"`
+	NextOffset int64  `json:"nextOffset"`
+	SHA256     string `json:"sha256,omitempty"`
+	done
+}
+
+func readFile(ctx context.Context, r *request, in readInput) (*operation, error) {
+	offset, limit := in.Offset, min(cmp.Or(in.Limit, defaultReadBytes), maxReadBytes)
+	if in.Tail && offset != 0 {
+		return nil, fault.New("invalid_arguments", "tail and offset both say where to start; give one of them")
+	} else if in.Tail {
+		offset = -limit
+	}
+	plan, err := r.planFiles(ctx, in.fileNode, fileJob{
+		places: []place{{name: in.Path, access: policy.Read, follow: true}},
+		check:  func(at []sshx.Location) error { return at[0].Regular() },
+		act: func(ctx context.Context, files *sshx.Files, at []sshx.Location) (any, error) {
+			chunk, err := files.Read(ctx, at[0], offset, limit)
+			if err != nil {
+				return nil, err
+			}
+			result := present(chunk, in.Tail)
+			result.done = doneAt(at[0])
+			r.details = fmt.Sprintf("read %d bytes at %d", result.NextOffset-result.Offset, result.Offset)
+			return result, nil
+		},
+	})
+	return plan.operation, err
+}
+
+// present gives a chunk as text, less any character that our own cuts split, or
+// else as base64.
+func present(c sshx.Chunk, tail bool) readResult {
+	from, to := 0, len(c.Data)
+	for tail && c.Offset > 0 && from < min(to, utf8.UTFMax-1) && !utf8.RuneStart(c.Data[from]) {
+		from++
+	}
+	for i := to - 1; !c.EOF && i > from && i > to-utf8.UTFMax; i-- {
+		if !utf8.FullRune(c.Data[i:]) {
+			to = i
+			break
+		}
+	}
+	result := readResult{Content: string(c.Data[from:to]), EOF: c.EOF, Size: c.Size}
+	if !utf8.ValidString(result.Content) || bytes.IndexByte(c.Data, 0) >= 0 {
+		from, to = 0, len(c.Data)
+		result.Content, result.Encoding = base64.StdEncoding.EncodeToString(c.Data), "base64"
+	}
+	result.Offset, result.NextOffset = c.Offset+int64(from), c.Offset+int64(to)
+	if c.Offset == 0 && c.EOF {
+		result.SHA256 = text.Sum(c.Data)
+	}
+	return result
+}
+
+type inPlaceInput struct {
+	InPlace bool `json:"inPlace" doc:"Not atomic; only when an error offers it."`
+}
+
+func (in inPlaceInput) note(action string) policy.Fact {
+	if in.InPlace {
+		action += ", in place (a failure can leave it half-written)"
+	}
+	return policy.Fact{Label: "Action", Value: action}
+}
+
+type writeInput struct {
+	pathInput
+	Content string `json:"content" required:"true"`
+	Append  bool   `json:"append"`
+	inPlaceInput
+}
+
+type writeResult struct {
+	BytesWritten int    `json:"bytesWritten"`
+	SHA256       string `json:"sha256,omitempty"` // of the whole file
+	done
+}
+
+func writeFile(ctx context.Context, r *request, in writeInput) (*operation, error) {
+	data := []byte(in.Content)
+	result := writeResult{BytesWritten: len(data), SHA256: text.Sum(data)}
+	action := in.note(fmt.Sprintf("create or replace the file with %d bytes, sha256 %s", len(data), result.SHA256))
+	if in.Append {
+		action.Value, result.SHA256 = fmt.Sprintf("append %d bytes, sha256 %s", len(data), result.SHA256), ""
+	}
+	plan, err := r.planFiles(ctx, in.fileNode, fileJob{
+		places: []place{{name: in.Path, access: policy.Write, follow: true}},
+		facts:  []policy.Fact{action, {Label: "Content", Value: excerpt(in.Content), Content: true}},
+		check:  func(at []sshx.Location) error { return fileTarget(at[0]) },
+		act: func(ctx context.Context, files *sshx.Files, at []sshx.Location) (any, error) {
+			result.done = doneAt(at[0])
+			return result, files.Write(ctx, at[0], data, sshx.WriteOptions{Append: in.Append, InPlace: in.InPlace, Mode: r.newMode(at[0])})
+		},
+	})
+	return plan.operation, err
+}
+
+// newMode is the mode of a new file, before the server's umask.
+func (r *request) newMode(l sshx.Location) fs.FileMode {
+	if r.Rules.Secret(l.Path) {
+		return 0o600
+	}
+	return 0o666
+}
+
+func excerpt(s string) string {
+	shown := text.Clip(s, maxShownContent)
+	if len(shown) < len(s) {
+		shown += fmt.Sprintf("\n[%d more bytes are NOT shown]\n", len(s)-len(shown))
+	}
+	return shown
+}
