@@ -5,6 +5,13 @@ go 1.26.0
 require xops v0.0.0
 
 require (
+	github.com/kr/fs v0.1.0 // indirect
+	github.com/pkg/sftp v1.13.12 // indirect
+	go.yaml.in/yaml/v3 v3.0.6 // indirect
+	golang.org/x/crypto v0.60.0 // indirect
+)
+
+require (
 	github.com/google/jsonschema-go v0.4.3 // indirect
 	github.com/modelcontextprotocol/go-sdk v1.8.0
 	github.com/segmentio/asm v1.1.3 // indirect
@@ -17,3 +24,6 @@ require (
 )
 
 replace xops => ../..
+
+// So that the binary can be built from this directory too.
+tool xops
