@@ -25,6 +25,14 @@ var commands = []struct {
 	run     func(ctx context.Context, env *cli.Env, args []string) error
 	summary string // "" for another name of a listed command
 }{
+	{"mcp serve", cli.Serve, "serve MCP on stdio or HTTP"},
+	{"mcp check", cli.Check, "validate the configuration and list its endpoints"},
+	{"mcp", cli.Serve, ""},
+	{"approvals list", cli.ApprovalsList, "list the requests that wait for an operator"},
+	{"approvals approve", cli.Approve, "approve one, on a terminal"},
+	{"approvals deny", cli.Deny, "deny one"},
+	{"audit show", cli.AuditShow, "read the audit log"},
+	{"audit verify", cli.AuditVerify, "check the audit log's hash chain"},
 	{"version", cli.Version, "print the version"},
 	{"--version", cli.Version, ""},
 }

@@ -1,0 +1,159 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"strings"
+	"sync"
+
+	"xops/internal/config"
+	"xops/internal/text"
+	"xops/mcp"
+	"xops/mcp/host"
+	"xops/mcp/tools"
+)
+
+// A service is a running server, and what a reload replaces in it.
+type service struct {
+	tools.Service
+	env     *Env
+	started *config.Config
+	load    func() (*config.Config, error)
+	hangups <-chan os.Signal
+	servers map[string]*mcp.Server // by endpoint; they hold open calls, so reloads keep them
+}
+
+func (s *service) server(endpoint string) *mcp.Server {
+	if s.servers[endpoint] == nil {
+		s.servers[endpoint] = mcp.NewServer(mcp.Info{Name: "xops-mcp", Version: version(), Instructions: instructions, Endpoint: endpoint})
+	}
+	return s.servers[endpoint]
+}
+
+// adopt makes c the configuration of all calls from now on, if the front door takes it.
+func (s *service) adopt(c *config.Config, served []config.Endpoint, front func() error) error {
+	if err := s.Replace(c.Snapshot(), front); err != nil {
+		return err
+	}
+	for _, e := range served {
+		s.server(e.Name).SetTools(s.Tools(e.Endpoint))
+	}
+	s.Pool.Retire(c.Nodes)
+	return nil
+}
+
+func (s *service) serveStdio(ctx context.Context, endpoint string) error {
+	apply := func(c *config.Config) error {
+		var names []string
+		for _, e := range c.Endpoints {
+			if names = append(names, e.Name); e.Name == endpoint {
+				return s.adopt(c, []config.Endpoint{e}, func() error { return nil })
+			}
+		}
+		return Usagef("%s has no endpoint %q; use one of: %s", c.Path, endpoint, strings.Join(names, ", "))
+	}
+	if err := apply(s.started); err != nil {
+		return err
+	}
+	server, o := s.server(endpoint), s.started.HTTP
+	return s.run(ctx, apply, func(ctx context.Context) error {
+		return server.ServeStdio(ctx, s.env.Stdin, s.env.Stdout, mcp.StdioOptions{MaxBytes: o.MaxBodyBytes, WriteTimeout: o.WriteTimeout, Debug: o.Debug})
+	})
+}
+
+func (s *service) serveHTTP(ctx context.Context) error {
+	c, o := s.started, s.started.HTTP
+	routesFor := func(c *config.Config) ([]host.Endpoint, error) {
+		routes, err := routesOf(c.HTTPEndpoints(), o, host.ReadToken)
+		if err = cmp.Or(err, o.Check(routes)); err != nil {
+			return nil, UsageError{c.Locate(err)}
+		}
+		for i, r := range routes {
+			routes[i].Server = s.server(r.Name)
+		}
+		return routes, nil
+	}
+	if err := o.Validate(); err != nil {
+		return UsageError{c.Locate(err)}
+	}
+	routes, err := routesFor(c)
+	if err != nil {
+		return err
+	}
+	listener, err := o.Open()
+	if err != nil {
+		return err
+	}
+	defer listener.Close()
+	var front *host.Host
+	if err := s.adopt(c, c.HTTPEndpoints(), func() (err error) { front, err = host.New(o, routes, nil); return err }); err != nil {
+		return UsageError{c.Locate(err)}
+	}
+	for _, r := range routes {
+		fmt.Fprintf(s.env.Stderr, "MCP Streamable HTTP: %s%s\n", o.URL(), r.Path)
+	}
+	apply := func(c *config.Config) error {
+		routes, err := routesFor(c)
+		if err != nil {
+			return err
+		}
+		return s.adopt(c, c.HTTPEndpoints(), func() error { return front.Update(routes) })
+	}
+	return s.run(ctx, apply, func(ctx context.Context) error { return front.Serve(ctx, listener) })
+}
+
+// routesOf places endpoints at their paths, with their tokens but no servers.
+func routesOf(endpoints []config.Endpoint, o host.Options, readToken func(file, env string) (*host.Token, error)) (routes []host.Endpoint, err error) {
+	for _, e := range endpoints {
+		r := host.Endpoint{Name: e.Name, Path: "/" + e.Name + "/mcp", Insecure: e.Open, AllowRemote: e.AllowRemote}
+		if e.Name == config.DefaultEndpoint {
+			r.Path = o.Endpoint
+		}
+		if e.HasToken() || e.Name == config.DefaultEndpoint {
+			if r.Token, err = readToken(e.TokenFile, e.TokenEnv); err != nil {
+				key := map[bool]string{true: "token_env", false: "token_file"}[e.TokenEnv != ""]
+				return nil, &host.OptionError{Endpoint: e.Name, Key: []string{key}, Problem: err.Error()}
+			}
+		}
+		routes = append(routes, r)
+	}
+	return routes, nil
+}
+
+// run serves until the transport ends, reloading on each hang-up.
+func (s *service) run(ctx context.Context, apply func(*config.Config) error, serve func(context.Context) error) error {
+	// Work winds down beside the transport, since open requests wait for it.
+	windDown := sync.OnceFunc(func() {
+		s.Jobs.Close(context.WithoutCancel(ctx))
+	})
+	defer windDown()
+	defer context.AfterFunc(ctx, windDown)()
+	served := make(chan error, 1)
+	go func() { served <- serve(ctx) }()
+	for {
+		select {
+		case err := <-served:
+			return err
+		case <-s.hangups:
+			s.reload(apply)
+		}
+	}
+}
+
+func (s *service) reload(apply func(*config.Config) error) {
+	c, err := s.load()
+	if err == nil {
+		err = apply(c)
+	}
+	if err != nil {
+		fmt.Fprintf(s.env.Stderr, "xops: reload refused, so the last good configuration still serves: %s\n", text.Visible(strings.ReplaceAll(err.Error(), "\n", " | ")))
+		return
+	}
+	var later string
+	if keys := c.NeedsRestart(s.started); keys != nil {
+		later = "; these change only at a restart: " + strings.Join(keys, ", ")
+	}
+	fmt.Fprintf(s.env.Stderr, "xops: reloaded %s%s\n", text.Visible(c.Path), later)
+}
