@@ -31,7 +31,12 @@ func Serve(ctx context.Context, env *Env, args []string) error {
 		"xops mcp serve --transport http --token-file ~/.xops/mcp.token")
 	var over config.Flags
 	absolute := func(into *string) func(string) error {
-		return func(s string) (err error) { *into, err = filepath.Abs(s); return err }
+		return func(s string) (err error) {
+			if *into = s; s != "" && s[0] != '~' { // the file's own paths are relative to it
+				*into, err = filepath.Abs(s)
+			}
+			return err
+		}
 	}
 	list := func(into *[]string) func(string) error {
 		return func(s string) error {

@@ -266,7 +266,7 @@ func (l *loader) rules(own []string) *policy.Rules {
 
 // ownPaths are the files on which the gateway's safety rests.
 func (c *Config) ownPaths() []string {
-	own := []string{c.Path, c.StateDir, c.ApprovalsDir, c.AuditLog}
+	own := []string{c.Path, c.StateDir, c.ApprovalsDir, c.AuditLog, c.AuditLog + ".*"}
 	for _, e := range c.Endpoints {
 		own = append(own, e.TokenFile)
 	}
