@@ -33,6 +33,7 @@ var commands = []struct {
 	{"approvals deny", cli.Deny, "deny one"},
 	{"audit show", cli.AuditShow, "read the audit log"},
 	{"audit verify", cli.AuditVerify, "check the audit log's hash chain"},
+	{"policy check", cli.PolicyCheck, "print a command's rating, and why"},
 	{"version", cli.Version, "print the version"},
 	{"--version", cli.Version, ""},
 }

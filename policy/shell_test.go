@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"xops/sshx/sshtest"
 )
 
 func pick[T any](random *rand.Rand, from []T) T { return from[random.IntN(len(from))] }
@@ -76,9 +78,7 @@ func TestShellsPassExactlyTheWordsThatWereProven(t *testing.T) {
 	mutants := safeMutants(t, count)
 	for _, shell := range [][]string{{"bash", "--norc", "-O", "extglob"}, {"dash"}, {"zsh", "-f", "-o", "extendedglob", "-o", "magicequalsubst"}} {
 		t.Run(shell[0], func(t *testing.T) {
-			if _, err := exec.LookPath(shell[0]); err != nil {
-				t.Skip(err)
-			}
+			sshtest.Need(t, shell[0])
 			home, record := t.TempDir(), filepath.Join(t.TempDir(), "calls")
 			for i, text := range mutants {
 				cmd := exec.Command(shell[0], append(shell[1:], "-c", prelude+text)...)
