@@ -8,34 +8,47 @@ import (
 	"net"
 	"os"
 	"slices"
+	"sync"
 
 	"golang.org/x/crypto/ssh"
 	"golang.org/x/crypto/ssh/agent"
+	"golang.org/x/sync/singleflight"
 
 	"xops/internal/fault"
+	"xops/internal/text"
 )
 
-// auth returns the ways to log in to n. They work until ctx ends.
+// unlocking shares the work of decrypting a key, which is slow on purpose,
+// among the nodes that are dialled together.
+var unlocking singleflight.Group
+
+// auth returns the ways to log in to n. They work once, until ctx ends.
 func (n *Node) auth(ctx context.Context) (methods []ssh.AuthMethod, err error) {
+	usePassword := n.Password != nil && n.AuthType != "key" && n.AuthType != "agent"
 	if n.AuthType != "password" {
 		signers, err := n.signers(ctx)
-		if err != nil && (n.Password == nil || n.AuthType == "key" || n.AuthType == "agent") {
-			return nil, err
-		}
 		if err == nil {
 			methods = append(methods, ssh.PublicKeys(signers...))
+		} else if !usePassword {
+			return nil, err
 		}
 	}
-	if n.Password == nil || n.AuthType == "key" || n.AuthType == "agent" {
+	if !usePassword {
 		return methods, nil
+	}
+	read := sync.OnceValues(func() ([]byte, error) { return n.Password.Read(ctx) })
+	if len(methods) == 0 { // sshd penalises a connection that never tries to log in
+		if _, err := read(); err != nil {
+			return nil, err
+		}
 	}
 	sent := false
 	password := func() (string, error) {
-		if sent { // a second try would only count toward a lockout
-			return "", errors.New("unable to authenticate: the password was refused, or more than a password is asked for")
+		secret, err := read()
+		if err == nil && sent { // a second try would only count toward a lockout
+			return "", errors.New("the password was refused, or more than a password is asked for")
 		}
 		sent = true
-		secret, err := n.Password.Read(ctx)
 		return string(secret), err
 	}
 	return append(methods, ssh.PasswordCallback(password), ssh.KeyboardInteractive(func(_, _ string, questions []string, echo []bool) ([]string, error) {
@@ -43,7 +56,7 @@ func (n *Node) auth(ctx context.Context) (methods []ssh.AuthMethod, err error) {
 			return nil, nil
 		}
 		if len(questions) > 1 || echo[0] {
-			return nil, errors.New("unable to authenticate: the host asks for more than a password")
+			return nil, errors.New("the host asks for more than a password")
 		}
 		answer, err := password()
 		return []string{answer}, err
@@ -71,31 +84,35 @@ func (n *Node) signers(ctx context.Context) (signers []ssh.Signer, err error) {
 		signers, err = n.certify(signers)
 	}
 	if err != nil {
-		return nil, fault.New(codeCredential, "no key for %s: %v; an operator must mend the node's key_path, passphrase_ref, cert_path or agent_socket", n.ID, err)
+		return nil, fault.New(CodeCredential, "no key for %s: %v; an operator must mend the node's key_path, passphrase_ref, cert_path or agent_socket", n.ID, err)
 	}
 	return signers, nil
 }
 
 // fileKey returns the key, or else the fingerprint by which an agent may have it.
 func (n *Node) fileKey(ctx context.Context) (signers []ssh.Signer, fingerprint string, err error) {
-	data, err := readBounded(n.KeyPath)
+	data, err := readBounded(n.KeyPath, maxSecretBytes)
 	if err != nil {
 		return nil, "", err
 	}
-	if public, _, _, _, err := ssh.ParseAuthorizedKey(data); err == nil {
-		return nil, plainFingerprint(public), fmt.Errorf("%s is a public key, and no agent has its private half", n.KeyPath)
+	if fingerprint = publicFingerprint(data); fingerprint != "" {
+		return nil, fingerprint, fmt.Errorf("%s is a public key, and no agent has its private half", n.KeyPath)
 	}
 	signer, err := ssh.ParsePrivateKey(data)
 	if locked, ok := errors.AsType[*ssh.PassphraseMissingError](err); ok {
 		if n.Passphrase == nil {
 			if locked.PublicKey != nil {
 				fingerprint = ssh.FingerprintSHA256(locked.PublicKey)
+			} else if data, err := readBounded(n.KeyPath+".pub", maxSecretBytes); err == nil { // PEM hides the public half too
+				fingerprint = publicFingerprint(data)
 			}
 			return nil, fingerprint, fmt.Errorf("%s needs a passphrase, and no agent has it", n.KeyPath)
 		}
 		var passphrase []byte
 		if passphrase, err = n.Passphrase.Read(ctx); err == nil {
-			signer, err = ssh.ParsePrivateKeyWithPassphrase(data, passphrase)
+			var unlocked any
+			unlocked, err, _ = unlocking.Do(text.Digest(data, passphrase), func() (any, error) { return ssh.ParsePrivateKeyWithPassphrase(data, passphrase) })
+			signer, _ = unlocked.(ssh.Signer)
 		}
 	}
 	if err != nil {
@@ -119,13 +136,10 @@ func (n *Node) agentKeys(ctx context.Context) ([]ssh.Signer, error) {
 
 // certify puts the certified key first. Like ssh, it looks for KEY-cert.pub.
 func (n *Node) certify(signers []ssh.Signer) ([]ssh.Signer, error) {
-	name := cmp.Or(n.CertPath, n.KeyPath+"-cert.pub")
-	data, err := readBounded(name)
-	if n.CertPath == "" && (n.KeyPath == "" || err != nil) {
+	if n.CertPath == "" && n.KeyPath == "" {
 		return signers, nil
-	} else if err != nil {
-		return nil, err
 	}
+	data, err := readBounded(cmp.Or(n.CertPath, n.KeyPath+"-cert.pub"), maxSecretBytes)
 	key, _, _, _, _ := ssh.ParseAuthorizedKey(data)
 	if cert, ok := key.(*ssh.Certificate); ok {
 		for _, s := range signers {
@@ -134,7 +148,19 @@ func (n *Node) certify(signers []ssh.Signer) ([]ssh.Signer, error) {
 			}
 		}
 	}
-	return nil, fmt.Errorf("%s is not a certificate for the key", name)
+	if n.CertPath == "" {
+		return signers, nil
+	}
+	return nil, cmp.Or(err, fmt.Errorf("%s is not a certificate for the key", n.CertPath))
+}
+
+// publicFingerprint is empty unless data is a public key.
+func publicFingerprint(data []byte) string {
+	key, _, _, _, err := ssh.ParseAuthorizedKey(data)
+	if err != nil {
+		return ""
+	}
+	return plainFingerprint(key)
 }
 
 func plainFingerprint(key ssh.PublicKey) string {

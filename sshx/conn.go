@@ -4,26 +4,31 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"golang.org/x/crypto/ssh"
+
+	"xops/internal/fault"
 )
 
 const (
 	freshFor  = 2  // keepalive intervals in which the peer must have been heard, for the spare to be used
 	deadAfter = 10 // keepalive intervals of silence
+
+	reopens     = 2 // of a refused channel, before the refusal is believed
+	reopenPause = 5 * time.Millisecond
 )
 
 // A conn is one logged-in connection.
 type conn struct {
 	*ssh.Client
-	pool   *Pool
-	node   *Node
-	sock   *socket
-	closed atomic.Bool
-	memos  sync.Map // key to *memo
+	pool  *Pool
+	node  *Node
+	sock  *socket
+	memos sync.Map // key to *memo
 
 	// Guarded by pool.mu.
 	peer      *peer // nil for a bulk connection
@@ -47,7 +52,7 @@ func (p *Pool) adopt(n *Node, client *ssh.Client, sock *socket) *conn {
 // watch owns the connection's keepalives and its end.
 func (c *conn) watch() {
 	defer c.Close()
-	o, ended := c.pool.options, make(chan struct{})
+	o, ended := &c.pool.options, make(chan struct{})
 	go func() {
 		c.Wait()
 		close(ended)
@@ -55,7 +60,8 @@ func (c *conn) watch() {
 	var asking atomic.Bool
 	tick := time.NewTicker(o.Keepalive)
 	defer tick.Stop()
-	for {
+	// Ticks are counted, not time, so that our own standstill kills nothing.
+	for silent := 0; ; {
 		select {
 		case <-ended:
 			return
@@ -65,11 +71,14 @@ func (c *conn) watch() {
 		}
 		c.pool.mu.Lock()
 		idle := c.busy == 0 && time.Since(c.used) > o.Idle
+		c.retired = c.retired || idle
 		c.pool.mu.Unlock()
-		switch silence := c.sock.silence(); {
-		case idle:
-			c.retire()
-		case silence > deadAfter*o.Keepalive:
+		silence := c.sock.silence()
+		if silent++; silence < o.Keepalive {
+			silent = 0
+		}
+		switch {
+		case idle, silent >= deadAfter:
 			return
 		case silence > o.Keepalive/2 && !asking.Swap(true):
 			go func() { // ends with the connection
@@ -82,20 +91,14 @@ func (c *conn) watch() {
 
 // Close drops the connection at once, whatever runs on it.
 func (c *conn) Close() error {
-	c.closed.Store(true)
 	c.pool.mu.Lock()
 	delete(c.pool.conns, c)
-	c.withdraw()
-	c.pool.mu.Unlock()
-	return c.sock.Close()
-}
-
-// withdraw keeps new work away. The caller holds the lock.
-func (c *conn) withdraw() {
 	if c.retired = true; c.peer != nil {
 		c.peer.conns = slices.DeleteFunc(c.peer.conns, func(other *conn) bool { return other == c })
 		c.peer.notify()
 	}
+	c.pool.mu.Unlock()
+	return c.sock.Close()
 }
 
 // update changes the counts, and closes a retired connection that has no work left.
@@ -109,7 +112,7 @@ func (c *conn) update(change func()) {
 	}
 }
 
-func (c *conn) retire()  { c.update(c.withdraw) }
+func (c *conn) retire()  { c.update(func() { c.retired = true }) }
 func (c *conn) release() { c.update(func() { c.busy, c.used = c.busy-1, time.Now() }) }
 
 // usable reports whether new work may go to the connection.
@@ -167,10 +170,13 @@ func (c *conn) openCounted(ctx context.Context) (s *session, crowded bool, err e
 	go func() { // ends with the channel
 		defer c.freeSlot()
 		channel, incoming, err := c.OpenChannel("session", nil)
+		// sshd frees a slot a moment after its close, which must not pass for a limit.
+		for i := 0; i < reopens && isRefusal(err) && sleep(ctx, reopenPause); i++ {
+			channel, incoming, err = c.OpenChannel("session", nil)
+		}
 		got := opened{err: err}
-		_, refused := errors.AsType[*ssh.OpenChannelError](err)
 		c.update(func() {
-			if got.crowded = refused && c.open > 1; got.crowded && c.peer != nil {
+			if got.crowded = isRefusal(err) && ctx.Err() == nil && c.open > 1; got.crowded && c.peer != nil {
 				c.peer.limit = min(c.peer.limit, c.open-1)
 			}
 			if err != nil {
@@ -195,11 +201,11 @@ func (c *conn) openCounted(ctx context.Context) (s *session, crowded bool, err e
 			return
 		}
 		for req := range incoming {
-			if req.Reply(false, nil); req.WantReply {
-				continue // a keepalive, which an unread spare must answer too
+			if req.Reply(false, nil); strings.HasPrefix(req.Type, "keepalive") {
+				continue // which an unread spare must answer too
 			}
 			select {
-			case requests <- req:
+			case requests <- &ssh.Request{Type: req.Type, Payload: req.Payload}:
 			case <-wanted.Done():
 			}
 		}
@@ -213,6 +219,11 @@ func (c *conn) openCounted(ctx context.Context) (s *session, crowded bool, err e
 	case <-ctx.Done():
 		return nil, false, ctx.Err()
 	}
+}
+
+func isRefusal(err error) bool {
+	_, ok := errors.AsType[*ssh.OpenChannelError](err)
+	return ok
 }
 
 func (c *conn) freeSlot() {
@@ -261,7 +272,11 @@ type memo struct {
 	err   error
 }
 
-// remember runs find once for a connection, or again if it ran out of time.
+// passing are the failures that say nothing about a connection's shell.
+var passing = []string{CodeUnreachable, CodeHostKeyUnknown, CodeHostKeyChanged, CodeHostKeyRevoked, CodeCredential, CodeLogin, codeBusy, codeOutdated, codeRefused}
+
+// remember runs find once for a connection, or again if it ran out of time or
+// never got to ask.
 func remember[T any](ctx context.Context, c *conn, key string, find func(context.Context) (T, error)) (value T, err error) {
 	entry, _ := c.memos.LoadOrStore(key, &memo{turn: make(chan struct{}, 1)})
 	m := entry.(*memo)
@@ -273,7 +288,9 @@ func remember[T any](ctx context.Context, c *conn, key string, find func(context
 	}
 	if !m.known {
 		m.value, m.err = find(ctx)
-		m.known = m.err == nil || ctx.Err() == nil && !errors.Is(m.err, context.DeadlineExceeded) && !errors.Is(m.err, context.Canceled)
+		m.known = m.err == nil || ctx.Err() == nil && !errors.Is(m.err, context.DeadlineExceeded) && !errors.Is(m.err, context.Canceled) &&
+			!slices.Contains(passing, fault.Code(m.err))
 	}
-	return m.value.(T), m.err
+	value, _ = m.value.(T)
+	return value, m.err
 }

@@ -1,6 +1,7 @@
 package sshx
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,7 +9,6 @@ import (
 	"math/rand/v2"
 	"net"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -20,18 +20,26 @@ import (
 	"xops/internal/text"
 )
 
+// The fault codes of a failed connection. After any of them nothing was sent.
 const (
-	codeUnreachable = "node_unreachable"
-	codeLogin       = "login_failed"
-
-	maxHandshakes = 8 // to one address; sshd starts dropping at ten
-	maxDrops      = 8 // connections closed before the banner, as under MaxStartups
+	CodeUnreachable    = "node_unreachable"
+	CodeHostKeyUnknown = "host_key_unknown"
+	CodeHostKeyChanged = "host_key_changed"
+	CodeHostKeyRevoked = "host_key_revoked"
+	CodeCredential     = "credential_unavailable"
+	CodeLogin          = "login_failed"
 )
 
-// A socket carries one SSH connection. Close interrupts a read, also inside a jump.
+const (
+	maxHandshakes = 8 // to one address; sshd starts dropping at ten
+	maxDrops      = 6 // connections in a row that are closed before the key exchange
+	dropPause     = 100 * time.Millisecond
+	relayBytes    = 256 << 10
+)
+
+// A socket carries one SSH connection. Close interrupts reads and writes.
 type socket struct {
 	net.Conn
-	reader  io.Reader
 	raw     syscall.RawConn // nil inside a jump
 	closing sync.Once
 	release func()
@@ -41,7 +49,7 @@ type socket struct {
 var epoch = time.Now()
 
 func (s *socket) Read(p []byte) (int, error) {
-	n, err := s.reader.Read(p)
+	n, err := s.Conn.Read(p)
 	if n > 0 {
 		s.heard.Store(int64(time.Since(epoch)))
 		if s.raw != nil && n < 1024 {
@@ -66,20 +74,24 @@ func openSocket(ctx context.Context, n *Node, via *conn) (*socket, error) {
 			return nil, err
 		}
 		raw, _ := c.(*net.TCPConn).SyscallConn()
-		return &socket{Conn: c, reader: c, raw: raw, release: func() { c.Close() }}, nil
+		return &socket{Conn: c, raw: raw, release: func() { c.Close() }}, nil
 	}
+	done := via.hold()
 	c, err := via.DialContext(ctx, "tcp", n.HostPort())
 	if err != nil {
+		done()
 		return nil, fmt.Errorf("through %s: %w", n.Jump.ID, err)
 	}
-	r, w := io.Pipe()
-	go func() { // ends with the channel
-		_, err := io.Copy(w, c)
-		w.CloseWithError(err)
-	}()
-	done := via.hold()
-	return &socket{Conn: c, reader: r, release: func() {
-		r.Close()
+	// Closing a channel wakes nobody until the jump host answers; closing a pipe does.
+	near, far := net.Pipe()
+	relay := func(to io.Writer, from io.Reader) { // ends with the channel
+		io.CopyBuffer(to, from, make([]byte, relayBytes))
+		far.Close()
+	}
+	go relay(far, c)
+	go relay(c, far)
+	return &socket{Conn: near, release: func() {
+		near.Close()
 		go c.Close() // which can block behind a full socket
 		go done()
 	}}, nil
@@ -94,64 +106,95 @@ func (n *Node) clientConfig() *ssh.ClientConfig {
 	}
 	return &ssh.ClientConfig{
 		Config: ssh.Config{KeyExchanges: a.KeyExchanges, Ciphers: a.Ciphers, MACs: a.MACs},
-		User:   n.User, HostKeyCallback: n.checkHostKey, HostKeyAlgorithms: n.trust.prefer(a.HostKeys), ClientVersion: "SSH-2.0-xops",
+		User:   n.User, HostKeyAlgorithms: n.trust.prefer(a.HostKeys), ClientVersion: "SSH-2.0-xops",
 	}
+}
+
+// A door is one sshd, which drops connections while too many are logging in.
+type door struct {
+	turns  chan struct{}
+	passed atomic.Int64 // handshakes that were not dropped
+}
+
+func (p *Pool) door(n *Node) *door {
+	var route string // one private address can be many hosts
+	for ; n != nil; n = n.Jump {
+		route += n.HostPort() + " "
+	}
+	d, _ := p.doors.LoadOrStore(route, &door{turns: make(chan struct{}, maxHandshakes)})
+	return d.(*door)
 }
 
 // dial makes a new connection to n, through via if n has a jump host.
 func (p *Pool) dial(ctx context.Context, n *Node, via *conn) (*conn, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, p.options.DialTimeout, fmt.Errorf("no login within %s", p.options.DialTimeout))
-	defer cancel()
-	config := n.clientConfig()
-	var err error
-	if config.Auth, err = n.auth(ctx); err != nil {
-		return nil, err
-	}
-	turns, _ := p.handshakes.LoadOrStore(n.HostPort(), make(chan struct{}, maxHandshakes))
-	select {
-	case turns.(chan struct{}) <- struct{}{}:
-		defer func() { <-turns.(chan struct{}) }()
-	case <-ctx.Done():
-		return nil, dialError(n, context.Cause(ctx))
-	}
+	d := p.door(n)
 	for drops := 1; ; drops++ {
-		sock, err := openSocket(ctx, n, via)
-		if err != nil {
-			return nil, dialError(n, err)
+		passed := d.passed.Load()
+		c, dropped, err := p.dialOnce(ctx, n, via, d)
+		if d.passed.Load() != passed {
+			drops = 1 // it is busy with our own logins, not shut
 		}
-		greeted, attempt := false, *config
-		attempt.HostKeyCallback = func(host string, addr net.Addr, key ssh.PublicKey) error {
-			greeted = true
-			return n.checkHostKey(host, addr, key)
-		}
-		stop := context.AfterFunc(ctx, func() { sock.Close() }) // the library has no timeout
-		c, channels, requests, err := ssh.NewClientConn(sock, n.HostPort(), &attempt)
-		if !stop() {
-			err = context.Cause(ctx)
-		}
-		if err == nil {
-			return p.adopt(n, ssh.NewClient(c, channels, requests), sock), nil
-		}
-		sock.Close()
-		dropped := errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE)
-		if !dropped || greeted || drops == maxDrops || !sleep(ctx, rand.N(time.Duration(drops)*100*time.Millisecond)) {
-			return nil, dialError(n, err)
+		if !dropped || drops == maxDrops || !sleep(ctx, rand.N(time.Duration(drops)*dropPause)+dropPause/2) {
+			return c, err
 		}
 	}
 }
 
-func dialError(n *Node, err error) error {
+func (p *Pool) dialOnce(ctx context.Context, n *Node, via *conn, d *door) (_ *conn, dropped bool, err error) {
+	select {
+	case d.turns <- struct{}{}:
+		defer func() { <-d.turns }()
+	case <-ctx.Done():
+		return nil, false, unreachable(n, context.Cause(ctx))
+	}
+	if p.current.Load().outdates(n) { // its host key may be revoked by now
+		return nil, false, errOutdated(n)
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, p.options.DialTimeout, fmt.Errorf("no login within %s", p.options.DialTimeout))
+	defer cancel()
+	config := n.clientConfig()
+	if config.Auth, err = n.auth(ctx); err != nil {
+		return nil, false, err
+	}
+	var greeted atomic.Bool
+	config.HostKeyCallback = func(_ string, _ net.Addr, key ssh.PublicKey) error {
+		greeted.Store(true)
+		return n.checkHostKey(key)
+	}
+	sock, err := openSocket(ctx, n, via)
+	if err != nil {
+		return nil, false, unreachable(n, cmp.Or(context.Cause(ctx), err))
+	}
+	stop := context.AfterFunc(ctx, func() { sock.Close() }) // the library has no timeout
+	c, channels, requests, err := ssh.NewClientConn(sock, n.HostPort(), config)
+	if !stop() {
+		return nil, false, unreachable(n, context.Cause(ctx))
+	}
+	if err == nil {
+		d.passed.Add(1)
+		return p.adopt(n, ssh.NewClient(c, channels, requests), sock), false, nil
+	}
+	sock.Close()
+	_, broken := errors.AsType[*net.OpError](err)
+	broken = broken || errors.Is(err, io.EOF) || errors.Is(err, io.ErrClosedPipe)
 	if known, ok := errors.AsType[*fault.Error](err); ok {
-		return known
+		return nil, false, known
 	}
-	cause := text.Visible(text.Clip(err.Error(), 400)) // part of it is the server's
 	if _, ok := errors.AsType[*ssh.AlgorithmNegotiationError](err); ok {
-		return fault.New(codeUnreachable, "%s shares no algorithm with XOps (%s); update it, or set legacy_algorithms for the node", n.ID, cause)
+		return nil, false, fault.New(CodeUnreachable, "%s shares no algorithm with XOps (%s); update it, or set legacy_algorithms for the node", n.ID, shown(err))
 	}
-	if strings.Contains(cause, "unable to authenticate") || strings.Contains(cause, "authentication failures") {
-		return fault.New(codeLogin, "%s refused the login as %s (%s); an operator must check the node's user and credential", n.ID, n.User, cause)
+	if greeted.Load() && !broken {
+		return nil, false, fault.New(CodeLogin, "%s refused the login as %s (%s); an operator must check the node's user and credential, "+
+			"and choose among an agent's keys with key_fingerprint", n.ID, n.User, shown(err))
 	}
-	return fault.New(codeUnreachable, "%s at %s cannot be reached (%s); check that it is up, then try again", n.ID, n.HostPort(), cause)
+	return nil, broken && !greeted.Load(), unreachable(n, err)
+}
+
+// shown is for errors whose text is partly the server's.
+func shown(err error) string { return text.Visible(text.Clip(err.Error(), 400)) }
+
+func unreachable(n *Node, err error) error {
+	return fault.New(CodeUnreachable, "%s at %s cannot be reached (%s); check its address and that its SSH server is up, then try again", n.ID, n.HostPort(), shown(err))
 }
 
 // sleep reports whether the time passed before ctx ended.
@@ -168,24 +211,36 @@ func sleep(ctx context.Context, d time.Duration) bool {
 // caller closes. Directly it is one. Inside a jump one connection is one
 // window, so there it is up to want.
 func (p *Pool) bulk(ctx context.Context, n *Node, want int) ([]*conn, error) {
-	var via *conn
+	if err := p.resting(n); err != nil {
+		return nil, err
+	}
+	vias := []*conn{nil}
 	if n.Jump == nil {
 		want = 1
 	} else {
-		outer, err := p.bulk(ctx, n.Jump, 1)
-		if err != nil {
+		var err error
+		if vias, err = p.bulk(ctx, n.Jump, want); err != nil {
 			return nil, err
 		}
-		via = outer[0]
-		defer via.retire() // it ends with the last connection inside it
+		for _, via := range vias {
+			defer via.retire() // it ends with the last connection inside it
+		}
 	}
 	conns, errs := make([]*conn, want), make([]error, want)
 	var wg sync.WaitGroup
 	for i := range conns {
-		wg.Go(func() { conns[i], errs[i] = p.dial(ctx, n, via) })
+		wg.Go(func() { conns[i], errs[i] = p.dial(ctx, n, vias[i%len(vias)]) })
+		if i == 0 && n.Password != nil { // several wrong passwords could lock the account
+			if wg.Wait(); errs[0] != nil {
+				break
+			}
+		}
 	}
 	wg.Wait()
 	if conns = slices.DeleteFunc(conns, func(c *conn) bool { return c == nil }); len(conns) == 0 {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.peer(n).fail(errs[0])
 		return nil, errs[0]
 	}
 	return conns, nil

@@ -1,13 +1,17 @@
 package sshx
 
 import (
+	"os"
 	"testing"
 
 	"xops/sshx/sshtest"
 )
 
+// No test may reach the agent of whoever runs it.
+func init() { os.Unsetenv("SSH_AUTH_SOCK") }
+
 // nodeOf returns a node for a host, after the changes.
-func nodeOf(t *testing.T, h *sshtest.Host, changes ...func(*Node)) *Node {
+func nodeOf(t testing.TB, h *sshtest.Host, changes ...func(*Node)) *Node {
 	t.Helper()
 	n := &Node{
 		ID: "web", Address: "127.0.0.1", Port: h.Port, User: h.User, AuthType: "key", KeyPath: h.KeyPath, SudoMode: "auto",
@@ -23,7 +27,6 @@ func nodeOf(t *testing.T, h *sshtest.Host, changes ...func(*Node)) *Node {
 }
 
 func poolFor(t *testing.T, o PoolOptions) *Pool {
-	t.Setenv("SSH_AUTH_SOCK", "")
 	p := NewPool(o)
 	t.Cleanup(p.Close)
 	return p

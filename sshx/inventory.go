@@ -3,7 +3,9 @@ package sshx
 import (
 	"path"
 	"slices"
+	"strconv"
 	"strings"
+	"sync/atomic"
 
 	"xops/internal/fault"
 	"xops/internal/text"
@@ -11,16 +13,20 @@ import (
 
 // An Inventory is the nodes that can be reached, sorted by ID.
 type Inventory struct {
-	nodes []*Node
-	byID  map[string]*Node
+	nodes      []*Node
+	byID       map[string]*Node
+	generation int64
 }
+
+// generations tell a node of the next configuration from one of the last.
+var generations atomic.Int64
 
 // NewInventory reads the known_hosts files of the nodes and their jumps.
 func NewInventory(nodes []*Node) (*Inventory, error) {
-	files := map[string]*knownHosts{}
+	files, generation := map[string]*knownHosts{}, generations.Add(1)
 	for _, n := range nodes {
 		for ; n != nil && n.trustFiles == nil; n = n.Jump {
-			n.trustFiles = []*knownHosts{}
+			n.generation, n.trustFiles = generation, []*knownHosts{}
 			for _, name := range n.KnownHosts {
 				if files[name] == nil {
 					file, err := readKnownHosts(name)
@@ -33,15 +39,24 @@ func NewInventory(nodes []*Node) (*Inventory, error) {
 			}
 		}
 	}
-	return index(slices.SortedFunc(slices.Values(nodes), func(a, b *Node) int { return strings.Compare(a.ID, b.ID) })), nil
+	return index(generation, slices.SortedFunc(slices.Values(nodes), func(a, b *Node) int { return strings.Compare(a.ID, b.ID) })), nil
 }
 
-func index(nodes []*Node) *Inventory {
-	inv := &Inventory{nodes, make(map[string]*Node, len(nodes))}
+func index(generation int64, nodes []*Node) *Inventory {
+	inv := &Inventory{nodes, make(map[string]*Node, len(nodes)), generation}
 	for _, n := range nodes {
 		inv.byID[n.ID] = n
 	}
 	return inv
+}
+
+// outdates reports whether n was loaded earlier, and has since changed or gone.
+func (inv *Inventory) outdates(n *Node) bool {
+	if inv == nil || n.generation >= inv.generation {
+		return false
+	}
+	now := inv.Get(n.ID)
+	return now == nil || now.Digest() != n.Digest()
 }
 
 // All returns every node. The slice is shared.
@@ -66,7 +81,7 @@ func (inv *Inventory) Tagged(tag string) []*Node {
 
 // Only keeps the nodes that match a glob of IDs or a tag:NAME.
 func (inv *Inventory) Only(patterns []string) *Inventory {
-	return index(inv.where(func(n *Node) bool {
+	return index(inv.generation, inv.where(func(n *Node) bool {
 		return slices.ContainsFunc(patterns, func(pattern string) bool {
 			if tag, ok := strings.CutPrefix(pattern, "tag:"); ok {
 				return slices.Contains(n.Tags, tag)
@@ -77,6 +92,10 @@ func (inv *Inventory) Only(patterns []string) *Inventory {
 	}))
 }
 
+func (n *Node) isAt(address string) bool {
+	return strings.EqualFold(n.Address, address) || strings.EqualFold(n.HostPort(), address)
+}
+
 // Resolve finds a node by ID, alias, address, user@name or user@name:port.
 func (inv *Inventory) Resolve(name string) (*Node, error) {
 	if n := inv.byID[name]; n != nil {
@@ -84,12 +103,11 @@ func (inv *Inventory) Resolve(name string) (*Node, error) {
 	}
 	for _, matches := range []func(*Node) bool{
 		func(n *Node) bool { return slices.Contains(n.Aliases, name) },
-		func(n *Node) bool { return strings.EqualFold(n.Address, name) || n.HostPort() == name },
+		func(n *Node) bool { return n.isAt(name) },
 		func(n *Node) bool {
 			host, ok := strings.CutPrefix(name, n.User+"@")
-			port := n.HostPort()[strings.LastIndexByte(n.HostPort(), ':'):]
-			bare := strings.TrimSuffix(host, port)
-			return ok && (host == n.HostPort() || bare == n.ID || bare == n.Address || slices.Contains(n.Aliases, bare))
+			bare := strings.TrimSuffix(host, ":"+strconv.Itoa(n.Port))
+			return ok && (n.isAt(host) || n.isAt(bare) || bare == n.ID || slices.Contains(n.Aliases, bare))
 		},
 	} {
 		switch found := inv.where(matches); {

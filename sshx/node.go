@@ -43,6 +43,7 @@ type Node struct {
 	SFTPServer     string
 	Execution      Execution
 
+	generation int64 // of its inventory
 	trustFiles []*knownHosts
 	// Worked out on first use: against hashed entries it takes an HMAC a line.
 	once   sync.Once

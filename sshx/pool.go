@@ -7,20 +7,25 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
-
-	"golang.org/x/crypto/ssh"
 
 	"xops/internal/fault"
 )
 
 const (
 	stockSessions = 10 // sshd's MaxSessions, until a refusal teaches us less
-	maxConns      = 8  // to one node, and
+	maxConns      = 16 // to one node, and
 	urgentConns   = 2  // more, to stop commands when all are busy
-	openAttempts  = 12
+	openAttempts  = 4
 	firstBackoff  = 2 * time.Second // after a failed login; doubles up to
 	maxBackoff    = time.Minute
+)
+
+const (
+	codeBusy     = "node_busy"
+	codeOutdated = "node_changed"
+	codeRefused  = "session_refused"
 )
 
 // PoolOptions are times that tests shorten. Zero selects the default.
@@ -33,11 +38,12 @@ type PoolOptions struct {
 
 // A Pool shares connections among calls. It dials only when asked.
 type Pool struct {
-	options    PoolOptions
-	handshakes sync.Map // address to its semaphore
-	sftp       keptChannels
-	ctx        context.Context
-	cancel     context.CancelFunc
+	options PoolOptions
+	doors   sync.Map                  // route to *door
+	current atomic.Pointer[Inventory] // as Retire last saw it
+	ctx     context.Context
+	cancel  context.CancelFunc
+	sftp    keptChannels
 
 	mu    sync.Mutex       // also guards every peer, and each conn's counts
 	peers map[string]*peer // by Node.Digest
@@ -46,8 +52,7 @@ type Pool struct {
 
 // A peer is the connections for commands to one version of a node.
 type peer struct {
-	node    *Node
-	conns   []*conn
+	conns   []*conn               // oldest first
 	limit   int                   // sessions on one connection
 	changed chan struct{}         // closed and replaced when it is worth looking again
 	drains  []*context.CancelFunc // of channels that only leftover children hold, oldest first
@@ -61,6 +66,38 @@ type peer struct {
 func (pe *peer) notify() {
 	close(pe.changed)
 	pe.changed = make(chan struct{})
+}
+
+// fail records a failed dial. The caller holds the lock.
+func (pe *peer) fail(err error) {
+	pe.failure, pe.failed = err, time.Now()
+	switch fault.Code(err) {
+	case CodeUnreachable, CodeCredential, codeOutdated:
+		pe.backoff = 0
+	default: // sshd penalises an address whose logins keep failing
+		pe.backoff = min(max(2*pe.backoff, firstBackoff), maxBackoff)
+	}
+}
+
+// peer finds or adds n's peer. The caller holds the lock.
+func (p *Pool) peer(n *Node) *peer {
+	pe := p.peers[n.Digest()]
+	if pe == nil {
+		pe = &peer{limit: stockSessions, changed: make(chan struct{})}
+		p.peers[n.Digest()] = pe
+	}
+	return pe
+}
+
+// resting returns the last failure while it is too soon to dial again.
+func (p *Pool) resting(n *Node) error {
+	n.Digest() // slow at first, so not under the lock
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if pe := p.peer(n); time.Since(pe.failed) < pe.backoff {
+		return pe.failure
+	}
+	return nil
 }
 
 // NewPool returns a pool without connections.
@@ -87,56 +124,64 @@ func (p *Pool) Close() {
 }
 
 // Retire lets the connections to nodes that have changed or gone finish their
-// work, and then closes them. It forgets failed logins, which may be mended.
+// work, and then closes them; no more are made. It forgets failed logins, which
+// may be mended.
 func (p *Pool) Retire(current *Inventory) {
-	stale := func(n *Node) bool {
-		now := current.Get(n.ID)
-		return now == nil || now.Digest() != n.Digest()
-	}
+	p.current.Store(current)
 	for _, c := range p.allConns() {
-		if stale(c.node) {
+		if current.outdates(c.node) {
 			c.retire()
 		}
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for digest, pe := range p.peers {
-		if pe.backoff = 0; stale(pe.node) {
-			pe.notify()
+		if pe.backoff = 0; len(pe.conns) == 0 && !pe.dialing {
 			delete(p.peers, digest)
 		}
+		pe.notify()
 	}
 }
 
+func errOutdated(n *Node) error {
+	return fault.New(codeOutdated, "a reload changed or removed %s during this call, so its next step was not sent; make the call again", n.ID)
+}
+
 // acquire waits until pick, called under the lock, accepts one of n's
-// connections, and dials while there are fewer than most.
+// connections, and dials while there are fewer than most. Work begun before a
+// reload stays on its old connections, where its processes and files are.
 func (p *Pool) acquire(ctx context.Context, n *Node, most int, pick func(*conn) bool) (*conn, error) {
-	digest, began := n.Digest(), time.Now()
-	for {
-		if ctx.Err() != nil {
-			return nil, waitError(ctx, n)
-		}
+	n.Digest() // slow at first, so not under the lock
+	for began := time.Now(); ; {
+		outdated := p.current.Load().outdates(n)
 		p.mu.Lock()
-		pe := p.peers[digest]
-		if pe == nil {
-			pe = &peer{node: n, limit: stockSessions, changed: make(chan struct{})}
-			p.peers[digest] = pe
+		pe := p.peer(n)
+		conns := slices.DeleteFunc(slices.Clone(pe.conns), func(c *conn) bool { return c.retired && !outdated })
+		if ctx.Err() == nil {
+			if i := slices.IndexFunc(conns[:min(most, len(conns))], pick); i >= 0 {
+				p.mu.Unlock()
+				return conns[i], nil
+			}
 		}
-		if i := slices.IndexFunc(pe.conns, pick); i >= 0 {
-			defer p.mu.Unlock()
-			return pe.conns[i], nil
-		}
-		resting := time.Since(pe.failed) < pe.backoff
-		if pe.failure != nil && len(pe.conns) == 0 && (resting || pe.failed.After(began)) {
-			defer p.mu.Unlock()
-			return nil, pe.failure
-		}
-		if !pe.dialing && len(pe.conns) < most && (len(pe.conns) == 0 || time.Since(pe.failed) > max(pe.backoff, firstBackoff)) {
+		var err error
+		switch rested := time.Since(pe.failed); {
+		case ctx.Err() != nil && len(conns) == 0:
+			err = fault.New(CodeUnreachable, "%s at %s gave no login in time (%w), so nothing was sent; check that it is up, then try again", n.ID, n.HostPort(), ctx.Err())
+		case ctx.Err() != nil:
+			err = waitError(ctx, n)
+		case outdated:
+			err = errOutdated(n)
+		case len(conns) == 0 && pe.failure != nil && (rested < pe.backoff || pe.failed.After(began)):
+			err = pe.failure
+		case !pe.dialing && len(conns) < most && (len(conns) == 0 || rested > max(pe.backoff, firstBackoff)):
 			pe.dialing = true
-			go p.grow(pe) // shared, so no one caller's deadline ends it
+			go p.grow(pe, n) // shared, so no one caller's deadline ends it
 		}
 		changed := pe.changed
 		p.mu.Unlock()
+		if err != nil {
+			return nil, err
+		}
 		select {
 		case <-changed:
 		case <-ctx.Done():
@@ -146,35 +191,40 @@ func (p *Pool) acquire(ctx context.Context, n *Node, most int, pick func(*conn) 
 }
 
 func waitError(ctx context.Context, n *Node) error {
-	return fault.New("node_busy", "no channel to %s opened in time (%w), so nothing was sent; try again, or first end some of its jobs", n.ID, ctx.Err())
+	return fault.New(codeBusy, "no channel to %s opened in time (%w), so nothing was sent; try again, or first end some of its jobs", n.ID, ctx.Err())
 }
 
-func (p *Pool) grow(pe *peer) {
+func (p *Pool) grow(pe *peer, n *Node) {
+	ctx, cancel := context.WithTimeout(p.ctx, p.options.QueueTimeout)
+	defer cancel()
 	var c, via *conn
 	var err error
 	for range 2 { // the jump's connection may turn out to be dead
-		if pe.node.Jump != nil {
-			if via, err = p.conn(p.ctx, pe.node.Jump); err != nil {
+		if n.Jump != nil {
+			if via, err = p.conn(ctx, n.Jump); err != nil {
 				break
 			}
 		}
-		if c, err = p.dial(p.ctx, pe.node, via); err == nil || via == nil || !via.closed.Load() {
+		if c, err = p.dial(ctx, n, via); err == nil || via == nil || via.usable() {
 			break
 		}
 	}
 	p.mu.Lock()
-	defer p.mu.Unlock()
-	defer pe.notify()
-	pe.dialing, pe.failure = false, err
-	switch code := fault.Code(err); {
-	case err == nil && !c.closed.Load():
-		c.peer, pe.conns, pe.backoff = pe, append(pe.conns, c), 0
-	case err == nil:
-		pe.failed, pe.failure = time.Now(), dialError(pe.node, errors.New("it closed the connection after the login"))
-	case code == codeUnreachable || code == codeCredential:
-		pe.failed, pe.backoff = time.Now(), 0
-	default: // sshd penalises an address whose logins keep failing
-		pe.failed, pe.backoff = time.Now(), min(max(2*pe.backoff, firstBackoff), maxBackoff)
+	switch pe.dialing = false; {
+	case err != nil:
+		pe.fail(err)
+	case c.retired:
+		pe.fail(unreachable(n, errors.New("the connection ended just after the login")))
+	default:
+		if len(pe.conns) == 0 {
+			pe.limit = stockSessions // the server may have been set up anew
+		}
+		c.peer, pe.conns, pe.failure, pe.backoff = pe, append(pe.conns, c), nil, 0
+	}
+	pe.notify()
+	p.mu.Unlock()
+	if err == nil && p.current.Load().outdates(n) {
+		c.retire()
 	}
 }
 
@@ -211,9 +261,6 @@ func (p *Pool) sessionWithin(ctx context.Context, n *Node, most int) (*session, 
 	for failures := 0; ; {
 		var s *session
 		c, err := p.acquire(ctx, n, most, func(c *conn) bool {
-			if slices.Index(c.peer.conns, c) >= most {
-				return false
-			}
 			if s = c.takeSpare(); s == nil && c.open >= c.peer.limit {
 				return false
 			}
@@ -241,11 +288,9 @@ func (p *Pool) sessionWithin(ctx context.Context, n *Node, most int) (*session, 
 		if failures++; ctx.Err() != nil {
 			return nil, waitError(ctx, n)
 		} else if failures == openAttempts {
-			return nil, fault.New("session_refused", "%s opens no session (%q), so nothing was sent; check the account's MaxSessions and shell", n.ID, err)
+			return nil, fault.New(codeRefused, "%s opens no session (%s), so nothing was sent; check the account's MaxSessions and shell", n.ID, shown(err))
 		}
-		if _, refused := errors.AsType[*ssh.OpenChannelError](err); refused {
-			sleep(ctx, time.Duration(failures)*5*time.Millisecond) // sshd frees a slot a moment after its close
-		} else {
+		if !isRefusal(err) {
 			c.Close()
 		}
 	}

@@ -4,8 +4,11 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"path/filepath"
+	"runtime"
 	"sync"
 	"testing"
+	"time"
 
 	"golang.org/x/crypto/ssh"
 
@@ -41,6 +44,293 @@ func TestSixtyParallelCallsAllSucceed(t *testing.T) {
 				})
 			}
 			wg.Wait()
+		})
+	}
+}
+
+func wantEcho(t *testing.T, p *Pool, n *Node) {
+	t.Helper()
+	if out, err := echoOn(t.Context(), p, n, "echo hello"); out != "hello\n" {
+		t.Fatalf("got %q, %v", out, err)
+	}
+}
+
+func soon(t *testing.T, what string, holds func() bool) {
+	t.Helper()
+	for began := time.Now(); !holds(); time.Sleep(2 * time.Millisecond) {
+		if time.Since(began) > 30*time.Second {
+			t.Fatalf("still waiting until %s", what)
+		}
+	}
+}
+
+func reload(t *testing.T, p *Pool, nodes ...*Node) {
+	t.Helper()
+	inv, err := NewInventory(nodes)
+	wantFault(t, err, "")
+	p.Retire(inv)
+}
+
+// catOn starts a command that runs until finish, which checks that it still works.
+func catOn(t *testing.T, p *Pool, n *Node) (s *session, finish func()) {
+	t.Helper()
+	s, err := p.session(t.Context(), n)
+	wantFault(t, err, "")
+	s.SendRequest("exec", true, ssh.Marshal(struct{ Line string }{"cat"}))
+	return s, func() {
+		t.Helper()
+		defer s.Close()
+		io.WriteString(s, "alive")
+		s.CloseWrite()
+		if out, err := io.ReadAll(s); string(out) != "alive" {
+			t.Errorf("the running command gave %q, %v", out, err)
+		}
+	}
+}
+
+func awaitSpare(t *testing.T, p *Pool, n *Node) (c *conn, spare *session) {
+	t.Helper()
+	c, err := p.conn(t.Context(), n)
+	wantFault(t, err, "")
+	soon(t, "there is a spare", func() bool {
+		c.update(func() { spare = c.spare })
+		return spare != nil
+	})
+	return c, spare
+}
+
+func TestCallsShareOneDial(t *testing.T) {
+	link, p := sshtest.Via(t, sshtest.OpenSSH(t), 20*time.Millisecond, 0), poolFor(t, PoolOptions{})
+	n := nodeOf(t, link.Host)
+	impatient, cancel := context.WithTimeout(t.Context(), 10*time.Millisecond)
+	defer cancel()
+	wantFault(t, p.Connect(impatient, n), CodeUnreachable)
+	var wg sync.WaitGroup
+	for range 30 {
+		wg.Go(func() {
+			if err := p.Connect(t.Context(), n); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	if wg.Wait(); link.Dials.Load() != 1 {
+		t.Errorf("%d dials", link.Dials.Load())
+	}
+}
+
+func TestTheSpareIsRefilledWhileACommandRunsAndUsedOnlyWhenFresh(t *testing.T) {
+	link, p := sshtest.Via(t, sshtest.OpenSSH(t), 0, 0), poolFor(t, PoolOptions{Keepalive: time.Hour})
+	n := nodeOf(t, link.Host)
+	_, finish := catOn(t, p, n)
+	c, spare := awaitSpare(t, p, n)
+	next, finishNext := catOn(t, p, n)
+	if next != spare {
+		t.Error("the spare was passed over")
+	}
+	finish()
+	finishNext()
+
+	_, spare = awaitSpare(t, p, n)
+	link.Freeze()
+	soon(t, "the silence is old", func() bool {
+		c.sock.heard.Store(int64(-3 * time.Hour))
+		time.Sleep(50 * time.Millisecond)
+		return c.sock.silence() > 2*time.Hour
+	})
+	time.AfterFunc(100*time.Millisecond, link.Cut)
+	last, finish := catOn(t, p, n)
+	if finish(); last.conn == c {
+		t.Error("a command went down a silent link")
+	}
+}
+
+func TestASpareAnswersTheServersKeepalives(t *testing.T) {
+	t.Parallel()
+	p := poolFor(t, PoolOptions{Keepalive: time.Hour})
+	n := nodeOf(t, sshtest.OpenSSH(t, "ClientAliveInterval 1", "ClientAliveCountMax 1"))
+	wantEcho(t, p, n)
+	c, _ := awaitSpare(t, p, n)
+	if time.Sleep(3500 * time.Millisecond); !c.usable() {
+		t.Error("the server gave up on us")
+	}
+}
+
+func TestASilentLinkIsGivenUpButAQuietCommandIsNot(t *testing.T) {
+	t.Parallel()
+	eachRoute(t, func(t *testing.T, route func(*Node)) {
+		const keepalive = 150 * time.Millisecond
+		link, p := sshtest.Via(t, sshtest.OpenSSH(t), 0, 0), poolFor(t, PoolOptions{Keepalive: keepalive})
+		n := nodeOf(t, link.Host, route)
+		_, finish := catOn(t, p, n)
+		time.Sleep((deadAfter + 3) * keepalive)
+		finish()
+
+		s, _ := catOn(t, p, n)
+		defer s.Close()
+		link.Freeze()
+		io.ReadAll(s)
+		wantEcho(t, p, n)
+	})
+}
+
+func TestAHostThatRebootsBetweenCallsIsDialledAgain(t *testing.T) {
+	link, p := sshtest.Via(t, sshtest.OpenSSH(t), 0, 0), poolFor(t, PoolOptions{})
+	jump := nodeOf(t, link.Host, called("jump"))
+	for _, n := range []*Node{jump, nodeOf(t, link.Host, behind(jump))} {
+		for range 3 {
+			wantEcho(t, p, n)
+			link.Cut()
+			soon(t, "the pool is empty", func() bool { return len(p.allConns()) == 0 })
+		}
+	}
+}
+
+func TestAFullNodeQueuesCallsButNotStops(t *testing.T) {
+	p, n := poolFor(t, PoolOptions{}), nodeOf(t, sshtest.OpenSSH(t, "MaxSessions 1"))
+	var running []func()
+	for range maxConns {
+		_, finish := catOn(t, p, n)
+		running = append(running, finish)
+	}
+	impatient, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
+	defer cancel()
+	_, err := p.session(impatient, n)
+	wantFault(t, err, codeBusy, "nothing was sent")
+	urgent, err := p.urgentSession(t.Context(), n)
+	wantFault(t, err, "")
+	defer urgent.Close()
+	running[0]()
+	wantEcho(t, p, n)
+	for _, finish := range running[1:] {
+		finish()
+	}
+}
+
+func TestAServerWithoutSessionsIsNamed(t *testing.T) {
+	p, jump := poolFor(t, PoolOptions{}), nodeOf(t, sshtest.OpenSSH(t, "MaxSessions 0"), called("jump"))
+	_, err := p.session(t.Context(), jump)
+	wantFault(t, err, codeRefused, "MaxSessions")
+	wantEcho(t, p, nodeOf(t, sshtest.OpenSSH(t), behind(jump)))
+}
+
+func TestChurnDoesNotShrinkTheSessionLimit(t *testing.T) {
+	p, n := poolFor(t, PoolOptions{}), nodeOf(t, sshtest.OpenSSH(t))
+	var wg sync.WaitGroup
+	for range 40 {
+		wg.Go(func() {
+			for range 10 {
+				if _, err := echoOn(t.Context(), p, n, "true"); err != nil {
+					t.Error(err)
+				}
+			}
+		})
+	}
+	wg.Wait()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if limit := p.peer(n).limit; limit < stockSessions/2 {
+		t.Errorf("the limit fell to %d", limit)
+	}
+}
+
+func TestOnlyIdleConnectionsAreClosed(t *testing.T) {
+	t.Parallel()
+	eachRoute(t, func(t *testing.T, route func(*Node)) {
+		p := poolFor(t, PoolOptions{Keepalive: 150 * time.Millisecond, Idle: 200 * time.Millisecond})
+		n := nodeOf(t, sshtest.OpenSSH(t), route)
+		_, finish := catOn(t, p, n)
+		time.Sleep(600 * time.Millisecond)
+		finish()
+		soon(t, "the pool is empty", func() bool { return len(p.allConns()) == 0 })
+		wantEcho(t, p, n)
+	})
+}
+
+func TestAReloadRetiresOnlyWhatChangedAndLetsItFinish(t *testing.T) {
+	eachRoute(t, func(t *testing.T, route func(*Node)) {
+		h, p := sshtest.OpenSSH(t), poolFor(t, PoolOptions{})
+		old, same, removed := nodeOf(t, h, route), nodeOf(t, h, called("same")), nodeOf(t, h, called("removed"))
+		running, finish := catOn(t, p, old)
+		kept, _ := p.conn(t.Context(), same)
+		dropped, _ := p.conn(t.Context(), removed)
+
+		revoked := nodeOf(t, h, route, trusting(t, keyLine("@revoked *", publicOf(t, filepath.Join(h.Dir, "host_key")))))
+		reload(t, p, revoked, nodeOf(t, h, called("same")))
+		if !kept.usable() || dropped.usable() || running.conn.usable() {
+			t.Error("the wrong connections were retired")
+		}
+		wantEcho(t, p, same)
+		wantFault(t, p.Connect(t.Context(), removed), codeOutdated)
+		stop, err := p.urgentSession(t.Context(), old)
+		if wantFault(t, err, ""); stop.conn != running.conn {
+			t.Error("a stop left its command's connection")
+		}
+		stop.Close()
+		finish()
+		soon(t, "the old connections have closed", func() bool { return len(p.allConns()) == 1 })
+		wantFault(t, p.Connect(t.Context(), old), codeOutdated)
+		_, err = p.bulk(t.Context(), old, 1)
+		wantFault(t, err, codeOutdated)
+		wantFault(t, p.Connect(t.Context(), nodeOf(t, h, func(n *Node) { n.KnownHosts = revoked.KnownHosts })), CodeHostKeyRevoked)
+	})
+}
+
+func TestRememberKeepsAnswersButNotMishaps(t *testing.T) {
+	p, n := poolFor(t, PoolOptions{}), nodeOf(t, sshtest.InProcess(t, sshtest.Options{}).Host)
+	c, err := p.conn(t.Context(), n)
+	wantFault(t, err, "")
+	for first, want := range map[error]int{nil: 1, io.EOF: 1, context.DeadlineExceeded: 2, unreachable(n, io.EOF): 2} {
+		runs := 0
+		for range 2 {
+			remember(t.Context(), c, fmt.Sprint(first), func(context.Context) (any, error) { runs++; return nil, first })
+		}
+		if runs != want {
+			t.Errorf("after %v: %d runs, want %d", first, runs, want)
+		}
+	}
+}
+
+func TestAClosedPoolLeavesNothingRunning(t *testing.T) {
+	eachRoute(t, func(t *testing.T, route func(*Node)) {
+		p, n := poolFor(t, PoolOptions{}), nodeOf(t, sshtest.OpenSSH(t), route)
+		before := runtime.NumGoroutine()
+		s, _ := catOn(t, p, n)
+		p.Close()
+		io.ReadAll(s)
+		wantFault(t, p.Connect(t.Context(), n), CodeUnreachable)
+		soon(t, "its goroutines have ended", func() bool { return runtime.NumGoroutine() <= before })
+	})
+}
+
+func BenchmarkWarmCommandAt40ms(b *testing.B) {
+	h := sshtest.OpenSSH(b)
+	far := nodeOf(b, sshtest.Via(b, h, 40*time.Millisecond, 0).Host, called("far"))
+	for name, n := range map[string]*Node{"direct": far, "jump": nodeOf(b, h, behind(far))} {
+		b.Run(name, func(b *testing.B) {
+			p := NewPool(PoolOptions{})
+			defer p.Close()
+			echoOn(b.Context(), p, n, "true")
+			for b.Loop() {
+				if _, err := echoOn(b.Context(), p, n, "echo hello"); err != nil {
+					b.Fatal(err)
+				}
+			}
+		})
+	}
+}
+
+func BenchmarkFirstCommandOnLoopback(b *testing.B) {
+	h := sshtest.OpenSSH(b)
+	near := nodeOf(b, h, called("near"))
+	for name, n := range map[string]*Node{"direct": near, "jump": nodeOf(b, h, behind(near))} {
+		b.Run(name, func(b *testing.B) {
+			for b.Loop() {
+				p := NewPool(PoolOptions{})
+				if _, err := echoOn(b.Context(), p, n, "echo hello"); err != nil {
+					b.Fatal(err)
+				}
+				p.Close()
+			}
 		})
 	}
 }

@@ -7,7 +7,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -15,11 +14,12 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/singleflight"
+
 	"xops/internal/fault"
 )
 
 const (
-	codeCredential = "credential_unavailable"
 	maxSecretBytes = 64 << 10
 	storeTimeout   = 10 * time.Second
 )
@@ -31,7 +31,8 @@ type Store struct {
 	Prefix, Path        string
 	Timeout, CacheTTL   time.Duration `json:"-"`
 
-	cache sync.Map // item to cachedSecret
+	cache sync.Map           // item to cachedSecret
+	reads singleflight.Group // so that a fleet starts one helper, not one a node
 }
 
 type cachedSecret struct {
@@ -56,12 +57,27 @@ func (s *Store) Check(context.Context) (err error) {
 	return err
 }
 
-// Read fetches the secret. Its error never holds what the store printed.
+// Read fetches the secret, which the caller must not change. Its error never holds what the store printed.
 func (s *Secret) Read(ctx context.Context) ([]byte, error) {
 	if hit, ok := s.Store.cache.Load(s.Item); ok && time.Now().Before(hit.(cachedSecret).expires) {
 		return hit.(cachedSecret).value, nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, cmp.Or(s.Store.Timeout, storeTimeout))
+	var got singleflight.Result
+	select {
+	case got = <-s.Store.reads.DoChan(s.Item, func() (any, error) { return s.load() }):
+	case <-ctx.Done():
+		got.Err = ctx.Err()
+	}
+	if got.Err != nil {
+		return nil, fault.New(CodeCredential, "item %q of store %s cannot be read: %w; an operator should run `xops doctor`", s.Item, s.Store.Name, got.Err)
+	}
+	return got.Val.([]byte), nil
+}
+
+// load is shared, so no one caller's deadline ends it.
+func (s *Secret) load() ([]byte, error) {
+	timeout := cmp.Or(s.Store.Timeout, storeTimeout)
+	ctx, cancel := context.WithTimeoutCause(context.Background(), timeout, fmt.Errorf("no answer within %s", timeout))
 	defer cancel()
 	got := cachedSecret{expires: time.Now().Add(s.Store.CacheTTL)}
 	err := s.fetch(ctx, &got)
@@ -69,7 +85,7 @@ func (s *Secret) Read(ctx context.Context) ([]byte, error) {
 		err = errors.New("it is unset, empty or over 64 KiB")
 	}
 	if err != nil {
-		return nil, fault.New(codeCredential, "item %q of store %s cannot be read: %v; an operator should run `xops doctor`", s.Item, s.Store.Name, cmp.Or(ctx.Err(), err))
+		return nil, cmp.Or(context.Cause(ctx), err)
 	}
 	if s.Store.CacheTTL > 0 {
 		s.Store.cache.Store(s.Item, got)
@@ -86,9 +102,9 @@ func (s *Secret) fetch(ctx context.Context, got *cachedSecret) (err error) {
 		if !filepath.IsLocal(s.Item) {
 			return errors.New("the name leads out of the directory")
 		}
-		got.value, err = readBounded(filepath.Join(store.Path, s.Item))
+		got.value, err = readBounded(filepath.Join(store.Path, s.Item), maxSecretBytes)
 	case "pass":
-		got.value, err = runStore(ctx, nil, cmp.Or(store.Command, "pass"), "show", "--", cmp.Or(store.Prefix, "xops")+"/"+store.Name+"/"+s.Item)
+		got.value, err = runStore(ctx, nil, cmp.Or(store.Command, "pass"), "show", cmp.Or(store.Prefix, "xops")+"/"+store.Name+"/"+s.Item)
 	default:
 		return s.askHelper(ctx, got)
 	}
@@ -129,7 +145,8 @@ func (s *Secret) askHelper(ctx context.Context, got *cachedSecret) error {
 
 func runStore(ctx context.Context, input []byte, program string, args ...string) ([]byte, error) {
 	cmd := exec.CommandContext(ctx, program, args...)
-	cmd.Stdin, cmd.SysProcAttr, cmd.WaitDelay = bytes.NewReader(input), noTerminal, time.Second
+	cmd.Stdin, cmd.WaitDelay = bytes.NewReader(input), time.Second
+	detach(cmd)
 	cmd.Env = append(os.Environ(), "PASSWORD_STORE_GPG_OPTS="+os.Getenv("PASSWORD_STORE_GPG_OPTS")+" --pinentry-mode=error")
 	out := &boundedBuffer{}
 	cmd.Stdout = out
@@ -150,12 +167,15 @@ func (b *boundedBuffer) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// readBounded reads a key, a certificate or a secret.
-func readBounded(name string) ([]byte, error) {
-	f, err := os.Open(name)
-	if err != nil {
+// readBounded refuses a pipe or device, which could block or never end.
+func readBounded(name string, limit int64) ([]byte, error) {
+	switch info, err := os.Stat(name); {
+	case err != nil:
 		return nil, err
+	case name == os.DevNull: // how ssh spells "no file"
+		return nil, nil
+	case !info.Mode().IsRegular() || info.Size() > limit:
+		return nil, fmt.Errorf("%s is not a regular file of at most %d KiB", name, limit>>10)
 	}
-	defer f.Close()
-	return io.ReadAll(io.LimitReader(f, maxSecretBytes+1))
+	return os.ReadFile(name)
 }

@@ -10,7 +10,6 @@ import (
 	"fmt"
 	"io/fs"
 	"net"
-	"os"
 	"path"
 	"slices"
 	"strings"
@@ -23,17 +22,20 @@ import (
 // We match known_hosts ourselves: package knownhosts skips a broken @revoked
 // line, and takes an authority's own key for a host key.
 
+const maxKnownHostsBytes = 64 << 20
+
 type knownHosts struct{ lines []knownHost }
 
 type knownHost struct {
-	marker   string
-	patterns []string
-	key      ssh.PublicKey
+	marker    string
+	key       ssh.PublicKey
+	patterns  []string // or else
+	salt, sum []byte
 }
 
 // readKnownHosts takes a missing file for an empty one.
 func readKnownHosts(name string) (*knownHosts, error) {
-	data, err := os.ReadFile(name)
+	data, err := readBounded(name, maxKnownHostsBytes)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
@@ -48,12 +50,16 @@ func readKnownHosts(name string) (*knownHosts, error) {
 			h.marker, fields = fields[0], fields[1:]
 		}
 		if len(fields) >= 3 {
-			raw, _ := base64.StdEncoding.DecodeString(fields[2])
-			h.key, _ = ssh.ParsePublicKey(raw)
+			h.key, _ = ssh.ParsePublicKey(unbase64(fields[2]))
 		}
 		switch {
 		case h.key != nil && slices.Contains([]string{"", "@revoked", "@cert-authority"}, h.marker):
-			h.patterns = strings.Split(fields[0], ",")
+			if hashed, ok := strings.CutPrefix(fields[0], "|1|"); ok {
+				salt, sum, _ := strings.Cut(hashed, "|")
+				h.salt, h.sum = unbase64(salt), unbase64(sum)
+			} else {
+				h.patterns = strings.Split(strings.ToLower(fields[0]), ",")
+			}
 			file.lines = append(file.lines, h)
 		case h.marker != "": // to skip any other line only withholds trust
 			return nil, fmt.Errorf("%s:%d: not a valid @revoked or @cert-authority line; mend or remove it", name, i+1)
@@ -62,18 +68,25 @@ func readKnownHosts(name string) (*knownHosts, error) {
 	return file, nil
 }
 
+// unbase64 gives nothing for what is not base64.
+func unbase64(s string) []byte {
+	data, err := base64.StdEncoding.DecodeString(s)
+	if err != nil {
+		return nil
+	}
+	return data
+}
+
 var literalBrackets = strings.NewReplacer(`[`, `\[`, `]`, `\]`, `\`, `\\`)
 
 func (h knownHost) matches(host string) (match bool) {
+	if h.patterns == nil {
+		mac := hmac.New(sha1.New, h.salt)
+		mac.Write([]byte(host))
+		return hmac.Equal(mac.Sum(nil), h.sum)
+	}
 	for _, pattern := range h.patterns {
-		if hashed, ok := strings.CutPrefix(pattern, "|1|"); ok {
-			salt, sum, _ := strings.Cut(hashed, "|")
-			key, _ := base64.StdEncoding.DecodeString(salt)
-			mac := hmac.New(sha1.New, key)
-			mac.Write([]byte(host))
-			return base64.StdEncoding.EncodeToString(mac.Sum(nil)) == sum
-		}
-		pattern, negated := strings.CutPrefix(strings.ToLower(pattern), "!")
+		pattern, negated := strings.CutPrefix(pattern, "!")
 		ok := pattern == host
 		if strings.ContainsAny(pattern, "*?") {
 			ok, _ = path.Match(literalBrackets.Replace(pattern), host)
@@ -108,12 +121,16 @@ func trustFor(n *Node) trust {
 	return t
 }
 
+// fingerprints covers what decides whether the node is believed, and no more.
+// An authority may have signed any key, so beside one every revocation counts.
 func (t trust) fingerprints() (all [3][]string) {
-	for i, keys := range [][]ssh.PublicKey{t.keys, t.authorities, t.revoked} {
+	revoked := slices.DeleteFunc(slices.Clone(t.revoked), func(k ssh.PublicKey) bool { return len(t.authorities) == 0 && !holds(t.keys, k) })
+	for i, keys := range [][]ssh.PublicKey{t.keys, t.authorities, revoked} {
 		for _, key := range keys {
 			all[i] = append(all[i], ssh.FingerprintSHA256(key))
 		}
 		slices.Sort(all[i])
+		all[i] = slices.Compact(all[i])
 	}
 	return all
 }
@@ -143,18 +160,21 @@ func (t trust) prefer(algorithms []string) []string {
 	return slices.SortedStableFunc(slices.Values(algorithms), func(a, b string) int { return rank(a) - rank(b) })
 }
 
-func (n *Node) checkHostKey(_ string, _ net.Addr, offered ssh.PublicKey) error {
+func (n *Node) checkHostKey(offered ssh.PublicKey) error {
 	t, key, why := n.trust, offered, ""
 	cert, certified := offered.(*ssh.Certificate)
 	if certified {
 		key = cert.Key
 	}
 	if holds(t.revoked, key) || holds(t.revoked, offered) || certified && holds(t.revoked, cert.SignatureKey) {
-		return fault.New("host_key_revoked", "%s offered the key %s, which known_hosts revokes, or whose authority it revokes; an operator must replace it", n.ID, ssh.FingerprintSHA256(key))
+		return fault.New(CodeHostKeyRevoked, "%s offered the key %s, which known_hosts revokes, or whose authority it revokes; an operator must replace it", n.ID, ssh.FingerprintSHA256(key))
 	}
 	if certified {
 		checker := ssh.CertChecker{IsHostAuthority: func(ca ssh.PublicKey, _ string) bool { return holds(t.authorities, ca) }}
 		err := checker.CheckHostKey(net.JoinHostPort(strings.ToLower(cmp.Or(n.HostKeyAlias, n.Address)), "22"), nil, cert)
+		if err == nil && !n.LegacyAlgorithms && slices.Contains(ssh.InsecureAlgorithms().HostKeys, cert.Signature.Format) {
+			err = errors.New("it is signed with SHA-1")
+		}
 		if err == nil {
 			return nil
 		}
@@ -165,9 +185,9 @@ func (n *Node) checkHostKey(_ string, _ net.Addr, offered ssh.PublicKey) error {
 	}
 	files := strings.Join(n.KnownHosts, " or ")
 	if len(t.keys) > 0 {
-		return fault.New("host_key_changed", "%s offered the %s key %s%s, which is not the one that %s has for %s, so this may be another machine; "+
+		return fault.New(CodeHostKeyChanged, "%s offered the %s key %s%s, which is not the one that %s has for %s, so this may be another machine; "+
 			"an operator must compare it with the host's own, replace the entry, and reload XOps", n.ID, key.Type(), ssh.FingerprintSHA256(key), why, files, t.name)
 	}
-	return fault.New("host_key_unknown", "%s offered the %s key %s%s, and %s has none for %s; "+
-		"an operator must compare it with the host's own, add it (connecting once with ssh does), and reload XOps", n.ID, key.Type(), ssh.FingerprintSHA256(key), why, files, t.name)
+	return fault.New(CodeHostKeyUnknown, "%s offered the %s key %s%s, and %s has none for %s; "+
+		"an operator must compare it with the host's own, add it under that name, and reload XOps", n.ID, key.Type(), ssh.FingerprintSHA256(key), why, files, t.name)
 }

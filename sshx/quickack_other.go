@@ -2,8 +2,4 @@
 
 package sshx
 
-import "syscall"
-
-var noTerminal *syscall.SysProcAttr
-
 func quickAck(uintptr) {}

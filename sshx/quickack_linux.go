@@ -2,9 +2,6 @@ package sshx
 
 import "syscall"
 
-// noTerminal keeps a store's program from prompting.
-var noTerminal = &syscall.SysProcAttr{Setsid: true}
-
 // quickAck acknowledges at once. Until its first command sshd leaves Nagle's
 // algorithm on, and each delayed ACK would then cost 40 ms.
 func quickAck(fd uintptr) {

@@ -1,0 +1,5 @@
+package sshx
+
+import "os/exec"
+
+func detach(*exec.Cmd) {}
