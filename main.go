@@ -27,7 +27,9 @@ var commands = []struct {
 }{
 	{"mcp serve", cli.Serve, "serve MCP on stdio or HTTP"},
 	{"mcp check", cli.Check, "validate the configuration and list its endpoints"},
+	{"mcp recover", cli.Recover, "list and settle transfer tasks"},
 	{"mcp", cli.Serve, ""},
+	{"transfer", cli.Transfer, "run a prepared upload or download, or ask its status"},
 	{"approvals list", cli.ApprovalsList, "list the requests that wait for an operator"},
 	{"approvals approve", cli.Approve, "approve one, on a terminal"},
 	{"approvals deny", cli.Deny, "deny one"},

@@ -88,7 +88,7 @@ func (l LocalFile) Save(overwrite bool, fill func(io.Writer) error) (leftover st
 			leftover = temp.Path()
 		}
 	}()
-	if err := fill(f); err != nil {
+	if err := fill(localWriter{l, f}); err != nil {
 		return "", err
 	}
 	if err := errors.Join(f.Sync(), f.Close()); err != nil {
@@ -99,6 +99,17 @@ func (l LocalFile) Save(overwrite bool, fill func(io.Writer) error) (leftover st
 	}
 	store.SyncDir(l.Dir.Name()) // the file is in place even where a directory cannot be synced
 	return "", nil
+}
+
+// A localWriter keeps a full disk here from being blamed on the other side.
+type localWriter struct {
+	LocalFile
+	temp *os.File
+}
+
+func (w localWriter) Write(p []byte) (int, error) {
+	n, err := w.temp.Write(p)
+	return n, w.failed(err)
 }
 
 func (l LocalFile) publish(temp string, overwrite bool) error {

@@ -89,6 +89,8 @@ func (r *record) legacy() bool { return r.Version < recordVersion }
 // inDoubt reports whether nobody knows yet what is at the destination.
 func (r *record) inDoubt() bool { return r.State == Unknown && !r.Resolved }
 
+func (r *record) overdue(now time.Time) bool { return r.State == Ready && !now.Before(r.StartBefore) }
+
 // outlived reports whether the task can be forgotten.
 func (r *record) outlived(now time.Time) bool {
 	return r.State.final() && !now.Before(r.StatusExpiresAt) && !r.inDoubt() && !r.CleanupPending

@@ -131,3 +131,22 @@ type Commands struct {
 
 // PathPrefix is where the data plane is mounted.
 const PathPrefix = "/v1/transfers/"
+
+// Next is the client's next move.
+func (s Status) Next() string {
+	switch {
+	case s.State == Ready:
+		return "Run the transfer command before startBefore. If you lost it, repeat the prepare call with the same arguments."
+	case s.State.Running():
+		return "Wait and check again; do not resend the file."
+	case s.State == Completed:
+		return "The file is in place."
+	case s.State == Streamed:
+		return "All bytes were sent; check that your command saved the file."
+	case s.State == Unknown && s.Resolved:
+		return "An operator has checked it; a new upload may be prepared, with a new requestID."
+	case s.State == Unknown:
+		return "The file may or may not be in place; " + unknownAdvice + "."
+	}
+	return "Nothing on the node was replaced. Address the error, then prepare a task with a new requestID."
+}

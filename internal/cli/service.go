@@ -13,6 +13,7 @@ import (
 	"xops/mcp"
 	"xops/mcp/host"
 	"xops/mcp/tools"
+	"xops/transfer"
 )
 
 // A service is a running server, and what a reload replaces in it.
@@ -57,6 +58,7 @@ func (s *service) serveStdio(ctx context.Context, endpoint string) error {
 	if err := apply(s.started); err != nil {
 		return err
 	}
+	s.Transfers = transfer.Direct(transferOptions(s.started, s.Pool, s.Gate.Audit, s.Current))
 	server, o := s.server(endpoint), s.started.HTTP
 	return s.run(ctx, apply, func(ctx context.Context) error {
 		return server.ServeStdio(ctx, s.env.Stdin, s.env.Stdout, mcp.StdioOptions{MaxBytes: o.MaxBodyBytes, WriteTimeout: o.WriteTimeout, Debug: o.Debug})
@@ -87,8 +89,14 @@ func (s *service) serveHTTP(ctx context.Context) error {
 		return err
 	}
 	defer listener.Close()
-	var front *host.Host
-	if err := s.adopt(c, c.HTTPEndpoints(), func() (err error) { front, err = host.New(o, routes, nil); return err }); err != nil {
+	s.adopt(c, c.HTTPEndpoints(), func() error { return nil }) // first, since cleanup after a crash needs the nodes
+	transfers := transferOptions(c, s.Pool, s.Gate.Audit, s.Current)
+	transfers.PublicURL = o.URL()
+	if s.Transfers, err = transfer.Open(transfers); err != nil {
+		return err
+	}
+	front, err := host.New(o, routes, s.Transfers)
+	if err != nil {
 		return UsageError{c.Locate(err)}
 	}
 	for _, r := range routes {
@@ -126,7 +134,12 @@ func routesOf(endpoints []config.Endpoint, o host.Options, readToken func(file, 
 func (s *service) run(ctx context.Context, apply func(*config.Config) error, serve func(context.Context) error) error {
 	// Work winds down beside the transport, since open requests wait for it.
 	windDown := sync.OnceFunc(func() {
-		s.Jobs.Close(context.WithoutCancel(ctx))
+		var both sync.WaitGroup
+		both.Go(func() { s.Jobs.Close(context.WithoutCancel(ctx)) })
+		waiting, cancel := context.WithTimeout(context.WithoutCancel(ctx), s.Current().Limits.ShutdownTimeout)
+		defer cancel()
+		s.Transfers.Close(waiting) // the next start settles what has not ended by then
+		both.Wait()
 	})
 	defer windDown()
 	defer context.AfterFunc(ctx, windDown)()

@@ -34,10 +34,15 @@ type tool struct {
 
 // catalog lists a harmless tool first, because some clients try that one.
 func catalog(http bool) []tool {
+	transfers := localTools
+	if http {
+		transfers = transferTools
+	}
 	return slices.Concat(
 		nodeTools(),
 		commandTools(),
 		fileTools(),
+		transfers(),
 	)
 }
 

@@ -11,6 +11,7 @@ import (
 	"xops/mcp"
 	"xops/policy"
 	"xops/sshx"
+	"xops/transfer"
 )
 
 // A Snapshot is one loaded configuration. It never changes.
@@ -54,10 +55,11 @@ func (s *Snapshot) Lookup(endpoint, nodeID string) (*sshx.Node, string) {
 
 // A Service runs tools for all endpoints of a process.
 type Service struct {
-	Pool *sshx.Pool
-	Gate *policy.Gate
-	Jobs *Jobs
-	HTTP bool
+	Pool      *sshx.Pool
+	Gate      *policy.Gate
+	Jobs      *Jobs
+	Transfers *transfer.Service
+	HTTP      bool
 
 	mu       sync.RWMutex
 	snapshot *Snapshot

@@ -5,7 +5,6 @@ package client
 
 import (
 	"bytes"
-	"encoding/json"
 	"fmt"
 	"io"
 	"net"
@@ -13,6 +12,7 @@ import (
 	"strings"
 
 	"xops/internal/fault"
+	"xops/internal/strictjson"
 	"xops/internal/text"
 	"xops/transfer"
 )
@@ -61,7 +61,7 @@ func ReadTask(r io.Reader, server *url.URL) (*Task, error) {
 		return invalid("the task is over 64 KiB")
 	}
 	p := transfer.Prepared{Task: transfer.Status{Size: -1}}
-	if err := json.Unmarshal(bytes.TrimPrefix(data, []byte("\uFEFF")), &p); err != nil {
+	if err := strictjson.Unmarshal(bytes.TrimPrefix(data, []byte("\uFEFF")), &p); err != nil {
 		return invalid("the task is not the JSON expected: %s", text.Clip(err.Error(), 200))
 	}
 	credential, bearer := strings.CutPrefix(p.Headers["Authorization"], "Bearer ")

@@ -1,0 +1,156 @@
+package tools
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"xops/internal/fault"
+	"xops/mcp"
+	"xops/policy"
+	"xops/transfer"
+)
+
+type localInput struct {
+	NodeID     string `json:"nodeID" required:"true"`
+	LocalPath  string `json:"localPath" required:"true" doc:"The file on this machine: absolute, or relative to the working directory."`
+	RemotePath string `json:"remotePath" required:"true" doc:"Absolute path of the file on the node."`
+	Overwrite  bool   `json:"overwrite" doc:"Replace an existing destination."`
+}
+
+type localResult struct {
+	Status     string `json:"status"`
+	LocalPath  string `json:"localPath"`
+	RemotePath string `json:"remotePath"`
+	Bytes      int64  `json:"bytes"`
+	SHA256     string `json:"sha256"`
+	Warning    string `json:"warning,omitempty"`
+}
+
+func localTools() []tool {
+	const rules = " One ordinary file (archive a directory first), into an existing directory. It appears whole or not at all, with mode 0600."
+	return []tool{
+		define(spec{
+			name: "upload", pkg: "transfer", access: Write, hints: mcp.Hints{Destructive: true},
+			description: "Copy a local file to a node." + rules,
+		}, upload),
+		define(spec{
+			name: "download", pkg: "transfer", access: Write, hints: mcp.Hints{Destructive: true},
+			description: "Copy a file from a node to this machine." + rules,
+		}, download),
+	}
+}
+
+func upload(ctx context.Context, r *request, in localInput) (*operation, error) {
+	var seen fs.FileInfo
+	path, err := r.withLocal(in.LocalPath, "", func(f transfer.LocalFile) (err error) {
+		seen, err = f.Stat()
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	op, plan, err := planTransfer(ctx, r, transfer.Request{
+		Endpoint: r.endpoint.Name, Direction: transfer.Upload, NodeID: in.NodeID, RemotePath: in.RemotePath, Size: seen.Size(), Overwrite: in.Overwrite,
+	})
+	if err != nil {
+		return nil, err
+	}
+	// With its size and time in the approval, a file that changes needs a new one.
+	op.Facts = append(op.Facts, policy.Fact{Label: "From local file", Value: fmt.Sprintf("%s (%d bytes, modified %s)", path, seen.Size(), seen.ModTime().UTC().Format(time.RFC3339Nano))})
+	op.act = func(ctx context.Context, permit *policy.Permit) (any, error) {
+		return r.moveLocal(path, plan, func(f transfer.LocalFile, report func(int64)) (transfer.Status, error) {
+			return r.svc.Transfers.Send(ctx, plan, permit.Entry(), f, seen, report)
+		})
+	}
+	return op, nil
+}
+
+func download(ctx context.Context, r *request, in localInput) (*operation, error) {
+	path, err := r.withLocal(in.LocalPath, "", func(f transfer.LocalFile) error { return f.CanSave(in.Overwrite) })
+	if err != nil {
+		return nil, err
+	}
+	op, plan, err := planTransfer(ctx, r, transfer.Request{Endpoint: r.endpoint.Name, Direction: transfer.Download, NodeID: in.NodeID, RemotePath: in.RemotePath})
+	if err != nil {
+		return nil, err
+	}
+	op.verdicts[0].Rating = op.verdicts[0].Rating.Max(r.Rules.RatePath(policy.Write, path))
+	op.Facts = []policy.Fact{{Label: "To local file", Value: path}, overwriteFact(in.Overwrite)}
+	op.act = func(ctx context.Context, permit *policy.Permit) (any, error) {
+		return r.moveLocal(path, plan, func(f transfer.LocalFile, report func(int64)) (transfer.Status, error) {
+			return r.svc.Transfers.Fetch(ctx, plan, permit.Entry(), f, in.Overwrite, report)
+		})
+	}
+	return op, nil
+}
+
+// progressEvery spaces the progress notifications of a transfer.
+const progressEvery = 250 * time.Millisecond
+
+func (r *request) moveLocal(path string, plan *transfer.Plan, move func(transfer.LocalFile, func(int64)) (transfer.Status, error)) (any, error) {
+	var st transfer.Status
+	var reported time.Time
+	_, err := r.withLocal(path, path, func(f transfer.LocalFile) (err error) {
+		st, err = move(f, func(done int64) {
+			if done == plan.Size() || time.Since(reported) >= progressEvery {
+				reported = time.Now()
+				r.Progress(done, plan.Size(), "")
+			}
+		})
+		return err
+	})
+	return localResult{"success", path, st.RemotePath, st.Bytes, st.SHA256, st.Warning}, err
+}
+
+// withLocal lends use a file that lies in a local root and is no secret, and
+// returns its path with the directory resolved. That must be approved, if given.
+func (r *request) withLocal(name, approved string, use func(transfer.LocalFile) error) (string, error) {
+	abs, err := filepath.Abs(name)
+	if name == "" || os.IsPathSeparator(name[len(name)-1]) {
+		return "", fault.New("invalid_argument", "localPath must end in the file's name")
+	}
+	dir, dirErr := filepath.EvalSymlinks(filepath.Dir(abs))
+	err = cmp.Or(err, dirErr)
+	path := filepath.Join(cmp.Or(dir, filepath.Dir(abs)), filepath.Base(abs))
+	root, rel := r.localRoot(path)
+	switch {
+	case len(r.Limits.LocalRoots) == 0:
+		return "", fault.New("local_path_denied", "no local directory is open to transfers, as XOps was started in or above the home directory; ask the user to set mcp.local_roots")
+	case root == "":
+		return "", fault.New("local_path_denied", "%q is outside mcp.local_roots; use a path under %s", name, strings.Join(r.Limits.LocalRoots, " or "))
+	case r.Rules.Secret(abs) || r.Rules.Secret(path):
+		return "", fault.New("local_path_denied", "%q is a secret or protected path, which transfers never touch; no approval can allow it", name)
+	case err != nil:
+		return "", fault.New("not_found", "the directory of %q: %w; name an existing one", name, err)
+	case approved != "" && path != approved:
+		return "", fault.New("file_changed", "%q now leads elsewhere; repeat the call", name)
+	}
+	top, err := os.OpenRoot(root)
+	if err != nil {
+		return "", fault.New("local_failed", "%w; check mcp.local_roots", err)
+	}
+	defer top.Close()
+	parent, err := top.OpenRoot(filepath.Dir(rel))
+	if err != nil {
+		return "", fault.New("local_failed", "the directory of %q: %w; name one that this account can use", name, err)
+	}
+	defer parent.Close()
+	return path, use(transfer.LocalFile{Dir: parent, Name: filepath.Base(rel)})
+}
+
+// localRoot returns the resolved root that holds path, and the way from there.
+func (r *request) localRoot(path string) (root, rel string) {
+	for _, root := range r.Limits.LocalRoots {
+		root, err := filepath.EvalSymlinks(root)
+		if rel, relErr := filepath.Rel(root, path); err == nil && relErr == nil && filepath.IsLocal(rel) {
+			return root, rel
+		}
+	}
+	return "", ""
+}

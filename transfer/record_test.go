@@ -1,0 +1,243 @@
+package transfer
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"xops/internal/text"
+	"xops/sshx"
+	"xops/store"
+)
+
+const samples = "../testdata/transfer-records"
+
+// sampleID names the sample record of a version.
+func sampleID(version string) string { return strings.Repeat(version, 32) }
+
+func sample(t testing.TB, version string) []byte {
+	t.Helper()
+	data, err := os.ReadFile(filepath.Join(samples, sampleID(version)+".json"))
+	check(t, err)
+	return data
+}
+
+func check(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// Stored records must open in every later release: add samples, never edit them.
+func TestSampleOfEachVersionOpens(t *testing.T) {
+	reports, err := List(samples, "")
+	check(t, err)
+	if len(reports) != recordVersion {
+		t.Fatalf("%d samples for %d versions", len(reports), recordVersion)
+	}
+	for i, rep := range reports {
+		version, st := string(rune('1'+i)), rep.Task
+		if st.ID != sampleID(version) || st.State != Unknown || st.RemotePath != "/opt/app/v"+version+".tar" || st.NodeID != "app-1" ||
+			st.Bytes != 4 || st.SHA256 != text.Sum([]byte("new\n")) || !st.CleanupPending || !st.TempOwned || st.Resolved != (version == "3") ||
+			rep.TemporaryPath != "/opt/app/.xops-transfer-"+st.ID+".tmp" {
+			t.Errorf("version %s: %+v", version, rep)
+		}
+	}
+	if !strings.Contains(reports[1].Task.Warning, "in memory") || reports[2].Resolution != "The digest matches." {
+		t.Errorf("warning %q, resolution %q", reports[1].Task.Warning, reports[2].Resolution)
+	}
+}
+
+func TestStateTable(t *testing.T) {
+	want := map[State][]State{
+		Ready:        {Cancelled, Expired, Failed, Transferring},
+		Transferring: {Cancelled, Failed, Verifying},
+		Verifying:    {Cancelled, Committing, Failed, Streamed},
+		Committing:   {Completed, Failed, Unknown},
+	}
+	if len(machine) != 10 {
+		t.Errorf("%d states", len(machine))
+	}
+	for from, moves := range machine {
+		if got := slices.Compact(slices.Sorted(maps.Values(moves))); !slices.Equal(got, want[from]) {
+			t.Errorf("%s leads to %v, want %v", from, got, want[from])
+		}
+		if !from.final() && !moves[onRestart].final() || restartCauses[moves[onRestart]] == nil != from.final() {
+			t.Errorf("a restart leaves %s unfinished or unexplained", from)
+		}
+	}
+}
+
+func TestRecordCutAtEveryByte(t *testing.T) {
+	whole := sample(t, "3")
+	afterLines := []State{"", Expired, Failed, Failed, Unknown, Unknown, Unknown}
+	for cut := range len(whole) + 1 {
+		lines := bytes.Count(whole[:cut], []byte("\n"))
+		for _, tail := range []string{"", "\x00\x00\x00"} {
+			r, err := parseRecord(sampleID("3"), append(whole[:cut:cut], tail...))
+			if lines == 0 {
+				if err != errUnborn {
+					t.Fatalf("cut at %d: %v", cut, err)
+				}
+				continue
+			}
+			check(t, err)
+			if r.restart(); r.State != afterLines[lines] || r.Resolved != (cut == len(whole)) {
+				t.Fatalf("cut at %d, after %d lines: %+v", cut, lines, r.progress)
+			}
+		}
+	}
+}
+
+func TestDamagedRecordsAreRefusedAndLeftAlone(t *testing.T) {
+	v1, v3 := string(sample(t, "1")), string(sample(t, "3"))
+	lines := strings.SplitAfter(v3, "\n")
+	for name, c := range map[string]struct{ version, data, want string }{
+		"a later version":         {"3", strings.Replace(v3, `"version":3`, `"version":4`, 1), "version 4"},
+		"version 30, on one line": {"3", `{"version":30}`, "version 30"},
+		"another ID":              {"2", v3, "file's name"},
+		"an unknown key":          {"3", strings.Replace(v3, `"resolved"`, `"settled"`, 1), "line 6"},
+		"an unknown state":        {"3", strings.Replace(v3, `"committing"`, `"resting"`, 1), "not a state"},
+		"damage in the middle":    {"3", lines[0] + "{\n" + lines[1], "line 2"},
+		"two objects on a line":   {"3", lines[0] + "{}" + lines[1], "line 2"},
+		"a step backwards":        {"3", lines[0] + lines[4] + lines[1], "cannot go from unknown"},
+		"a relative path":         {"3", strings.Replace(v3, `"remotePath":"/`, `"remotePath":"`, 1), "invalid"},
+		"half an old record":      {"1", v1[:len(v1)/2], "EOF"},
+		"text after an old one":   {"1", v1 + "{}", "after top-level"},
+		"no JSON":                 {"1", "hello", "invalid character"},
+		"too large":               {"1", v1 + strings.Repeat(" ", store.MaxRecord), "64 KiB"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			dir := t.TempDir()
+			file := filepath.Join(dir, sampleID(c.version)+".json")
+			check(t, errors.Join(os.Chmod(dir, 0o700), os.WriteFile(file, []byte(c.data), 0o600)))
+			_, err := Open(Options{Dir: dir, Limits: DefaultLimits()})
+			if err == nil || !strings.Contains(err.Error(), c.want) || !strings.Contains(err.Error(), file) {
+				t.Errorf("got %v, want the file's name and %q", err, c.want)
+			}
+			if after, _ := os.ReadFile(file); string(after) != c.data || store.Held(newShelf(dir).lockPath()) {
+				t.Error("the record changed, or the directory stayed locked")
+			}
+		})
+	}
+}
+
+// The longest life that a record can have, with every text at its limit.
+func TestReserveHoldsEveryLaterLine(t *testing.T) {
+	worst := strings.Repeat("\x01", 8<<10)
+	p := progress{State: Transferring, UpdatedAt: time.Now(), TokenDigest: text.Sum(nil), Bytes: MaxSize, SHA256: text.Sum(nil),
+		Warning: fit(worst, maxWarning), CleanupPending: true, TempOwned: true, CancelRequested: true, Resolved: true}
+	total := 0
+	add := func(lines int) {
+		line, err := text.JSON(p)
+		check(t, err)
+		total += lines * (len(line) + 1)
+	}
+	p.Warning = strings.Repeat("w", maxWarning)
+	add(5) // a last credential, started, owned, cancel requested, committing
+	p.Error = strings.Repeat("e", maxError)
+	add(3) // the last state, cleanup pending, cleaned
+	p.Resolution = strings.Repeat("r", MaxReason)
+	add(2) // resolved, cleaned
+	if total > reserve || jsonSize(fit(worst, maxError)) > maxError {
+		t.Errorf("later lines take %d bytes of the %d reserved", total, reserve)
+	}
+}
+
+func TestLimitsValidate(t *testing.T) {
+	check(t, DefaultLimits().Validate())
+	for key, spoil := range map[string][]func(*Limits){
+		"max_file_bytes":           {func(l *Limits) { l.MaxFileBytes = 0 }, func(l *Limits) { l.MaxFileBytes = MaxSize + 1 }},
+		"max_active_transfers":     {func(l *Limits) { l.MaxActive = -1 }, func(l *Limits) { l.MaxActive = 1025 }},
+		"max_transfers_per_target": {func(l *Limits) { l.MaxPerTarget = 0 }, func(l *Limits) { l.MaxPerTarget = 5 }},
+		"max_ready_transfers":      {func(l *Limits) { l.MaxReady = 0 }, func(l *Limits) { l.MaxReady = 4097 }},
+		"max_transfer_records":     {func(l *Limits) { l.MaxRecords = 0 }, func(l *Limits) { l.MaxRecords = 65537 }},
+		"transfer_start_window":    {func(l *Limits) { l.StartWindow = 0 }},
+		"stream_idle_timeout":      {func(l *Limits) { l.Idle = -1 }},
+		"transfer_timeout":         {func(l *Limits) { l.Timeout = 0 }, func(l *Limits) { l.Timeout = 1<<63 - 1 }},
+		"commit_timeout":           {func(l *Limits) { l.Commit = 0 }},
+		"transfer_retention":       {func(l *Limits) { l.Retention = l.StartWindow + l.Timeout + l.Commit }},
+	} {
+		for _, spoil := range spoil {
+			l := DefaultLimits()
+			spoil(&l)
+			if e, ok := errors.AsType[*LimitError](l.Validate()); !ok || e.Key != key {
+				t.Errorf("%+v: got %v, want an error about %s", l, l.Validate(), key)
+			}
+		}
+	}
+}
+
+func TestHasherAgreesAtEveryBatchBoundary(t *testing.T) {
+	data := make([]byte, 3*hashBatch+1)
+	rand.NewChaCha8([32]byte{}).Read(data)
+	for _, size := range []int{0, 1, hashBatch - 1, hashBatch, hashBatch + 1, len(data)} {
+		for _, step := range []int{4096, hashBatch - 1, len(data)} {
+			var h Hasher
+			for part := range slices.Chunk(data[:size], step) {
+				h.Write(part)
+			}
+			if want := text.Sum(data[:size]); h.Sum() != want || h.Sum() != want {
+				t.Errorf("%d bytes in steps of %d: wrong digest", size, step)
+			}
+		}
+	}
+}
+
+func BenchmarkRecords(b *testing.B) {
+	for _, count := range []int{4096, 40960} {
+		dir, whole := b.TempDir(), sample(b, "3")
+		for i := range count {
+			id := fmt.Sprintf("%032x", i)
+			check(b, os.WriteFile(filepath.Join(dir, id+".json"), bytes.ReplaceAll(whole, []byte(sampleID("3")), []byte(id)), 0o600))
+		}
+		b.Run(fmt.Sprint("list ", count), func(b *testing.B) {
+			for b.Loop() {
+				_, err := List(dir, "")
+				check(b, err)
+			}
+		})
+		b.Run(fmt.Sprint("start ", count), func(b *testing.B) {
+			for b.Loop() {
+				s, err := Open(Options{Dir: dir, Limits: DefaultLimits(), Lookup: func(string, string) (*sshx.Node, string) { return nil, "" }})
+				check(b, err)
+				check(b, s.Close(b.Context()))
+			}
+		})
+	}
+}
+
+func FuzzRecord(f *testing.F) {
+	for _, version := range []string{"1", "2", "3"} {
+		f.Add(sampleID(version), sample(f, version))
+	}
+	f.Fuzz(func(t *testing.T, id string, data []byte) {
+		r, err := parseRecord(id, data)
+		if err != nil {
+			return
+		}
+		if r.restart(); !r.State.final() || r.ID != id || r.Version < 1 || r.Version > recordVersion || r.legacy() && r.Grant.Binding != "" {
+			t.Fatalf("accepted %+v", r)
+		}
+		new(Report).describe(r)
+		if r.legacy() {
+			return
+		}
+		// What a restart appends must leave a record that opens, and says the same.
+		line, err := text.JSON(r.progress)
+		check(t, err)
+		again, err := parseRecord(id, slices.Concat(data[:bytes.LastIndexByte(data, '\n')+1], line, []byte("\n")))
+		if err != nil || again.status() != r.status() {
+			t.Fatalf("after a restart: %+v, %v; want %+v", again, err, r)
+		}
+	})
+}
