@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -213,4 +214,23 @@ func TestFailedLoginsBackOffUntilAReload(t *testing.T) {
 	os.WriteFile(filepath.Join(n.Password.Store.Path, n.Password.Item), []byte("sesame"), 0o600)
 	reload(t, p, n, n.Jump)
 	wantFault(t, p.Connect(t.Context(), n), "")
+}
+
+func TestPasswordsOnOpenSSH(t *testing.T) {
+	sshtest.Need(t, "sshd")
+	if err := exec.Command(sshtest.Need(t, "unshare"), "-m", "true").Run(); err != nil {
+		sshtest.Lacks(t, "root, for a private mount namespace")
+	}
+	shadow := saved(t, "root:$6$xopstest$MIYWttVwzit9Co.f8Odozkxaz.FlfeeYcDkhwaS1Pc9vFnLLbYCqfSslFQyc37Ewqw89Qh4d1j1UCW4ZOzp7G0:20000::::::") // sesame
+	pam := saved(t, "auth required pam_unix.so nodelay", "account required pam_permit.so", "session required pam_permit.so")
+	private := []string{"unshare", "-m", "sh", "-c", `mount --bind "$0" /etc/shadow && mount --bind "$1" /etc/pam.d/sshd && shift && exec "$@"`, shadow, pam}
+	for _, method := range []string{"PasswordAuthentication yes", "KbdInteractiveAuthentication yes"} {
+		// The password is no secret, so a login must be good for nothing.
+		h, err := sshtest.StartOpenSSH(t.TempDir(), private, method, "UsePAM yes", "PubkeyAuthentication no", "MaxSessions 0", "DisableForwarding yes")
+		wantFault(t, err, "")
+		t.Cleanup(h.Close)
+		for password, code := range map[string]string{"sesame": "", "barley": CodeLogin} {
+			wantLogin(t, nodeOf(t, h, func(n *Node) { n.AuthType, n.Password = "password", secretOf(t, password) }), code)
+		}
+	}
 }

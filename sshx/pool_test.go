@@ -130,7 +130,7 @@ func TestTheSpareIsRefilledWhileACommandRunsAndUsedOnlyWhenFresh(t *testing.T) {
 	finish()
 	finishNext()
 
-	_, spare = awaitSpare(t, p, n)
+	awaitSpare(t, p, n)
 	link.Freeze()
 	soon(t, "the silence is old", func() bool {
 		c.sock.heard.Store(int64(-3 * time.Hour))
