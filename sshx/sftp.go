@@ -14,7 +14,7 @@ import (
 
 const (
 	smallFile   = 4 << 20 // up to here, a second connection costs more than it gains
-	maxLanes    = 8       // sshd allows ten sessions on a connection
+	maxLanes    = 8       // for data, and one more for fsyncs; sshd allows ten on a connection
 	sftpStart   = time.Minute
 	keptIdle    = 5 * time.Minute
 	lanesIdle   = time.Minute
@@ -247,7 +247,7 @@ func (f *Files) openLanes(ctx context.Context) ([]*sftpClient, []*conn, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	lanes, errs := make([]*sftpClient, maxLanes), make([]error, maxLanes)
+	lanes, errs := make([]*sftpClient, maxLanes+1), make([]error, maxLanes+1)
 	var wg sync.WaitGroup
 	for i := range lanes {
 		wg.Go(func() {

@@ -238,7 +238,7 @@ func (s *stripes) finish(ctx context.Context) error {
 	if err := s.settle(ctx); err != nil {
 		return err
 	}
-	return s.handles[0].sync()(ctx)
+	return s.handles[0].sync().synced(ctx)
 }
 
 // halfDone is the error of work that takes several steps, after the first.

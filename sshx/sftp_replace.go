@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"path"
@@ -85,7 +86,7 @@ func (f *Files) replace(ctx context.Context, c *sftpClient, l Location, expect [
 		return false, c.swap(ctx, u.at.Path, l, expect)
 	})
 	if fault.Code(err) == "permission_denied" {
-		return errors.Join(err, errors.New("If the file itself is writable, inPlace: true can change it."))
+		return fmt.Errorf("%w; if only the file itself is writable, pass inPlace: true", err)
 	}
 	return err
 }
@@ -96,9 +97,9 @@ func (u *Upload) adopt(ctx context.Context, name string, like *FileInfo) error {
 	// A refusal of either shows in the stat. The owner goes first: a change of
 	// owner clears the set-ID bits.
 	if u.at.Info == nil || u.at.Info.UID != like.UID || u.at.Info.GID != like.GID {
-		h.set(ownerAttrs(like)).ok(ctx)
+		h.set(ownerAttrs(like))
 	}
-	h.set(modeAttrs(like.Mode)).ok(ctx)
+	h.set(modeAttrs(like.Mode))
 	now, err := h.stat().info(ctx)
 	if err == nil && !now.sameAccess(like) {
 		return errWouldLose(name, "would change its owner, group or mode")

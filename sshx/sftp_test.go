@@ -10,11 +10,13 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"math"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -194,9 +196,8 @@ func TestLargeFilesAreStripedOnAConnectionOfTheirOwn(t *testing.T) {
 	}
 }
 
-// tap is a server that passes requests to a real one, and may change them.
-func tap(t *testing.T, request func(kind byte, packet []byte, hangUp func())) *sshtest.Host {
-	real := sshtest.OpenSSH(t)
+// relayTo is a server whose SFTP requests reach a real one through pass.
+func relayTo(t *testing.T, real *sshtest.Host, pass func(from io.Reader, to io.Writer, hangUp func())) *sshtest.Host {
 	pool, n := poolFor(t, PoolOptions{}), nodeOf(t, real)
 	return sshtest.InProcess(t, sshtest.Options{SFTP: func(channel ssh.Channel) {
 		s, err := pool.session(t.Context(), n)
@@ -205,15 +206,20 @@ func tap(t *testing.T, request func(kind byte, packet []byte, hangUp func())) *s
 		}
 		defer s.Close()
 		go io.Copy(channel, s)
-		for {
-			packet, err := readPacket(channel)
-			if err != nil {
-				return
-			}
-			request(packet[0], packet, func() { channel.Close() })
-			s.Write(ssh.Marshal(struct{ Packet []byte }{packet}))
-		}
+		pass(channel, s, func() { channel.Close() })
 	}}).Host
+}
+
+func framed(packet []byte) []byte { return ssh.Marshal(struct{ Packet []byte }{packet}) }
+
+// tap shows each request to a function, which may change it.
+func tap(t *testing.T, request func(kind byte, packet []byte, hangUp func())) *sshtest.Host {
+	return relayTo(t, sshtest.OpenSSH(t), func(from io.Reader, to io.Writer, hangUp func()) {
+		for packet, err := readPacket(from); err == nil; packet, err = readPacket(from) {
+			request(packet[0], packet, hangUp)
+			to.Write(framed(packet))
+		}
+	})
 }
 
 func TestShortReadsLeaveNoGaps(t *testing.T) {
@@ -464,5 +470,107 @@ func TestFileBeyond4GiB(t *testing.T) {
 	s.must(s.Write(t.Context(), s.at("sparse"), []byte("!"), WriteOptions{Append: true}))
 	if got := s.at("sparse").Info.Size; got != size+1 {
 		t.Errorf("size %d", got)
+	}
+}
+
+func TestWriteRefusesContentThatChanged(t *testing.T) {
+	onEachServer(t, func(s site) {
+		s.put("f", []byte("old"))
+		l := s.at("f")
+		s.must(os.Chtimes(s.put("f", []byte("odd")), time.Time{}, l.Info.ModTime))
+		for _, inPlace := range []bool{false, true} {
+			s.fails(s.Write(s.Context(), l, []byte("new"), WriteOptions{InPlace: inPlace, Expect: []byte("old")}), codeChanged)
+			s.holds("f", []byte("odd"))
+			s.tidy()
+		}
+	})
+}
+
+func TestReadersSeeOneWholeVersion(t *testing.T) {
+	s := siteOn(t, sshtest.OpenSSH(t))
+	versions := [][]byte{noise(300_000), noise(200_001)}
+	name := s.put("f", versions[0])
+	ctx, stop := context.WithCancel(t.Context())
+	var reader sync.WaitGroup
+	defer reader.Wait()
+	defer stop()
+	reader.Go(func() {
+		for ctx.Err() == nil {
+			if got, err := os.ReadFile(name); !bytes.Equal(got, versions[0]) && !bytes.Equal(got, versions[1]) {
+				t.Errorf("read %d bytes of neither version (%v)", len(got), err)
+				return
+			}
+		}
+	})
+	for i := range 10 {
+		s.must(s.Write(ctx, s.at("f"), versions[i%2], WriteOptions{}))
+	}
+}
+
+// A flight is the requests that a client sends before it has to wait. This
+// server answers only when none has come for a while, and counts the flights.
+// A busy machine can only split one, so the least of a few tries is exact.
+func TestRoundTrips(t *testing.T) {
+	var flights atomic.Int64
+	real := sshtest.OpenSSH(t)
+	s := siteOn(t, relayTo(t, real, func(from io.Reader, to io.Writer, _ func()) {
+		arrived := make(chan []byte, 1024)
+		go func() {
+			defer close(arrived)
+			for packet, err := readPacket(from); err == nil; packet, err = readPacket(from) {
+				arrived <- packet
+			}
+		}()
+		for packet := range arrived {
+			time.Sleep(25 * time.Millisecond)
+			flight, counts := []byte(nil), false
+			for n := len(arrived); ; n, packet = n-1, <-arrived {
+				flight, counts = append(flight, framed(packet)...), counts || packet[0] != fxpClose
+				if n == 0 {
+					break
+				}
+			}
+			if counts {
+				flights.Add(1)
+			}
+			to.Write(flight)
+		}
+	}))
+	s.put("real/small", noise(4096))
+	s.must(os.Symlink("real", s.path("link")))
+	for i := range 3000 {
+		s.put(fmt.Sprint("wide/", i), nil)
+	}
+	tree := func(name string) Location {
+		for i := range 100 {
+			s.put(fmt.Sprint(name, "/", i%5, "/", i%4, "/", i), []byte("x"))
+		}
+		return s.at(name)
+	}
+	for _, job := range []struct {
+		name string
+		most int64
+		do   func(fresh string) error
+	}{
+		{"read", 3, func(string) error { _, err := s.Read(t.Context(), s.at("link/small"), 0, 32<<10); return err }},
+		{"upload", 5, func(fresh string) error { s.at(fresh); s.upload(fresh, noise(4096)); return nil }},
+		{"download", 5, func(string) error { return s.download("real/small", io.Discard) }},
+		{"list", 6, func(string) error { _, err := s.List(t.Context(), s.at("wide")); return err }},
+		{"remove", 9, func(fresh string) error { _, err := s.RemoveAll(t.Context(), tree(fresh)); return err }},
+		{"copy", 16, func(fresh string) error {
+			_, err := s.Copy(t.Context(), tree(fresh), Location{Path: s.path(fresh + ".copy")}, false)
+			return err
+		}},
+	} {
+		least := int64(math.MaxInt64)
+		for try := 0; try < 10 && least > job.most; try++ {
+			before := flights.Load()
+			s.must(job.do(fmt.Sprint(job.name, try)))
+			least = min(least, flights.Load()-before)
+		}
+		if least > job.most {
+			t.Errorf("%s took %d round trips, want at most %d", job.name, least, job.most)
+		}
+		t.Log(job.name, least)
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"path"
 	"slices"
+	"sync"
 	"time"
 
 	"xops/internal/fault"
@@ -115,6 +116,9 @@ func (u *Upload) spread(ctx context.Context) error {
 			return cmp.Or(err, ErrChanged(u.at.Path))
 		}
 	}
+	if s := u.stripes; len(s.handles) > maxLanes {
+		s.handles, s.flusher = s.handles[:maxLanes], &s.handles[maxLanes]
+	}
 	return nil
 }
 
@@ -127,10 +131,10 @@ func (u *Upload) seal(ctx context.Context) error {
 			return err
 		}
 	}
-	synced, opened, named := s.handles[0].sync(), s.handles[0].stat(), u.send(fxpLstat, u.at.Path)
+	flush, opened, named := s.handles[0].sync(), s.handles[0].stat(), u.send(fxpLstat, u.at.Path)
 	closes := s.each(handle.shut)
 	s.handles = nil
-	err := cmp.Or(s.settle(ctx), synced(ctx))
+	err := cmp.Or(s.settle(ctx), s.flushing.synced(ctx), flush.synced(ctx))
 	for _, call := range closes {
 		err = cmp.Or(err, call.ok(ctx))
 	}
@@ -142,18 +146,23 @@ func (u *Upload) seal(ctx context.Context) error {
 	return err
 }
 
-// sync starts an fsync where the server and the file allow one.
-func (h handle) sync() (wait func(context.Context) error) {
+// sync starts an fsync, or returns nil if the server offers none.
+func (h handle) sync() *sftpCall {
 	if !h.extensions[extSync] {
-		return func(context.Context) error { return nil }
-	}
-	call := h.send(fxpExtended, extSync, h.id)
-	return func(ctx context.Context) error {
-		if err := call.ok(ctx); err != statusInvalid && err != statusUnsupported {
-			return err
-		}
 		return nil
 	}
+	return h.send(fxpExtended, extSync, h.id)
+}
+
+// synced waits for what sync started. A file that cannot be synced is no error.
+func (call *sftpCall) synced(ctx context.Context) error {
+	if call == nil {
+		return nil
+	}
+	if err := call.ok(ctx); err != statusInvalid && err != statusUnsupported {
+		return err
+	}
+	return nil
 }
 
 // Publish gives the filled file its name in one step. After ErrUnknown that may
@@ -246,7 +255,7 @@ func (f *Files) Download(ctx context.Context, name string, size int64, modTime t
 	defer s.shut()
 	// SFTP does not tell the account's number, but its home has it.
 	if account, err := home.info(ctx); err == nil && l.guarded(account.UID) {
-		s.widen(ctx, r.lanes, name, openRead)
+		s.widen(ctx, r.lanes[:min(len(r.lanes), maxLanes-1)], name, openRead)
 	}
 	return explain(s.download(ctx, l, w), "read", name)
 }
@@ -259,11 +268,9 @@ func (s *stripes) download(ctx context.Context, l Location, w io.Writer) error {
 	stats := s.each(handle.stat)
 	heads := s.each(func(h handle) *sftpCall { return h.read(0, sample) })
 	tails := s.each(func(h handle) *sftpCall { return h.read(max(size-sample, 0), sample) })
-	err := cmp.Or(unchanged(ctx, l, stats...), alike(ctx, l, heads, sample), alike(ctx, l, tails, sample))
-	if err != nil {
-		return err
-	}
-	held := &holdLast{w: w, left: size}
+	held := &holdBack{w: w, left: size, check: sync.OnceValue(func() error {
+		return cmp.Or(unchanged(ctx, l, stats...), alike(ctx, l, heads, sample), alike(ctx, l, tails, sample))
+	})}
 	if reached, err := s.fetch(ctx, held, 0, size); reached != size {
 		return cmp.Or(err, ErrChanged(l.Path))
 	}
@@ -276,9 +283,10 @@ func (s *stripes) download(ctx context.Context, l Location, w io.Writer) error {
 		return cmp.Or(err, fault.New(codeChanged, "%q holds more than its size says; read it with xops_read_file", l.Path))
 	}
 	if size > 0 {
-		_, err = w.Write(held.last)
+		_, err := w.Write(held.last)
+		return err
 	}
-	return err
+	return nil
 }
 
 // unchanged checks that each stat shows what the location did.
@@ -305,14 +313,18 @@ func alike(ctx context.Context, l Location, reads []*sftpCall, n int) error {
 	return nil
 }
 
-// holdLast passes on all but the last byte of a known number.
-type holdLast struct {
-	w    io.Writer
-	left int64
-	last []byte
+// holdBack passes on nothing before its check, and never the last byte.
+type holdBack struct {
+	check func() error
+	w     io.Writer
+	left  int64
+	last  []byte
 }
 
-func (h *holdLast) Write(p []byte) (int, error) {
+func (h *holdBack) Write(p []byte) (int, error) {
+	if err := h.check(); err != nil {
+		return 0, err
+	}
 	n := len(p)
 	if h.left -= int64(n); h.left == 0 {
 		p, h.last = p[:n-1], slices.Clone(p[n-1:])

@@ -1,9 +1,7 @@
 package sshx
 
 import (
-	"cmp"
 	"context"
-	"io"
 	"io/fs"
 	"path"
 	"slices"
@@ -15,15 +13,13 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"xops/internal/fault"
-	"xops/internal/text"
 )
 
 const (
-	maxEntries = 500_000  // in one listing, or one tree that is copied or removed
-	maxPages   = 256      // of a listing, in flight
-	maxBatch   = 4096     // small requests in flight
-	maxOpen    = 200      // files being copied, two descriptors each
-	copyPeriod = 32 << 20 // the server answers nothing else while it copies
+	maxEntries = 500_000 // in one listing, or one tree that is copied or removed
+	maxPages   = 256     // of a listing, in flight
+	maxBatch   = 4096    // small requests in flight
+	maxOpen    = 200     // files being copied, two descriptors each
 )
 
 // An Entry is a name in a directory, or a path below one.
@@ -129,7 +125,7 @@ func inParallel[T any](items []T, work func(T) error) error {
 
 // inOrder sends requests that depend on the ones before, without waiting for
 // each. A server may take them out of order, so a refused one is tried again.
-func inOrder[T any](ctx context.Context, items []T, send func(T) *sftpCall, failed func(T, error) error) error {
+func inOrder[T any](ctx context.Context, items []T, send func(T) *sftpCall, judge func(T, error) error) error {
 	var calls []*sftpCall
 	for i, item := range items {
 		for len(calls) < maxBatch && i+len(calls) < len(items) && ctx.Err() == nil {
@@ -139,13 +135,14 @@ func inOrder[T any](ctx context.Context, items []T, send func(T) *sftpCall, fail
 			return context.Cause(ctx)
 		}
 		call := calls[0]
-		if calls = calls[1:]; refused(call.ok(ctx)) {
+		calls = calls[1:]
+		err := judge(item, call.outcome(call.ok(ctx)))
+		if err != nil && refused(call.ok(ctx)) {
 			call = send(item)
+			err = judge(item, call.outcome(call.ok(ctx)))
 		}
-		if err := call.outcome(call.ok(ctx)); err != nil {
-			if err := failed(item, err); err != nil {
-				return err
-			}
+		if err != nil {
+			return err
 		}
 	}
 	return nil
@@ -159,8 +156,10 @@ func (f *Files) MakeDir(ctx context.Context, l Location) error {
 	}
 	return f.use(ctx, func(c *sftpClient) error {
 		return inOrder(ctx, missing, func(dir string) *sftpCall { return c.send(fxpMkdir, dir, attrs{}) }, func(dir string, err error) error {
-			if info, failed := c.send(fxpLstat, dir).info(ctx); failed == nil && info.Mode.IsDir() {
-				return nil // someone else made it
+			if refused(err) {
+				if info, _ := c.send(fxpLstat, dir).info(ctx); info != nil && info.Mode.IsDir() {
+					return nil // someone else made it
+				}
 			}
 			return explain(err, "create", dir)
 		})
@@ -191,11 +190,12 @@ func (f *Files) Move(ctx context.Context, from, to Location) error {
 		case fault.Code(err) == "sftp_failed":
 			return fault.New("sftp_failed", "the server refused to move %q to %q; across file systems, copy and then remove", from.Path, to.Path)
 		case leftover:
-			if err := c.change(ctx, fxpRemove, from.Path); !refused(err) || err == statusMissing || c.change(ctx, fxpRemove, to.Path) != nil {
-				return halfDone(err, "remove", from.Path)
-			} else {
+			// The file has both names. If the old one must stay, take back the new.
+			err = c.change(ctx, fxpRemove, from.Path)
+			if refused(err) && err != statusMissing && c.change(ctx, fxpRemove, to.Path) == nil {
 				return explain(err, "move", from.Path)
 			}
+			return halfDone(err, "remove", from.Path)
 		case err == nil && replace && fault.Code(c.absent(ctx, from.Path)) == "file_exists":
 			return fault.New("same_file", "%q and %q are hard links to one file, so both remain; remove one", from.Path, to.Path)
 		}
@@ -237,147 +237,4 @@ func (c *sftpClient) removeTree(ctx context.Context, root string, tree []Entry) 
 		return halfDone(err, "remove", root)
 	}
 	return err
-}
-
-// Copy copies a located file or tree, and counts its entries. The copy appears
-// whole or not at all. Only a file can take the place of another.
-func (f *Files) Copy(ctx context.Context, from, to Location, inPlace bool) (copied int, err error) {
-	err = f.use(ctx, func(c *sftpClient) (err error) {
-		if from.Info.Mode.IsDir() {
-			copied, err = c.copyTree(ctx, from, to.Path)
-			return err
-		}
-		h, info, err := c.openChecked(ctx, from, openRead)
-		if err != nil {
-			return err
-		}
-		defer h.shut()
-		with, err := h.content(ctx, from.Path, info)
-		if err != nil {
-			return err
-		}
-		copied = 1
-		return f.write(ctx, c, to, WriteOptions{InPlace: inPlace, Mode: info.Mode.Perm()}, with)
-	})
-	return copied, err
-}
-
-// content is that of an open file, as long as it was when it was opened.
-func (h handle) content(ctx context.Context, name string, info *FileInfo) (content, error) {
-	if unsized(info.Size) {
-		data, err := h.readRange(ctx, 0, maxUnsized, info.Size)
-		if len(data) == maxUnsized {
-			err = errEndless(name)
-		}
-		return bytesContent(data), explain(err, "read", name)
-	}
-	return content{info.Size, func(ctx context.Context, s *stripes, at, end int64) error {
-		for ; h.extensions[extCopy] && at < end; at += copyPeriod {
-			err := h.send(fxpExtended, extCopy, h.id, at, min(end-at, copyPeriod), s.handles[0].id, at).ok(ctx)
-			if err == statusEOF {
-				return ErrChanged(name)
-			} else if err == statusDenied || err == statusUnsupported {
-				break // offered, but switched off
-			} else if err != nil {
-				return err
-			}
-		}
-		if at >= end {
-			return nil
-		}
-		r, w := io.Pipe()
-		defer r.Close()
-		go func() {
-			_, err := newStripes(h).fetch(ctx, w, at, end)
-			w.CloseWithError(cmp.Or(explain(err, "read", name), ErrChanged(name)))
-		}()
-		return s.store(ctx, r, at, end)
-	}}, nil
-}
-
-// copyTree builds the copy under a temporary name.
-func (c *sftpClient) copyTree(ctx context.Context, from Location, dest string) (int, error) {
-	tree, err := c.walk(ctx, from.Path)
-	if err != nil {
-		return 0, err
-	}
-	tree = slices.Insert(tree, 0, Entry{"", *from.Info})
-	var dirs, others, locked []Entry
-	for _, e := range tree {
-		switch e.Mode.Type() {
-		case 0, fs.ModeSymlink:
-			others = append(others, e)
-		case fs.ModeDir:
-			if dirs = append(dirs, e); e.Mode&0o700 != 0o700 {
-				locked = append(locked, e)
-			}
-		default:
-			return 0, Location{Path: from.Path + e.Name, Info: &e.FileInfo}.Regular()
-		}
-	}
-	temp := TempPath(dest, text.Random(16))
-	failed := func(e Entry, err error) error { return explain(err, "create", dest+e.Name) }
-	err = inOrder(ctx, dirs, func(e Entry) *sftpCall { return c.send(fxpMkdir, temp+e.Name, modeAttrs(e.Mode.Perm()|0o700)) }, failed)
-	if err == nil {
-		err = inParallel(others, func(e Entry) error {
-			return explain(c.copyEntry(ctx, from.Path+e.Name, temp+e.Name, &e.FileInfo), "copy", from.Path+e.Name)
-		})
-	}
-	if err == nil {
-		slices.Reverse(locked)
-		err = inOrder(ctx, locked, func(e Entry) *sftpCall { return c.send(fxpSetstat, temp+e.Name, modeAttrs(e.Mode.Perm())) }, failed)
-	}
-	if err == nil {
-		_, err = c.rename(ctx, temp, dest, false, false)
-	}
-	if err != nil {
-		ctx, cancel := afterwards(ctx)
-		defer cancel()
-		if c.removeTree(ctx, temp, tree) != nil {
-			err = fault.New(cmp.Or(fault.Code(err), "sftp_failed"), "a partial copy may remain at %q: %w", temp, err)
-		}
-	}
-	return len(tree), err
-}
-
-func (c *sftpClient) copyEntry(ctx context.Context, from, to string, listed *FileInfo) error {
-	if listed.Mode&fs.ModeSymlink != 0 {
-		target, err := c.send(fxpReadlink, from).name(ctx)
-		if err != nil {
-			return err
-		}
-		// OpenSSH swapped the two arguments, and most servers follow it.
-		if err := c.send(fxpSymlink, target, to).ok(ctx); err != nil {
-			return err
-		}
-		_, err = c.send(fxpLstat, to).info(ctx)
-		return err
-	}
-	open, create := c.send(fxpOpen, from, openRead, attrs{}), c.send(fxpOpen, to, openWrite|openCreate|openExclusive, modeAttrs(listed.Mode.Perm()))
-	source, openErr := open.handle(ctx)
-	if openErr == nil {
-		defer source.shut()
-	}
-	dest, err := create.handle(ctx)
-	if err != nil {
-		return err
-	}
-	u := &Upload{route: &route{sftpClient: c}, stripes: newStripes(dest), at: Location{Path: to}}
-	defer u.stripes.shut()
-	if openErr != nil {
-		return openErr
-	}
-	stat := source.stat()
-	with, err := source.content(ctx, from, listed)
-	if err == nil {
-		u.size, err = with.size, with.put(ctx, u.stripes, 0, with.size)
-	}
-	opened, statErr := stat.info(ctx)
-	if err = cmp.Or(err, statErr); err != nil {
-		return err
-	}
-	if !opened.sameAccess(listed) || opened.Size != listed.Size {
-		return ErrChanged(from)
-	}
-	return u.seal(ctx)
 }

@@ -1,6 +1,7 @@
 package sshx
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -13,6 +14,7 @@ const (
 	firstWindow = 2 << 20  // what one SSH channel carries in a round trip
 	maxWindow   = 18 << 20 // bounds the memory of one transfer
 	maxInFlight = 1024     // requests, should a server's blocks be tiny
+	flushBlocks = 32
 	queueSlack  = 50 * time.Millisecond
 )
 
@@ -26,6 +28,10 @@ type stripes struct {
 	bytes   int // in flight
 	window  int
 	fastest time.Duration
+	queued  bool // a block has had to wait
+
+	flusher  *handle // carries no data, only fsyncs
+	flushing *sftpCall
 }
 
 type block struct {
@@ -54,17 +60,21 @@ func (s *stripes) pop() block {
 	return b
 }
 
-// pace doubles the window each round trip until blocks begin to queue. More
-// data than the link holds would only delay commands and keepalives behind it.
+// pace widens the window, at first threefold each round trip, until blocks queue.
+// More data than the link holds would only delay commands and keepalives.
 func (s *stripes) pace(b block) {
 	if s.fastest == 0 || b.took < s.fastest {
 		s.fastest = b.took
 	}
-	if b.took < 2*s.fastest+queueSlack {
-		s.window = min(s.window+b.n, maxWindow, (len(s.handles)+1)*firstWindow)
-	} else {
-		s.window = max(s.window-b.n/2, minWindow)
+	switch {
+	case b.took > 2*s.fastest+queueSlack:
+		s.window, s.queued = s.window-b.n/2, true
+	case s.queued:
+		s.window += b.n
+	default:
+		s.window += 2 * b.n
 	}
+	s.window = max(min(s.window, maxWindow, (len(s.handles)+1)*firstWindow), minWindow)
 }
 
 // fetch writes the bytes from at up to end to w, in order. It stops early at
@@ -117,7 +127,7 @@ func (s *stripes) store(ctx context.Context, r io.Reader, at, end int64) error {
 			}
 			return fmt.Errorf("reading the source: %w", err)
 		}
-		if err := context.Cause(ctx); err != nil {
+		if err := cmp.Or(context.Cause(ctx), s.flush(ctx)); err != nil {
 			return err
 		}
 		h := s.next()
@@ -125,6 +135,16 @@ func (s *stripes) store(ctx context.Context, r io.Reader, at, end int64) error {
 		at += int64(len(data))
 	}
 	return nil
+}
+
+// flush has the disk work while the link does, so that the last fsync is short.
+func (s *stripes) flush(ctx context.Context) error {
+	if s.flusher == nil || s.turn%flushBlocks != flushBlocks-1 || s.flushing != nil && !s.flushing.answered() {
+		return nil
+	}
+	err := s.flushing.synced(ctx)
+	s.flushing = s.flusher.sync()
+	return err
 }
 
 func (s *stripes) stored(ctx context.Context) error {
@@ -151,7 +171,10 @@ func (s *stripes) shut() {
 	for _, h := range s.handles {
 		h.shut()
 	}
-	s.handles = nil
+	if s.flusher != nil {
+		s.flusher.shut()
+	}
+	s.handles, s.flusher = nil, nil
 }
 
 // narrow closes all handles but the first.
