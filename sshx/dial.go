@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"golang.org/x/crypto/ssh"
+	"golang.org/x/sync/semaphore"
 
 	"xops/internal/fault"
 	"xops/internal/text"
@@ -112,8 +113,8 @@ func (n *Node) clientConfig() *ssh.ClientConfig {
 
 // A door is one sshd, which drops connections while too many are logging in.
 type door struct {
-	turns  chan struct{}
-	passed atomic.Int64 // handshakes that were not dropped
+	turns  *semaphore.Weighted
+	passed atomic.Int64 // logins so far
 }
 
 func (p *Pool) door(n *Node) *door {
@@ -121,32 +122,34 @@ func (p *Pool) door(n *Node) *door {
 	for ; n != nil; n = n.Jump {
 		route += n.HostPort() + " "
 	}
-	d, _ := p.doors.LoadOrStore(route, &door{turns: make(chan struct{}, maxHandshakes)})
+	d, _ := p.doors.LoadOrStore(route, &door{turns: semaphore.NewWeighted(maxHandshakes)})
 	return d.(*door)
 }
 
 // dial makes a new connection to n, through via if n has a jump host.
 func (p *Pool) dial(ctx context.Context, n *Node, via *conn) (*conn, error) {
 	d := p.door(n)
+	turns, passed := int64(1), d.passed.Load()
 	for drops := 1; ; drops++ {
-		passed := d.passed.Load()
-		c, dropped, err := p.dialOnce(ctx, n, via, d)
-		if d.passed.Load() != passed {
-			drops = 1 // it is busy with our own logins, not shut
+		if d.turns.Acquire(ctx, turns) != nil {
+			return nil, unreachable(n, context.Cause(ctx))
+		}
+		c, dropped, err := p.dialOnce(ctx, n, via)
+		if err == nil {
+			d.passed.Add(1)
+		}
+		d.turns.Release(turns)
+		if now := d.passed.Load(); now != passed {
+			drops, passed = 1, now // it is busy with our own logins, not shut
 		}
 		if !dropped || drops == maxDrops || !sleep(ctx, rand.N(time.Duration(drops)*dropPause)+dropPause/2) {
 			return c, err
 		}
+		turns = maxHandshakes // try again alone
 	}
 }
 
-func (p *Pool) dialOnce(ctx context.Context, n *Node, via *conn, d *door) (_ *conn, dropped bool, err error) {
-	select {
-	case d.turns <- struct{}{}:
-		defer func() { <-d.turns }()
-	case <-ctx.Done():
-		return nil, false, unreachable(n, context.Cause(ctx))
-	}
+func (p *Pool) dialOnce(ctx context.Context, n *Node, via *conn) (_ *conn, dropped bool, err error) {
 	if p.current.Load().outdates(n) { // its host key may be revoked by now
 		return nil, false, errOutdated(n)
 	}
@@ -171,7 +174,6 @@ func (p *Pool) dialOnce(ctx context.Context, n *Node, via *conn, d *door) (_ *co
 		return nil, false, unreachable(n, context.Cause(ctx))
 	}
 	if err == nil {
-		d.passed.Add(1)
 		return p.adopt(n, ssh.NewClient(c, channels, requests), sock), false, nil
 	}
 	sock.Close()

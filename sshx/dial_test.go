@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"os"
+	"path/filepath"
 	"sync"
 	"testing"
 	"time"
@@ -151,4 +153,19 @@ func TestAFleetIsDialledAtOnce(t *testing.T) {
 		fleet(t, sshtest.InProcess(t, sshtest.Options{}).Host, 200, route)
 		fleet(t, sshtest.OpenSSH(t, "MaxStartups 1"), 12, route)
 	})
+}
+
+func TestOneSlowLoginDoesNotFailTheOthers(t *testing.T) {
+	t.Parallel()
+	h, p := sshtest.OpenSSH(t, "MaxStartups 1", "PasswordAuthentication yes"), poolFor(t, PoolOptions{})
+	// This store holds a login open for longer than all retries take, and gives no password.
+	store := helperStore(t, `echo >"$0/asked"; sleep 2.5; exit 1`)
+	stranger, _ := freshKey(t)
+	slow := nodeOf(t, h, called("slow"), func(n *Node) { n.AuthType, n.KeyPath, n.Password = "auto", stranger, &Secret{store, "login"} })
+	go p.Connect(t.Context(), slow)
+	soon(t, "the slow login is under way", func() bool {
+		_, err := os.Stat(filepath.Join(store.Args[2], "asked"))
+		return err == nil
+	})
+	wantEcho(t, p, nodeOf(t, h))
 }
