@@ -1,0 +1,200 @@
+package sshx
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"xops/internal/fault"
+	"xops/sshx/sshtest"
+)
+
+func secretOf(t *testing.T, value string) *Secret {
+	dir := t.TempDir()
+	putFile(t, filepath.Join(dir, "item"), value)
+	return &Secret{Store: &Store{Name: "test", Type: "directory", Path: dir}, Item: "item"}
+}
+
+func rootBy(t *testing.T, h *sshtest.Host, account, mode, password string) *Node {
+	return nodeOf(t, h.As(account), func(n *Node) {
+		if n.SudoMode = mode; password != "" {
+			n.PrivilegePassword = secretOf(t, password)
+		}
+	})
+}
+
+func TestEverySudoMode(t *testing.T) {
+	h, p := sshtest.Accounts(t), poolFor(t, PoolOptions{})
+	user, root := sshtest.UserPassword, sshtest.RootPassword
+	for _, c := range [][4]string{
+		{"root", "root", "", ""},
+		{"root", "auto", "", ""},
+		{"trusted", "sudoer", "", ""},
+		{"trusted", "auto", "", ""},
+		{"trusted", "sudo", user, ""}, // no prompt comes, so no password may go
+		{"asked", "sudo", user, ""},
+		{"asked", "auto", user, ""},
+		{"plain", "su", root, ""},
+		{"plain", "auto", root, ""},
+		{"trusted", "none", "", codeNoSudo},
+		{"asked", "sudoer", user, codeSudoFailed},
+		{"asked", "sudo", "", codeSudoFailed},
+		{"asked", "sudo", "wrong", codeSudoFailed},
+		{"plain", "sudo", user, codeSudoFailed},
+		{"plain", "su", "wrong", codeSudoFailed},
+		{"plain", "auto", "", codeSudoFailed},
+		{"plain", "auto", "wrong", codeSudoFailed},
+	} {
+		// The command poses as a prompt, then shows all it was given.
+		got, result := runAs(t, p, rootBy(t, h, c[0], c[1], c[2]), Execution{}, Command{Sudo: true, Cwd: "/usr", Text: "printf 'Password: '; cat; id -u; pwd; exit 3"})
+		if c[3] != "" && (fault.Code(result.Err) != c[3] || result.Outcome != NotStarted || got != "") {
+			t.Errorf("%q: %+v, %q", c, result, got)
+		}
+		if c[3] == "" && (got != "Password: 0\n/usr\n" || *result.ExitCode != 3) {
+			t.Errorf("%q: %+v, %q", c, result, got)
+		}
+		if c[2] != "" && strings.Contains(fmt.Sprint(result.Err), c[2]) {
+			t.Errorf("%q: the error shows the password", c)
+		}
+	}
+
+	n := nodeOf(t, h.As("asked"), func(n *Node) { n.Password = secretOf(t, user) })
+	if got, _ := runAs(t, p, n, Execution{}, Command{Sudo: true, Text: "cat", Stdin: "line 1\nline 2"}); got != "line 1\nline 2" {
+		t.Errorf("stdin after the login password: %q", got)
+	}
+	channel, err := p.sudoChannel(t.Context(), n, []string{"sh", "-c", "echo noise >&2; id -u; cat"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer channel.Close()
+	channel.Write([]byte("\x00\xff\r\n"))
+	channel.CloseWrite()
+	if got, _ := io.ReadAll(channel); string(got) != "0\n\x00\xff\r\n" {
+		t.Errorf("the stream as root: %q", got)
+	}
+}
+
+// started runs c, and returns once it has printed a line.
+func started(t *testing.T, p *Pool, n *Node, e Execution, c Command) (*Process, string) {
+	t.Helper()
+	var err error
+	if c.Plan, err = p.Plan(t.Context(), n, e); err != nil {
+		t.Fatal(err)
+	}
+	output := NewOutput(&Budget{})
+	process, err := p.Start(t.Context(), n, c, output)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for began := time.Now(); time.Since(began) < time.Minute && !isDone(process.done); time.Sleep(5 * time.Millisecond) {
+		if line, _ := output.Page(0, 100); strings.HasSuffix(line, "\n") {
+			return process, strings.TrimSpace(line)
+		}
+	}
+	t.Fatalf("no line came: %+v", process.result)
+	return nil, ""
+}
+
+func alive(pid string) bool {
+	state, _ := exec.Command("ps", "-o", "state=", "-p", pid).Output()
+	return len(state) > 0 && state[0] != 'Z'
+}
+
+func TestStopEndsTheWholeGroup(t *testing.T) {
+	h, p := sshtest.Accounts(t, "fish"), poolFor(t, PoolOptions{})
+	sshtest.Need(t, "ps")
+	const family = `sleep 50 >/dev/null 2>&1 & a=$!; timeout 50 sleep 50 & echo $$ $a $!; wait`
+	for name, c := range map[string]struct {
+		node *Node
+		e    Execution
+		sudo bool
+		text string
+	}{
+		"account":      {rootBy(t, h, "plain", "", ""), Execution{}, false, family},
+		"root":         {rootBy(t, h, "root", "", ""), Execution{}, false, family},
+		"fish account": {rootBy(t, h, "fish", "", ""), Execution{Interpreter: "sh"}, false, family},
+		"sudo":         {rootBy(t, h, "asked", "sudo", sshtest.UserPassword), Execution{}, true, family},
+		"sudoer":       {rootBy(t, h, "trusted", "sudoer", ""), Execution{}, true, family},
+		"su":           {rootBy(t, h, "plain", "su", sshtest.RootPassword), Execution{}, true, family},
+		"server":       {rootBy(t, h, "plain", "", ""), Execution{Interpreter: "server"}, false, `sleep 50 & echo $$ $!; wait`},
+		"deaf to TERM": {rootBy(t, h, "trusted", "", ""), Execution{}, true, `trap '' TERM; sleep 50 & echo $$ $!; wait`},
+	} {
+		t.Run(name, func(t *testing.T) {
+			process, pids := started(t, p, c.node, c.e, Command{Text: c.text, Sudo: c.sudo})
+			if needed, confirmed := process.Stop(); !needed || !confirmed || process.Result().Outcome != Completed {
+				t.Errorf("needed %t, confirmed %t, %+v", needed, confirmed, process.Result())
+			}
+			for pid := range strings.FieldsSeq(pids) {
+				if alive(pid) {
+					t.Errorf("%s of %s lives on", pid, pids)
+				}
+			}
+		})
+	}
+}
+
+func TestStopIsNotConfirmedUnseen(t *testing.T) {
+	s := sshtest.InProcess(t, sshtest.Options{Exec: sshtest.Shell}) // it refuses signals
+	process, _ := started(t, poolFor(t, PoolOptions{}), nodeOf(t, s.Host), Execution{Interpreter: "server"}, Command{Text: "echo; exec sleep 50"})
+	if _, confirmed := process.Stop(); confirmed || process.Result().Outcome != Unknown {
+		t.Errorf("confirmed %t, %+v", confirmed, process.Result())
+	}
+}
+
+func TestLeftoverChild(t *testing.T) {
+	h, p := sshtest.OpenSSH(t), poolFor(t, PoolOptions{})
+	// The link is narrow, so the exit status overtakes output.
+	n := nodeOf(t, sshtest.Via(t, h, 30*time.Millisecond, 8<<20).Host)
+	plan, err := p.Plan(t.Context(), n, Execution{Interpreter: "sh"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, size := range []int64{5, 2<<20 + 60_000} {
+		dir, output := t.TempDir(), NewOutput(&Budget{})
+		process, err := p.Start(t.Context(), n, Command{Plan: plan, Cwd: dir, Text: fmt.Sprintf(
+			`(for i in $(seq 600); do [ -e go ] && break; sleep 0.05; done; head -c 5000000 /dev/zero && touch survived) & head -c %d /dev/zero`, size)}, output)
+		if err != nil {
+			t.Fatal(err)
+		}
+		result := process.Result()
+		putFile(t, filepath.Join(dir, "go"), "")
+		for began := time.Now(); ; time.Sleep(10 * time.Millisecond) {
+			if _, err := os.Stat(filepath.Join(dir, "survived")); err == nil {
+				break
+			} else if time.Since(began) > 30*time.Second {
+				t.Fatal("the child could not write its output")
+			}
+		}
+		if got, _ := output.Sum(); got != size || !result.OK() || result.Cut {
+			t.Errorf("%d of %d bytes, %+v", got, size, result)
+		}
+	}
+	if _, result := runAs(t, p, n, Execution{}, Command{Text: "(for i in $(seq 9000); do echo x || exit; sleep 0.001; done) & exit 4"}); result.ExitCode == nil || *result.ExitCode != 4 {
+		t.Errorf("beside a chatty child: %+v", result)
+	}
+}
+
+func TestLostLinkIsUnknown(t *testing.T) {
+	link := sshtest.Via(t, sshtest.OpenSSH(t), 0, 0)
+	p, n := poolFor(t, PoolOptions{}), nodeOf(t, link.Host)
+	process, _ := started(t, p, n, Execution{}, Command{Text: "echo ran | tee -a ~/runs; sleep 2"})
+	link.Cut()
+	if result := process.Result(); result.Outcome != Unknown || result.ExitCode != nil || fault.Code(result.Err) != codeOutcomeUnknown {
+		t.Errorf("got %+v", result)
+	}
+	if got, _ := runAs(t, p, n, Execution{}, Command{Text: "cat ~/runs"}); got != "ran\n" {
+		t.Errorf("runs: %q", got)
+	}
+}
+
+func TestQuietCommandOutlivesIdleAndKeepaliveLimits(t *testing.T) {
+	p := poolFor(t, PoolOptions{Keepalive: 200 * time.Millisecond, Idle: 200 * time.Millisecond})
+	if got, result := runAs(t, p, nodeOf(t, sshtest.OpenSSH(t)), Execution{}, Command{Text: "sleep 3; echo awake"}); got != "awake\n" || !result.OK() {
+		t.Errorf("%+v, %q", result, got)
+	}
+}
