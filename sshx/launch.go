@@ -122,7 +122,7 @@ func wrapArgv(mode, cwd, redirect string, argv []string) launch {
 	}
 	argv = append([]string{"sh", "-c", script, "sh"}, argv...)
 	switch mode {
-	case sudoRoot:
+	case "", sudoRoot:
 	case sudoSudoer:
 		l.mode = mode
 		argv = append([]string{"sudo", "-n", "--"}, argv...)

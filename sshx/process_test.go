@@ -14,12 +14,6 @@ import (
 	"xops/sshx/sshtest"
 )
 
-func secretOf(t *testing.T, value string) *Secret {
-	dir := t.TempDir()
-	putFile(t, filepath.Join(dir, "item"), value)
-	return &Secret{Store: &Store{Name: "test", Type: "directory", Path: dir}, Item: "item"}
-}
-
 func rootBy(t *testing.T, h *sshtest.Host, account, mode, password string) *Node {
 	return nodeOf(t, h.As(account), func(n *Node) {
 		if n.SudoMode = mode; password != "" {
