@@ -210,7 +210,7 @@ func BenchmarkRecords(b *testing.B) {
 			for b.Loop() {
 				s, err := Open(Options{Dir: dir, Limits: DefaultLimits(), Lookup: func(string, string) (*sshx.Node, string) { return nil, "" }})
 				check(b, err)
-				check(b, s.Close(b.Context()))
+				check(b, errors.Join(s.Close(b.Context()), s.lock.Close()))
 			}
 		})
 	}

@@ -172,9 +172,32 @@ func (r *run) finish(err error) error {
 	return err
 }
 
+const (
+	oneRead = 32 << 10 // what every SFTP server reads in one piece
+	// timeGrain is the second in which SFTP tells time, and the tick by which a
+	// kernel's file times can lag.
+	timeGrain = time.Second + 20*time.Millisecond
+)
+
+// outwait lets the second pass in which the source was last written. An edit
+// during the copy then has to show in its time, even if its size stays.
+func (r *run) outwait(modified time.Time) {
+	wait := min(time.Until(modified.Add(timeGrain)), time.Until(r.task.Load().CreatedAt.Add(timeGrain)))
+	r.meter.Stop()
+	select {
+	case <-time.After(wait):
+	case <-r.ctx.Done():
+	}
+	r.meter.Write(nil)
+}
+
 // download writes the file to w, whose last byte comes only after every check.
 func (r *run) download(w io.Writer, flush func() error) error {
-	if err := r.files.Download(r.ctx, r.RemotePath, r.Size, time.Unix(0, r.SourceModTime), io.MultiWriter(&r.hash, w, r.meter)); err != nil {
+	modified := time.Unix(0, r.SourceModTime)
+	if r.Size > oneRead {
+		r.outwait(modified)
+	}
+	if err := r.files.Download(r.ctx, r.RemotePath, r.Size, modified, io.MultiWriter(&r.hash, w, r.meter)); err != nil {
 		return err
 	}
 	r.verified(r.hash.Sum())

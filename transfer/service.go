@@ -187,7 +187,8 @@ func (s *Service) expire(t *task) {
 var errStopping = fault.New("transfer_unavailable", "the service is stopping; prepare a new task once it is back")
 
 // Close cancels the transfers that have not reserved their commit, and waits
-// for all to end, or for ctx.
+// for all to end, or for ctx. The state directory stays locked until the process
+// ends, since a request that is still open may yet write to it.
 func (s *Service) Close(ctx context.Context) error {
 	s.mu.Lock()
 	s.end(errStopping)
@@ -195,7 +196,6 @@ func (s *Service) Close(ctx context.Context) error {
 	done := make(chan struct{})
 	go func() {
 		s.work.Wait()
-		s.lock.Close()
 		close(done)
 	}()
 	select {

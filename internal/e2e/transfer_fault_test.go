@@ -81,7 +81,7 @@ func TestTransferStalls(t *testing.T) {
 	body.Write(newContent) // all but the end of the chunks
 	large := m.plant("large", nil)
 	check(t, os.Truncate(large, 256<<20))
-	deaf := m.prepare(downloadArgs(large))
+	deaf := m.prepare(downloadArgs(m.aged("large")))
 	conn := deaf.dial("\r\n")
 
 	end().want(t, 502, "transfer_failed", "stream_idle_timeout")
@@ -195,6 +195,23 @@ func TestTransferWhenFilesAreSwapped(t *testing.T) {
 		wantFile(t, m.at("elsewhere/new"), nil)
 		wantNoTemp(t, m.at("elsewhere"))
 	})
+}
+
+func TestTransferSeesAnEditOfEqualSizeToAFreshSource(t *testing.T) {
+	t.Parallel()
+	m := serveMover(t, "")
+	m.prepare(downloadArgs(m.plant("warm", randomBytes(striped)))).get().want(t, 200, "")
+	time.Sleep(time.Until(time.Now().Truncate(time.Second).Add(1050 * time.Millisecond))) // leaves room for all of it in one second
+	check(t, os.WriteFile(m.at("file"), randomBytes(striped), 0o600))
+	p, h := m.prepare(downloadArgs(m.at("file"))), m.tap.hold("last read")
+	end := p.begin(nil)
+	h.wait()
+	check(t, os.WriteFile(m.at("file"), make([]byte, striped), 0o600))
+	h.pass()
+	if x := end(); x.code == http.StatusOK && x.err == nil {
+		t.Error("a mix of two versions looks complete")
+	}
+	p.ends(transfer.Failed, "file_changed")
 }
 
 // The proxy has nginx's defaults, under which a body that merely stops looks whole.
@@ -341,6 +358,7 @@ var uploadSteps = []struct {
 }
 
 func TestTransferInterruptedAtEveryStep(t *testing.T) {
+	t.Parallel()
 	for _, how := range []string{"cut", "killed"} {
 		for _, overwrite := range []bool{false, true} {
 			t.Run(fmt.Sprint(how, ", overwrite ", overwrite), func(t *testing.T) {

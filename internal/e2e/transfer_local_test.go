@@ -1,10 +1,13 @@
 package e2e
 
 import (
+	"bufio"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 	"syscall"
 	"testing"
@@ -46,7 +49,7 @@ func TestLocalTransfers(t *testing.T) {
 
 		back := m.local("back", oldContent)
 		m.refuses("download", localArgs(back, m.at(name), false), "file_exists")
-		m.call("download", localArgs(back, m.at(name), true), &out)
+		m.call("download", localArgs(back, m.aged(name), true), &out)
 		wantText(t, shown, "To local file", back, "moderate")
 		if wantFile(t, back, data); out.Status != "success" || out.Bytes != size || out.SHA256 != text.Sum(data) {
 			t.Errorf("%+v", out)
@@ -70,6 +73,31 @@ func TestLocalTransfers(t *testing.T) {
 	if _, err := os.Stat(m.Path("mcp-transfers")); err == nil {
 		t.Error("a stdio server made the state directory")
 	}
+}
+
+func TestLocalTransferReportsProgress(t *testing.T) {
+	t.Parallel()
+	m := newMover(t, "guardrail: {approval_threshold: dangerous}\n")
+	server, h := m.Command("mcp", "serve"), m.tap.hold("fsync")
+	in, errIn := server.StdinPipe()
+	out, errOut := server.StdoutPipe()
+	check(t, errors.Join(errIn, errOut, server.Start()))
+	defer server.Wait()
+	defer in.Close()
+	defer h.pass()
+	defer time.AfterFunc(patience, func() { server.Process.Kill() }).Stop()
+	check(t, json.NewEncoder(in).Encode(request{"2.0", 1, "tools/call", Args{
+		"name": "xops_upload", "arguments": localArgs(m.local("file", newContent), m.at("file"), false),
+		"_meta": Args{"progressToken": "p", "io.modelcontextprotocol/protocolVersion": protocolVersion, "io.modelcontextprotocol/clientCapabilities": Args{}},
+	}}))
+	for lines := bufio.NewScanner(out); lines.Scan(); {
+		if strings.Contains(lines.Text(), `"progress":30,"total":30`) {
+			return
+		} else if strings.Contains(lines.Text(), `"id":1`) {
+			t.Fatal(lines.Text())
+		}
+	}
+	t.Error("no progress came")
 }
 
 func TestLocalPathsAreConfined(t *testing.T) {

@@ -22,7 +22,7 @@ import (
 )
 
 // striped is a size for which a transfer opens several channels.
-const striped = 9 << 20
+const striped = 5 << 20
 
 // A mover is a gateway with a real sshd as node "n", behind a link that can be
 // cut and a tap. Node "twin" is the same account under another name.
@@ -77,6 +77,13 @@ func (m *mover) at(name string) string { return filepath.Join(m.dir, name) }
 func (m *mover) plant(name string, data []byte) string {
 	m.t.Helper()
 	check(m.t, os.WriteFile(m.at(name), data, 0o644))
+	return m.aged(name)
+}
+
+// aged spares a download the wait for a file's second to end.
+func (m *mover) aged(name string) string {
+	m.t.Helper()
+	check(m.t, os.Chtimes(m.at(name), time.Time{}, time.Now().Add(-time.Hour)))
 	return m.at(name)
 }
 

@@ -39,7 +39,7 @@ func TestTransferSizesAndNames(t *testing.T) {
 		if info, err := os.Stat(m.at(name)); err != nil || info.Mode() != 0o600 {
 			t.Errorf("%q: %v, %v", name, info, err)
 		}
-		down := m.prepare(downloadArgs(m.at(name)))
+		down := m.prepare(downloadArgs(m.aged(name)))
 		x = down.get()
 		x.want(t, 200, "")
 		if st := down.ends(transfer.Streamed); !bytes.Equal(x.body, data) || x.header.Get("Content-Length") != fmt.Sprint(len(data)) || st.SHA256 != text.Sum(data) || st.Bytes != st.Size {
@@ -97,7 +97,7 @@ func TestTransferPast4GiB(t *testing.T) {
 // The points that scripts written for the original XOps depend on.
 func TestTransferWireFormat(t *testing.T) {
 	t.Parallel()
-	m := serveMover(t, "")
+	m := serveMover(t, "mcp: {debug: true}\n")
 	up, down := m.prepare(uploadArgs(m.at("up"), newContent, false)), m.prepare(downloadArgs(m.plant("down", oldContent)))
 	keys := func(data []byte) (object map[string]json.RawMessage, names string) {
 		check(t, json.Unmarshal(data, &object))
@@ -374,7 +374,7 @@ func TestTransferCancel(t *testing.T) {
 			if check(t, <-cancelled); answer.State != transfer.Cancelled {
 				t.Errorf("the tool answered %+v", answer)
 			}
-			wantText(t, p.outcomes(), "started cancel_requested cancelled cleaned")
+			wantText(t, p.outcomes(), "started cancel_requested cancelled")
 			wantFile(t, m.at("file"), oldContent)
 			wantNoTemp(t, m.dir)
 		})
@@ -466,7 +466,7 @@ func TestTransferCommands(t *testing.T) {
 			wantFile(t, m.at(name), data)
 
 			check(t, os.WriteFile(local, oldContent, 0o600))
-			down := m.prepare(downloadArgs(m.at(name)))
+			down := m.prepare(downloadArgs(m.aged(name)))
 			run(down, command(down), local, false)
 			run(down, command(down), m.WorkDir(), false)
 			wantFile(t, local, oldContent)

@@ -90,19 +90,10 @@ func download(ctx context.Context, r *request, in localInput) (*operation, error
 	return op, nil
 }
 
-// progressEvery spaces the progress notifications of a transfer.
-const progressEvery = 250 * time.Millisecond
-
 func (r *request) moveLocal(path string, plan *transfer.Plan, move func(transfer.LocalFile, func(int64)) (transfer.Status, error)) (any, error) {
 	var st transfer.Status
-	var reported time.Time
 	_, err := r.withLocal(path, path, func(f transfer.LocalFile) (err error) {
-		st, err = move(f, func(done int64) {
-			if done == plan.Size() || time.Since(reported) >= progressEvery {
-				reported = time.Now()
-				r.Progress(done, plan.Size(), "")
-			}
-		})
+		st, err = move(f, func(done int64) { r.Progress(done, plan.Size(), "") })
 		return err
 	})
 	return localResult{"success", path, st.RemotePath, st.Bytes, st.SHA256, st.Warning}, err
