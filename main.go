@@ -25,6 +25,10 @@ var commands = []struct {
 	run     func(ctx context.Context, env *cli.Env, args []string) error
 	summary string // "" for another name of a listed command
 }{
+	{"init", cli.Init, "write a configuration, importing hosts from OpenSSH"},
+	{"doctor", cli.Doctor, "check this machine and the nodes"},
+	{"credential doctor", cli.Doctor, ""},
+	{"cred doctor", cli.Doctor, ""},
 	{"mcp serve", cli.Serve, "serve MCP on stdio or HTTP"},
 	{"mcp check", cli.Check, "validate the configuration and list its endpoints"},
 	{"mcp recover", cli.Recover, "list and settle transfer tasks"},

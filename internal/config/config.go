@@ -64,6 +64,16 @@ func DefaultPath() (string, error) {
 	return filepath.Join(dir, "xops_config.yaml"), nil
 }
 
+// Find makes the value of --config absolute. "" is the DefaultPath.
+func Find(path string) (_ string, err error) {
+	if path == "" {
+		if path, err = DefaultPath(); err != nil {
+			return "", err
+		}
+	}
+	return filepath.Abs(path)
+}
+
 type loader struct {
 	file
 	decoder
@@ -84,12 +94,7 @@ func defaults() file {
 // Load reads the file at path, or at DefaultPath if that is "". Its error has
 // a line for each problem, and matches fs.ErrNotExist if there is no file.
 func Load(path string, flags Flags) (c *Config, err error) {
-	if path == "" {
-		if path, err = DefaultPath(); err != nil {
-			return nil, err
-		}
-	}
-	if path, err = filepath.Abs(path); err != nil {
+	if path, err = Find(path); err != nil {
 		return nil, err
 	}
 	data, err := read(path)

@@ -1,0 +1,128 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"xops/internal/fault"
+	"xops/sshx"
+)
+
+const (
+	doctorNodes   = 64 // at once
+	doctorTimeout = 90 * time.Second
+)
+
+// A nodeFinding has "-" for a step that an earlier failure kept it from.
+type nodeFinding struct {
+	Node      string   `json:"node"`
+	Status    string   `json:"status"`
+	Reachable string   `json:"reachable"`
+	HostKey   string   `json:"hostKey"`
+	Login     string   `json:"login"`
+	Shell     string   `json:"shell"`
+	SFTP      string   `json:"sftp"`
+	Sudo      string   `json:"sudo"`
+	Fixes     []string `json:"fixes,omitempty"`
+}
+
+func examineAll(ctx context.Context, nodes []*sshx.Node) []nodeFinding {
+	pool := sshx.NewPool(sshx.PoolOptions{})
+	defer pool.Close()
+	findings := make([]nodeFinding, len(nodes))
+	var group errgroup.Group
+	group.SetLimit(doctorNodes)
+	for i, n := range nodes {
+		group.Go(func() error {
+			ctx, cancel := context.WithTimeout(ctx, doctorTimeout)
+			defer cancel()
+			findings[i] = nodeFinding{n.ID, statusOK, "-", "-", "-", "-", "-", "-", nil}
+			findings[i].examine(ctx, pool, n)
+			return nil
+		})
+	}
+	group.Wait()
+	return findings
+}
+
+func (f *nodeFinding) flag(cell *string, status string, fix error) {
+	if *cell, f.Fixes = status, append(f.Fixes, fix.Error()); f.Status != statusFail {
+		f.Status = status
+	}
+}
+
+func (f *nodeFinding) examine(ctx context.Context, pool *sshx.Pool, n *sshx.Node) {
+	if n.Jump != nil { // its failure would otherwise be put in this node's columns
+		if err := pool.Connect(ctx, n.Jump); err != nil {
+			f.flag(&f.Reachable, statusFail, fmt.Errorf("its jump host failed: %w", err))
+			return
+		}
+	}
+	switch err := pool.Connect(ctx, n); fault.Code(err) {
+	case sshx.CodeCredential:
+		f.flag(&f.Login, statusFail, err)
+	case sshx.CodeHostKeyUnknown, sshx.CodeHostKeyChanged, sshx.CodeHostKeyRevoked:
+		f.Reachable = statusOK
+		f.flag(&f.HostKey, statusFail, err)
+	case sshx.CodeLogin:
+		f.Reachable, f.HostKey = statusOK, statusOK
+		f.flag(&f.Login, statusFail, err)
+	default:
+		if err != nil {
+			f.flag(&f.Reachable, statusFail, err)
+			return
+		}
+		f.Reachable, f.HostKey, f.Login = statusOK, statusOK, statusOK
+		f.examineAccount(ctx, pool, n)
+	}
+}
+
+// examineAccount only warns if one of shell and SFTP works: devices and
+// SFTP-only accounts are like that.
+func (f *nodeFinding) examineAccount(ctx context.Context, pool *sshx.Pool, n *sshx.Node) {
+	plan, errShell := pool.Plan(ctx, n, sshx.Execution{})
+	if errShell == nil && plan.Interpreter != "server" { // a device would act on any text
+		if _, result := pool.Run(ctx, n, sshx.Command{Plan: plan, Text: "exit 0"}); result.Err != nil {
+			errShell = result.Err
+		} else if !result.OK() {
+			errShell = fmt.Errorf("%s does not start; install it, or change the node's execution", plan)
+		}
+	}
+	has, lacks, errSFTP := pool.Files(n, false).Extensions(ctx)
+	status := statusWarn
+	if errShell != nil && errSFTP != nil {
+		status = statusFail
+	}
+	if f.Shell = plan.Interpreter; errShell != nil {
+		f.flag(&f.Shell, status, errShell)
+	}
+	if f.SFTP = strings.Join(has, ","); errSFTP != nil {
+		f.flag(&f.SFTP, status, errSFTP)
+	} else if lacks != nil {
+		f.flag(&f.SFTP, statusWarn, fmt.Errorf("SFTP lacks %s, so some writes are refused or not synced; OpenSSH 6.5 or later has them", strings.Join(lacks, ", ")))
+	}
+
+	asRoot := sshx.Command{Plan: plan, Text: "exit 0", Sudo: true}
+	if errShell != nil {
+		return
+	} else if f.Sudo = "none"; asRoot.Check(n) != nil {
+		return
+	}
+	mode, err := pool.SudoMode(ctx, n)
+	if err == nil {
+		if _, result := pool.Run(ctx, n, asRoot); result.OK() {
+			f.Sudo = mode
+			return
+		} else if err = result.Err; err == nil {
+			err = fmt.Errorf("%s does not start as root; check root's PATH", plan.Interpreter)
+		}
+	}
+	// An account that was never meant to become root is no fault.
+	if n.SudoMode != "auto" || n.PrivilegePassword != nil {
+		f.flag(&f.Sudo, statusFail, err)
+	}
+}

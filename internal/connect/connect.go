@@ -1,0 +1,40 @@
+// Package connect writes the lines with which a user adds XOps to an AI client.
+package connect
+
+import (
+	"fmt"
+	"strings"
+
+	"xops/internal/text"
+	"xops/sshx"
+)
+
+const antigravity = "# Antigravity: under mcpServers in ~/.gemini/config/mcp_config.json"
+
+// Stdio is for a client that starts the command itself.
+func Stdio(command ...string) string {
+	program, _ := text.JSON(command[0])
+	args, _ := text.JSON(command[1:])
+	return indent(`claude mcp add --scope user xops -- %[1]s
+codex mcp add xops -- %[1]s
+gemini mcp add --scope user xops %[2]s -- %[3]s
+%[4]s
+#   "xops": {"command": %[5]s, "args": %[6]s}
+`, sshx.Quote(command...), sshx.Quote(command[0]), sshx.Quote(command[1:]...), antigravity, program, args)
+}
+
+// HTTP is for a running service. The single quotes keep the token out of the
+// clients' files; they read it from the environment when they connect.
+func HTTP(url, tokenFile string) string {
+	return indent(`export XOPS_MCP_TOKEN="$(cat %[2]s)"
+claude mcp add --scope user --transport http xops %[1]s --header 'Authorization: Bearer ${XOPS_MCP_TOKEN}'
+codex mcp add xops --url %[1]s --bearer-token-env-var XOPS_MCP_TOKEN
+gemini mcp add --scope user --transport http xops %[1]s --header 'Authorization: Bearer ${XOPS_MCP_TOKEN}'
+%[3]s
+#   "xops": {"serverUrl": %[4]q, "headers": {"Authorization": "Bearer THE_TOKEN"}}
+`, sshx.Quote(url), sshx.Quote(tokenFile), antigravity, url)
+}
+
+func indent(format string, args ...any) string {
+	return "  " + strings.ReplaceAll(strings.TrimSpace(fmt.Sprintf(format, args...)), "\n", "\n  ") + "\n"
+}
