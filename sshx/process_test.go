@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -190,5 +191,40 @@ func TestQuietCommandOutlivesIdleAndKeepaliveLimits(t *testing.T) {
 	p := poolFor(t, PoolOptions{Keepalive: 200 * time.Millisecond, Idle: 200 * time.Millisecond})
 	if got, result := runAs(t, p, nodeOf(t, sshtest.OpenSSH(t)), Execution{}, Command{Text: "sleep 3; echo awake"}); got != "awake\n" || !result.OK() {
 		t.Errorf("%+v, %q", result, got)
+	}
+}
+
+func TestStopWhenEverySessionIsTaken(t *testing.T) {
+	p, n := poolFor(t, PoolOptions{}), nodeOf(t, sshtest.OpenSSH(t, "MaxSessions 1"))
+	var all []*Process
+	for range maxConns {
+		process, _ := started(t, p, n, Execution{Interpreter: "sh", Dialect: "posix"}, Command{Text: "echo up; sleep 50"})
+		all = append(all, process)
+	}
+	var stops sync.WaitGroup
+	for i, process := range all {
+		stops.Go(func() {
+			if _, confirmed := process.Stop(); !confirmed {
+				t.Errorf("command %d: %+v", i, process.Result())
+			}
+		})
+	}
+	stops.Wait()
+}
+
+func TestForcedCommands(t *testing.T) {
+	p := poolFor(t, PoolOptions{})
+	forced := nodeOf(t, sshtest.OpenSSH(t, `ForceCommand printf '<%s>' "$SSH_ORIGINAL_COMMAND"`))
+	if got, result := runAs(t, p, forced, Execution{Interpreter: "server"}, Command{Text: "deploy 'a b'"}); got != "<deploy 'a b'>" || !result.OK() {
+		t.Errorf("%+v, %q", result, got)
+	}
+	// An echo of our line is neither the probe's answer nor the prologue.
+	for _, n := range []*Node{forced, nodeOf(t, sshtest.OpenSSH(t, "ForceCommand internal-sftp"))} {
+		if _, err := p.Plan(t.Context(), n, Execution{}); fault.Code(err) != codeUnknownShell {
+			t.Errorf("the probe gave %v", err)
+		}
+		if _, result := runAs(t, p, n, Execution{Interpreter: "sh", Dialect: "posix"}, Command{Text: "true"}); result.Outcome == Completed {
+			t.Errorf("got %+v", result)
+		}
 	}
 }

@@ -140,7 +140,7 @@ func (f *fleet) plan(ctx context.Context, summary policy.Summary, prepare func(c
 		if err != nil {
 			return nil, err
 		}
-		return j.attend(ctx)
+		return j.attend(ctx, r)
 	}
 	return op, nil
 }

@@ -95,6 +95,9 @@ func (js *Jobs) start(f *fleet, permit *policy.Permit, command string) (*job, er
 	if err := js.makeRoom(f.request.Limits.MaxJobs); err != nil {
 		return nil, err
 	}
+	kept := *f.request
+	kept.Call = nil // a job outlives its call, and need not hold the message
+	f.request = &kept
 	j := &job{
 		fleet: f, id: text.Random(8), label: text.Clip(command, maxListedCommand), permit: permit,
 		done: make(chan struct{}), readers: 1, attended: true,

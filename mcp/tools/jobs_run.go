@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log"
 	"sync"
 	"time"
 
@@ -74,7 +75,7 @@ func (j *job) eachOutput(f func(*sshx.Output)) {
 }
 
 // attend waits as the call that started the job.
-func (j *job) attend(ctx context.Context) (any, error) {
+func (j *job) attend(ctx context.Context, r *request) (any, error) {
 	// Planning counts against the wait, but a slow approval must not use it all up.
 	timer := time.NewTimer(max(j.wait-time.Since(j.began), min(j.wait, 10*time.Second)))
 	defer timer.Stop()
@@ -94,14 +95,14 @@ func (j *job) attend(ctx context.Context) (any, error) {
 	j.attended = false
 	j.mu.Unlock()
 
-	jobs := j.request.svc.Jobs
+	jobs := r.svc.Jobs
 	if refusal != nil {
 		<-j.done
 		jobs.release(j, false)
 		return nil, refusal
 	}
-	j.request.reportAudit(auditErr)
-	one, _ := j.pick(j.request, jobStatusInput{})
+	r.reportAudit(auditErr)
+	one, _ := j.pick(r, jobStatusInput{})
 	result := j.report(one, nil)
 	// A caller that has gone can still find out how its command ended.
 	jobs.release(j, result.JobID != "" || ctx.Err() != nil)
@@ -227,5 +228,6 @@ func (j *job) record(run *run, state runState) {
 	run.command = sshx.Command{} // a kept job need not hold its stdin
 	if err != nil {
 		j.auditErr = err
+		log.Printf("the outcome of operation %s on %s is missing from the audit log: %v", j.permit.OpID(), run.node.ID, err)
 	}
 }

@@ -1,0 +1,124 @@
+package e2e
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"golang.org/x/crypto/ssh"
+
+	"xops/sshx/sshtest"
+)
+
+// fleetOf configures count nodes, n0 and up, on one server that runs nothing.
+func fleetOf(t *testing.T, count int, answer func(line string, channel ssh.Channel) int) (*sshtest.Server, string) {
+	s := sshtest.InProcess(t, sshtest.Options{Exec: func(_ context.Context, _ *sshtest.Host, line string, channel ssh.Channel) int {
+		return answer(line, channel)
+	}})
+	config := "execution: {interpreter: server, launch_dialect: posix}\nnodes:\n"
+	for i := range count {
+		config += s.YAML(fmt.Sprint("n", i), "tags: [all]")
+	}
+	return s, config
+}
+
+func TestAFleetTakesOneApprovalAndGroupsItsResults(t *testing.T) {
+	a, b, dead := sshtest.OpenSSH(t), sshtest.OpenSSH(t), sshtest.InProcess(t, sshtest.Options{})
+	dead.Close()
+	r := start(t, "stdio", "nodes:\n"+a.YAML("a1", "tags: [all]", "alias: [first]")+a.YAML("a2", "tags: [all]")+b.YAML("b", "tags: [all]")+dead.YAML("dead", "tags: [all]"))
+	var forms []string
+	r.Form = func(message string) bool { forms = append(forms, message); return true }
+	got := r.command("ssh_run", Args{"tag": "all", "command": "echo $HOME"})
+	if len(forms) != 1 || got.Status != "failed" || len(got.Results) != 3 {
+		t.Fatalf("%d forms, %+v", len(forms), got)
+	}
+	wantText(t, forms[0], "a1 (as", "a2 (as", "b (as")
+	if g := got.Results; g[0].NodeIDs[0] != "dead" || g[0].Outcome != "not_started" || g[0].Error == "" ||
+		!slices.Equal(g[1].NodeIDs, []string{"a1", "a2"}) || g[1].Output != a.Home+"\n" || g[2].Output != b.Home+"\n" {
+		t.Errorf("got %+v", g)
+	}
+	ends := map[string]string{}
+	for _, e := range r.audit() {
+		ends[e.Node] = e.Outcome
+	}
+	if ends["a1"] != "executed" || ends["a2"] != "executed" || ends["b"] != "executed" || ends["dead"] != "error" {
+		t.Errorf("audited %v", ends)
+	}
+
+	if got = r.command("ssh_query", Args{"nodeIDs": []string{"a1", "first"}, "command": "id"}); got.Status != "success" || len(got.Results[0].NodeIDs) != 1 {
+		t.Errorf("two names of one node: %+v", got)
+	}
+	r.refuses("ssh_query", Args{"tag": "none", "command": "id"}, "node_not_found")
+}
+
+func TestARollingChangeStopsAtTheFirstFailure(t *testing.T) {
+	var calls, running, most atomic.Int64
+	_, config := fleetOf(t, 6, func(line string, _ ssh.Channel) int {
+		if now := running.Add(1); now > most.Load() {
+			most.Store(now)
+		}
+		defer running.Add(-1)
+		time.Sleep(20 * time.Millisecond)
+		if calls.Add(1) == 3 {
+			return 1
+		}
+		return 0
+	})
+	r := start(t, "stdio", config)
+	var groups []string
+	for _, g := range r.command("ssh_run", Args{"tag": "all", "command": "deploy", "stopOnError": true}).Results {
+		groups = append(groups, fmt.Sprint(g.Status, g.NodeIDs))
+	}
+	if got := strings.Join(groups, " "); got != "failed[n2] skipped[n3 n4 n5] success[n0 n1]" || calls.Load() != 3 || most.Load() != 1 {
+		t.Errorf("%s, from %d calls, %d at a time", got, calls.Load(), most.Load())
+	}
+	if got := r.command("ssh_run", Args{"tag": "all", "command": "deploy", "concurrency": 2}); got.Status != "success" || most.Load() > 2 {
+		t.Errorf("%+v, %d at a time", got, most.Load())
+	}
+}
+
+func TestAReloadVoidsTheRestOfARollout(t *testing.T) {
+	proceed := make(chan struct{})
+	s, config := fleetOf(t, 2, func(string, ssh.Channel) int { <-proceed; return 0 })
+	r := start(t, "http", config)
+	id := r.command("ssh_run", Args{"tag": "all", "command": "deploy", "concurrency": 1, "waitSeconds": 0}).JobID
+	awaitTrue(t, "the first node", func() bool { return len(s.Commands()) == 1 })
+	check(t, r.Configure(config+"guardrail: {blocked_patterns: [deploy]}\n"))
+	check(t, r.Reload())
+	close(proceed)
+	if got := r.command("job_status", Args{"jobID": id}).Results; len(got) != 2 || !strings.HasPrefix(got[0].Error, "binding_stale") || got[1].Status != "success" {
+		t.Errorf("got %+v", got)
+	}
+	wantRuns(t, s, "deploy")
+}
+
+func TestAFleetSharesOneOutputBudget(t *testing.T) {
+	var calls atomic.Int64
+	_, config := fleetOf(t, 230, func(line string, channel ssh.Channel) int {
+		repeat := map[string]int{"uptime": 1, "ps": 5000}[line]
+		channel.Write([]byte(strings.Repeat(fmt.Sprintf("%07d\n", calls.Add(1)), repeat)))
+		return 0
+	})
+	r := start(t, "stdio", config)
+	for _, command := range []string{"uptime", "ps"} {
+		result, err := r.Result(t.Context(), "xops_ssh_query", Args{"tag": "all", "command": command})
+		check(t, err)
+		var got commandResult
+		check(t, json.Unmarshal(result.StructuredContent, &got))
+		nodes, output := 0, 0
+		for _, g := range got.Results {
+			nodes, output = nodes+len(g.NodeIDs), output+len(g.Output)
+		}
+		if size := len(result.Content[0].Text); nodes != 230 || output > 32000 || size > 40000 || !got.Truncated || got.Status != "success" {
+			t.Errorf("%s: %d nodes, %d bytes of output in %d", command, nodes, output, size)
+		}
+		if one := r.command("job_status", Args{"jobID": got.JobID, "nodeID": "n229", "offset": 0}); len(one.Output) < 8 {
+			t.Errorf("one node's output: %+v", one)
+		}
+	}
+}
