@@ -63,7 +63,6 @@ type sftpCall struct {
 	sent        time.Time
 
 	done  chan struct{}
-	took  time.Duration
 	reply []byte // type, ID, body
 	err   error
 }
@@ -200,7 +199,7 @@ func (c *sftpClient) readLoop(in io.Reader) {
 			c.close(errMalformed)
 			return
 		}
-		call.reply, call.took = packet, time.Since(call.sent)
+		call.reply = packet
 		close(call.done)
 	}
 }

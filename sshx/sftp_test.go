@@ -431,13 +431,13 @@ func TestResolveAgreesWithTheKernel(t *testing.T) {
 func TestWindowFollowsTheLink(t *testing.T) {
 	for _, link := range []struct{ roundTrip, rate, least, most float64 }{
 		{0.04, 400e6, 16e6, maxWindow}, // full speed
-		{0.2, 1.25e6, 0.25e6, 1.6e6},   // full speed, and about a second of queue
+		{0.2, 1.25e6, 0.5e6, 1.25e6},   // full speed, and under a second of queue
 	} {
 		s := newStripes(make([]handle, maxLanes)...)
 		for i := range 500 {
 			queued := min(float64(s.window), float64(i+1)*maxBlock)
 			took := max(link.roundTrip+maxBlock/link.rate, queued/link.rate)
-			s.pace(block{&sftpCall{took: time.Duration(took * 1e9)}, maxBlock})
+			s.pace(maxBlock, time.Duration(took*1e9))
 		}
 		if w := float64(s.window); w < link.least || w > link.most {
 			t.Errorf("%+v: window %d", link, s.window)

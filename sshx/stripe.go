@@ -12,10 +12,10 @@ const (
 	minBlock    = 512
 	minWindow   = 512 << 10
 	firstWindow = 2 << 20  // what one SSH channel carries in a round trip
-	maxWindow   = 18 << 20 // bounds the memory of one transfer
+	maxWindow   = 16 << 20 // bounds the memory of one transfer
 	maxInFlight = 1024     // requests, should a server's blocks be tiny
 	flushBlocks = 32
-	queueSlack  = 50 * time.Millisecond
+	queueSlack  = 20 * time.Millisecond
 )
 
 // stripes move the blocks of one file, in turn over each of its handles. It is
@@ -62,17 +62,18 @@ func (s *stripes) pop() block {
 
 // pace widens the window, at first threefold each round trip, until blocks queue.
 // More data than the link holds would only delay commands and keepalives.
-func (s *stripes) pace(b block) {
-	if s.fastest == 0 || b.took < s.fastest {
-		s.fastest = b.took
+// Time spent waiting for a slow reader counts too: that queue is our memory.
+func (s *stripes) pace(n int, took time.Duration) {
+	if s.fastest == 0 || took < s.fastest {
+		s.fastest = took
 	}
 	switch {
-	case b.took > 2*s.fastest+queueSlack:
-		s.window, s.queued = s.window-b.n/2, true
+	case took > s.fastest*3/2+queueSlack:
+		s.window, s.queued = s.window-n/2, true
 	case s.queued:
-		s.window += b.n
+		s.window += n
 	default:
-		s.window += 2 * b.n
+		s.window += 2 * n
 	}
 	s.window = max(min(s.window, maxWindow, (len(s.handles)+1)*firstWindow), minWindow)
 }
@@ -96,7 +97,7 @@ func (s *stripes) fetch(ctx context.Context, w io.Writer, at, end int64) (int64,
 			return at, err
 		}
 		freeBlock(b.reply)
-		s.pace(b)
+		s.pace(b.n, time.Since(b.sent))
 		if at += int64(len(data)); len(data) < b.n {
 			// The server cuts reads short, so the blocks in flight leave gaps.
 			// Go on from here, and ask for less.
@@ -151,7 +152,7 @@ func (s *stripes) stored(ctx context.Context) error {
 	b := s.pop()
 	err := b.ok(ctx)
 	if err == nil {
-		s.pace(b)
+		s.pace(b.n, time.Since(b.sent))
 	}
 	return err
 }
