@@ -83,7 +83,7 @@ func TestFileToolsUnderSudo(t *testing.T) {
 
 func TestFileSudoFailuresNameTheirCause(t *testing.T) {
 	read := Args{"path": "private/notes", "sudo": true}
-	rootsFolder(t, "trusted", "sudo_mode: su").fails("read_file", read, "sudo_unavailable", "su")
+	rootsFolder(t, "trusted", "sudo_mode: su").fails("read_file", read, "sudo_unavailable", "sudo_mode su")
 	rootsFolder(t, "trusted", "sftp_server: /nowhere").fails("read_file", read, "sftp_unavailable", "sftp_server")
 	rootsFolder(t, "asked", "sudo_mode: sudo").fails("read_file", read, "sudo_failed", "password")
 }

@@ -52,7 +52,7 @@ type pathInput struct {
 
 type readInput struct {
 	pathInput
-	Offset int64 `json:"offset" min:"0" max:"4611686018427387904" doc:"In bytes."`
+	Offset int64 `json:"offset" min:"0" max:"9007199254740991" doc:"In bytes."`
 	Limit  int64 `json:"limit" min:"0" doc:"Bytes: 32768 by default, 102400 at most."`
 	Tail   bool  `json:"tail" doc:"Read the last limit bytes."`
 }
