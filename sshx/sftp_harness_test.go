@@ -152,7 +152,8 @@ func framed(packet []byte) []byte { return ssh.Marshal(struct{ Packet []byte }{p
 
 // tap shows each request to a function, which may change it.
 func tap(t *testing.T, request func(kind byte, packet []byte, hangUp func())) *sshtest.Host {
-	return relayTo(t, sshtest.OpenSSH(t), func(from io.Reader, to io.Writer, hangUp func()) {
+	// A download takes the owner of the starting directory for the account.
+	return relayTo(t, sshtest.OpenSSH(t, "Subsystem sftp internal-sftp -d "+t.TempDir()), func(from io.Reader, to io.Writer, hangUp func()) {
 		for packet, err := readPacket(from); err == nil; packet, err = readPacket(from) {
 			request(packet[0], packet, hangUp)
 			to.Write(framed(packet))
