@@ -40,6 +40,7 @@ type decoder struct {
 	lines    map[string]int    // by key path
 	flags    map[string]string // those that replaced a key's value
 	inert    []string
+	unseen   []rune // those of invisible that stand in the file as they are
 	problems []error
 	values   int
 	keys     map[reflect.Type][]namedField
@@ -78,6 +79,7 @@ func (d *decoder) at(names ...string) key {
 }
 
 func (d *decoder) document(data []byte, into any) {
+	d.unseen = invisibleIn(data)
 	parser := yaml.NewDecoder(bytes.NewReader(data))
 	for first := true; ; first = false {
 		var doc yaml.Node
@@ -85,7 +87,7 @@ func (d *decoder) document(data []byte, into any) {
 		case errors.Is(err, io.EOF):
 			return
 		case err != nil:
-			d.fail(key{}, "%w; check the indentation (spaces, not tabs) and quote odd values", err)
+			d.fail(key{}, "%w; %s", err, syntaxAdvice(data))
 			return
 		case first:
 			d.value(doc.Content[0], reflect.ValueOf(into).Elem(), key{line: doc.Line}, "")
@@ -96,7 +98,7 @@ func (d *decoder) document(data []byte, into any) {
 }
 
 func (d *decoder) value(n *yaml.Node, v reflect.Value, at key, tag reflect.StructTag) {
-	if n = d.follow(n); n == nil || n.Tag == "!!null" {
+	if n = d.follow(n); n == nil || !d.readsAsItLooks(n, at) || n.Tag == "!!null" {
 		return // an empty key keeps its default
 	}
 	switch v.Kind() {
@@ -160,6 +162,7 @@ func (d *decoder) entries(n *yaml.Node, at key, depth int, seen map[string]bool,
 		}
 		here := key{strings.TrimPrefix(at.path+"."+name.Value, "."), pair[0].Line}
 		switch {
+		case !d.readsAsItLooks(name, key{at.path, here.line}):
 		case name.Tag == "!!merge" && pair[1].Kind == yaml.SequenceNode:
 			merged = append(merged, pair[1].Content...)
 		case name.Tag == "!!merge":

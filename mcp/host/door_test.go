@@ -236,7 +236,7 @@ func TestLoopbackRule(t *testing.T) {
 
 func TestReadToken(t *testing.T) {
 	file, secret := filepath.Join(t.TempDir(), "token"), secretOf("a")
-	for _, content := range []string{secret, secret + "\n", secret + "\r\n", "\ufeff" + secret + "\r\n"} {
+	for _, content := range []string{secret, secret + "\n", secret + "\r\n", "\ufeff" + secret + "\r\n", secret + "\n\n\n", secret + " \r\n", " \n" + secret + "\n  \n"} {
 		check(t, os.WriteFile(file, []byte(content), 0o600))
 		if got, err := ReadToken(file, ""); err != nil || *got != *tokenOf("a") {
 			t.Errorf("%q: %v", content, err)
@@ -260,10 +260,12 @@ func TestReadToken(t *testing.T) {
 	if os.Symlink(file, file+".link") == nil {
 		refused(file+".link", "", "regular file")
 	}
-	for _, content := range []string{secret[:31], " " + secret, secret + "\n" + secret, strings.Repeat("x", 4097), secret + strings.Repeat("\n", 9000) + "x"} {
+	for _, content := range []string{secret[:31], secret + " x", secret + "\u200b\n", secret + "\n" + secret, strings.Repeat("x", 4097), secret + strings.Repeat("\n", 9000) + "x"} {
 		check(t, os.WriteFile(file, []byte(content), 0o600))
 		refused(file, "", "32 to 4096 bytes")
 	}
+	check(t, os.WriteFile(file, []byte("\n"), 0o600))
+	refused(file, "", "is empty")
 	t.Setenv("A_TOKEN", secret+"\n")
 	refused("", "A_TOKEN", "without whitespace")
 }

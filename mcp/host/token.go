@@ -33,7 +33,9 @@ func ReadToken(file, env string) (*Token, error) {
 		if err != nil {
 			return nil, fmt.Errorf("token file: %w", err)
 		}
-		secret, source = strings.TrimSuffix(strings.TrimSuffix(strings.TrimPrefix(content, "\ufeff"), "\n"), "\r"), file
+		if secret, source = content, file; secret == "" {
+			return nil, fmt.Errorf("%s is empty; put a token in it, such as one from `openssl rand -hex 32`", file)
+		}
 	case len(env) >= minTokenBytes && !strings.HasSuffix(env, "_TOKEN") && os.Getenv(env) == "":
 		return nil, errors.New("the variable that token_env names is not set; give the variable's name, never the token")
 	default:
@@ -41,9 +43,9 @@ func ReadToken(file, env string) (*Token, error) {
 			return nil, fmt.Errorf("%s is unset or empty; set it to a token, such as one from `openssl rand -hex 32`", source)
 		}
 	}
-	blank := func(r rune) bool { return unicode.IsSpace(r) || unicode.IsControl(r) }
+	blank := func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) }
 	if len(secret) < minTokenBytes || len(secret) > maxTokenBytes || strings.ContainsFunc(secret, blank) {
-		return nil, fmt.Errorf("the token in %s must be %d to %d bytes without whitespace; make one with `openssl rand -hex 32`", source, minTokenBytes, maxTokenBytes)
+		return nil, fmt.Errorf("the token in %s must be %d to %d bytes without whitespace or invisible characters, saved as UTF-8; make one with `openssl rand -hex 32`", source, minTokenBytes, maxTokenBytes)
 	}
 	return new(Token(sha256.Sum256([]byte(secret)))), nil
 }
@@ -65,7 +67,10 @@ func readTokenFile(name string) (string, error) {
 		return "", fmt.Errorf("%s was replaced while it was opened; try again", name)
 	}
 	content, err := io.ReadAll(io.LimitReader(f, 2*maxTokenBytes))
-	return string(content), err
+	if len(content) == 2*maxTokenBytes {
+		return string(content), err // too long for a token; trimmed, it could pass for the whole file
+	}
+	return strings.TrimSpace(strings.TrimPrefix(string(content), "\ufeff")), err
 }
 
 // challenge returns "" for the right credentials, and otherwise the value of

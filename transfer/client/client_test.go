@@ -80,6 +80,22 @@ func TestReadTask(t *testing.T) {
 	}
 }
 
+func TestAMangledTaskIsRefusedByItsCause(t *testing.T) {
+	server, err := ParseServer("https://mcp.example.com")
+	check(t, err)
+	good := taskFile(server.String(), transfer.Upload)
+	for file, want := range map[string]string{
+		"\r\n":                       "the task is empty",
+		"```json\n" + good + "\n```": "Markdown fence",
+		strings.Replace(good, `"size":12`, `"size":"12"`, 1): "task.size cannot be a JSON string",
+		strings.Replace(good, `"size":12`, `"size":12.0`, 1): "task.size cannot be a JSON number 12.0",
+	} {
+		if _, err := ReadTask(strings.NewReader(file), server); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}
+
 func FuzzTask(f *testing.F) {
 	const origin = "https://mcp.example.com"
 	server, err := ParseServer(origin)

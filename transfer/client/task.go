@@ -5,6 +5,8 @@ package client
 
 import (
 	"bytes"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -61,7 +63,16 @@ func ReadTask(r io.Reader, server *url.URL) (*Task, error) {
 		return invalid("the task is over 64 KiB")
 	}
 	p := transfer.Prepared{Task: transfer.Status{Size: -1}}
-	if err := strictjson.Unmarshal(bytes.TrimPrefix(data, []byte("\uFEFF")), &p); err != nil {
+	data = bytes.TrimSpace(bytes.TrimPrefix(data, []byte("\uFEFF")))
+	err = strictjson.Unmarshal(data, &p)
+	switch wrong, mistyped := errors.AsType[*json.UnmarshalTypeError](err); {
+	case len(data) == 0:
+		return invalid("the task is empty")
+	case data[0] != '{':
+		return invalid("the task does not start with {, as with a Markdown fence, quotes or UTF-16")
+	case mistyped:
+		return invalid("%s cannot be a JSON %s", text.Clip(wrong.Field, 100), text.Clip(wrong.Value, 100))
+	case err != nil:
 		return invalid("the task is not the JSON expected: %s", text.Clip(err.Error(), 200))
 	}
 	credential, bearer := strings.CutPrefix(p.Headers["Authorization"], "Bearer ")
