@@ -1,0 +1,257 @@
+package e2e
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"encoding/json"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"xops/internal/text"
+	"xops/sshx/sshtest"
+	"xops/transfer"
+)
+
+// deployFile is a file of docs/deploy, with each old text replaced by a new one.
+func deployFile(t *testing.T, name string, oldNew ...string) string {
+	t.Helper()
+	data, err := os.ReadFile(filepath.Join("../../docs/deploy", name))
+	check(t, err)
+	for i := 0; i < len(oldNew); i += 2 {
+		wantText(t, string(data), oldNew[i])
+	}
+	return strings.NewReplacer(oldNew...).Replace(string(data))
+}
+
+// selfSigned writes a certificate for 127.0.0.1 and its key.
+func selfSigned(t *testing.T, certFile, keyFile string) *x509.CertPool {
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	check(t, err)
+	template := &x509.Certificate{
+		Subject: pkix.Name{CommonName: "test"}, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
+		NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(time.Hour),
+	}
+	der, errCert := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
+	private, errKey := x509.MarshalPKCS8PrivateKey(key)
+	cert, roots := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}), x509.NewCertPool()
+	check(t, errors.Join(errCert, errKey, os.WriteFile(certFile, cert, 0o600),
+		os.WriteFile(keyFile, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private}), 0o600)))
+	roots.AppendCertsFromPEM(cert)
+	return roots
+}
+
+// A proxied is a gateway behind docs/deploy/nginx.conf, of which only the
+// addresses and the certificate's place are changed.
+type proxied struct {
+	web    *http.Client
+	caFile string
+}
+
+func serveBehindNginx(t *testing.T, m *mover) proxied {
+	nginx, dir := sshtest.Need(t, "nginx"), t.TempDir()
+	caFile := filepath.Join(dir, "mcp.example.com.fullchain.pem")
+	roots := selfSigned(t, caFile, filepath.Join(dir, "mcp.example.com.key"))
+
+	front, back := freeAddress(t), freeAddress(t)
+	m.serve("http", "--listen", back, "--public-url", "https://"+front)
+
+	site := deployFile(t, "nginx.conf", "listen 443", "listen "+front, "127.0.0.1:8080", back, "/etc/nginx/certs", dir)
+	check(t, os.WriteFile(filepath.Join(dir, "nginx.conf"), []byte(`daemon off; master_process off; pid pid; error_log log; events {}
+		http { access_log off; client_body_temp_path t; proxy_temp_path t; fastcgi_temp_path t; uwsgi_temp_path t; scgi_temp_path t;
+		`+site+"}"), 0o600))
+	cmd := exec.Command(nginx, "-p", dir, "-e", "log", "-c", "nginx.conf")
+	check(t, cmd.Start())
+	t.Cleanup(func() {
+		cmd.Process.Kill()
+		ended := cmd.Wait()
+		if log, _ := os.ReadFile(filepath.Join(dir, "log")); t.Failed() {
+			t.Logf("nginx ended with %v, and logged:\n%s", ended, log)
+		}
+	})
+	web := &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}}, Timeout: patience}
+	for deadline := time.Now().Add(patience); ; time.Sleep(5 * time.Millisecond) {
+		if resp, err := web.Get(m.URL); err == nil {
+			resp.Body.Close()
+			break
+		} else if time.Now().After(deadline) {
+			t.Fatal(err)
+		}
+	}
+	m.Client = HTTPClientVia(web, m.URL+"/mcp", m.Token).Answering(Yes)
+	return proxied{web, caFile}
+}
+
+var portsTried atomic.Int64
+
+// freeAddress has a port below those that the system gives to other tests.
+func freeAddress(t *testing.T) string {
+	for range 1000 {
+		port := 20000 + (int64(os.Getpid())*10+portsTried.Add(1))%10000
+		if ln, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", port)); err == nil {
+			ln.Close()
+			return ln.Addr().String()
+		}
+	}
+	t.Fatal("no port is free")
+	return ""
+}
+
+func (p proxied) post(t *testing.T, url, token, body string, header ...string) *http.Response {
+	t.Helper()
+	req, err := http.NewRequestWithContext(t.Context(), "POST", url, strings.NewReader(body))
+	check(t, err)
+	header = append(header, "Content-Type", "application/json", "Accept", "application/json, text/event-stream", "Authorization", "Bearer "+token)
+	for i := 0; i < len(header); i += 2 {
+		req.Header.Set(header[i], header[i+1])
+	}
+	resp, err := p.web.Do(req)
+	check(t, err)
+	t.Cleanup(func() { resp.Body.Close() })
+	return resp
+}
+
+// awaitEvent reads a stream up to the line that holds part.
+func awaitEvent(t *testing.T, stream *bufio.Reader, part string) string {
+	t.Helper()
+	for seen := ""; ; {
+		line, err := stream.ReadString('\n')
+		if seen += line; strings.Contains(line, part) {
+			return line
+		} else if err != nil {
+			t.Fatalf("no %s came: %v after\n%s", part, err, seen)
+		}
+	}
+}
+
+func TestDeployedBehindNginx(t *testing.T) {
+	t.Parallel()
+	const endpoints = "endpoints:\n  read_only-1: {packages: [%s], token_env: READER_TOKEN}\n"
+	m, reader := newMover(t, fmt.Sprintf(endpoints, "ssh")), text.Random(32)
+	m.Env = []string{"READER_TOKEN=" + reader}
+	p := serveBehindNginx(t, m)
+	named := m.URL + "/read_only-1/mcp"
+	curl := func(task *prepared, file string) (string, error) {
+		return task.shell(strings.Replace(task.Run.Curl, "| curl ", "| curl --cacert "+p.caFile+" ", 1), file)
+	}
+
+	t.Run("routes", func(t *testing.T) {
+		for path, want := range map[string]int{"/mcp": 401, "/read_only-1/mcp": 401, "/healthz": 200, "/": 404, "/mcp/": 404, "/absent/mcp": 404} {
+			resp, err := p.web.Get(m.URL + path)
+			check(t, err)
+			if resp.Body.Close(); resp.StatusCode != want {
+				t.Errorf("%s answers %d, want %d", path, resp.StatusCode, want)
+			}
+		}
+		if code := p.post(t, named, m.Token, "{}").StatusCode; code != 401 {
+			t.Errorf("another endpoint's token got %d", code)
+		}
+		if code := p.post(t, named, reader, "{}", "Origin", "https://other.example").StatusCode; code != 403 {
+			t.Errorf("a foreign origin got %d", code)
+		}
+	})
+	m.sub("a call", func(t *testing.T, m *mover) {
+		r, err := HTTPClientVia(p.web, named, reader).Result(t.Context(), "xops_ssh_query", Args{"nodeID": "n", "command": "cat " + m.plant("note", []byte("seen through nginx"))})
+		check(t, err)
+		wantText(t, string(r.StructuredContent), "seen through nginx")
+	})
+	m.sub("a call over nginx's default size", func(t *testing.T, m *mover) {
+		content := strings.Repeat("x", 2<<20)
+		m.call("write_file", Args{"nodeID": "n", "path": m.at("large"), "content": content}, nil)
+		wantFile(t, m.at("large"), []byte(content))
+	})
+	m.sub("an approval", func(t *testing.T, m *mover) {
+		m.call("ssh_run", Args{"nodeID": "n", "command": "touch " + m.at("made")}, nil)
+		wantFile(t, m.at("made"), []byte{})
+	})
+	// Here the form comes down a stream that stays open, so buffering would stall it.
+	m.sub("an approval of 2025", func(t *testing.T, m *mover) {
+		hello := p.post(t, m.URL+"/mcp", m.Token, `{"jsonrpc":"2.0","id":1,"method":"initialize","params":
+			{"protocolVersion":"2025-11-25","capabilities":{"elicitation":{}},"clientInfo":{"name":"old","version":"1"}}}`)
+		send := func(body string) io.Reader {
+			return p.post(t, m.URL+"/mcp", m.Token, body, "Mcp-Session-Id", hello.Header.Get("Mcp-Session-Id"), "Mcp-Protocol-Version", "2025-11-25").Body
+		}
+		stream := bufio.NewReader(send(fmt.Sprintf(`{"jsonrpc":"2.0","id":2,"method":"tools/call","params":
+			{"name":"xops_ssh_run","arguments":{"nodeID":"n","command":%q}}}`, "touch "+m.at("made"))))
+		var form struct{ ID json.RawMessage }
+		check(t, json.Unmarshal([]byte(strings.TrimPrefix(awaitEvent(t, stream, "elicitation/create"), "data: ")), &form))
+		wantFile(t, m.at("made"), nil)
+		send(fmt.Sprintf(`{"jsonrpc":"2.0","id":%s,"result":{"action":"accept","content":{"approved":true}}}`, form.ID))
+		awaitEvent(t, stream, "structuredContent")
+		wantFile(t, m.at("made"), []byte{})
+	})
+	t.Run("a subscription", func(t *testing.T) {
+		stream := bufio.NewReader(p.post(t, named, reader, `{"jsonrpc":"2.0","id":1,"method":"subscriptions/listen","params":{"notifications":{"toolsListChanged":true},
+			"_meta":{"io.modelcontextprotocol/protocolVersion":"`+protocolVersion+`","io.modelcontextprotocol/clientCapabilities":{}}}}`,
+			"Mcp-Protocol-Version", protocolVersion, "Mcp-Method", "subscriptions/listen").Body)
+		awaitEvent(t, stream, "notifications/subscriptions/acknowledged")
+		check(t, errors.Join(m.Configure(m.nodes+fmt.Sprintf(endpoints, "ssh, files")), m.Reload()))
+		awaitEvent(t, stream, "notifications/tools/list_changed")
+	})
+
+	data := randomBytes(11 << 20) // over the limit for calls
+	m.sub("xops transfer", func(t *testing.T, m *mover) {
+		up := m.prepare(uploadArgs(m.at("copy"), data, false))
+		_, stderr := up.xops(1, "upload", "--file", m.local("sent", data))
+		wantText(t, stderr, "certificate")
+		up.xops(0, "upload", "--file", "sent", "--ca-file", p.caFile)
+		wantFile(t, m.at("copy"), data)
+		m.prepare(downloadArgs(m.at("copy"))).xops(0, "download", "--file", "saved", "--ca-file", p.caFile)
+		wantFile(t, m.local("saved", nil), data)
+	})
+	m.sub("curl", func(t *testing.T, m *mover) {
+		if out, err := curl(m.prepare(uploadArgs(m.at("copy"), data, false)), m.plant("sent", data)); err != nil {
+			t.Fatalf("%v: %s", err, out)
+		}
+		if out, err := curl(m.prepare(downloadArgs(m.at("copy"))), m.at("saved")); err != nil {
+			t.Fatalf("%v: %s", err, out)
+		}
+		wantFile(t, m.at("saved"), data)
+	})
+	m.sub("an upload streams", func(t *testing.T, m *mover) {
+		task, h := m.prepare(uploadArgs(m.at("copy"), data, false)), m.tap.hold("write")
+		rest, never := io.Pipe()
+		defer never.Close()
+		ctx, cancel := context.WithCancel(t.Context())
+		defer cancel()
+		req := task.request("PUT", "/content", io.MultiReader(bytes.NewReader(data[:1<<20]), rest)).WithContext(ctx)
+		req.ContentLength = int64(len(data))
+		go p.web.Do(req)
+		h.wait() // the node gets bytes before nginx has them all
+		h.pass()
+	})
+	m.sub("a source that changes", func(t *testing.T, m *mover) {
+		task, h := m.prepare(downloadArgs(m.plant("file", data[:striped]))), m.tap.hold("last read")
+		go func() {
+			<-h.reached
+			os.Chtimes(m.at("file"), time.Time{}, time.Now().Add(time.Hour))
+			h.pass()
+		}()
+		if out, err := curl(task, m.at("saved")); err == nil || !strings.Contains(out, "curl: (") {
+			t.Errorf("curl saw no failure: %v, %s", err, out)
+		}
+		wantFile(t, m.at("saved"), nil)
+		var st transfer.Status
+		for deadline := time.Now().Add(patience); st.State != transfer.Failed && time.Now().Before(deadline); time.Sleep(5 * time.Millisecond) {
+			m.call("transfer_status", Args{"transferID": task.Task.ID}, &st)
+		}
+		wantText(t, st.Error, "file_changed")
+	})
+}
