@@ -8,13 +8,11 @@ import (
 	"slices"
 	"strings"
 
+	"xops/internal/text"
 	"xops/sshx"
 )
 
-var (
-	nodeName    = regexp.MustCompile(`^[^\pC\s,]{1,255}$`)
-	fingerprint = regexp.MustCompile(`^SHA256:[A-Za-z0-9+/]{43}$`)
-)
+var fingerprint = regexp.MustCompile(`^SHA256:[A-Za-z0-9+/]{43}$`)
 
 func sorted[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }
 
@@ -138,7 +136,7 @@ func (l *loader) nodes(stores map[string]*sshx.Store) []*sshx.Node {
 			n.AuthType = impliedAuth(n)
 		}
 		switch {
-		case !nodeName.MatchString(id) || strings.HasPrefix(id, "tag:"):
+		case id == "" || len(id) > 255 || text.Visible(id) != id || strings.ContainsAny(id, " ,") || strings.HasPrefix(id, "tag:"):
 			l.fail(l.at("nodes", id), "a node's name has up to 255 characters, without spaces, commas or a leading tag:")
 		case k.HostRef != "" && !hostOK:
 			l.fail(at("host_ref"), "must name an entry under hosts: %s", oneOf(l.Hosts))
@@ -187,9 +185,9 @@ func impliedAuth(n *sshx.Node) string {
 	return "auto"
 }
 
-var hostName = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.-]{0,252}$`)
+var hostName = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.-]*$`)
 
 func validAddress(address string) bool {
 	_, err := netip.ParseAddr(address)
-	return err == nil || hostName.MatchString(address)
+	return err == nil || len(address) <= 254 && hostName.MatchString(address)
 }

@@ -146,7 +146,7 @@ func TestChangedToolsAreHeardOf(t *testing.T) {
 		})
 		// The SDK does not say when its subscription is open, so keep changing.
 		for start := time.Now(); len(changed) == 0 && time.Since(start) < time.Minute; time.Sleep(10 * time.Millisecond) {
-			server.SetTools([]*mcp.Tool{mcp.NewTool("new", time.Now().String(), mcp.Hints{}, noop)})
+			server.SetTools([]*mcp.Tool{mcp.NewTool("new", time.Now().String(), mcp.Hints{}, func(context.Context, *mcp.Call, struct{}) (any, error) { return struct{}{}, nil })})
 		}
 		await(t, changed, "the notice")
 		list, err := session.ListTools(t.Context(), nil)
