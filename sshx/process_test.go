@@ -177,7 +177,7 @@ func TestLeftoverChild(t *testing.T) {
 func TestLostLinkIsUnknown(t *testing.T) {
 	link := sshtest.Via(t, sshtest.OpenSSH(t), 0, 0)
 	p, n := poolFor(t, PoolOptions{}), nodeOf(t, link.Host)
-	process, _ := started(t, p, n, Execution{}, Command{Text: "echo ran | tee -a ~/runs; sleep 2"})
+	process, _ := started(t, p, n, Execution{}, Command{Text: "echo ran >> ~/runs; echo up; sleep 30"})
 	link.Cut()
 	if result := process.Result(); result.Outcome != Unknown || result.ExitCode != nil || fault.Code(result.Err) != codeOutcomeUnknown {
 		t.Errorf("got %+v", result)

@@ -217,10 +217,20 @@ func TestLongOutputIsCutCountedAndPaged(t *testing.T) {
 		t.Errorf("escapes swelled a result to %d", len(result.Content[0].Text))
 	}
 
+	// Together these would hold 70 MiB, so the older ones shrink to their ends.
+	var jobs []string
+	for range 14 {
+		jobs = append(jobs, r.command("ssh_run", Args{"command": "yes | head -c 5000000; exit 6"}).JobID)
+	}
+	oldest, newest := r.command("job_status", Args{"jobID": jobs[0], "offset": 100000}), r.command("job_status", Args{"jobID": jobs[13], "offset": 100000})
+	if *oldest.ExitCode != 6 || oldest.OmittedBytes == 0 || oldest.Output == "" || newest.OmittedBytes != 0 {
+		t.Errorf("paging skipped %d bytes of the oldest job and %d of the newest", oldest.OmittedBytes, newest.OmittedBytes)
+	}
+
 	if got = r.command("ssh_run", Args{"command": "yes | head -c 200000000; echo end"}); !strings.HasSuffix(got.Output, "y\nend\n") || got.OmittedBytes < 199_968_000 {
 		t.Errorf("%s, %d omitted", got.Status, got.OmittedBytes)
 	}
-	if status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", r.Process.Pid)); err == nil {
+	if status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", r.Process.Pid)); err == nil && os.Getenv("XOPS_RACE") == "" {
 		peak, _ := strconv.Atoi(string(regexp.MustCompile(`VmHWM:\s*(\d+)`).FindSubmatch(status)[1]))
 		if t.Logf("peak memory: %d KiB", peak); peak > 64<<10 {
 			t.Error("that is over 64 MiB")
@@ -265,6 +275,8 @@ func TestShutdownStopsReadsAndNeverSignalsAChange(t *testing.T) {
 		r, h := onRealSSH(t, transport, "mcp: {shutdown_timeout: 2s}")
 		change := "trap 'touch ~/signalled' TERM HUP; touch ~/up; " + untilGo + "; touch ~/finished"
 		r.command("ssh_run", Args{"command": change, "waitSeconds": 0})
+		go r.Call(t.Context(), "xops_ssh_run", Args{"nodeID": "web", "command": "touch ~/attended; " + change}, nil)
+		awaitTrue(t, "the change whose call is waiting", isThere(h.Home+"/attended"))
 		read := r.command("ssh_query", Args{"command": "echo up; " + endlessRead(t), "waitSeconds": 0})
 		awaitTrue(t, "the change", isThere(h.Home+"/up"))
 		awaitTrue(t, "the read", func() bool { return r.command("job_status", Args{"jobID": read.JobID, "waitSeconds": 0}).Output != "" })
@@ -273,9 +285,11 @@ func TestShutdownStopsReadsAndNeverSignalsAChange(t *testing.T) {
 		awaitTrue(t, "the change to finish", isThere(h.Home+"/finished"))
 		ends := map[string]string{}
 		for _, e := range r.audit() {
-			ends[e.Tool] = e.Outcome + " " + e.Signal
+			if e.DurationMS != nil {
+				ends[e.Tool] += e.Outcome + " " + e.Signal
+			}
 		}
-		if ends["xops_ssh_run"] != "unknown " || ends["xops_ssh_query"] != "failed TERM" || isThere(h.Home+"/signalled")() {
+		if ends["xops_ssh_run"] != "unknown unknown " || ends["xops_ssh_query"] != "failed TERM" || isThere(h.Home+"/signalled")() {
 			t.Errorf("audited %v", ends)
 		}
 	})

@@ -22,10 +22,11 @@ func TestInspectWalksPastSecrets(t *testing.T) {
 	odd := "-a 'b' $(c).log"
 	plantTree(t, dir, map[string]string{
 		"app/" + odd: "one\nneedle $(x)\n", "app/big.txt": strings.Repeat("needle\n", 300),
-		"app/.env": "needle hidden", "app/ID_RSA.bak": "needle hidden", "app/.ssh/config": "needle hidden", "app/kept/x": "needle hidden",
+		"app/.env": "needle hidden", "app/ID_RSA.bak": "needle hidden", "app/.ssh/config": "needle hidden", "app/kept/x": "needle hidden", "other/kept": "needle hidden",
 	})
 	check(t, os.Symlink(dir+"/app/.env", dir+"/app/link.log"))
-	r, _ := onRealSSH(t, "stdio", `guardrail: {protected_paths: ["`+dir+`/app/kept"]}`)
+	check(t, os.Symlink(dir+"/other", dir+"/current"))
+	r, _ := onRealSSH(t, "stdio", `guardrail: {protected_paths: ["`+dir+`/app/kept", "`+dir+`/current/kept"]}`)
 	ask := func(args Args) string {
 		t.Helper()
 		got := r.command("inspect", args)
@@ -35,6 +36,8 @@ func TestInspectWalksPastSecrets(t *testing.T) {
 		return got.Output
 	}
 	// These are approved, and still leave secrets out.
+	ask(Args{"kind": "search", "path": dir + "/current", "pattern": "needle"})
+	check(t, os.RemoveAll(dir+"/other"))
 	if got := ask(Args{"kind": "search", "path": dir, "pattern": `NEEDLE (h|\$\(x\))`, "ignoreCase": true}); got != dir+"/app/"+odd+":2:needle $(x)\n" {
 		t.Errorf("search: %q", got)
 	}

@@ -100,6 +100,10 @@ func (q question) find(rules *policy.Rules, root inspectRoot) []string {
 			argv = append(argv, "-o", "-ipath", globEscapes.Replace(p)) // it may be a name, not a glob
 		}
 		argv = append(argv, "-o", "-ipath", p)
+		// The operator may have named it through the link that led here.
+		if rest, below := strings.CutPrefix(p, path.Clean(q.Path)+"/"); below && path.Clean(q.Path) != root.path {
+			argv = append(argv, "-o", "-ipath", path.Join(globEscapes.Replace(root.path), rest))
+		}
 	}
 	argv = append(argv, ")", "-prune", "-o")
 	if q.Name != "" && q.IgnoreCase && q.Kind == "find" {

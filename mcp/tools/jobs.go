@@ -15,8 +15,9 @@ import (
 const (
 	// Past keptOutput, outputs shrink to their ends, oldest first. Past
 	// maxKeptOutput, finished jobs are forgotten, and then new ones refused.
-	keptOutput    = 16 << 20
-	maxKeptOutput = 24 << 20
+	keptOutput    = 12 << 20
+	maxKeptOutput = 16 << 20
+	freeOutput    = 5 << 20 // made free for each new job
 
 	maxListedCommand = 80
 )
@@ -65,7 +66,7 @@ func (js *Jobs) makeRoom(limit int) error {
 	for _, j := range js.all {
 		if !j.finished() {
 			running++
-		} else if js.budget.Used() > keptOutput*3/4 {
+		} else if js.budget.Used() > keptOutput-freeOutput {
 			j.eachOutput((*sshx.Output).Shrink)
 		}
 	}
