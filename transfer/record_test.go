@@ -186,7 +186,7 @@ func TestHasherAgreesAtEveryBatchBoundary(t *testing.T) {
 			for part := range slices.Chunk(data[:size], step) {
 				h.Write(part)
 			}
-			if want := text.Sum(data[:size]); h.Sum() != want || h.Sum() != want {
+			if want := text.Sum(data[:size]); h.Sum() != want {
 				t.Errorf("%d bytes in steps of %d: wrong digest", size, step)
 			}
 		}

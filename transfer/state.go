@@ -147,6 +147,8 @@ func (s Status) Next() string {
 		return "An operator has checked it; a new upload may be prepared, with a new requestID."
 	case s.State == Unknown:
 		return "The file may or may not be in place; " + unknownAdvice + "."
+	case s.State == Failed, s.State == Cancelled, s.State == Expired:
+		return "Nothing on the node was replaced. Address the error, then prepare a task with a new requestID."
 	}
-	return "Nothing on the node was replaced. Address the error, then prepare a task with a new requestID."
+	return "This xops does not know that state; ask xops_transfer_status."
 }

@@ -12,7 +12,9 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/http/httptrace"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"xops/internal/fault"
@@ -75,12 +77,16 @@ func (c *Client) ask(ctx context.Context, method, suffix string, body io.Reader)
 	return c.readReply(resp)
 }
 
+var errServerBusy = fault.New("request_limit", "the server has too many open requests (HTTP 429); try again shortly")
+
 func (c *Client) readReply(resp *http.Response) (transfer.Status, error) {
 	var reply transfer.Reply
 	data, err := io.ReadAll(io.LimitReader(resp.Body, maxJSON))
 	switch err = cmp.Or(err, json.Unmarshal(data, &reply)); {
 	case err == nil && reply.Error != "":
 		err = fault.New(text.Clip(reply.Error, 60), "%s (HTTP %d)", text.Clip(reply.Message, 2000), resp.StatusCode)
+	case resp.StatusCode == http.StatusTooManyRequests:
+		err = errServerBusy
 	case resp.StatusCode != http.StatusOK:
 		err = fault.New("bad_reply", "HTTP %d %q; check --server and any proxy before it (redirects are not followed)", resp.StatusCode, text.Clip(strings.TrimSpace(string(data)), 200))
 	case err != nil || reply.Task == nil || reply.Task.ID != c.Task.ID:
@@ -103,11 +109,11 @@ func (c *Client) settle(ctx context.Context) (transfer.Status, error) {
 	deadline := time.Now().Add(settleTimeout)
 	for pause := time.Millisecond; ; pause = min(2*pause, maxPollPause) {
 		st, err := c.Status(ctx)
-		if err != nil || !st.State.Running() {
+		if err != errServerBusy && !st.State.Running() {
 			return st, err
 		}
 		if time.Now().After(deadline) {
-			return st, fmt.Errorf("the task is still %s after %v", st.State, settleTimeout)
+			return st, cmp.Or(err, fmt.Errorf("the task is still %s after %v", st.State, settleTimeout))
 		}
 		time.Sleep(pause)
 	}
@@ -117,7 +123,7 @@ func (c *Client) settle(ctx context.Context) (transfer.Status, error) {
 func (c *Client) confirm(st transfer.Status, want transfer.State, sum string) error {
 	switch {
 	case st.State != want:
-		return fmt.Errorf("the task is %s: %s", st.State, cmp.Or(st.Error, "the server gives no reason"))
+		return fmt.Errorf("the task is %s: %s\n%s", st.State, cmp.Or(st.Error, "the server gives no reason"), st.Next())
 	case st.Bytes != c.Task.Size || st.SHA256 != sum:
 		return fault.New("digest_mismatch", "the server moved %d bytes with SHA-256 %s, but the local file has %d with %s; prepare a new task", st.Bytes, st.SHA256, c.Task.Size, sum)
 	}
@@ -155,23 +161,26 @@ func (c *Client) Upload(ctx context.Context, local transfer.LocalFile) (Result, 
 
 	sending, cancel := c.limit(ctx)
 	defer cancel()
+	var connected atomic.Bool
+	sending = httptrace.WithClientTrace(sending, &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected.Store(true) }})
 	st, putErr := c.put(sending, io.LimitReader(f, info.Size()))
+	if fault.Code(putErr) == "invalid_transfer_credential" || fault.Code(putErr) == "connection_failed" && !connected.Load() {
+		return Result{}, fmt.Errorf("the upload did not start: %w", putErr)
+	}
 	if putErr != nil || st.State.Running() {
-		// The file may be in place whatever became of the request.
-		if st, err = c.settle(ctx); err != nil {
-			return Result{}, errors.Join(putErr, fault.New("outcome_unknown", "the upload's outcome could not be confirmed (%w); do not send it again before xops_transfer_status shows it", err))
-		}
+		st, err = c.settle(ctx) // the file may be in place whatever became of the request
 	}
-	if st.State == transfer.Ready && putErr != nil {
+	switch {
+	case err != nil:
+		return Result{}, errors.Join(putErr, fault.New("outcome_unknown", "the upload's outcome could not be confirmed (%w); do not send it again before xops_transfer_status shows it", err))
+	case st.State == transfer.Completed:
+		return Result{Status: st}, c.confirm(st, transfer.Completed, <-sum)
+	case st.State == transfer.Ready && putErr != nil:
 		return Result{}, fmt.Errorf("the upload did not start, and the task is still ready: %w", putErr)
+	case fault.Code(putErr) == "transfer_failed":
+		putErr = nil // the status repeats it
 	}
-	if st.State != transfer.Completed {
-		if fault.Code(putErr) == "transfer_failed" {
-			putErr = nil // the status repeats it
-		}
-		return Result{}, errors.Join(putErr, c.confirm(st, transfer.Completed, ""))
-	}
-	return Result{Status: st}, c.confirm(st, transfer.Completed, <-sum)
+	return Result{}, errors.Join(putErr, c.confirm(st, transfer.Completed, ""))
 }
 
 // put returns when the server answers or goes quiet. Once all is sent it leaves

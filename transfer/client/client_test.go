@@ -182,6 +182,17 @@ func answer(code int, body string) http.HandlerFunc {
 	}
 }
 
+func once(first, then http.HandlerFunc) http.HandlerFunc {
+	var asked atomic.Bool
+	return func(w http.ResponseWriter, r *http.Request) {
+		if asked.Swap(true) {
+			then(w, r)
+		} else {
+			first(w, r)
+		}
+	}
+}
+
 func hangUp(_ http.ResponseWriter, r *http.Request) {
 	io.Copy(io.Discard, r.Body)
 	panic(http.ErrAbortHandler)
@@ -211,6 +222,8 @@ func TestUploadBelievesOnlyTheStatus(t *testing.T) {
 		"another digest":              {states(text.Sum(nil), transfer.Completed), nil, "digest_mismatch"},
 		"200 from something else":     {answer(200, "ok"), states("", transfer.Ready), "did not start"},
 		"busy":                        {answer(429, `{"error":"transfer_busy","message":"two are running"}`), states("", transfer.Ready), "transfer_busy: two are running"},
+		"a replaced credential":       {answer(401, `{"error":"invalid_transfer_credential"}`), nil, "did not start"},
+		"status is busy at first":     {hangUp, once(answer(429, "request_limit"), states(sum, transfer.Completed)), ""},
 		"redirected":                  {answer(307, ""), states("", transfer.Ready), "HTTP 307"},
 		"failed":                      {hangUp, states("", transfer.Failed), "failed: the cause"},
 		"unknown":                     {hangUp, states(sum, transfer.Unknown), "is unknown"},
@@ -321,8 +334,10 @@ func TestLocalMistakesDoNotSpendTheTask(t *testing.T) {
 }
 
 func TestAnUntrustedCertificateGetsNoCredential(t *testing.T) {
-	m := newMock(t, transfer.Download, nil, func(http.ResponseWriter, *http.Request) { t.Error("the request was sent") })
+	m := newMock(t, transfer.Upload, nil, func(http.ResponseWriter, *http.Request) { t.Error("the request was sent") })
 	m.Roots = x509.NewCertPool()
 	_, err := m.Status(t.Context())
 	wantError(t, err, "certificate")
+	_, err = m.Upload(t.Context(), m.local)
+	wantError(t, err, "did not start")
 }
