@@ -48,13 +48,13 @@ func (r *Rules) Hidden() (names, dirs, paths []string) {
 	for _, name := range secretNames {
 		names = append(names, name)
 		if !strings.HasSuffix(name, "*") {
-			names = append(names, name+`[.~\-]*`)
+			names = append(names, name+`[.~_\-]*`)
 		}
 	}
 	for _, p := range secretPaths {
-		paths = append(paths, strings.Replace(p, "~/", "*/", 1))
+		paths = append(paths, "*"+strings.TrimPrefix(p, "~"))
 	}
-	paths = append(paths, "/proc", "/dev", "/sys/firmware", "/root/.*", "/var/www/.*", "/home/*/.*", "/var/lib/*/.*", "/users/*/.*")
+	paths = append(paths, "/proc", "/dev", "/sys/firmware", "*/root/.*", "*/var/www/.*", "*/home/*/.*", "*/var/lib/*/.*", "/users/*/.*")
 	return names, slices.Clone(secretDirs), slices.Concat(paths, r.ProtectedPaths, r.OwnPaths)
 }
 
@@ -120,7 +120,11 @@ func touches(name string, dirs []string, tree bool) bool {
 
 // secret reports whether p is secret by name, or, for a read of content, by place.
 func secret(p string, content bool) bool {
-	if content && kernelSecret.MatchString(p) {
+	var places []string
+	if content {
+		places = placesOf(p)
+	}
+	if slices.ContainsFunc(places, kernelSecret.MatchString) {
 		return true
 	}
 	if publicPath.MatchString(p) {
@@ -132,11 +136,28 @@ func secret(p string, content bool) bool {
 		}
 	}
 	return secretName(path.Base(p)) && !strings.HasPrefix(p, "/proc/sys/") ||
-		content && (within(p, secretPaths) || programState.MatchString(p) && !knownState.MatchString(p))
+		slices.ContainsFunc(places, func(p string) bool {
+			return within(p, secretPaths) || programState.MatchString(p) && !knownState.MatchString(p)
+		})
+}
+
+// placesOf returns p, and what it would be if it lay in a copy of the system's
+// tree: a backup, a container's root, /usr/local/etc or /export/home.
+func placesOf(p string) []string {
+	places := []string{p}
+	for _, top := range []string{"/etc/", "/var/", "/run/", "/proc/", "/home/", "/root/"} {
+		if i := strings.LastIndex(p, top); i > 0 {
+			places = append(places, p[i:])
+		}
+	}
+	return places
 }
 
 // maxSuffixes is how many endings a backup may add, as in shadow.1.bak.gz.
 const maxSuffixes = 4
+
+// backupWords may follow a - or _, as a date may.
+var backupWords = []string{"", "old", "new", "bak", "backup", "orig", "copy", "save"}
 
 func secretName(name string) bool {
 	for range maxSuffixes + 1 {
@@ -144,8 +165,8 @@ func secretName(name string) bool {
 			return true
 		}
 		cut := strings.LastIndexAny(name, ".~")
-		if strings.HasSuffix(name, "-") {
-			cut = len(name) - 1
+		if i := strings.LastIndexAny(name, "-_"); i > cut && (number(name[i+1:]) || slices.Contains(backupWords, name[i+1:])) {
+			cut = i
 		}
 		if cut <= 0 {
 			break

@@ -28,8 +28,9 @@ var secretNames = strings.Fields(`
 	*pgpass *pg_service.conf .my.cnf .mylogin.cnf debian.cnf client.cnf root.cnf backup.cnf .dbshell .mongorc.js userlist.txt
 	redis.conf sentinel.conf users.acl odbc.ini wp-config.php database.yml local_settings.py localsettings.php config.inc.php
 	tomcat-users.xml grafana.ini gitlab.rb sssd.conf nslcd.conf wpa_supplicant*.conf
+	settings.php configuration.php env.php parameters.yml acme.json wallet.dat
 
-	.*history *_history *_history.txt .histfile .viminfo .lesshst
+	.*history *_history *_history.txt .histfile .viminfo .lesshst .*.sw[a-p] #*#
 	kcore core.[0-9]* vmcore *.hprof swapfile swap.img xops_config.yaml`)
 
 // secretDirs are names of directories that hold secrets, wherever they lie.
@@ -38,12 +39,15 @@ var secretDirs = strings.Fields(`
 	gcloud doctl keyrings creds secret secrets* secret[._\-]* *[._\-]secret *[._\-]secrets credentials credentials.d credstore* kubernetes.io~*`)
 
 // secretPaths may be listed, but their content is secret, as is all below
-// them. A leading ~ stands for any directory.
+// them. A leading ~ stands for any directory. Copies count too: see placesOf.
 var secretPaths = strings.Fields(`
 	/etc/pki/*/private /etc/letsencrypt/accounts /etc/nginx/certs /etc/haproxy/certs
 	/etc/wireguard /etc/openvpn /etc/dropbear /etc/networkmanager/system-connections
 	/etc/kubernetes/pki /etc/kubernetes/*.conf /etc/rancher /etc/ceph/*keyring /etc/sudoers.d /etc/apt/auth.conf.d /etc/xops
-	/etc/vault* /etc/consul* /etc/nomad* /etc/*/keys /etc/*/private /etc/*/ssl /etc/*/tls /etc/gitlab-runner /etc/salt/pki /etc/pve/priv /etc/letsencrypt/renewal /etc/grafana/ldap.toml /etc/snmp/snmpd.conf /etc/iscsi/iscsid.conf
+	/etc/vault* /etc/consul* /etc/nomad* /etc/*/keys /etc/*/private /etc/*/ssl /etc/*/tls /etc/gitlab-runner /etc/salt/pki
+	/etc/pve/priv /etc/letsencrypt/renewal /etc/grafana/ldap.toml /etc/snmp/snmpd.conf /etc/iscsi/iscsid.conf
+	/var/spool/cron/atjobs /var/spool/at /run/containerd /run/containers /run/docker /run/runc /run/crun /run/k3s /run/user
+	/run/systemd/transient /run/cloud-init/*sensitive* /run/cloud-init/combined*
 	/var/lib/xops /var/lib/mysql /var/lib/tailscale /var/lib/etcd /var/lib/sss /var/lib/samba/private /var/lib/rancher/*/server
 	/var/lib/docker/containers/*/config.v2.json /var/lib/docker/swarm /var/lib/systemd/coredump /var/crash/*
 	/?:/windows/system32/config ~/.config/gh ~/.config/hub ~/.config/op ~/.config/sops ~/.config/hcloud ~/.git/config`)
@@ -52,13 +56,14 @@ var secretPaths = strings.Fields(`
 // directory's hidden files and in services' state, all content counts as
 // secret but for the few kinds that are known.
 var (
-	programState = regexp.MustCompile(`^/var/lib/.|^(/root|/var/www|/home/[^/]+|(/.:)?/users/[^/]+)?/\.`)
+	programState = regexp.MustCompile(`^/var/(lib|db|opt|snap|mail|spool/mail)/.|^(/root|/var/www|/home/[^/]+|(/.:)?/users/[^/]+)?/\.`)
 	knownState   = regexp.MustCompile(`/\.(bashrc|bash_profile|bash_logout|profile|zshrc|vimrc|gitignore|dockerignore|editorconfig|htaccess|nvmrc|git/head)$|` +
-		`\.(log|pid)$|^/var/lib/(dpkg|apt|logrotate)/`)
+		`/[^/]*[^/0-9][^/]*\.(log|pid)$|^/var/lib/(dpkg|apt|logrotate)/`)
 )
 
 // publicPath matches what the tables above would wrongly take for a secret.
-var publicPath = regexp.MustCompile(`\.pub$|^/etc/ssl/certs/[^/]*(ca|root)[^/]*\.pem$|^/etc/letsencrypt/live/[^/]+/(cert|chain|fullchain)\.pem$|^/var/log/[^.]+\.log[.0-9gz]*$|^/etc/pam\.d/`)
+var publicPath = regexp.MustCompile(`\.pub$|^/etc/ssl/certs/([^/]*[_-])?(ca|root)([_-](ca|[a-z]?[0-9]+|bundle|certificates|cert))*\.pem$|` +
+	`^/etc/letsencrypt/live/[^/]+/(cert|chain|fullchain)\.pem$|^/var/log/[^.]+\.log[.0-9gz]*$|^/etc/pam\.d/`)
 
 // kernelSecret matches process memory, also dumped, and the links by which a process's
 // files can be reached under another name. Their metadata is harmless.
@@ -76,11 +81,12 @@ var (
 	otherDevice = regexp.MustCompile(`^/dev/(shm|tcp|udp|fd|pts|mqueue|hugepages|net|input|snd|bus|dri|cpu|serial|usb)/`)
 )
 
-// openTrees hold no secrets, so their content may be read recursively.
+// openTrees hold no secrets, so their content may be read recursively. A web
+// server's conf.d is not among them: password files and keys are often put there.
 var openTrees = strings.Fields(`
 	/var/log /usr/share/doc /usr/share/man /usr/include
-	/etc/nginx/sites-enabled /etc/nginx/sites-available /etc/nginx/conf.d /etc/nginx/snippets
-	/etc/apache2/sites-enabled /etc/apache2/sites-available /etc/apache2/conf-enabled /etc/apache2/mods-enabled /etc/httpd/conf.d
+	/etc/nginx/sites-enabled /etc/nginx/sites-available /etc/nginx/snippets
+	/etc/apache2/sites-enabled /etc/apache2/sites-available /etc/apache2/conf-enabled /etc/apache2/mods-enabled
 	/etc/logrotate.d /etc/sysctl.d /etc/modprobe.d /etc/security/limits.d /etc/ssh/sshd_config.d /etc/udev/rules.d`)
 
 // systemPaths make a write dangerous.

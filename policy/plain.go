@@ -154,8 +154,8 @@ func (r *Rules) proveUse(u use, dirs []string) error {
 func readOnly(words []string) ([]use, error) {
 	for n := min(len(words), maxQueryWords); n > 0; n-- {
 		name := strings.Join(words[:n], " ")
-		if form, ok := queriesByName()[name]; ok {
-			uses, err := form.check(words[n:])
+		if q, ok := queriesByName()[name]; ok {
+			uses, err := q.check(words[n:])
 			if err != nil {
 				return nil, fmt.Errorf("%s: %w", name, err)
 			}

@@ -34,8 +34,9 @@ type arguments struct {
 	raw      []string
 	options  []string // each with its dashes, without its value
 	values   []string
+	attached []string // the values that share a word with a one-letter option
 	operands []string
-	late     []string // words after the first operand that we took for options or values
+	late     []string // values after the first operand, numbers aside
 }
 
 func (a arguments) has(options ...string) bool {
@@ -46,18 +47,18 @@ func (a arguments) has(options ...string) bool {
 const maxQueryWords = 3
 
 var queriesByName = sync.OnceValue(func() map[string]query {
-	forms := map[string]query{}
-	for _, f := range readOnlyTable {
-		for name := range strings.SplitSeq(f.names, ", ") {
-			forms[name] = f
+	index := map[string]query{}
+	for _, q := range readOnlyTable {
+		for name := range strings.SplitSeq(q.names, ", ") {
+			index[name] = q
 		}
 	}
-	return forms
+	return index
 })
 
 // option returns "" for a flag, or its mark: =, ? or <.
-func (f query) option(name string) (mark string, ok bool) {
-	for entry := range strings.FieldsSeq(f.options) {
+func (q query) option(name string) (mark string, ok bool) {
+	for entry := range strings.FieldsSeq(q.options) {
 		listed := strings.TrimRight(entry, "=?<")
 		letters := listed[0] == '-' && listed[1] != '-'
 		if strings.TrimPrefix(listed, "'") == name && !letters || letters && len(name) == 2 && strings.Contains(listed[1:], name[1:]) {
@@ -69,11 +70,11 @@ func (f query) option(name string) (mark string, ok bool) {
 
 func number(s string) bool { return s != "" && strings.Trim(s, "0123456789") == "" }
 
-func (f query) check(words []string) ([]use, error) {
+func (q query) check(words []string) ([]use, error) {
 	a := arguments{raw: words}
 	var uses []use
 	for i := 0; i < len(words); i++ {
-		word, start := words[i], i
+		word := words[i]
 		if word == "--" {
 			a.operands = append(a.operands, words[i+1:]...)
 			break
@@ -82,7 +83,7 @@ func (f query) check(words []string) ([]use, error) {
 			a.operands = append(a.operands, word)
 			continue
 		}
-		mark, value, attached, err := f.readOption(word, &a)
+		mark, value, attached, err := q.readOption(word, &a)
 		if err != nil {
 			return nil, err
 		}
@@ -91,40 +92,40 @@ func (f query) check(words []string) ([]use, error) {
 			if i++; i == len(words) || optionLike.MatchString(words[i]) && word != "--sort" {
 				return nil, fmt.Errorf("%s lacks its value", show(word))
 			}
-			value = words[i]
+			if value = words[i]; a.operands != nil && !number(value) {
+				a.late = append(a.late, value)
+			}
 		}
 		if a.values = append(a.values, value); mark == "<" {
 			uses = append(uses, use{Read, value})
 		}
-		if a.operands != nil {
-			a.late = append(a.late, words[start:i+1]...)
-		}
 	}
-	more, err := f.operands(a)
+	more, err := q.operands(a)
 	return append(uses, more...), err
 }
 
 // readOption adds the options in word to a, and returns the mark and value of the last.
-func (f query) readOption(word string, a *arguments) (mark, value string, attached bool, err error) {
-	if _, ok := f.option("-#"); ok && number(word[1:]) {
+func (q query) readOption(word string, a *arguments) (mark, value string, attached bool, err error) {
+	if _, ok := q.option("-#"); ok && number(word[1:]) {
 		return "", "", false, nil
 	}
 	name, value, attached := strings.Cut(word, "=")
-	if mark, ok := f.option(name); ok && len(name) > 2 && (mark != "" || !attached) {
+	if mark, ok := q.option(name); ok && len(name) > 2 && (mark != "" || !attached) {
 		a.options = append(a.options, name)
 		return mark, value, attached, nil
 	}
 	for i := 1; i < len(word); i++ {
 		name = "-" + word[i:i+1]
-		mark, ok := f.option(name)
+		mark, ok := q.option(name)
 		if !ok {
 			return "", "", false, fmt.Errorf("%s is not among its read-only options", show(word))
 		}
 		if !a.has(name) {
 			a.options = append(a.options, name)
 		}
-		if mark != "" {
-			return mark, word[i+1:], i+1 < len(word), nil
+		if value = word[i+1:]; mark != "" {
+			a.attached = append(a.attached, value)
+			return mark, value, value != "", nil
 		}
 	}
 	return "", "", false, nil
@@ -168,14 +169,11 @@ func names(a arguments) ([]use, error) { return each(List, a.operands), nil }
 func trees(a arguments) ([]use, error) { return each(ListTree, orHere(a.operands)), nil }
 
 // files are read. Outside GNU, options end at the first operand, so whatever follows may be a file.
-func files(a arguments) ([]use, error) {
-	late := slices.DeleteFunc(a.late, func(w string) bool { return w[0] == '-' || number(w) })
-	return each(Read, slices.Concat(a.operands, late)), nil
-}
+func files(a arguments) ([]use, error) { return each(Read, slices.Concat(a.operands, a.late)), nil }
 
 // oneFile is for programs that write to their second operand.
 func oneFile(a arguments) ([]use, error) {
-	if len(a.operands) > 1 || a.late != nil || a.operands != nil && a.raw[len(a.raw)-1] == "--" {
+	if len(a.operands) > 1 || a.operands != nil && slices.Index(a.raw, a.operands[0]) != len(a.raw)-1 {
 		return nil, errors.New("it would write to what follows the first file")
 	}
 	return files(a)
@@ -204,6 +202,18 @@ func refuse(pattern, why string, then operands) operands {
 	return func(a arguments) ([]use, error) {
 		if i := slices.IndexFunc(a.raw, re.MatchString); i >= 0 {
 			return nil, fmt.Errorf("%s: %s", show(a.raw[i]), why)
+		}
+		return then(a)
+	}
+}
+
+// ownParser is for programs that do without getopt. They may read the letters
+// after an option as more options or a longer name, and take the next word as
+// its value: xxd -cols -l a b writes b.
+func ownParser(then operands) operands {
+	return func(a arguments) ([]use, error) {
+		if i := slices.IndexFunc(a.attached, func(v string) bool { return v != "" && !number(v) }); i >= 0 {
+			return nil, fmt.Errorf("put a space between the option and %s", show(a.attached[i]))
 		}
 		return then(a)
 	}
@@ -238,7 +248,7 @@ func grepOperands(a arguments) ([]use, error) {
 	}
 	if a.has("-r", "-R", "--recursive") {
 		uses, err := files(a)
-		return append(uses, each(ReadTree, orHere(a.operands))...), err
+		return append(uses, each(ReadTree, slices.Concat(orHere(a.operands), a.late))...), err
 	}
 	return files(a)
 }

@@ -30,7 +30,7 @@ var readOnlyTable = []query{
 	{"ls, dir, vdir", "-1aAbBcCdfFgGhHiklLmnNopqQrRsStuUvxXZ -Iw= --ignore= --hide= --width= --format= --indicator-style= --quoting-style= " +
 		"--dereference --no-group --author --all --almost-all --human-readable --directory --inode --reverse --recursive " +
 		"--size --si --classify --full-time --group-directories-first --numeric-uid-gid --context --color? --sort= --time= --time-style= --block-size=", lsOperands},
-	{"tree", "-adfFhipsugDCnrtlx -L= -I= -P= --du --dirsfirst --noreport", refuse(`^-[^-]*[LIP].`, "tree reads what follows -L, -I or -P in a word as more options", trees)},
+	{"tree", "-adfFhipsugDCnrtlx -L= -I= -P= --du --dirsfirst --noreport", ownParser(trees)},
 	{"du", "-abchHkLmPsSx -dBt= --all --bytes --total --human-readable --si --summarize --one-file-system --apparent-size --inodes " +
 		"--time? --max-depth= --threshold= --exclude= --block-size=", trees},
 	{"stat", "-Lft -c= --dereference --file-system --terse --format= --printf=", names},
@@ -55,7 +55,8 @@ var readOnlyTable = []query{
 	{"grep, egrep, fgrep", "-# -abcEFGhHiIlLnoPqrRsvwxzZ -ABCem= -f< --extended-regexp --fixed-strings --perl-regexp --ignore-case " +
 		"--invert-match --word-regexp --line-regexp --count --files-with-matches --files-without-match --only-matching --quiet --silent " +
 		"--no-messages --line-number --with-filename --no-filename --text --recursive --line-buffered --color? --colour? --regexp= --file< " +
-		"--max-count= --after-context= --before-context= --context? --include= --exclude= --exclude-dir= --binary-files=", grepOperands},
+		"--max-count= --after-context= --before-context= --context? --include= --exclude= --exclude-dir= --binary-files=",
+		refuse(`^--context$`, "only some versions take the next word; use -C", grepOperands)},
 	{"zgrep", "-acEFhHilnovwx -ABCem=", grepOperands},
 	{"cut", "-s -bcdf= --complement --only-delimited --bytes= --characters= --delimiter= --fields= --output-delimiter=", files},
 	{"sort", "-bcCdfghiMnrRsuV -kt= --numeric-sort --human-numeric-sort --general-numeric-sort --version-sort --reverse --unique " +
@@ -76,7 +77,7 @@ var readOnlyTable = []query{
 	{"strings", "-a -nt=", refuse(`^@`, "@ names a file of arguments", files)},
 	{"od", "-abcdovx -AjNt=", files},
 	{"hexdump", "-bcCdovx -ns=", files},
-	{"xxd", "-cgls=", oneFile},
+	{"xxd", "-cgls=", ownParser(oneFile)},
 	{"jq", "-cCeMrS --raw-output --compact-output --sort-keys", jqOperands},
 	{"openssl x509", "'-in< '-noout '-text '-dates '-enddate '-startdate '-subject '-issuer '-serial '-fingerprint '-sha256 '-checkend= '-ext=", refuse(`:`, "a URL would be fetched", none)},
 
@@ -97,7 +98,7 @@ var readOnlyTable = []query{
 	{"lsmem, lsipc, lslocks, lsns", "-J", none},
 	{"lspci", "-Dkmntv -ds=", none},
 	{"lsusb", "-tv -ds=", none},
-	{"lshw", "'-short '-businfo '-json '-class= -C=", none},
+	{"lshw", "'-short '-businfo '-json '-class= -C=", ownParser(none)},
 	{"dmidecode", "-q -st= --type= --string=", none},
 	{"lsscsi", "-glsv", none},
 	{"numactl --hardware, numactl -H, numastat, numastat -m, ntpq -p, ntpq -pn, getsebool -a, apparmor_status", "", none},
@@ -118,14 +119,14 @@ var readOnlyTable = []query{
 	{"pstree", "-aAcghlnpsStTuU", oneWord},
 	{"top", "-1bcHi -dnopuUw=", needs("-b", none)},
 	{"pmap", "-dqxX", numbers},
-	{"fuser", "-muv -n=", names},
+	{"fuser", "-muv -n=", ownParser(refuse(`,`, "that would look up a host", names))},
 	{"pwdx", "", numbers},
 	{"lsof", "-alnPRtUw -i? -cdpsu=", refuse(`^\+([^dDL]|[dD].|L[^1]|L1.)|@|^-[^cipu]*s[^:]*$`, "that option may write or look up a host", names)},
 	{"vmstat", "-adDfmnstw -S= --wide --stats", numbers},
 	{"iostat", "-cdhkmNptxyz", like(`[\w ]*`)},
-	{"mpstat", "-Au -IP=", numbers},
-	{"pidstat", "-dhlrstuw -Cp=", numbers},
-	{"sar", "-bBdpqrSuwW -nPse=", numbers},
+	{"mpstat", "-Au -IP=", ownParser(numbers)},
+	{"pidstat", "-dhlrstuw -Cp=", ownParser(numbers)},
+	{"sar", "-bBdpqrSuwW -nPse=", ownParser(numbers)},
 	{"ipcs", "-almqsu", none},
 
 	// Accounts.

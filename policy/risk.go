@@ -62,12 +62,7 @@ func rated(risk Risk, format string, args ...any) Rating {
 const maxShown = 80
 
 // show quotes the caller's text for a reason.
-func show(s string) string {
-	if len(s) > maxShown {
-		s = text.Clip(s, maxShown) + "..."
-	}
-	return `"` + text.Visible(s) + `"`
-}
+func show(s string) string { return `"` + text.Visible(text.Clip(s, maxShown)) + `"` }
 
 // A Decision says who must agree before an operation runs.
 type Decision int
