@@ -2,6 +2,7 @@ package policy
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
 
 	"xops/internal/text"
@@ -42,9 +43,9 @@ func (s Summary) Text() string {
 		}
 	}
 	block := func(label, value string) {
-		b.WriteString(text.Visible(label) + ":\n")
+		b.WriteString(text.Visible(label) + extent(value) + ":\n")
 		for l := range strings.Lines(value) {
-			b.WriteString("  | " + text.Visible(l) + "\n")
+			b.WriteString("  | " + padding.ReplaceAllStringFunc(text.Visible(l), countSpaces) + "\n")
 		}
 	}
 	nodes := make([]string, len(s.Nodes))
@@ -70,6 +71,39 @@ func (s Summary) Text() string {
 		block(f.Label, f.Value)
 	}
 	return b.String()
+}
+
+// padding could push the rest of a line out of sight, or wrap it to where our own lines start.
+var padding = regexp.MustCompile(` {41,}`)
+
+func countSpaces(run string) string { return fmt.Sprintf(" [%d spaces] ", len(run)) }
+
+// Text beyond a glance is announced, since a form or a screen may show only one end of it.
+const glanceLines, glanceBytes = 10, 800
+
+func extent(value string) string {
+	lines := strings.Count(strings.TrimSuffix(value, "\n"), "\n") + 1
+	if lines <= glanceLines && len(value) <= glanceBytes {
+		return ""
+	}
+	return fmt.Sprintf(" (%d bytes to read, lines: %d)", len(value), lines)
+}
+
+// Question follows Text on a terminal. A long request pushes its head off the
+// screen, so this repeats it, and says where the caller's text starts.
+func (s Summary) Question() string {
+	var as, start string
+	if s.Sudo {
+		as = " as root"
+	}
+	if size := extent(s.Text()); size != "" && s.Command != "" {
+		start = "Scroll up for all of it" + size + ". The command starts: " + text.Visible(text.Clip(strings.Join(strings.Fields(s.Command), " "), maxShown)) + "\n"
+	}
+	on := fmt.Sprintf("%d nodes", len(s.Nodes))
+	if len(s.Nodes) <= 2 {
+		on = text.Visible(strings.Join(s.Nodes, ","))
+	}
+	return fmt.Sprintf("%sRun this %s operation once%s on %s?", start, s.Risk, as, on)
 }
 
 // entry is the part of an audit line that all lines of the operation share.

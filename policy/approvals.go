@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"time"
 
@@ -115,6 +116,10 @@ func (s *Approvals) Get(id string) (Approval, error) {
 func (s *Approvals) locked(f func(live []Approval) error) error {
 	if err := store.MakeDir(s.records.Dir); err != nil {
 		return err
+	}
+	// A record is an approval, so whoever can add one can approve.
+	if info, err := os.Stat(s.records.Dir); err == nil && info.Mode()&0o022 != 0 && runtime.GOOS != "windows" {
+		return fmt.Errorf("other accounts can write to %s; empty it, and run chmod 700 on it", s.records.Dir)
 	}
 	lock, err := store.Lock(filepath.Join(s.records.Dir, "lock"))
 	if err != nil {

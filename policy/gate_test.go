@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -256,5 +257,51 @@ Stdin:
 	}
 	if details := s.entry("").Details; strings.Contains(details, "hunter2") || !strings.Contains(details, "7 bytes, sha256 f52fbd32") {
 		t.Errorf("content is audited as %q", details)
+	}
+}
+
+func TestPaddingCannotHideACommand(t *testing.T) {
+	s := Summary{Nodes: []string{"web"}, Sudo: true, Risk: Dangerous, Command: "\n\nreboot" + strings.Repeat("\n", 300) + "ls" + strings.Repeat(" ", 500) + "; halt"}
+	for got, parts := range map[string][]string{
+		s.Text():     {"Command (816 bytes to read, lines: 303):", "  | ls [500 spaces] ; halt\n"},
+		s.Question(): {"The command starts: reboot ls ; halt\n", "once as root on web?"},
+	} {
+		for _, part := range parts {
+			if !strings.Contains(got, part) {
+				t.Errorf("%q is missing from %.200q", part, got)
+			}
+		}
+	}
+	if s.Command, s.Sudo = "reboot", false; s.Question() != "Run this dangerous operation once on web?" {
+		t.Errorf("got %q", s.Question())
+	}
+}
+
+func TestApprovalsThatOthersCouldHaveWrittenCountForNothing(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("no file modes")
+	}
+	dir, req := t.TempDir(), change(Moderate, form(false, false))
+	admit(gateIn(dir), req)
+	approveWaiting(t, gateIn(dir))
+	os.Chmod(filepath.Join(dir, "approvals"), 0o777)
+	if code := admit(gateIn(dir), req); code != "approval_unavailable" {
+		t.Errorf("got %q", code)
+	}
+}
+
+func TestANodeRuleReachesIDsWithASlash(t *testing.T) {
+	rules := DefaultRules()
+	rules.Nodes = []NodeRule{{Glob: "prod*", Approver: "operator"}}
+	if got := rules.Decide("prod/db", Rating{Risk: Moderate}, nil); got != AskOperator {
+		t.Errorf("got %v", got)
+	}
+}
+
+func TestAllowedCommandsDoNotTrustTheCallersDialect(t *testing.T) {
+	rules := DefaultRules()
+	rules.AllowedCommands = []string{"app restart *"}
+	if got := rules.Decide("web", Rating{Risk: Moderate}, &Command{Text: "app restart %X%", Dialect: "posix"}); got != Ask {
+		t.Errorf("got %v", got)
 	}
 }

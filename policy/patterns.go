@@ -40,7 +40,7 @@ func (r *Rules) spares(c Command) bool {
 	if err != nil || len(steps) != 1 || c.Stdin != "" || c.Cwd != "" {
 		return false
 	}
-	if c.Dialect != "posix" && strings.ContainsAny(c.Text, "%@,") {
+	if (c.Dialect != "posix" || !c.Vouched) && strings.ContainsAny(c.Text, "%@,") {
 		return false // syntax to cmd or PowerShell
 	}
 	words := steps[0].words

@@ -51,13 +51,14 @@ func (r *Rules) Validate() error {
 		return &RuleError{[]string{"no_elicit_fallback"}, "deny, allow or downgrade"}
 	}
 	for _, p := range r.BlockedPatterns {
-		if _, err := compileGlob(p, false); err != nil || strings.TrimSpace(p) == "" {
+		// A regular expression would load, and block nothing.
+		if _, err := compileGlob(p, false); err != nil || strings.TrimSpace(p) == "" || p[0] == '^' {
 			return &RuleError{[]string{"blocked_patterns"}, "globs of commands, such as \"docker rm *\", not " + show(p)}
 		}
 	}
 	for _, p := range r.ProtectedPaths {
-		if _, err := path.Match(p, ""); err != nil || !strings.HasPrefix(p, "/") {
-			return &RuleError{[]string{"protected_paths"}, "absolute paths or globs, such as /srv/*/private, not " + show(p)}
+		if _, err := path.Match(p, ""); err != nil || !strings.HasPrefix(p, "/") || strings.Contains(p, "**/") || strings.Contains(p, "{") {
+			return &RuleError{[]string{"protected_paths"}, "absolute paths or globs without **/ and braces, such as /srv/*/private, not " + show(p)}
 		}
 	}
 	if err := (NodeRule{"", &r.Threshold, r.Approver, r.AllowedCommands}).validate(); err != nil {
@@ -72,8 +73,8 @@ func (r *Rules) Validate() error {
 }
 
 func (n NodeRule) validate(at ...string) error {
-	if _, err := path.Match(n.Glob, ""); err != nil {
-		return &RuleError{at, "a glob of node IDs, such as db-*"}
+	if _, err := path.Match(n.Glob, ""); err != nil || strings.HasPrefix(n.Glob, "tag:") || strings.HasPrefix(n.Glob, "!") || strings.ContainsAny(n.Glob, ", ") {
+		return &RuleError{at, "a glob of node IDs, such as db-*; tags, lists and ! would match no node"}
 	}
 	if n.Threshold != nil && (*n.Threshold < Safe || *n.Threshold > Dangerous) {
 		return &RuleError{append(at, "approval_threshold"), "safe, moderate or dangerous"}
@@ -90,46 +91,33 @@ func (n NodeRule) validate(at ...string) error {
 	return nil
 }
 
-// forNode folds the matching overrides into the global rules. An override may
-// be laxer than the global rule, but where several match the strictest wins.
+// Matches reports whether the rule is for the node with this ID.
+func (n NodeRule) Matches(id string) bool { return id != "" && matchWord(n.Glob, id) }
+
+// forNode folds the matching overrides into the global rules, and keeps of
+// them only their allowed_commands. An override may be laxer than the global
+// rule, but where several match the strictest wins.
 func (r *Rules) forNode(node string) Rules {
 	out := *r
 	out.Nodes = nil
-	var thresholds []Risk
-	var approvers []string
-	for _, n := range r.matching(node) {
-		if n.Threshold != nil {
-			thresholds = append(thresholds, *n.Threshold)
+	var ownThreshold, ownApprover bool
+	for _, n := range r.Nodes {
+		if !n.Matches(node) {
+			continue
 		}
-		if n.Approver != "" {
-			approvers = append(approvers, n.Approver)
+		if n.Threshold != nil && (!ownThreshold || *n.Threshold < out.Threshold) {
+			out.Threshold, ownThreshold = *n.Threshold, true
+		}
+		if n.Approver != "" && (!ownApprover || n.Approver == "operator") {
+			out.Approver, ownApprover = n.Approver, true
 		}
 		if n.AllowedCommands != nil {
 			out.Nodes = append(out.Nodes, NodeRule{AllowedCommands: n.AllowedCommands})
 		}
 	}
-	if thresholds != nil {
-		out.Threshold = slices.Min(thresholds)
-	}
-	if approvers != nil {
-		out.Approver = "client"
-		if slices.Contains(approvers, "operator") {
-			out.Approver = "operator"
-		}
-	}
+	// Their order in the file must not reach the digest.
+	slices.SortFunc(out.Nodes, func(a, b NodeRule) int { return slices.Compare(a.AllowedCommands, b.AllowedCommands) })
 	return out
-}
-
-// matching returns the overrides for node in an order that the file's does not affect.
-func (r *Rules) matching(node string) []NodeRule {
-	var found []NodeRule
-	for _, n := range r.Nodes {
-		if ok, _ := path.Match(n.Glob, node); ok && node != "" {
-			found = append(found, n)
-		}
-	}
-	slices.SortFunc(found, func(a, b NodeRule) int { return strings.Compare(a.Glob, b.Glob) })
-	return found
 }
 
 // Digest changes when a rule that applies to node changes. OwnPaths is left

@@ -100,8 +100,7 @@ func confirm(ctx context.Context, a policy.Approval) error {
 	if errOut != nil || errIn != nil {
 		return errors.New("not approved: a person must type yes on a terminal, and this process has none; run it in one (with ssh, add -t)")
 	}
-	// A long request pushes its head off the screen, so the question repeats it.
-	fmt.Fprintf(out, "%s\nRun this %s operation once on %s? Type yes: ", a.Text(), a.Risk, text.Visible(nodeList(a.Nodes)))
+	fmt.Fprintf(out, "%s\n%s Type yes: ", a.Text(), a.Question())
 	answer := make(chan string, 1)
 	go func() { // ends with the process at the latest
 		line, _ := bufio.NewReader(in).ReadString('\n')

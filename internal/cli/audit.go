@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -20,6 +21,9 @@ func (f *flags) auditFlag() func() (string, error) {
 	log := f.String("log", "", "read this `FILE` and its rotated files; needs no configuration")
 	return func() (string, error) {
 		if *log != "" {
+			if _, err := os.Stat(*log); err != nil { // a misspelt name must not pass for an empty log
+				return "", UsageError{err}
+			}
 			return *log, nil
 		}
 		c, err := load()
@@ -67,9 +71,9 @@ func AuditShow(ctx context.Context, env *Env, args []string) error {
 	outcomes := strings.Split(*outcome, ",")
 	w := bufio.NewWriter(env.Stdout)
 	// Fixed widths: to align by content, the whole log would have to be held.
-	const row = "%-20s  %-8s  %-10s  %-16s  %-18s  %-9s  %-18s  %s\n"
+	const row = "%-20s  %-8s  %-10s  %-16s  %-18s  %-9s  %-18s  %-4s  %-16s  %s\n"
 	if !*asJSON {
-		fmt.Fprintf(w, row, "TIME", "OP", "ENDPOINT", "NODE", "TOOL", "RISK", "OUTCOME", "WHAT")
+		fmt.Fprintf(w, row, "TIME", "OP", "ENDPOINT", "NODE", "TOOL", "RISK", "OUTCOME", "SUDO", "APPROVED", "WHAT")
 	}
 	err = store.ReadAudit(path, func(e store.Entry, line []byte) error {
 		switch {
@@ -87,19 +91,21 @@ func AuditShow(ctx context.Context, env *Env, args []string) error {
 }
 
 func auditCells(e store.Entry) (cells []any) {
-	what := cmp.Or(e.Command, strings.Join(e.Paths, " "))
+	// Both have columns of their own, which a command cannot imitate. A client
+	// names itself, so only an operator's name is shown.
+	var sudo string
 	if e.Sudo {
-		what = "[sudo] " + what
+		sudo = "yes"
 	}
-	if e.ApprovedBy != "" {
-		what = "[approved by " + e.ApprovedBy + "] " + what
+	if e.Route == "operator" && e.ApprovedBy != "" {
+		e.Route += ":" + e.ApprovedBy
 	}
 	if e.ExitCode != nil && *e.ExitCode != 0 {
 		e.Outcome += " (" + strconv.Itoa(*e.ExitCode) + ")"
 	}
 	for _, cell := range []string{
 		e.Time.UTC().Format(time.RFC3339), e.OpID[:min(len(e.OpID), 8)], e.Endpoint, cmp.Or(e.Node, nodeList(e.Nodes)),
-		strings.TrimPrefix(e.Tool, "xops_"), e.Risk, e.Outcome, text.Clip(cmp.Or(what, e.Error), 200),
+		strings.TrimPrefix(e.Tool, "xops_"), e.Risk, e.Outcome, sudo, e.Route, text.Clip(cmp.Or(e.Command, strings.Join(e.Paths, " "), e.Error), 200),
 	} {
 		cells = append(cells, text.Visible(cmp.Or(cell, "-")))
 	}
@@ -129,7 +135,9 @@ func AuditVerify(_ context.Context, env *Env, args []string) error {
 		return err
 	}
 	lines, head, err := store.VerifyAudit(path, *from, *kept)
-	if err == nil {
+	if err == nil && lines == 0 && *from == "" {
+		return fmt.Errorf("%s is missing or empty: nothing has been logged yet, or the log was removed", path)
+	} else if err == nil {
 		_, err = fmt.Fprintf(env.Stdout, "ok: %d lines\nhead: %s\n", lines, head)
 	}
 	return err

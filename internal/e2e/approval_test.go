@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"xops/sshx/sshtest"
+	"xops/store"
 )
 
 // recorder is a node that runs nothing. Its shell is configured, so there is no probe.
@@ -88,7 +89,7 @@ func TestAnOperatorApprovesOnATerminalAndTheCallRunsOnce(t *testing.T) {
 		r.pending("ssh_run", call)
 		wantRuns(t, node, "systemctl stop nginx")
 		out, _ = r.cli(0, "audit", "show", "--outcome", "executed")
-		wantText(t, out, "[approved by ", "systemctl stop nginx")
+		wantText(t, out, "  operator:", "systemctl stop nginx")
 	})
 }
 
@@ -155,4 +156,16 @@ func TestAuditCommands(t *testing.T) {
 	wantText(t, stderr, "audit.log")
 	check(t, os.WriteFile(r.Path("audit.log"), nil, 0o600))
 	r.cli(1, "audit", "verify", "--head", head)
+	r.cli(2, "audit", "show", "--log", r.Path("misspelt.log"))
+	r.cli(2, "audit", "verify", "--log", r.Path("misspelt.log"))
+	_, stderr = install(t, "").cli(1, "audit", "verify")
+	wantText(t, stderr, "missing or empty")
+}
+
+func TestAClientCannotPoseAsAnOperatorInTheAuditTable(t *testing.T) {
+	r := install(t, "")
+	check(t, store.NewAudit(r.Path("audit.log"), store.DefaultRotateBytes).Write(store.Entry{Outcome: "executed", Route: "form", ApprovedBy: "root", Command: "ls"}))
+	if out, _ := r.cli(0, "audit", "show"); strings.Contains(out, "root") || !strings.Contains(out, "  form  ") {
+		t.Errorf("got:\n%s", out)
+	}
 }
