@@ -67,7 +67,7 @@ func Recover(ctx context.Context, env *Env, args []string) error {
 	}
 	pool := sshx.NewPool(sshx.PoolOptions{})
 	defer pool.Close()
-	report, err := transfer.Recover(ctx, transferOptions(c, pool, newGate(c).Audit, c.Snapshot), *id, a)
+	report, err := transfer.Recover(ctx, transferOptions(c, pool, newGate(c).Audit, func() *tools.Snapshot { return c.Snapshot(c.Endpoints) }), *id, a)
 	if err != nil {
 		return err
 	}

@@ -35,7 +35,11 @@ func (s *service) server(endpoint string) *mcp.Server {
 
 // adopt makes c the configuration of all calls from now on, if the front door takes it.
 func (s *service) adopt(c *config.Config, served []config.Endpoint, front func() error) error {
-	if err := s.Replace(c.Snapshot(), front); err != nil {
+	// The log and the records stay where they were at the start, whatever c says.
+	if c != s.started {
+		c.Rules.OwnPaths = append(c.Rules.OwnPaths, s.started.Rules.OwnPaths...)
+	}
+	if err := s.Replace(c.Snapshot(served), front); err != nil {
 		return err
 	}
 	for _, e := range served {

@@ -136,7 +136,7 @@ func Parse(path string, data []byte, flags Flags) (*Config, error) {
 		return nil, fmt.Errorf("%s: %s", path, err)
 	}
 	c := &Config{
-		Path: path, Nodes: inventory, Endpoints: []Endpoint{l.defaultEndpoint(inventory)}, Inert: l.inert,
+		Path: path, Nodes: inventory, Endpoints: []Endpoint{l.defaultEndpoint(inventory)},
 		Limits: tools.Limits{
 			ToolTimeout: l.MCP.ToolTimeout, JobTimeout: l.MCP.JobTimeout, ShutdownTimeout: l.MCP.ShutdownTimeout,
 			MaxJobs: l.MCP.MaxJobs, LocalRoots: l.localRoots(),
@@ -155,6 +155,8 @@ func Parse(path string, data []byte, flags Flags) (*Config, error) {
 		c.Endpoints = append(c.Endpoints, l.endpoint(name, inventory))
 	}
 	c.Rules = l.rules(c.ownPaths())
+	l.checkNodeRules(c.Rules, nodes)
+	c.Inert = l.inert
 
 	options := c.HTTP
 	options.PublicURL = cmp.Or(options.PublicURL, "http://localhost") // a flag may give it when serving
@@ -231,7 +233,7 @@ func (l *loader) paths(settings []string) (paths []string) {
 // localRoots defaults to the working directory, unless that would open up the
 // home directory.
 func (l *loader) localRoots() []string {
-	if l.MCP.LocalRoots != nil {
+	if _, set := l.lines["mcp.local_roots"]; set { // also with every item commented out
 		return l.paths(l.MCP.LocalRoots)
 	}
 	cwd, errCwd := os.Getwd()
@@ -269,6 +271,24 @@ func (l *loader) rules(own []string) *policy.Rules {
 	return &r
 }
 
+// checkNodeRules finds the overrides that reach no node, and so leave the one
+// that was meant to the global rules. Only a glob may wait for nodes to come.
+func (l *loader) checkNodeRules(r *policy.Rules, nodes []*sshx.Node) {
+	for _, rule := range r.Nodes {
+		if slices.ContainsFunc(nodes, func(n *sshx.Node) bool { return rule.Matches(n.ID) }) {
+			continue
+		}
+		at := l.at("guardrail", "nodes", rule.Glob)
+		otherName := slices.ContainsFunc(nodes, func(n *sshx.Node) bool {
+			return slices.ContainsFunc(slices.Concat(n.Aliases, []string{n.Address}), rule.Matches)
+		})
+		if otherName || nodes != nil && !strings.ContainsAny(rule.Glob, "*?[") {
+			l.fail(at, "matches no node's ID, and aliases, addresses and tags do not count; use some of: %s", oneOf(l.Nodes))
+		}
+		l.inert = append(l.inert, at.path)
+	}
+}
+
 // ownPaths are the files on which the gateway's safety rests.
 func (c *Config) ownPaths() []string {
 	own := []string{c.Path, c.StateDir, c.ApprovalsDir, c.AuditLog, c.AuditLog + ".*"}
@@ -283,13 +303,30 @@ func (c *Config) ownPaths() []string {
 	}
 	own = slices.DeleteFunc(own, func(p string) bool { return !filepath.IsAbs(p) })
 	slices.Sort(own)
-	return slices.Compact(own)
+	own = slices.Compact(own)
+	for _, p := range own {
+		if real := resolved(p); real != p {
+			own = append(own, real)
+		}
+	}
+	return own
 }
 
-// Snapshot is the part that tools see, and that a reload replaces.
-func (c *Config) Snapshot() *tools.Snapshot {
+// resolved follows the links in as much of p as exists.
+func resolved(p string) string {
+	if real, err := filepath.EvalSymlinks(p); err == nil {
+		return real
+	} else if dir := filepath.Dir(p); dir != p {
+		return filepath.Join(resolved(dir), filepath.Base(p))
+	}
+	return p
+}
+
+// Snapshot is the part that tools see, and that a reload replaces. An endpoint
+// that is no longer served is not in it, which voids its ready tasks.
+func (c *Config) Snapshot(served []Endpoint) *tools.Snapshot {
 	s := &tools.Snapshot{Rules: c.Rules, Limits: c.Limits, Endpoints: map[string]*tools.Endpoint{}}
-	for _, e := range c.Endpoints {
+	for _, e := range served {
 		s.Endpoints[e.Name] = e.Endpoint
 	}
 	return s

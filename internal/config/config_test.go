@@ -78,6 +78,52 @@ func TestErrorsNameLineKeyAndWhatIsAllowed(t *testing.T) {
 	}
 }
 
+func TestARestrictionThatWouldNotApplyIsRefused(t *testing.T) {
+	const node = "nodes: {db-1: {address: 192.0.2.1, user: u, alias: [main-db], tags: [prod]}}\n"
+	for yaml, want := range map[string]string{
+		"guardrail: {nodes: {'tag:prod': {approver: operator}}}":       "tags, lists and ! would match no node",
+		"guardrail: {nodes: {'db-*, web-*': {approver: operator}}}":    "tags, lists and ! would match no node",
+		"guardrail: {nodes: {db_1: {approver: operator}}}":             ":2: guardrail.nodes.db_1: matches no node's ID",
+		"guardrail: {nodes: {'main-*': {approver: operator}}}":         "matches no node's ID",
+		"guardrail: {nodes: {'192.0.2.*': {approver: operator}}}":      "matches no node's ID",
+		"guardrail: {protected_paths: ['/srv/**/private']}":            "without **/ and braces",
+		"guardrail: {protected_paths: ['/srv/{a,b}']}":                 "without **/ and braces",
+		"guardrail: {blocked_patterns: ['^docker rm .*']}":             "must be globs",
+		"guardrail:\n  blocked_patterns:\n  - !docker rm *":            "quote the value",
+		"endpoints: {e: {packages: [ssh], nodes: ['*', '!db-*']}}":     "list the nodes to allow",
+		"endpoints:\n  e:\n    packages: [ssh]\n    include:\n    # x": "endpoints.e.include: name a package",
+	} {
+		if _, err := parse(t, node+yaml, Flags{}); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%q:\n got %v\nwant %s", yaml, err, want)
+		}
+	}
+	c := mustParse(t, node+"guardrail: {nodes: {'dev-*': {}, 'db-*': {}}}\nmcp:\n  local_roots:\n  # - /srv")
+	if !slices.Equal(c.Inert, []string{"guardrail.nodes.dev-*"}) || c.Limits.LocalRoots != nil {
+		t.Errorf("without effect: %q; local roots: %q", c.Inert, c.Limits.LocalRoots)
+	}
+}
+
+func TestOwnFilesAreSecretBehindALink(t *testing.T) {
+	real, _ := filepath.EvalSymlinks(t.TempDir())
+	link := filepath.Join(t.TempDir(), "conf")
+	if err := os.Symlink(real, link); err != nil {
+		t.Skip(err)
+	}
+	c, err := Parse(filepath.Join(link, "x.yaml"), nil, Flags{})
+	if err != nil || !c.Rules.Secret(filepath.Join(real, "approvals", "ab.json")) || c.Rules.Secret(filepath.Join(real, "notes")) {
+		t.Errorf("got %+v, %v", c, err)
+	}
+}
+
+func TestASnapshotLacksAnEndpointThatIsNotServed(t *testing.T) {
+	c := mustParse(t, oneNode+"endpoints: {e: {packages: [ssh]}}")
+	s := c.Snapshot(c.HTTPEndpoints())
+	served, _ := s.Lookup("e", "web")
+	if withdrawn, _ := s.Lookup(DefaultEndpoint, "web"); served == nil || withdrawn != nil {
+		t.Errorf("got %v and %v", served, withdrawn)
+	}
+}
+
 func TestErrorsNeverRepeatASecret(t *testing.T) {
 	for _, yaml := range []string{
 		"identities: {i: {password: hunter2}}",

@@ -101,6 +101,10 @@ func (d *decoder) value(n *yaml.Node, v reflect.Value, at key, tag reflect.Struc
 	if n = d.follow(n); n == nil || !d.readsAsItLooks(n, at) || n.Tag == "!!null" {
 		return // an empty key keeps its default
 	}
+	if n.Style&yaml.TaggedStyle != 0 && !strings.HasPrefix(n.Tag, "!!") {
+		d.fail(at, "YAML drops a word that starts with !; quote the value")
+		return
+	}
 	switch v.Kind() {
 	case reflect.Pointer:
 		if v.IsNil() {

@@ -70,6 +70,9 @@ func (l *loader) endpoint(name string, nodes *sshx.Inventory) Endpoint {
 		e.Tools = append(e.Tools, l.choose(k, pkg, toolsOf(pkg, e.Access), at)...)
 	}
 	for list, byPackage := range map[string]map[string][]string{"include": k.Include, "exclude": k.Exclude} {
+		if _, set := l.lines[at(list).path]; set && len(byPackage) == 0 {
+			l.fail(at(list), "name a package and its tools, or remove the key to serve every tool")
+		}
 		for pkg := range byPackage {
 			if !slices.Contains(e.Packages, pkg) {
 				l.fail(at(list, pkg), "not a package of this endpoint; use one of: %s", strings.Join(e.Packages, ", "))
@@ -83,8 +86,8 @@ func (l *loader) endpoint(name string, nodes *sshx.Inventory) Endpoint {
 			l.fail(at("nodes"), "list globs or tag:NAME, or remove the key to allow every node")
 		}
 		for _, glob := range k.Nodes {
-			if _, err := path.Match(glob, ""); err != nil {
-				l.fail(at("nodes"), "%q is not a valid glob; use * and ?, or tag:NAME", glob)
+			if _, err := path.Match(glob, ""); err != nil || strings.HasPrefix(glob, "!") {
+				l.fail(at("nodes"), "%q is not a valid glob; list the nodes to allow with * and ?, or tag:NAME", glob)
 			}
 		}
 	}

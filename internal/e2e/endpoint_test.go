@@ -229,3 +229,14 @@ func TestStartingOnStdioCreatesNothingAndConnectsNowhere(t *testing.T) {
 		t.Errorf("files %q, %d connections", files(), link.Dials.Load())
 	}
 }
+
+func TestTheLogInUseStaysProtectedWhenAReloadNamesAnother(t *testing.T) {
+	_, config := recorder(t)
+	r := install(t, "")
+	log := filepath.Join(r.WorkDir(), "first.log")
+	check(t, r.Configure(config+"guardrail: {audit_log: "+log+"}\n"))
+	r.serve("stdio").call("list_nodes", nil, nil)
+	check(t, r.Configure(config))
+	check(t, r.Reload())
+	r.refuses("download", Args{"nodeID": "web", "remotePath": "/etc/hosts", "localPath": log, "overwrite": true}, "local_path_denied")
+}
