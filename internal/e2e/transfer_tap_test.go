@@ -114,6 +114,7 @@ func (p *tap) allows(at string) bool {
 func (p *tap) serve(conn net.Conn) {
 	defer conn.Close()
 	server := exec.Command(p.command[0], p.command[1:]...)
+	server.Dir = filepath.Dir(p.socket) // stands in for the home, whose owner XOps takes for the account
 	in, _ := server.StdinPipe()
 	out, _ := server.StdoutPipe()
 	if server.Start() != nil {
