@@ -91,7 +91,7 @@ func extent(value string) string {
 
 // Question follows Text on a terminal. A long request pushes its head off the
 // screen, so this repeats it, and says where the caller's text starts.
-func (s Summary) Question() string {
+func (s Summary) Question(nodes string) string {
 	var as, start string
 	if s.Sudo {
 		as = " as root"
@@ -99,11 +99,7 @@ func (s Summary) Question() string {
 	if size := extent(s.Text()); size != "" && s.Command != "" {
 		start = "Scroll up for all of it" + size + ". The command starts: " + text.Visible(text.Clip(strings.Join(strings.Fields(s.Command), " "), maxShown)) + "\n"
 	}
-	on := fmt.Sprintf("%d nodes", len(s.Nodes))
-	if len(s.Nodes) <= 2 {
-		on = text.Visible(strings.Join(s.Nodes, ","))
-	}
-	return fmt.Sprintf("%sRun this %s operation once%s on %s?", start, s.Risk, as, on)
+	return fmt.Sprintf("%sRun this %s operation once%s on %s?", start, s.Risk, as, text.Visible(nodes))
 }
 
 // entry is the part of an audit line that all lines of the operation share.

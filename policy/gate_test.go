@@ -263,8 +263,8 @@ Stdin:
 func TestPaddingCannotHideACommand(t *testing.T) {
 	s := Summary{Nodes: []string{"web"}, Sudo: true, Risk: Dangerous, Command: "\n\nreboot" + strings.Repeat("\n", 300) + "ls" + strings.Repeat(" ", 500) + "; halt"}
 	for got, parts := range map[string][]string{
-		s.Text():     {"Command (816 bytes to read, lines: 303):", "  | ls [500 spaces] ; halt\n"},
-		s.Question(): {"The command starts: reboot ls ; halt\n", "once as root on web?"},
+		s.Text():          {"Command (816 bytes to read, lines: 303):", "  | ls [500 spaces] ; halt\n"},
+		s.Question("web"): {"The command starts: reboot ls ; halt\n", "once as root on web?"},
 	} {
 		for _, part := range parts {
 			if !strings.Contains(got, part) {
@@ -272,8 +272,8 @@ func TestPaddingCannotHideACommand(t *testing.T) {
 			}
 		}
 	}
-	if s.Command, s.Sudo = "reboot", false; s.Question() != "Run this dangerous operation once on web?" {
-		t.Errorf("got %q", s.Question())
+	if s.Command, s.Sudo = "reboot", false; s.Question("web") != "Run this dangerous operation once on web?" {
+		t.Errorf("got %q", s.Question("web"))
 	}
 }
 

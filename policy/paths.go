@@ -90,7 +90,7 @@ func (r *Rules) rateWrite(access Access, name string) Rating {
 		return rated(Blocked, "overwrites the block device %s", show(name))
 	case touches(name, r.ProtectedPaths, access != Write), touches(name, r.OwnPaths, access != Write):
 		return rated(Dangerous, "changes the protected path %s", show(name))
-	case isRoot(name), within(p, systemPaths) && !ordinaryDevice.MatchString(p), access != Write && holds(p, systemPaths):
+	case isRoot(name), within(p, systemPaths) && !ordinaryDevice.MatchString(p), access != Write && liesAbove(p, systemPaths):
 		return rated(Dangerous, "changes the system path %s", show(name))
 	case access == Remove:
 		return rated(Dangerous, "removes %s recursively", show(name))
@@ -197,8 +197,8 @@ func within(p string, dirs []string) bool {
 	})
 }
 
-// holds reports whether one of dirs is p or lies below it.
-func holds(p string, dirs []string) bool {
+// liesAbove reports whether one of dirs is p or lies below it.
+func liesAbove(p string, dirs []string) bool {
 	return slices.ContainsFunc(dirs, func(dir string) bool {
 		rest, _, ok := commonStart(p, dir)
 		return ok && rest == ""

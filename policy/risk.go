@@ -2,8 +2,8 @@
 // takes whatever is not safe through approval.
 //
 // Rating has two halves that share nothing but the path tables. The proof
-// (plain.go, readonly.go) accepts a tiny grammar and a table of programs, and
-// is the only way to Safe. The search (lexer.go, harm.go, harmful.go) looks
+// (proof*.go) accepts a tiny grammar and a table of programs, and
+// is the only way to Safe. The search (search*.go) looks
 // through quotes and wrappers for what destroys, and can only raise a rating:
 // what it misses is still Moderate.
 package policy

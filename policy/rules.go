@@ -45,11 +45,8 @@ func (e *RuleError) Error() string {
 	return fmt.Sprintf("guardrail.%s: must be %s", text.Visible(strings.Join(e.Key, ".")), e.Allowed)
 }
 
-// Validate returns a *RuleError for the first bad value.
+// Validate returns a *RuleError for the first bad pattern. The decoder checks the keys that take one of a few words.
 func (r *Rules) Validate() error {
-	if !slices.Contains([]string{"deny", "allow", "downgrade"}, r.Fallback) {
-		return &RuleError{[]string{"no_elicit_fallback"}, "deny, allow or downgrade"}
-	}
 	for _, p := range r.BlockedPatterns {
 		// A regular expression would load, and block nothing.
 		if _, err := compileGlob(p, false); err != nil || strings.TrimSpace(p) == "" || p[0] == '^' {
@@ -61,7 +58,7 @@ func (r *Rules) Validate() error {
 			return &RuleError{[]string{"protected_paths"}, "absolute paths or globs without **/ and braces, such as /srv/*/private, not " + show(p)}
 		}
 	}
-	if err := (NodeRule{"", &r.Threshold, r.Approver, r.AllowedCommands}).validate(); err != nil {
+	if err := (NodeRule{AllowedCommands: r.AllowedCommands}).validate(); err != nil {
 		return err
 	}
 	for _, n := range r.Nodes {
@@ -75,12 +72,6 @@ func (r *Rules) Validate() error {
 func (n NodeRule) validate(at ...string) error {
 	if _, err := path.Match(n.Glob, ""); err != nil || strings.HasPrefix(n.Glob, "tag:") || strings.HasPrefix(n.Glob, "!") || strings.ContainsAny(n.Glob, ", ") {
 		return &RuleError{at, "a glob of node IDs, such as db-*; tags, lists and ! would match no node"}
-	}
-	if n.Threshold != nil && (*n.Threshold < Safe || *n.Threshold > Dangerous) {
-		return &RuleError{append(at, "approval_threshold"), "safe, moderate or dangerous"}
-	}
-	if !slices.Contains([]string{"", "client", "operator"}, n.Approver) {
-		return &RuleError{append(at, "approver"), "client or operator"}
 	}
 	for _, p := range n.AllowedCommands {
 		words := strings.Fields(p)

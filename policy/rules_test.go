@@ -184,9 +184,6 @@ func TestDigestFollowsOnlyTheNodesOwnRules(t *testing.T) {
 func TestValidateNamesTheKey(t *testing.T) {
 	for key, spoil := range map[string]func(*Rules){
 		"":                         func(*Rules) {},
-		"no_elicit_fallback":       func(r *Rules) { r.Fallback = "yes" },
-		"approver":                 func(r *Rules) { r.Approver = "me" },
-		"approval_threshold":       func(r *Rules) { r.Threshold = Blocked },
 		"blocked_patterns":         func(r *Rules) { r.BlockedPatterns = []string{"a[z-a]"} },
 		"protected_paths":          func(r *Rules) { r.ProtectedPaths = []string{"srv"} },
 		"allowed_commands":         func(r *Rules) { r.AllowedCommands = []string{"*"} },

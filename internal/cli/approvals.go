@@ -100,7 +100,7 @@ func confirm(ctx context.Context, a policy.Approval) error {
 	if errOut != nil || errIn != nil {
 		return errors.New("not approved: a person must type yes on a terminal, and this process has none; run it in one (with ssh, add -t)")
 	}
-	fmt.Fprintf(out, "%s\n%s Type yes: ", a.Text(), a.Question())
+	fmt.Fprintf(out, "%s\n%s Type yes: ", a.Text(), a.Question(nodeList(a.Nodes)))
 	answer := make(chan string, 1)
 	go func() { // ends with the process at the latest
 		line, _ := bufio.NewReader(in).ReadString('\n')

@@ -55,7 +55,7 @@ var readOnlyTable = []query{
 	{"grep, egrep, fgrep", "-# -abcEFGhHiIlLnoPqrRsvwxzZ -ABCem= -f< --extended-regexp --fixed-strings --perl-regexp --ignore-case " +
 		"--invert-match --word-regexp --line-regexp --count --files-with-matches --files-without-match --only-matching --quiet --silent " +
 		"--no-messages --line-number --with-filename --no-filename --text --recursive --line-buffered --color? --colour? --regexp= --file< " +
-		"--max-count= --after-context= --before-context= --context? --include= --exclude= --exclude-dir= --binary-files=",
+		"--max-count= --after-context= --before-context= --context= --include= --exclude= --exclude-dir= --binary-files=",
 		refuse(`^--context$`, "only some versions take the next word; use -C", grepOperands)},
 	{"zgrep", "-acEFhHilnovwx -ABCem=", grepOperands},
 	{"cut", "-s -bcdf= --complement --only-delimited --bytes= --characters= --delimiter= --fields= --output-delimiter=", files},

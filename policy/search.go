@@ -251,7 +251,7 @@ func (s *search) run(args []string, input string) string {
 	if strings.HasSuffix(path.Dir(args[0]), "/init.d") {
 		name = "init.d"
 	}
-	if args = args[1:]; len(args) == 1 && slices.Contains([]string{"--help", "--version", "/?"}, args[0]) {
+	if args = args[1:]; len(args) == 1 && listed("--help --version /?", args[0]) {
 		return unknown
 	}
 	if s.windows {
@@ -328,7 +328,7 @@ func (s *search) effect(name string, args []string, input string) string {
 			return string(text)
 		}
 	}
-	if strings.HasPrefix(input, downloaded) && !slices.Contains([]string{"sha256sum", "wc"}, name) {
+	if strings.HasPrefix(input, downloaded) && !listed("sha256sum wc", name) {
 		return downloaded
 	}
 	return unknown
