@@ -160,6 +160,8 @@ var (
 	numbers = like(`[0-9. ]*`)
 	idents  = like(`( ?\w[\w.:@+-]*)*`) // users, units, packages: never a path or an assignment
 	oneWord = like(`(\w[\w.:@-]*)?`)
+	// When root asks about a device that does not exist, Linux loads the module of that name.
+	netDevice = like(`|lo|(eth|en[opsx]|em|wl|br|bond|veth|docker|virbr|tun|tap|wg|vlan|ib)[a-f-]*(an|p)?[0-9][\w.:-]*`)
 )
 
 // names are paths whose metadata is shown.

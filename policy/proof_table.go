@@ -160,11 +160,11 @@ var readOnlyTable = []query{
 	// The network.
 	{"ip addr, ip addr show, ip route, ip route show", "", none},
 	{"netstat", "-46aeilnoprstuvwxW --all --listening --numeric --program --route --tcp --udp --statistics", none},
-	{"ifconfig", "-as", oneWord},
+	{"ifconfig", "-as", netDevice},
 	{"route", "-en", none},
 	{"arp", "-aen", none},
 	{"nmcli device status, nmcli connection show, networkctl list, bridge link, tc qdisc show, exportfs -v, nfsstat", "", none},
-	{"ethtool", "-gikS", oneWord},
+	{"ethtool", "-gikS", netDevice},
 	{"iptables, ip6tables", "-LSnvx -t= --list --list-rules --numeric --verbose --line-numbers", needs("-L -S --list --list-rules", oneWord)},
 	{"nft list ruleset, nft list tables, ufw status, ufw status verbose, ufw status numbered", "", none},
 	{"firewall-cmd", "--state --list-all --list-ports --list-services --get-active-zones --get-default-zone --zone=", none},
