@@ -44,7 +44,7 @@ func (c *Call) Confirm(ctx context.Context, message, binding string) (approved, 
 	case !c.peer.forms:
 		return false, false, nil
 	case c.peer.modern():
-		state := fmt.Sprintf("%s.%d.%s", text.Random(16), time.Now().Add(formTimeout).UnixMilli(), binding)
+		state := fmt.Sprintf("%s.%d.%s", text.Random(16), c.server.age()+formTimeout, binding)
 		c.question = fmt.Appendf(nil, `"resultType":"input_required","requestState":"%s","inputRequests":{"approval":`+
 			`{"method":"elicitation/create","params":{"mode":"form","message":%s,"requestedSchema":%s}}}`,
 			c.server.sign(state), encode(message), formSchema)
@@ -119,7 +119,7 @@ func (c *Call) takeAnswer() *rpcError {
 	parts := strings.Split(state, ".")
 	expiry, _ := strconv.ParseInt(parts[1], 10, 64)
 	// The clock is read last, for a nonce is forgotten only after it has expired.
-	fresh := c.server.spent.add(parts[0]) && time.Now().UnixMilli() < expiry
+	fresh := c.server.spent.add(parts[0]) && c.server.age() < time.Duration(expiry)
 
 	var result strictjson.Value
 	err := p.inputResponses.Pick([]string{"approval"}, &result)
@@ -133,6 +133,10 @@ func (c *Call) takeAnswer() *rpcError {
 	c.answer = &answer{parts[2], approved && fresh}
 	return nil
 }
+
+// age is the clock for expiry. Were it the time of day, setting that back would
+// revive a state whose nonce has been forgotten.
+func (s *Server) age() time.Duration { return time.Since(s.started) }
 
 // sign uses a key that dies with the process, as the list of spent nonces does.
 func (s *Server) sign(state string) string {

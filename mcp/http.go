@@ -17,7 +17,7 @@ type Post struct {
 	// Stop ends, with the cause [ErrShutdown], when the process stops.
 	Stop context.Context
 	// Revoked is closed when the request's token stops being valid. That ends a
-	// subscription and withdraws a form; a call that is running finishes.
+	// subscription, a form and the rest of a batch; a call that is running finishes.
 	Revoked <-chan struct{}
 	// Subscribe takes a slot for a subscription, if there is one.
 	Subscribe    func() (release func(), ok bool)
@@ -41,6 +41,7 @@ func (s *Server) ServePost(w http.ResponseWriter, r *http.Request, p Post) (stat
 
 	t := s.accept(l, p.Message)
 	if t == nil {
+		out.renew()
 		w.WriteHeader(http.StatusAccepted)
 		return http.StatusAccepted
 	}
@@ -95,13 +96,17 @@ func (h *httpWriter) event(f frame) error {
 	return http.NewResponseController(h.w).Flush()
 }
 
+func (h *httpWriter) renew() {
+	http.NewResponseController(h.w).SetWriteDeadline(time.Now().Add(h.timeout))
+}
+
 func (h *httpWriter) write(f frame) error {
 	left := 0 // of the chunk that the deadline is for
 	for _, piece := range f {
 		for len(piece) > 0 {
 			if left == 0 {
 				left = writeChunk
-				http.NewResponseController(h.w).SetWriteDeadline(time.Now().Add(h.timeout))
+				h.renew()
 			}
 			n, err := h.w.Write(piece[:min(len(piece), left)])
 			if err != nil {

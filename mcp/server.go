@@ -52,6 +52,7 @@ type Server struct {
 	serverInfo []byte // encoded
 	catalog    atomic.Pointer[catalog]
 	stateKey   []byte
+	started    time.Time
 	spent      nonces
 
 	mu    sync.Mutex
@@ -75,6 +76,7 @@ func NewServer(info Info) *Server {
 		info:       info,
 		serverInfo: fmt.Appendf(nil, `{"name":%s,"version":%s}`, encode(info.Name), encode(info.Version)),
 		stateKey:   []byte(rand.Text()),
+		started:    time.Now(),
 		calls:      map[exchangeKey]context.CancelCauseFunc{},
 		forms:      map[exchangeKey]chan strictjson.Value{},
 	}

@@ -105,8 +105,12 @@ func (c *Call) run(ctx context.Context) (structured []byte, err error) {
 			err = fault.New("internal_error", "%s failed on a fault in XOps, and its outcome is unknown; check the node before calling again", c.tool.name)
 		}
 	}()
-	if ctx.Err() != nil {
+	select { // a call in a batch may have waited long for its turn
+	case <-ctx.Done():
 		return nil, context.Cause(ctx)
+	case <-c.link.revoked:
+		return nil, fault.New("authentication_required", "the token was withdrawn, so nothing ran; connect again with the new one")
+	default:
 	}
 	value, err := c.tool.run(ctx, c, c.request.params.arguments)
 	if err != nil {

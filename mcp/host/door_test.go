@@ -153,6 +153,14 @@ func TestSilentConnectionsKeepNoClientOut(t *testing.T) {
 	}
 }
 
+func TestIdleConnectionsKeepNoOtherEndpointOut(t *testing.T) {
+	r := serve(t, func(o *Options) { o.MaxRequests = 8 })
+	for range spareConnections + 4*8 {
+		r.receive(r.client("a").raw(len(ping), ping)).want(200)
+	}
+	r.client("b").post(ping).want(200)
+}
+
 func TestDebugLogHoldsNoSecret(t *testing.T) {
 	var logged bytes.Buffer
 	log.SetOutput(&logged)

@@ -145,7 +145,7 @@ func (h *Host) Update(endpoints []Endpoint) error {
 // Serve serves until ctx ends. Calls in flight then see [mcp.ErrShutdown], and
 // it waits for them for a little over ShutdownTimeout.
 func (h *Host) Serve(ctx context.Context, ln net.Listener) error {
-	conns := &connections{limit: spareConnections + 4*h.options.MaxRequests, fresh: map[net.Conn]bool{}}
+	conns := &connections{limit: spareConnections + 4*h.options.MaxRequests, fresh: map[net.Conn]bool{}, idle: map[net.Conn]bool{}}
 	server := &http.Server{
 		Handler:                      h,
 		ReadHeaderTimeout:            h.options.HeaderTimeout,
@@ -172,37 +172,43 @@ func (h *Host) Serve(ctx context.Context, ln net.Listener) error {
 	return err
 }
 
-// connections bounds their number. Those that have sent no request yet make room
-// first, so that silent strangers cannot keep clients out. Shutdown would wait
-// five seconds for them.
+// connections bounds their number. Those without a request make room, so that
+// neither silent strangers nor one endpoint's leftovers can keep clients out.
 type connections struct {
 	limit int
 
-	mu    sync.Mutex
-	open  int
-	fresh map[net.Conn]bool
+	mu          sync.Mutex
+	open        int
+	fresh, idle map[net.Conn]bool // before the first request, and after one
 }
 
 func (c *connections) track(conn net.Conn, state http.ConnState) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	delete(c.fresh, conn)
+	delete(c.idle, conn)
 	switch state {
 	case http.StateNew:
 		if c.open++; c.open > c.limit {
-			spare := conn
-			for spare = range c.fresh {
+			spare, crowd := conn, c.fresh
+			if len(c.idle) > len(c.fresh) {
+				crowd = c.idle
+			}
+			for spare = range crowd {
 				break
 			}
-			delete(c.fresh, spare)
+			delete(crowd, spare)
 			spare.Close()
 		}
 		c.fresh[conn] = true
+	case http.StateIdle:
+		c.idle[conn] = true
 	case http.StateClosed, http.StateHijacked:
 		c.open--
 	}
 }
 
+// closeFresh spares a shutdown the five seconds that it would wait for them.
 func (c *connections) closeFresh() {
 	c.mu.Lock()
 	defer c.mu.Unlock()

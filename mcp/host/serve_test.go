@@ -237,6 +237,21 @@ func TestUpdate(t *testing.T) {
 	b.post(ping).want(404)
 }
 
+func TestAWithdrawnTokenStartsNoMoreOfItsBatch(t *testing.T) {
+	r := serve(t)
+	a := r.client("a")
+	_, first := a.prepare(1, "tools/call", "wait", "")
+	_, second := a.prepare(2, "tools/call", "echo", "")
+	batch := "[" + first + "," + second + "]"
+	conn := a.raw(len(batch), batch)
+	<-r.waiting
+	next := slices.Clone(r.endpoints)
+	next[0].Token = tokenOf("new")
+	check(t, r.Update(next))
+	r.finish <- struct{}{}
+	r.receive(conn).want(200, "finished", "the token was withdrawn")
+}
+
 func TestShutdown(t *testing.T) {
 	r := serve(t)
 	c := r.client("a")
