@@ -22,8 +22,9 @@ import (
 // among the nodes that are dialled together.
 var unlocking singleflight.Group
 
-// auth returns the ways to log in to n. They work once, until ctx ends.
-func (n *Node) auth(ctx context.Context) (methods []ssh.AuthMethod, err error) {
+// auth returns the ways to log in to n. They work once, until ctx ends, and
+// set sent when they give out the password.
+func (n *Node) auth(ctx context.Context, sent *bool) (methods []ssh.AuthMethod, err error) {
 	usePassword := n.Password != nil && n.AuthType != "key" && n.AuthType != "agent"
 	if n.AuthType != "password" {
 		signers, err := n.signers(ctx)
@@ -42,13 +43,12 @@ func (n *Node) auth(ctx context.Context) (methods []ssh.AuthMethod, err error) {
 			return nil, err
 		}
 	}
-	sent := false
 	password := func() (string, error) {
-		secret, err := read()
-		if err == nil && sent { // a second try would only count toward a lockout
+		if *sent { // a second try would only count toward a lockout
 			return "", errors.New("the password was refused, or more than a password is asked for")
 		}
-		sent = true
+		secret, err := read()
+		*sent = err == nil
 		return string(secret), err
 	}
 	return append(methods, ssh.PasswordCallback(password), ssh.KeyboardInteractive(func(_, _ string, questions []string, echo []bool) ([]string, error) {

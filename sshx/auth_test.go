@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"golang.org/x/crypto/ssh"
@@ -169,7 +170,7 @@ func TestAPasswordIsSentOnceAndOnlyToATrustedHost(t *testing.T) {
 		"keys only":              {auth: "key", password: "sesame", code: CodeLogin},
 		"unknown host":           {auth: "password", password: "sesame", untrusted: true, code: CodeHostKeyUnknown},
 		"unreadable":             {auth: "password", code: CodeCredential},
-		"unreadable after a key": {auth: "auto", code: CodeCredential},
+		"unreadable after a key": {auth: "auto", code: CodeLogin},
 	} {
 		t.Run(title, func(t *testing.T) {
 			h, heard := passwordHost(t, c.questions...)
@@ -186,6 +187,18 @@ func TestAPasswordIsSentOnceAndOnlyToATrustedHost(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestAHangUpAfterThePasswordIsARefusal(t *testing.T) {
+	var link atomic.Pointer[sshtest.Link]
+	h := sshtest.InProcess(t, sshtest.Options{Configure: func(c *ssh.ServerConfig) {
+		c.PasswordCallback = func(ssh.ConnMetadata, []byte) (*ssh.Permissions, error) {
+			link.Load().Cut()
+			return nil, errors.New("wrong")
+		}
+	}})
+	link.Store(sshtest.Via(t, h.Host, 0, 0))
+	wantLogin(t, nodeOf(t, link.Load().Host, func(n *Node) { n.AuthType, n.Password = "password", secretOf(t, "barley") }), CodeLogin)
 }
 
 func TestFailedLoginsBackOffUntilAReload(t *testing.T) {

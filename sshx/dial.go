@@ -35,7 +35,7 @@ const (
 	maxHandshakes = 8 // to one address; sshd starts dropping at ten
 	maxDrops      = 6 // connections in a row that are closed before the key exchange
 	dropPause     = 100 * time.Millisecond
-	relayBytes    = 256 << 10
+	relayBytes    = 64 << 10 // holds a whole packet
 )
 
 // A socket carries one SSH connection. Close interrupts reads and writes.
@@ -104,6 +104,8 @@ func (n *Node) clientConfig() *ssh.ClientConfig {
 	if old := ssh.InsecureAlgorithms(); n.LegacyAlgorithms {
 		a.KeyExchanges, a.Ciphers = slices.Concat(a.KeyExchanges, old.KeyExchanges), slices.Concat(a.Ciphers, old.Ciphers)
 		a.MACs, a.HostKeys = slices.Concat(a.MACs, old.MACs), slices.Concat(a.HostKeys, old.HostKeys)
+	} else {
+		a.MACs = slices.DeleteFunc(a.MACs, func(mac string) bool { return mac == ssh.HMACSHA1 })
 	}
 	return &ssh.ClientConfig{
 		Config: ssh.Config{KeyExchanges: a.KeyExchanges, Ciphers: a.Ciphers, MACs: a.MACs},
@@ -155,14 +157,10 @@ func (p *Pool) dialOnce(ctx context.Context, n *Node, via *conn) (_ *conn, dropp
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, p.options.DialTimeout, fmt.Errorf("no login within %s", p.options.DialTimeout))
 	defer cancel()
-	config := n.clientConfig()
-	if config.Auth, err = n.auth(ctx); err != nil {
+	config, host, passwordSent := n.clientConfig(), &hostKeyCheck{node: n}, false
+	config.HostKeyCallback = host.check
+	if config.Auth, err = n.auth(ctx, &passwordSent); err != nil {
 		return nil, false, err
-	}
-	var greeted atomic.Bool
-	config.HostKeyCallback = func(_ string, _ net.Addr, key ssh.PublicKey) error {
-		greeted.Store(true)
-		return n.checkHostKey(key)
 	}
 	sock, err := openSocket(ctx, n, via)
 	if err != nil {
@@ -179,17 +177,19 @@ func (p *Pool) dialOnce(ctx context.Context, n *Node, via *conn) (_ *conn, dropp
 	sock.Close()
 	_, broken := errors.AsType[*net.OpError](err)
 	broken = broken || errors.Is(err, io.EOF) || errors.Is(err, io.ErrClosedPipe)
-	if known, ok := errors.AsType[*fault.Error](err); ok {
+	if known, ok := errors.AsType[*fault.Error](err); ok && known.Code == CodeCredential {
+		return nil, false, fault.New(CodeLogin, "%s took no key, and for the password %w", n.ID, known.Err)
+	} else if ok {
 		return nil, false, known
 	}
 	if _, ok := errors.AsType[*ssh.AlgorithmNegotiationError](err); ok {
 		return nil, false, fault.New(CodeUnreachable, "%s shares no algorithm with XOps (%s); update it, or set legacy_algorithms for the node", n.ID, shown(err))
 	}
-	if greeted.Load() && !broken {
+	if host.greeted.Load() && !broken || passwordSent { // some devices refuse a password by hanging up
 		return nil, false, fault.New(CodeLogin, "%s refused the login as %s (%s); an operator must check the node's user and credential, "+
 			"and choose among an agent's keys with key_fingerprint", n.ID, n.User, shown(err))
 	}
-	return nil, broken && !greeted.Load(), unreachable(n, err)
+	return nil, broken && !host.greeted.Load(), unreachable(n, err)
 }
 
 // shown is for errors whose text is partly the server's.
@@ -240,9 +240,11 @@ func (p *Pool) bulk(ctx context.Context, n *Node, want int) ([]*conn, error) {
 	}
 	wg.Wait()
 	if conns = slices.DeleteFunc(conns, func(c *conn) bool { return c == nil }); len(conns) == 0 {
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		p.peer(n).fail(errs[0])
+		if penalised(errs[0]) { // any other failure, such as our caller's deadline, is no business of the commands
+			p.mu.Lock()
+			defer p.mu.Unlock()
+			p.peer(n).fail(errs[0])
+		}
 		return nil, errs[0]
 	}
 	return conns, nil

@@ -13,6 +13,8 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/crypto/ssh"
+
 	"xops/sshx/sshtest"
 )
 
@@ -118,6 +120,25 @@ func TestBulkConnectionsShareNoSocketWithCommands(t *testing.T) {
 		}
 		soon(t, "only the commands' connections are left", func() bool { return len(p.allConns()) == jumps+1 })
 	}
+}
+
+func TestATransferThatGivesUpFailsNoCommand(t *testing.T) {
+	asked, proceed := make(chan bool, 1), make(chan bool)
+	h := sshtest.InProcess(t, sshtest.Options{Configure: func(c *ssh.ServerConfig) {
+		c.BannerCallback = func(ssh.ConnMetadata) string { asked <- true; <-proceed; return "" }
+	}})
+	p, n := poolFor(t, PoolOptions{}), nodeOf(t, h.Host)
+	connected := make(chan error, 1)
+	go func() { connected <- p.Connect(t.Context(), n) }()
+	<-asked
+	gone, cancel := context.WithCancel(t.Context())
+	cancel()
+	_, err := p.bulk(gone, n, 1)
+	wantFault(t, err, CodeUnreachable)
+	p.Retire(nil) // which makes the waiting call look again
+	time.Sleep(50 * time.Millisecond)
+	close(proceed)
+	wantFault(t, <-connected, "")
 }
 
 func TestClosingInsideAJumpWakesABlockedWriter(t *testing.T) {

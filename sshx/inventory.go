@@ -23,12 +23,12 @@ var generations atomic.Int64
 
 // NewInventory reads the known_hosts files of the nodes and their jumps.
 func NewInventory(nodes []*Node) (*Inventory, error) {
-	files, generation := map[string]*knownHosts{}, generations.Add(1)
+	files, generation := map[string][]knownHost{}, generations.Add(1)
 	for _, n := range nodes {
 		for ; n != nil && n.trustFiles == nil; n = n.Jump {
-			n.generation, n.trustFiles = generation, []*knownHosts{}
+			n.generation, n.trustFiles = generation, [][]knownHost{}
 			for _, name := range n.KnownHosts {
-				if files[name] == nil {
+				if _, read := files[name]; !read {
 					file, err := readKnownHosts(name)
 					if err != nil {
 						return nil, err

@@ -44,7 +44,7 @@ type Node struct {
 	Execution      Execution
 
 	generation int64 // of its inventory
-	trustFiles []*knownHosts
+	trustFiles [][]knownHost
 	// Worked out on first use: against hashed entries it takes an HMAC a line.
 	once   sync.Once
 	trust  trust

@@ -71,12 +71,14 @@ func (pe *peer) notify() {
 // fail records a failed dial. The caller holds the lock.
 func (pe *peer) fail(err error) {
 	pe.failure, pe.failed = err, time.Now()
-	switch fault.Code(err) {
-	case CodeUnreachable, CodeCredential, codeOutdated:
+	if pe.backoff = min(max(2*pe.backoff, firstBackoff), maxBackoff); !penalised(err) {
 		pe.backoff = 0
-	default: // sshd penalises an address whose logins keep failing
-		pe.backoff = min(max(2*pe.backoff, firstBackoff), maxBackoff)
 	}
+}
+
+// penalised reports whether sshd holds such a failed dial against our address.
+func penalised(err error) bool {
+	return !slices.Contains([]string{CodeUnreachable, CodeCredential, codeOutdated}, fault.Code(err))
 }
 
 // peer finds or adds n's peer. The caller holds the lock.
@@ -205,7 +207,7 @@ func (p *Pool) grow(pe *peer, n *Node) {
 				break
 			}
 		}
-		if c, err = p.dial(ctx, n, via); err == nil || via == nil || via.usable() {
+		if c, err = p.dial(ctx, n, via); err == nil || penalised(err) || via == nil || via.usable() {
 			break
 		}
 	}

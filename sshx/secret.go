@@ -47,7 +47,7 @@ type Secret struct {
 }
 
 // Check reports whether the store can be reached, without reading an item.
-func (s *Store) Check(context.Context) (err error) {
+func (s *Store) Check() (err error) {
 	switch s.Type {
 	case "helper", "pass":
 		_, err = exec.LookPath(cmp.Or(s.Command, "pass"))

@@ -103,7 +103,7 @@ func TestCheckFindsAMissingStore(t *testing.T) {
 		helperStore(t, "exit 1"): true, {Type: "env"}: true, {Type: "directory", Path: t.TempDir()}: true,
 		{Type: "helper", Command: gone}: false, {Type: "directory", Path: gone}: false,
 	} {
-		if err := store.Check(t.Context()); (err == nil) != ok {
+		if err := store.Check(); (err == nil) != ok {
 			t.Errorf("%s: %v", store.Type, err)
 		}
 	}

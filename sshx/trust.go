@@ -13,6 +13,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"golang.org/x/crypto/ssh"
 
@@ -24,8 +25,6 @@ import (
 
 const maxKnownHostsBytes = 64 << 20
 
-type knownHosts struct{ lines []knownHost }
-
 type knownHost struct {
 	marker    string
 	key       ssh.PublicKey
@@ -34,12 +33,11 @@ type knownHost struct {
 }
 
 // readKnownHosts takes a missing file for an empty one.
-func readKnownHosts(name string) (*knownHosts, error) {
+func readKnownHosts(name string) (lines []knownHost, err error) {
 	data, err := readBounded(name, maxKnownHostsBytes)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
-	file := &knownHosts{}
 	for i, line := range strings.Split(strings.TrimPrefix(string(data), "\ufeff"), "\n") {
 		fields := strings.Fields(line)
 		if len(fields) == 0 || fields[0][0] == '#' {
@@ -52,7 +50,12 @@ func readKnownHosts(name string) (*knownHosts, error) {
 		if len(fields) >= 3 {
 			h.key, _ = ssh.ParsePublicKey(unbase64(fields[2]))
 		}
+		if cert, ok := h.key.(*ssh.Certificate); ok && h.marker == "@revoked" {
+			h.key = cert.Key // as in ssh; else the host could offer its key bare
+		}
 		switch {
+		case slices.ContainsFunc(fields, func(field string) bool { return strings.HasSuffix(field, "@revoked") }):
+			return nil, fmt.Errorf("%s:%d: @revoked does not start the line, so it would be ignored; give it a line of its own", name, i+1)
 		case h.key != nil && slices.Contains([]string{"", "@revoked", "@cert-authority"}, h.marker):
 			if hashed, ok := strings.CutPrefix(fields[0], "|1|"); ok {
 				salt, sum, _ := strings.Cut(hashed, "|")
@@ -60,12 +63,12 @@ func readKnownHosts(name string) (*knownHosts, error) {
 			} else {
 				h.patterns = strings.Split(strings.ToLower(fields[0]), ",")
 			}
-			file.lines = append(file.lines, h)
+			lines = append(lines, h)
 		case h.marker != "": // to skip any other line only withholds trust
 			return nil, fmt.Errorf("%s:%d: not a valid @revoked or @cert-authority line; mend or remove it", name, i+1)
 		}
 	}
-	return file, nil
+	return lines, nil
 }
 
 // unbase64 gives nothing for what is not base64.
@@ -112,7 +115,7 @@ func trustFor(n *Node) trust {
 	}
 	lists := map[string]*[]ssh.PublicKey{"": &t.keys, "@cert-authority": &t.authorities, "@revoked": &t.revoked}
 	for _, file := range n.trustFiles {
-		for _, h := range file.lines {
+		for _, h := range file {
 			if h.marker == "@revoked" || h.matches(t.name) { // a revoked key is good for no host
 				*lists[h.marker] = append(*lists[h.marker], h.key)
 			}
@@ -160,13 +163,33 @@ func (t trust) prefer(algorithms []string) []string {
 	return slices.SortedStableFunc(slices.Values(algorithms), func(a, b string) int { return rank(a) - rank(b) })
 }
 
+// hostKeyCheck is for one connection. The library repeats it at every new key
+// exchange, when a certificate may have expired under a running command; as in
+// ssh, the same key then passes.
+type hostKeyCheck struct {
+	node     *Node
+	greeted  atomic.Bool
+	believed []byte
+}
+
+func (c *hostKeyCheck) check(_ string, _ net.Addr, key ssh.PublicKey) error {
+	if c.greeted.Store(true); bytes.Equal(key.Marshal(), c.believed) {
+		return nil
+	}
+	err := c.node.checkHostKey(key)
+	if err == nil {
+		c.believed = key.Marshal()
+	}
+	return err
+}
+
 func (n *Node) checkHostKey(offered ssh.PublicKey) error {
 	t, key, why := n.trust, offered, ""
 	cert, certified := offered.(*ssh.Certificate)
 	if certified {
 		key = cert.Key
 	}
-	if holds(t.revoked, key) || holds(t.revoked, offered) || certified && holds(t.revoked, cert.SignatureKey) {
+	if holds(t.revoked, key) || certified && holds(t.revoked, cert.SignatureKey) {
 		return fault.New(CodeHostKeyRevoked, "%s offered the key %s, which known_hosts revokes, or whose authority it revokes; an operator must replace it", n.ID, ssh.FingerprintSHA256(key))
 	}
 	if certified {

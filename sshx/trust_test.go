@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"golang.org/x/crypto/ssh"
@@ -175,12 +176,43 @@ func TestHostCertificates(t *testing.T) {
 	}
 }
 
+func TestARevokedCertificateRevokesItsKey(t *testing.T) {
+	path, host := freshKey(t)
+	_, ca := freshKey(t)
+	cert, _ := os.ReadFile(signedBy(t, ca, ssh.Certificate{Key: host.PublicKey(), CertType: ssh.HostCert, ValidPrincipals: []string{"db"}}))
+	trust := trusting(t, keyLine(sshtest.Alias, host.PublicKey()), "@revoked * "+string(cert))
+	wantLogin(t, nodeOf(t, sshtest.OpenSSH(t, "HostKey "+path), trust), CodeHostKeyRevoked)
+}
+
+func TestAConnectionOutlivesItsHostCertificate(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		_, host := freshKey(t)
+		_, ca := freshKey(t)
+		cert := &ssh.Certificate{Key: host.PublicKey(), CertType: ssh.HostCert, ValidPrincipals: []string{sshtest.Alias}, ValidBefore: uint64(time.Now().Unix() + 60)}
+		wantFault(t, cert.SignCert(rand.Reader, ca), "")
+		n := nodeOf(t, &sshtest.Host{}, trusting(t, keyLine("@cert-authority *", ca.PublicKey())))
+		n.Digest()
+		old, fresh := &hostKeyCheck{node: n}, &hostKeyCheck{node: n}
+		wantFault(t, old.check("", nil, cert), "")
+		time.Sleep(time.Hour)
+		wantFault(t, old.check("", nil, cert), "")
+		wantFault(t, old.check("", nil, ca.PublicKey()), CodeHostKeyUnknown)
+		for range 2 {
+			wantFault(t, fresh.check("", nil, cert), CodeHostKeyUnknown, "expired")
+		}
+	})
+}
+
 func TestKnownHostsThatCannotBeObeyedAreRefused(t *testing.T) {
+	_, key := freshKey(t)
+	revoked := keyLine("@revoked *", key.PublicKey())
 	for file, want := range map[string]string{
-		saved(t, "# keys", "@revoked * ssh-ed25519 AAAA"): ":2:",
-		saved(t, "@cert-authority *"):                     ":1:",
-		saved(t, "@revoke * ssh-ed25519 AAAA"):            ":1:",
-		t.TempDir():                                       " is not a regular file",
+		saved(t, "# keys", "@revoked * ssh-ed25519 AAAA"):             ":2:",
+		saved(t, "", "\ufeff"+revoked):                                ":2:", // two files joined
+		saved(t, keyLine("db", key.PublicKey())+" a comment"+revoked): ":1:", // added where a line end was missing
+		saved(t, "@cert-authority *"):                                 ":1:",
+		saved(t, "@revoke * ssh-ed25519 AAAA"):                        ":1:",
+		t.TempDir():                                                   " is not a regular file",
 	} {
 		if _, err := NewInventory([]*Node{{ID: "web", KnownHosts: []string{file}}}); err == nil || !strings.Contains(err.Error(), file+want) {
 			t.Errorf("got %v, want %s%s", err, file, want)
@@ -232,7 +264,7 @@ func TestDigestFollowsWhatMattersToTheNode(t *testing.T) {
 
 func TestOldAlgorithmsAreOptedIntoPerNode(t *testing.T) {
 	rsa := keygen(t, "rsa", "", "-b", "2048")
-	for _, old := range []string{"KexAlgorithms diffie-hellman-group14-sha1", "Ciphers aes128-cbc", "HostKeyAlgorithms ssh-rsa"} {
+	for _, old := range []string{"KexAlgorithms diffie-hellman-group14-sha1", "Ciphers aes128-cbc", "Ciphers aes128-ctr\nMACs hmac-sha1", "HostKeyAlgorithms ssh-rsa"} {
 		h := sshtest.OpenSSH(t, old, "HostKey "+rsa)
 		trust := trusting(t, keyLine(sshtest.Alias, publicOf(t, rsa)))
 		wantLogin(t, nodeOf(t, h, trust), CodeUnreachable, "legacy_algorithms")

@@ -120,7 +120,7 @@ func (d *diagnosis) checkHost(ctx context.Context, c *config.Config, nodes []*ss
 		}
 	}
 	for _, s := range c.Stores {
-		err, read := s.Check(ctx), map[string]bool{}
+		err, read := s.Check(), map[string]bool{}
 		if err != nil {
 			err = fmt.Errorf("%w; mend credential.stores.%s", err, s.Name)
 		}
