@@ -114,9 +114,15 @@ func (c *Client) Result(ctx context.Context, tool string, args any) (r Result, e
 // Call is Result with the structured content decoded into out, unless that is nil.
 func (c *Client) Call(ctx context.Context, tool string, args, out any) error {
 	r, err := c.Result(ctx, tool, args)
-	switch {
-	case err != nil:
+	if err != nil {
 		return err
+	}
+	return r.Decode(out)
+}
+
+// Decode returns the result's error, or puts its structured content into out unless that is nil.
+func (r Result) Decode(out any) error {
+	switch {
 	case len(r.Content) == 0:
 		return errors.New("the result has no text")
 	case r.IsError:

@@ -23,14 +23,15 @@ import (
 
 const patience = time.Minute // for a start, a reload or a stop
 
-// Build compiles the binary into dir as it is released.
-func Build(dir string) (string, error) {
+// Build compiles the binary into dir as it is released, but for any further flags.
+func Build(dir string, flags ...string) (string, error) {
 	binary := filepath.Join(dir, "xops")
 	cmd := exec.Command("go", "build", "-trimpath", "-buildvcs=false", "-ldflags=-s -w", "-o", binary, "xops")
 	cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
 	if os.Getenv("XOPS_RACE") != "" {
 		cmd = exec.Command("go", "build", "-race", "-buildvcs=false", "-o", binary, "xops")
 	}
+	cmd.Args = slices.Insert(cmd.Args, 2, flags...)
 	if out, err := cmd.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("go build: %w\n%s", err, out)
 	}
