@@ -368,7 +368,7 @@ func (t *tally) String() string {
 	defer t.mu.Unlock()
 	var b strings.Builder
 	for _, what := range slices.Sorted(maps.Keys(t.counts)) {
-		fmt.Fprintf(&b, "%7d  %-34s%.200s\n", t.counts[what], what, t.samples[what])
+		fmt.Fprintf(&b, "%7d  %-34s%.400s\n", t.counts[what], what, t.samples[what])
 	}
 	return b.String()
 }
