@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"xops/internal/fault"
@@ -50,11 +52,15 @@ type Verdict struct {
 }
 
 // Approvals is the directory of requests, shared by all processes under a lock.
-type Approvals struct{ records store.Records }
+type Approvals struct {
+	records  store.Records
+	turn     chan struct{}                     // this process's calls queue here, since the lock is polled and unfair
+	bindings atomic.Pointer[map[string]string] // by ID, as last listed; a record's never changes
+}
 
 // NewApprovals touches no file before the first request.
 func NewApprovals(dir string) *Approvals {
-	return &Approvals{store.Records{Dir: dir, Reserve: verdictRoom}}
+	return &Approvals{records: store.Records{Dir: dir, Reserve: verdictRoom}, turn: make(chan struct{}, 1)}
 }
 
 func (s *Approvals) read(id string) (a Approval, err error) {
@@ -112,14 +118,28 @@ func (s *Approvals) Get(id string) (Approval, error) {
 	return a, err
 }
 
+// private guards the directory: whoever can add a record can approve, and
+// whoever can remove one can lift a denial.
+func (s *Approvals) private() error {
+	if info, err := os.Stat(s.records.Dir); err == nil && info.Mode()&0o022 != 0 && runtime.GOOS != "windows" {
+		return fmt.Errorf("other accounts can write to %s; empty it, and run chmod 700 on it", s.records.Dir)
+	}
+	return nil
+}
+
 // locked runs f on the live records while no other process can change them.
 func (s *Approvals) locked(f func(live []Approval) error) error {
 	if err := store.MakeDir(s.records.Dir); err != nil {
 		return err
 	}
-	// A record is an approval, so whoever can add one can approve.
-	if info, err := os.Stat(s.records.Dir); err == nil && info.Mode()&0o022 != 0 && runtime.GOOS != "windows" {
-		return fmt.Errorf("other accounts can write to %s; empty it, and run chmod 700 on it", s.records.Dir)
+	if err := s.private(); err != nil {
+		return err
+	}
+	select {
+	case s.turn <- struct{}{}:
+		defer func() { <-s.turn }()
+	case <-time.After(store.LockWait):
+		return fmt.Errorf("%s: %w", s.records.Dir, store.ErrLocked)
 	}
 	lock, err := store.Lock(filepath.Join(s.records.Dir, "lock"))
 	if err != nil {
@@ -133,12 +153,28 @@ func (s *Approvals) locked(f func(live []Approval) error) error {
 	return f(live)
 }
 
+// has reports whether a record is for the binding. Most calls have none, and
+// learn that without the lock and without reading any record twice.
+func (s *Approvals) has(binding string) (found bool, err error) {
+	ids, err := s.records.IDs()
+	known, listed := *cmp.Or(s.bindings.Load(), new(map[string]string)), make(map[string]string, len(ids))
+	for _, id := range ids {
+		if listed[id] = known[id]; listed[id] == "" {
+			a, _ := s.read(id) // one that cannot be read approves nothing
+			listed[id] = a.Binding
+		}
+		found = found || listed[id] == binding
+	}
+	s.bindings.Store(&listed)
+	return found, cmp.Or(err, s.private())
+}
+
 // take removes and returns the record for a binding if it is in one of the
 // states, and reports whether a denial stands beside it. Removal is on disk
 // before anything runs, so nothing is spent twice.
 func (s *Approvals) take(binding string, states ...string) (taken *Approval, denied bool, err error) {
-	if _, err := os.Stat(s.records.Dir); errors.Is(err, fs.ErrNotExist) {
-		return nil, false, nil
+	if found, err := s.has(binding); !found {
+		return nil, false, err
 	}
 	err = s.locked(func(live []Approval) error {
 		for _, a := range live {

@@ -205,6 +205,36 @@ func TestPendingRequestsAreBoundedForEachEndpoint(t *testing.T) {
 	}
 }
 
+func TestAFormApprovalDoesNotWaitBehindOtherRequests(t *testing.T) {
+	dir, waiting := t.TempDir(), change(Moderate, form(false, false))
+	waiting.Binding = "another call"
+	g := gateIn(dir)
+	admit(g, waiting)
+	lock, err := store.Lock(filepath.Join(dir, "approvals", "lock"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer lock.Close()
+	if code := admit(g, change(Moderate, form(true, true))); code != "" {
+		t.Errorf("got %q", code)
+	}
+	// Calls that do need the lock give up together, not one after another.
+	synctest.Test(t, func(t *testing.T) {
+		g, began := gateIn(dir), time.Now()
+		var wg sync.WaitGroup
+		for range 8 {
+			wg.Go(func() {
+				if code := admit(g, waiting); code != "approval_unavailable" {
+					t.Errorf("got %q", code)
+				}
+			})
+		}
+		if wg.Wait(); time.Since(began) > 3*store.LockWait {
+			t.Errorf("they waited %s", time.Since(began))
+		}
+	})
+}
+
 func TestNothingIsAdmittedWithoutItsIntentOnDisk(t *testing.T) {
 	dir := t.TempDir()
 	os.Mkdir(filepath.Join(dir, "audit.log"), 0o700)

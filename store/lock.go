@@ -7,8 +7,8 @@ import (
 	"time"
 )
 
-// lockWait bounds the wait for a process that is stuck while holding a lock.
-const lockWait = 10 * time.Second
+// LockWait bounds the wait for a process that is stuck while holding a lock.
+const LockWait = 10 * time.Second
 
 // ErrLocked means that another holder has the lock.
 var ErrLocked = errors.New("locked by another process")
@@ -18,7 +18,7 @@ var ErrLocked = errors.New("locked by another process")
 func TryLock(path string) (*os.File, error) { return lock(path, 0) }
 
 // Lock is TryLock with a bounded wait.
-func Lock(path string) (*os.File, error) { return lock(path, lockWait) }
+func Lock(path string) (*os.File, error) { return lock(path, LockWait) }
 
 func lock(path string, wait time.Duration) (*os.File, error) {
 	f, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o600)
