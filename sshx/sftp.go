@@ -272,7 +272,7 @@ func (s *session) launch(ctx context.Context, kind, name string) error {
 	go func() {
 		ok, err := s.SendRequest(kind, true, ssh.Marshal(struct{ Name string }{name}))
 		if err != nil {
-			err = fault.New(codeLost, "the connection ended while SFTP started (%v); try again", err)
+			err = errLostAtStart(err)
 		} else if !ok {
 			err = fault.New("sftp_unavailable", "the server refuses SFTP; add `Subsystem sftp internal-sftp` to its sshd_config, or use commands")
 		}

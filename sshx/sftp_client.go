@@ -96,6 +96,10 @@ func startSFTP(ctx context.Context, s *session, stream io.ReadWriteCloser) (*sft
 
 var errNoServer = fault.New("sftp_unavailable", "no SFTP version 3 server answered; check the Subsystem line in sshd_config and the account's shell")
 
+func errLostAtStart(cause error) error {
+	return fault.New(codeLost, "the connection ended while SFTP started (%v); try again", cause)
+}
+
 func (c *sftpClient) greet(in *bufio.Reader) error {
 	// A server that has already left fails the read below, which says more.
 	c.stream.Write([]byte{0, 0, 0, 5, fxpInit, 0, 0, 0, 3})
@@ -105,6 +109,12 @@ func (c *sftpClient) greet(in *bufio.Reader) error {
 			"keep it silent in sessions without a terminal, or set `Subsystem sftp internal-sftp` in sshd_config", noise)
 	}
 	packet, err := readPacket(in)
+	if err != nil {
+		// A lost link ends the stream just as a missing server does.
+		if _, _, err := c.conn.SendRequest("keepalive@openssh.com", true, nil); err != nil {
+			return errLostAtStart(err)
+		}
+	}
 	if err != nil || packet[0] != fxpVersion || binary.BigEndian.Uint32(packet[1:]) != 3 {
 		return errNoServer
 	}

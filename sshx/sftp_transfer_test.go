@@ -18,6 +18,8 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/crypto/ssh"
+
 	"xops/internal/fault"
 	"xops/sshx/sshtest"
 )
@@ -212,6 +214,22 @@ func TestStartFailuresNameTheirCause(t *testing.T) {
 		_, err := s.Locate(t.Context(), s.dir)
 		s.fails(err, "sftp_unavailable", want)
 	}
+}
+
+func TestALinkCutAsSFTPStartsIsNotBlamedOnTheServer(t *testing.T) {
+	links := make(chan *sshtest.Link, 1)
+	server := sshtest.InProcess(t, sshtest.Options{SFTP: func(channel ssh.Channel) {
+		channel.Read(make([]byte, 1))
+		link := <-links
+		link.Cut()
+		links <- link
+		io.Copy(io.Discard, channel)
+	}})
+	link := sshtest.Via(t, server.Host, 0, 0)
+	links <- link
+	s := siteOn(t, link.Host)
+	_, err := s.Locate(t.Context(), s.dir)
+	s.fails(err, codeLost)
 }
 
 func TestDeadLinksNeitherHangNorLinger(t *testing.T) {
