@@ -70,6 +70,7 @@ func TestCampaign(t *testing.T) {
 	before := c.rest(nil)
 	c.storm(func() { c.disturb(calls / 5) })
 	c.everyKindWorks()
+	c.dropJobs()
 	after := c.rest(before)
 	for i, s := range c.services() {
 		t.Logf("idle (stdio: %t): %v; after the last storm: %v", s.stdio, before[i], after[i])
@@ -169,12 +170,27 @@ func (c *campaign) everyKindWorks() {
 			if k.name == "change as a query" {
 				want = refused
 			}
-			// The first call may yet find a connection that was cut.
-			var o *op
-			if !eventually(func() bool { o = cl.do(k); return o.told[o.nodes[0]] == want }) {
-				c.t.Fatalf("with nothing broken, %s (stdio: %t) ends as %v\n%s", k.name, s.stdio, o.told, &c.tally)
-			}
+			cl.succeed(k, want)
 		}
+	}
+}
+
+// succeed tries again, since a call may yet find a connection that was cut.
+func (c *client) succeed(k kind, want claim) {
+	var o *op
+	if !eventually(func() bool { o = c.do(k); return o.told[o.nodes[0]] == want }) {
+		c.t.Fatalf("with nothing broken, %s (stdio: %t) ends as %v\n%s", k.name, c.service.stdio, o.told, &c.tally)
+	}
+}
+
+// dropJobs has the services forget their finished jobs, whose output would
+// otherwise hide a leak of up to 24 MiB.
+func (c *campaign) dropJobs() {
+	c.check(c.gateway.Configure(strings.Replace(c.configs[0], "mcp: {", "mcp: {max_jobs: 1, ", 1)))
+	for _, s := range c.services() {
+		c.check(s.now.Reload())
+		cl := &client{campaign: c, Rand: c.faults, service: s, calm: true}
+		cl.succeed(kind{name: "job", work: (*client).job}, succeeded)
 	}
 }
 

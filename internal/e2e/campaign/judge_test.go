@@ -140,9 +140,9 @@ func (f findings) judgeLitter(o *op) {
 	}
 }
 
-// heapSlack is for tables that are bounded but still filling: jobs, transfer
+// heapSlack is for tables that are bounded but take time to empty: transfer
 // records and spent forms.
-const heapSlack = 4 << 20
+const heapSlack = 2 << 20
 
 func (f findings) judgeIdle(before, after usage) {
 	if after.goroutines > before.goroutines {
