@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"os/exec"
 	"os/user"
@@ -137,37 +138,36 @@ func (im *Import) add(ctx context.Context, id string, hops int, args ...string) 
 	if err != nil {
 		return err
 	}
+	raw := func(name string) string { return append(settings[name], "")[0] }
 	get := func(name string) string {
-		if value := append(settings[name], "")[0]; !slices.Contains([]string{"none", "no", "SSH_AUTH_SOCK"}, value) {
+		if value := raw(name); !slices.Contains([]string{"none", "no", "SSH_AUTH_SOCK"}, value) {
 			return value
 		}
 		return ""
 	}
-	n := &ImportedNode{Address: get("hostname"), User: get("user"), HostKeyAlias: get("hostkeyalias"), AgentSocket: os.ExpandEnv(get("identityagent"))}
-	if get("port") != "22" {
-		n.Port, _ = strconv.Atoi(get("port"))
+	n := &ImportedNode{Address: raw("hostname"), User: raw("user"), HostKeyAlias: raw("hostkeyalias"), AgentSocket: os.ExpandEnv(get("identityagent"))}
+	if raw("port") != "22" {
+		n.Port, _ = strconv.Atoi(raw("port"))
 	}
-	switch chain := strings.Split(get("proxyjump"), ","); {
+	tokens := strings.NewReplacer("%%", "%", "%d", "~", "%h", n.Address, "%n", raw("host"), "%p", raw("port"), "%r", n.User, "%k", cmp.Or(n.HostKeyAlias, raw("host")))
+	switch chain := strings.Split(tokens.Replace(get("proxyjump")), ","); {
 	case get("proxycommand") != "":
 		return fmt.Errorf("%w, since %s has a ProxyCommand; use ProxyJump, or give an address that can be reached", errCannotImport, id)
 	case hops > sshx.MaxJumps:
 		return fmt.Errorf("%w, since its ProxyJump chain loops", errCannotImport)
 	case chain[0] != "":
-		// As ssh does: the last hop is reached with the others as its own -J.
-		last, before := chain[len(chain)-1], strings.Join(chain[:len(chain)-1], ",")
-		args := []string{"--", "ssh://" + strings.TrimPrefix(last, "ssh://")}
-		if n.ProxyJump = strings.Join(chain, "+"); before != "" {
-			args = append([]string{"-J", before}, args...)
-		}
-		if err := im.add(ctx, n.ProxyJump, hops+1, args...); err != nil {
+		n.ProxyJump = unbracket.Replace(strings.Join(chain, "+"))
+		if err := im.add(ctx, n.ProxyJump, hops+1, jumpArgs(chain)...); err != nil {
 			return err
 		}
 	}
 
-	tokens := strings.NewReplacer("%%", "%", "%d", "~", "%h", n.Address, "%n", get("host"), "%p", get("port"), "%r", n.User, "%k", cmp.Or(n.HostKeyAlias, get("host")))
 	existing := func(names []string) (found []string) {
 		for _, name := range names {
-			if name = os.ExpandEnv(tokens.Replace(name)); im.firstExisting([]string{name}) != "" {
+			if name = os.ExpandEnv(tokens.Replace(name)); !strings.HasPrefix(name, "~") {
+				name, _ = filepath.Abs(name) // ssh starts at the working directory, and XOps at its file
+			}
+			if im.firstExisting([]string{name}) != "" {
 				found = append(found, name)
 			} else if strings.Contains(name, "%") {
 				im.note(id, "%s was not carried over, because of a %% token in it", name)
@@ -192,11 +192,33 @@ func (im *Import) add(ctx context.Context, id string, hops int, args ...string) 
 			im.note(id, "%s was not carried over; XOps has no such setting", name)
 		}
 	}
+	if n.KeyPath == "" && (raw("identityagent") == "none" || raw("identitiesonly") == "yes") {
+		im.note(id, "no key was found, so the agent's keys are offered, which ssh would not do; set key_path or login_password_ref")
+	}
 	if strict := get("stricthostkeychecking"); strict != "ask" && strict != "true" {
 		im.note(id, "StrictHostKeyChecking was not carried over; the host's key must be known beforehand")
 	}
 	im.Nodes[id] = n
 	return nil
+}
+
+var unbracket = strings.NewReplacer("[", "", "]", "")
+
+// jumpArgs asks for the last hop as ssh does, with the others as its own -J. An
+// ssh:// address would not do: it takes no IPv6 address, and no @ in a user.
+func jumpArgs(chain []string) (args []string) {
+	last := len(chain) - 1
+	host := chain[last]
+	if last > 0 {
+		args = []string{"-J", strings.Join(chain[:last], ",")}
+	}
+	if at := strings.LastIndexByte(host, '@'); at >= 0 {
+		args, host = append(args, "-l", host[:at]), host[at+1:]
+	}
+	if name, port, err := net.SplitHostPort(host); err == nil {
+		args, host = append(args, "-p", port), name
+	}
+	return append(args, "--", unbracket.Replace(host))
 }
 
 // knownHosts splits the list, which ssh prints unquoted. Nil means the default.
