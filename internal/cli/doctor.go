@@ -108,14 +108,26 @@ func (d *diagnosis) checkHost(ctx context.Context, c *config.Config, nodes []*ss
 		problem = fmt.Errorf("%s has no nodes; add some, or import them with `xops init HOST`", c.Path)
 	}
 	d.report("config", fmt.Sprintf("%s, nodes: %d", c.Path, len(c.Nodes.All())), statusWarn, problem)
+	for i := 0; i < len(nodes); i++ { // a jump host's files and secrets count too
+		if jump := nodes[i].Jump; jump != nil && !slices.Contains(nodes, jump) {
+			nodes = append(slices.Clip(nodes), jump)
+		}
+	}
 	d.checkModes(c, nodes)
+	holders := map[host.Token]string{}
 	for _, e := range c.Endpoints {
 		if e.HasToken() {
 			status := statusFail
 			if e.TokenEnv != "" { // the service may have a variable that this shell lacks
 				status = statusWarn
 			}
-			_, err := host.ReadToken(e.TokenFile, e.TokenEnv)
+			token, err := host.ReadToken(e.TokenFile, e.TokenEnv)
+			if err == nil {
+				if other := holders[*token]; other != "" {
+					status, err = statusWarn, fmt.Errorf("it also opens %s; give each endpoint a token of its own", other)
+				}
+				holders[*token] = e.Name
+			}
 			d.report("token "+e.Name, cmp.Or(e.TokenFile, "$"+e.TokenEnv), status, err)
 		}
 	}
@@ -125,8 +137,8 @@ func (d *diagnosis) checkHost(ctx context.Context, c *config.Config, nodes []*ss
 			err = fmt.Errorf("%w; mend credential.stores.%s", err, s.Name)
 		}
 		for _, n := range nodes {
-			for _, secret := range []*sshx.Secret{n.Password, n.Passphrase, n.PrivilegePassword} {
-				if err == nil && secret != nil && secret.Store == s && !read[secret.Item] {
+			for _, secret := range secretsOf(n) {
+				if err == nil && secret.Store == s && !read[secret.Item] {
 					read[secret.Item] = true
 					_, err = secret.Read(ctx)
 				}
@@ -150,6 +162,10 @@ func (d *diagnosis) checkHost(ctx context.Context, c *config.Config, nodes []*ss
 	d.report("state directory", fmt.Sprintf("%s, tasks: %d", c.StateDir, len(tasks)), status, err)
 }
 
+func secretsOf(n *sshx.Node) []*sshx.Secret {
+	return slices.DeleteFunc([]*sshx.Secret{n.Password, n.Passphrase, n.PrivilegePassword}, func(s *sshx.Secret) bool { return s == nil })
+}
+
 // checkModes finds files that other accounts can change, or secrets that they can read.
 func (d *diagnosis) checkModes(c *config.Config, nodes []*sshx.Node) {
 	if runtime.GOOS == "windows" {
@@ -163,6 +179,11 @@ func (d *diagnosis) checkModes(c *config.Config, nodes []*sshx.Node) {
 	for _, n := range nodes {
 		if shared = append(shared, n.KnownHosts...); !strings.HasSuffix(n.KeyPath, ".pub") {
 			private = append(private, n.KeyPath)
+		}
+		for _, secret := range secretsOf(n) {
+			if secret.Store.Type == "directory" {
+				private = append(private, filepath.Join(secret.Store.Path, secret.Item))
+			}
 		}
 	}
 	before := len(d.Checks)

@@ -111,3 +111,14 @@ func TestDoctorNamesEachFailureAndItsFix(t *testing.T) {
 	}
 	wantText(t, stdout, "SHA256:")
 }
+
+func TestDoctorFindsExposedSecrets(t *testing.T) {
+	h := sshtest.InProcess(t, sshtest.Options{})
+	r := install(t, "credential: {stores: {files: {type: directory, path: .}}}\nmcp: {token_file: mcp.token}\n"+
+		"endpoints: {observe: {packages: [ssh], token_file: mcp.token}}\nnodes:\n"+
+		h.YAML("edge", "privilege_password_ref: {store_id: files, item_id: password}")+h.YAML("web", "proxy_jump: edge"))
+	check(t, os.WriteFile(r.Path("password"), []byte("sesame"), 0o600))
+	check(t, os.Chmod(r.Path("password"), 0o644))
+	stdout, _ := r.cli(1, "doctor", "web")
+	wantText(t, stdout, "chmod go-rwx "+r.Path("password"), "it also opens default")
+}
