@@ -2,7 +2,6 @@ package mcp
 
 import (
 	"cmp"
-	"encoding"
 	"encoding/json"
 	"fmt"
 	"math"
@@ -72,11 +71,10 @@ func newSchema(t reflect.Type, tag reflect.StructTag) *schema {
 		s.Enum = strings.Split(enum, ",")
 	}
 	zero := reflect.New(t)
-	_, isText := zero.Interface().(encoding.TextUnmarshaler)
 	switch own, isOwn := zero.Interface().(SchemaProvider); {
 	case isOwn:
 		must(json.Unmarshal([]byte(own.JSONSchema()), s))
-	case isText, t.Kind() == reflect.String:
+	case t.Kind() == reflect.String:
 		s.Type = "string"
 	case t.Kind() == reflect.Bool:
 		s.Type = "boolean"
@@ -119,13 +117,11 @@ func (s *schema) decode(v strictjson.Value, dst reflect.Value, path string) erro
 		dst.Set(reflect.New(dst.Type().Elem()))
 		dst = dst.Elem()
 	}
-	var err error
-	switch own := dst.Addr().Interface().(type) {
-	case SchemaProvider, encoding.TextUnmarshaler:
-		if err = json.Unmarshal(v, own); err != nil {
-			err = badArgument("%s: %w", path, err)
+	if own, ok := dst.Addr().Interface().(SchemaProvider); ok {
+		if err := own.UnmarshalJSON(v); err != nil {
+			return badArgument("%s: %w", path, err)
 		}
-		return err
+		return nil
 	}
 	switch n, whole := integer(v); {
 	case s.Type == "string" && v.IsString():
@@ -136,6 +132,7 @@ func (s *schema) decode(v strictjson.Value, dst reflect.Value, path string) erro
 		return s.within(int64(dst.Len()), path, " bytes long")
 	case s.Type == "boolean" && (v.IsTrue() || string(v) == "false"):
 		dst.SetBool(v.IsTrue())
+		return nil
 	case s.Type == "integer" && whole && !dst.OverflowInt(n):
 		dst.SetInt(n)
 		return s.within(n, path, "")
@@ -143,10 +140,8 @@ func (s *schema) decode(v strictjson.Value, dst reflect.Value, path string) erro
 		return s.decodeList(v, dst, path)
 	case s.Type == "object" && v.IsObject():
 		return s.decodeObject(v, dst, path+".")
-	default:
-		err = badArgument("%s must be of JSON type %s, not %s; correct it and call again", path, s.Type, text.Visible(text.Clip(string(v), 64)))
 	}
-	return err
+	return badArgument("%s must be of JSON type %s, not %s; correct it and call again", path, s.Type, shown(string(v)))
 }
 
 // integer also takes 5.0 and 1e3, as JSON Schema does, where they are exact.

@@ -36,8 +36,6 @@ func (c *CORS) validate() error {
 		return badOption("cors.origin", `it is required; list origins such as https://app.example.com, or "*"`)
 	case c.anyOrigin() && c.Credentials:
 		return badOption("cors.credentials", `it cannot go with origin "*"; list the origins`)
-	case c.MaxAge != nil && *c.MaxAge < 0:
-		return badOption("cors.max_age", "use 0 or more seconds")
 	}
 	for _, origin := range c.Origin {
 		if origin != "*" && canonicalOrigin(origin) == "" {

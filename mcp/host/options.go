@@ -16,11 +16,6 @@ import (
 	"xops/mcp"
 )
 
-const (
-	requestsCeiling = 4096
-	bodyCeiling     = 1 << 30
-)
-
 // Options are the settings of the front door, under their keys in the mcp
 // section. They last for the life of a [Host].
 type Options struct {
@@ -32,9 +27,9 @@ type Options struct {
 	CORS           *CORS    `yaml:"cors"`
 	Debug          bool     `yaml:"debug"`
 
-	MaxRequests      int   `yaml:"max_requests"`
-	MaxSubscriptions int   `yaml:"max_subscriptions" min:"0"` // never more than half of MaxRequests
-	MaxBodyBytes     int64 `yaml:"max_body_bytes"`
+	MaxRequests      int   `yaml:"max_requests" max:"4096"`
+	MaxSubscriptions int   `yaml:"max_subscriptions" min:"0" max:"4096"` // never more than half of MaxRequests
+	MaxBodyBytes     int64 `yaml:"max_body_bytes" max:"1073741824"`
 
 	HeaderTimeout   time.Duration `yaml:"header_timeout"`
 	BodyTimeout     time.Duration `yaml:"body_timeout"`
@@ -77,7 +72,8 @@ var (
 	pathPattern = regexp.MustCompile(`^(/[A-Za-z0-9_.~-]+)+$`)
 )
 
-// Validate returns an *OptionError for the first bad value.
+// Validate returns an *OptionError for the first bad value. Numbers and times are
+// held to their tags when the file is read.
 func (o Options) Validate() error {
 	name, port, err := net.SplitHostPort(o.Listen)
 	if _, badPort := strconv.ParseUint(port, 10, 16); err != nil || badPort != nil {
@@ -90,17 +86,6 @@ func (o Options) Validate() error {
 		return badOption("public_url", "give only scheme, host and port, such as https://mcp.example.com")
 	case !pathPattern.MatchString(o.Endpoint) || path.Clean(o.Endpoint) != o.Endpoint || o.Endpoint == healthPath || strings.HasPrefix(o.Endpoint+"/", transferPrefix):
 		return badOption("endpoint", "give a path such as /mcp, other than %s and %s", healthPath, transferPrefix)
-	case o.MaxRequests < 1 || o.MaxRequests > requestsCeiling:
-		return badOption("max_requests", "use 1 to %d", requestsCeiling)
-	case o.MaxSubscriptions < 0 || o.MaxSubscriptions > requestsCeiling:
-		return badOption("max_subscriptions", "use 0 to %d", requestsCeiling)
-	case o.MaxBodyBytes < 1 || o.MaxBodyBytes > bodyCeiling:
-		return badOption("max_body_bytes", "use 1 to %d", bodyCeiling)
-	}
-	for i, d := range []time.Duration{o.HeaderTimeout, o.BodyTimeout, o.ShutdownTimeout, o.WriteTimeout} {
-		if d <= 0 {
-			return badOption([]string{"header_timeout", "body_timeout", "shutdown_timeout", "stream_idle_timeout"}[i], "use a positive time, such as 30s")
-		}
 	}
 	for _, h := range o.AllowedHosts {
 		if !hostPattern.MatchString(h) {
