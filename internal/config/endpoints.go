@@ -97,7 +97,7 @@ func (l *loader) endpoint(name string, nodes *sshx.Inventory) Endpoint {
 		l.fail(at(), "a name has up to 64 letters, digits, - and _, and %s is taken", DefaultEndpoint)
 	case len(k.Packages) == 0:
 		l.fail(at("packages"), "list some of %s, all or none ending in :write", strings.Join(tools.Packages, ", "))
-	case len(e.Tools) == 0:
+	case len(e.Tools) == 0 && len(k.Include) == 0: // an include that leaves none has its own error
 		l.fail(at("exclude"), "no tool is left; exclude fewer, or remove the endpoint")
 	case e.Open && tokens > 0:
 		l.fail(at("auth"), "none would ignore the token; remove one of the two")

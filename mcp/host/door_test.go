@@ -238,6 +238,19 @@ func TestLoopbackRule(t *testing.T) {
 	}
 }
 
+func TestAllowedHostsOpenNoEndpointWithoutAToken(t *testing.T) {
+	r := serve(t, func(o *Options) { o.AllowedHosts = []string{"proxy.test"} })
+	open := r.client("a").with("Authorization")
+	r.endpoints[0].Token, r.endpoints[0].Insecure = nil, true
+	for _, remote := range []bool{false, true, false} {
+		r.endpoints[0].AllowRemote = remote
+		check(t, r.Update(r.endpoints))
+		open.with("Host", "proxy.test").post(ping).want(map[bool]int{false: 421, true: 200}[remote])
+		open.with("Host", "[::1]:80").post(ping).want(200)
+		r.client("b").with("Host", "proxy.test").post(ping).want(200)
+	}
+}
+
 func TestReadToken(t *testing.T) {
 	file, secret := filepath.Join(t.TempDir(), "token"), secretOf("a")
 	for _, content := range []string{secret, secret + "\n", secret + "\r\n", "\ufeff" + secret + "\r\n", secret + "\n\n\n", secret + " \r\n", " \n" + secret + "\n  \n"} {

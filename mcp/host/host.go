@@ -44,6 +44,13 @@ type Endpoint struct {
 	Server      *mcp.Server
 }
 
+func (e Endpoint) admitsAlike(other Endpoint) bool {
+	if e.Insecure || other.Insecure {
+		return e.Insecure == other.Insecure && e.AllowRemote == other.AllowRemote
+	}
+	return *e.Token == *other.Token
+}
+
 // A route is an endpoint in service.
 type route struct {
 	Endpoint
@@ -125,7 +132,7 @@ func (h *Host) Update(endpoints []Endpoint) error {
 	var owners []string
 	for _, e := range endpoints {
 		r := old[e.Path]
-		if r == nil || r.Name != e.Name || r.Server != e.Server || r.Insecure != e.Insecure || !e.Insecure && *r.Token != *e.Token {
+		if r == nil || r.Name != e.Name || r.Server != e.Server || !r.admitsAlike(e) {
 			r = &route{e, make(chan struct{})}
 		}
 		next[e.Path], owners = r, append(owners, e.Name)

@@ -124,7 +124,7 @@ func (o Options) local() bool {
 }
 
 func loopback(name string) bool {
-	ip, err := netip.ParseAddr(name)
+	ip, err := netip.ParseAddr(strings.Trim(name, "[]"))
 	return strings.EqualFold(name, "localhost") || err == nil && ip.IsLoopback()
 }
 
@@ -156,7 +156,7 @@ func newNames(o Options) names {
 	if port == "" {
 		n.hosts = append(n.hosts, name+defaultPorts[scheme])
 	}
-	if loopback(strings.Trim(name, "[]")) {
+	if loopback(name) {
 		for _, alias := range []string{"localhost", "127.0.0.1", "[::1]"} {
 			// Any port, for ssh -L. But a page on another port is a stranger.
 			n.hosts, n.origins = append(n.hosts, alias+":*"), append(n.origins, scheme+"://"+alias+port)

@@ -38,6 +38,7 @@ type refusal struct {
 var (
 	errHost     = &refusal{http.StatusMisdirectedRequest, "host_or_origin_denied", "the Host header is not this service's; use its public_url, or add the name to allowed_hosts"}
 	errOrigin   = &refusal{http.StatusForbidden, "host_or_origin_denied", "the Origin is not allowed; add it to allowed_origins or cors"}
+	errRemote   = &refusal{http.StatusMisdirectedRequest, "host_or_origin_denied", "an endpoint without a token takes only a loopback Host; give it a token, or set allow_remote"}
 	errPath     = &refusal{http.StatusNotFound, "not_found", "no endpoint has this path; check the URL"}
 	errToken    = &refusal{http.StatusUnauthorized, "authentication_required", "send this endpoint's token, once, as Authorization: Bearer TOKEN"}
 	errMethod   = &refusal{http.StatusMethodNotAllowed, "method_not_allowed", "see the Allow header"}
@@ -122,6 +123,9 @@ func (x *exchange) serveEndpoint(e *route) *refusal {
 		return errPath
 	}
 	x.target = e.Path
+	if name, _ := splitPort(x.r.Host); e.Insecure && !e.AllowRemote && !loopback(name) {
+		return errRemote // allowed_hosts let it in, so it came through a proxy
+	}
 	if challenge := e.Token.challenge(x.r.Header["Authorization"]); challenge != "" {
 		x.w.Header().Set("WWW-Authenticate", challenge)
 		return errToken

@@ -31,7 +31,7 @@ func ReadToken(file, env string) (*Token, error) {
 	case file != "":
 		content, err := readTokenFile(file)
 		if err != nil {
-			return nil, fmt.Errorf("token file: %w", err)
+			return nil, err
 		}
 		if secret, source = content, file; secret == "" {
 			return nil, fmt.Errorf("%s is empty; put a token in it, such as one from `openssl rand -hex 32`", file)
@@ -53,7 +53,7 @@ func ReadToken(file, env string) (*Token, error) {
 func readTokenFile(name string) (string, error) {
 	named, err := os.Lstat(name)
 	if err != nil {
-		return "", err
+		return "", fmt.Errorf("%w; name a file with a token, such as one from `openssl rand -hex 32`", err)
 	}
 	if !named.Mode().IsRegular() {
 		return "", fmt.Errorf("%s is a link or a special file; name a regular file", name)
