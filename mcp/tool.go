@@ -59,9 +59,6 @@ func NewTool[In any](name, description string, hints Hints, run func(context.Con
 	}
 }
 
-// Name is the name that clients call the tool by.
-func (t *Tool) Name() string { return t.name }
-
 func (s *Server) acceptCall(l *link, m *Message, p peer) task {
 	tool := s.catalog.Load().tools[m.params.name.Text()]
 	switch arguments, token := m.params.arguments, m.meta.progressToken; {
