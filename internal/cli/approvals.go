@@ -84,6 +84,8 @@ func settle(f *flags, args []string, state string, check func(policy.Approval) e
 	return err
 }
 
+var errNoTerminal = errors.New("not approved: a person must type yes on a terminal, and this process has none; run it in one (with ssh, add -t)")
+
 // confirm talks to the controlling terminal, not stdin, so that a pipe cannot answer.
 func confirm(ctx context.Context, a policy.Approval) error {
 	if a.State != policy.Pending {
@@ -93,13 +95,16 @@ func confirm(ctx context.Context, a policy.Approval) error {
 	if runtime.GOOS == "windows" {
 		screen, keys = "CONOUT$", "CONIN$"
 	}
-	out, errOut := os.OpenFile(screen, os.O_WRONLY, 0)
-	defer out.Close()
-	in, errIn := os.Open(keys)
-	defer in.Close()
-	if errOut != nil || errIn != nil {
-		return errors.New("not approved: a person must type yes on a terminal, and this process has none; run it in one (with ssh, add -t)")
+	out, err := os.OpenFile(screen, os.O_WRONLY, 0)
+	if err != nil {
+		return errNoTerminal
 	}
+	defer out.Close()
+	in, err := os.Open(keys)
+	if err != nil {
+		return errNoTerminal
+	}
+	defer in.Close()
 	fmt.Fprintf(out, "%s\n%s Type yes: ", a.Text(), a.Question(nodeList(a.Nodes)))
 	answer := make(chan string, 1)
 	go func() { // ends with the process at the latest
