@@ -273,7 +273,7 @@ type memo struct {
 }
 
 // passing are the failures that say nothing about a connection's shell.
-var passing = []string{CodeUnreachable, CodeHostKeyUnknown, CodeHostKeyChanged, CodeHostKeyRevoked, CodeCredential, CodeLogin, codeBusy, codeOutdated, codeRefused}
+var passing = []string{CodeUnreachable, CodeHostKeyUnknown, CodeHostKeyChanged, CodeHostKeyRevoked, CodeCredential, CodeLogin, codeBusy, codeOutdated, codeRefused, codeProbeFailed}
 
 // remember runs find once for a connection, or again if it ran out of time or
 // never got to ask.

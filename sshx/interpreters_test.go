@@ -160,3 +160,21 @@ func TestCancelledProbeIsRetried(t *testing.T) {
 		t.Errorf("got %+v, %v", plan, err)
 	}
 }
+
+func TestALinkCutDuringTheProbeIsNotBlamedOnTheShell(t *testing.T) {
+	links := make(chan *sshtest.Link, 1)
+	s := sshtest.InProcess(t, sshtest.Options{Exec: func(served context.Context, h *sshtest.Host, line string, channel ssh.Channel) int {
+		select {
+		case link := <-links:
+			link.Cut()
+			<-served.Done()
+			return 1
+		default:
+			return sshtest.Shell(served, h, line, channel)
+		}
+	}})
+	link := sshtest.Via(t, s.Host, 0, 0)
+	links <- link
+	_, err := poolFor(t, PoolOptions{}).Plan(t.Context(), nodeOf(t, link.Host), Execution{})
+	wantFault(t, err, codeProbeFailed, "try again")
+}

@@ -167,7 +167,7 @@ func (p *Pool) acquire(ctx context.Context, n *Node, most int, pick func(*conn) 
 		}
 		var err error
 		switch rested := time.Since(pe.failed); {
-		case ctx.Err() != nil && len(conns) == 0:
+		case ctx.Err() == context.DeadlineExceeded && len(conns) == 0:
 			err = fault.New(CodeUnreachable, "%s at %s gave no login in time (%w), so nothing was sent; check that it is up, then try again", n.ID, n.HostPort(), ctx.Err())
 		case ctx.Err() != nil:
 			err = waitError(ctx, n)
@@ -193,6 +193,9 @@ func (p *Pool) acquire(ctx context.Context, n *Node, most int, pick func(*conn) 
 }
 
 func waitError(ctx context.Context, n *Node) error {
+	if ctx.Err() == context.Canceled {
+		return fault.New("cancelled", "the call was cancelled, or XOps began to stop, before anything was sent to %s (%w); repeat it if it is still wanted", n.ID, ctx.Err())
+	}
 	return fault.New(codeBusy, "no channel to %s opened in time (%w), so nothing was sent; try again, or first end some of its jobs", n.ID, ctx.Err())
 }
 

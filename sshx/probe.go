@@ -2,6 +2,7 @@ package sshx
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"path"
 	"regexp"
@@ -16,6 +17,7 @@ import (
 const (
 	probeTimeout     = 12 * time.Second
 	probeStepTimeout = 5 * time.Second
+	codeProbeFailed  = "probe_failed"
 	codeUnknownShell = "shell_unknown"
 )
 
@@ -67,11 +69,17 @@ func (p *Pool) probeStep(ctx context.Context, n *Node, line string) (string, err
 	output, result := p.capture(ctx, p.session, n, launch{line: line})
 	switch {
 	case ctx.Err() != nil && result.Outcome == Unknown:
-		return "", fault.New("probe_failed", "the shell on %s did not answer the probe (%w), so nothing was run; try again, or set execution.interpreter and launch_dialect for the node", n.ID, ctx.Err())
+		return "", errNoAnswer(n, ctx.Err())
+	case output == "" && (result.Outcome == Unknown || result.Cut):
+		return "", errNoAnswer(n, errors.New("the connection or its channel closed"))
 	case result.Outcome == NotStarted:
 		return "", result.Err
 	}
 	return output, nil
+}
+
+func errNoAnswer(n *Node, cause error) error {
+	return fault.New(codeProbeFailed, "the shell on %s did not answer the probe (%w), so nothing was run; try again, or set execution.interpreter and launch_dialect for the node", n.ID, cause)
 }
 
 func pickInterpreter(dialect string, installed []string, shell string) string {
