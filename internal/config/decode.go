@@ -18,6 +18,7 @@ import (
 const (
 	maxFileBytes = 16 << 20
 	maxValues    = 2 << 20 // counted through aliases, which can multiply a small file
+	maxMarks     = 1 << 18 // that can start a value; the library spends 160 bytes on each value before we see one
 	maxMerges    = 16      // nested << keys
 	maxProblems  = 20      // reported at once
 )
@@ -79,6 +80,14 @@ func (d *decoder) at(names ...string) key {
 }
 
 func (d *decoder) document(data []byte, into any) {
+	marks := 0
+	for _, mark := range []byte(",:-?[{") {
+		marks += bytes.Count(data, []byte{mark})
+	}
+	if marks > maxMarks {
+		d.fail(key{}, "the file has too many values: over %d of the signs , : - ? [ {; share them through hosts and identities", maxMarks)
+		return
+	}
 	d.unseen = invisibleIn(data)
 	parser := yaml.NewDecoder(bytes.NewReader(data))
 	for first := true; ; first = false {

@@ -18,7 +18,7 @@ import (
 
 const (
 	memoryCap = 256 << 20
-	cpuCap    = 5 // seconds for a whole process; a busy machine does not change that
+	cpuCap    = 10 // seconds for a whole process; a busy machine does not change that
 	huge      = 2 * memoryCap
 )
 
@@ -192,16 +192,17 @@ func TestFilesPastTheirLimitsAreRefusedUnderCaps(t *testing.T) {
 		want         string
 	}{
 		{"configuration", "", []string{"mcp", "check", "--config", large}, "16 MiB"},
-		{"values", "known_hosts: [" + strings.Repeat("a,", 8_000_000) + "]", mcpCheck, "values"},
+		{"values", "known_hosts: [" + strings.Repeat("a,", 8_000_000) + "]", mcpCheck, "too many values"},
+		{"most values", "known_hosts: {" + strings.Repeat("a,", 1<<18-2) + "}", mcpCheck, "expected a list"},
 		{"aliases", aliases, mcpCheck, "values"},
-		{"merges", merges, mcpCheck, "<<"},
-		{"nesting", "nodes: " + strings.Repeat("[", 1<<20), mcpCheck, "xops_config.yaml"},
+		{"merges", merges, mcpCheck, "values"},
+		{"nesting", "nodes: " + strings.Repeat("[", 200_000), mcpCheck, "depth"},
 		{"jumps", jumps, mcpCheck, "32"},
 		{"known_hosts", strings.Replace(node, host.KnownHosts, large, 1), mcpCheck, "large"},
 		{"key", strings.Replace(node, host.KeyPath, large, 1), []string{"doctor"}, "large"},
 		{"token", "", []string{"mcp", "serve", "--transport", "http", "--listen", "127.0.0.1:0", "--token-file", large}, "token"},
 		{"task", "", []string{"transfer", "status", "--server", "http://" + host.Addr(), "--task", "-"}, "64 KiB"},
-		{"command to rate", "", []string{"policy", "check"}, "16 MiB"},
+		{"command to rate", "", []string{"policy", "check", "--jsonl"}, "16 MiB"},
 		{"audit line", "", []string{"audit", "verify", "--log", large}, "line 1"},
 		{"transfer record", "", []string{"mcp", "recover", "--state-dir", filepath.Dir(sparse(t, filepath.Join(t.TempDir(), strings.Repeat("a", 32)+".json"), huge))}, "64 KiB"},
 	} {

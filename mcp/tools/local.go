@@ -18,7 +18,7 @@ import (
 
 type localInput struct {
 	NodeID     string `json:"nodeID" required:"true"`
-	LocalPath  string `json:"localPath" required:"true" doc:"The file on this machine: absolute, or relative to the working directory."`
+	LocalPath  string `json:"localPath" required:"true" max:"4096" doc:"The file on this machine: absolute, or relative to the working directory."`
 	RemotePath string `json:"remotePath" required:"true" doc:"Absolute path of the file on the node."`
 	Overwrite  bool   `json:"overwrite" doc:"Replace an existing destination."`
 }
