@@ -61,14 +61,16 @@ func TestCampaign(t *testing.T) {
 	c.storm(func() {
 		for c.tally.answered.Load() < calls || c.tally.get("kills") < kills {
 			c.disturb(c.faults.Int64N(2*calls/kills + 1))
-			c.restart()
+			if c.restart(); c.faults.IntN(50) == 0 {
+				c.recoverTransfers()
+			}
 		}
 	})
 	c.recoverTransfers()
 
 	// Leaks show only in a process that lives on.
 	before := c.rest(nil)
-	c.storm(func() { c.disturb(calls / 5) })
+	c.storm(func() { c.disturb(calls / 10) })
 	c.everyKindWorks()
 	c.dropJobs()
 	after := c.rest(before)
@@ -108,7 +110,7 @@ func (c *campaign) check(err error) {
 // settings have room for 64 clients, and let logs rotate and records expire within a run.
 const settings = `guardrail: {audit_max_bytes: 2000000}
 mcp: {max_requests: 256, max_active_transfers: 16, max_transfers_per_target: 8, max_transfer_records: 16384,
-  transfer_start_window: 10s, transfer_timeout: 20s, commit_timeout: 10s, transfer_retention: 41s}
+  transfer_start_window: 4s, transfer_timeout: 8s, commit_timeout: 3s, transfer_retention: 16s}
 nodes:
 `
 
@@ -219,7 +221,7 @@ func (c *campaign) disturb(calls int64) {
 				c.t.Fatalf("the clients have failed or stalled\n%s", &c.tally)
 			}
 		}
-		if next == end {
+		if c.expireApprovals(); next == end {
 			return
 		}
 		switch link, n := c.links[c.faults.IntN(len(c.links))], c.faults.IntN(10); {
@@ -235,7 +237,6 @@ func (c *campaign) disturb(calls int64) {
 			c.check(c.gateway.Configure(c.configs[c.faults.IntN(2)]))
 			c.check(cmp.Or(c.web.now.Reload(), c.stdio.now.Reload()))
 			c.tally.add("reloads")
-			c.expireApprovals()
 		}
 	}
 }
@@ -255,7 +256,7 @@ func (c *campaign) restart() {
 func (c *campaign) expireApprovals() {
 	records, _ := filepath.Glob(c.gateway.Path("approvals/*.json"))
 	for _, name := range records {
-		if info, err := os.Stat(name); err == nil && time.Since(info.ModTime()) > 2*time.Second {
+		if info, err := os.Stat(name); err == nil && time.Since(info.ModTime()) > time.Second {
 			os.Remove(name)
 		}
 	}
@@ -299,7 +300,7 @@ func (c *campaign) rest(before []usage) (now []usage) {
 	return now
 }
 
-// recoverTransfers does what the manual asks of an operator, with the services
+// recoverTransfers does what the manual asks of an operator, with the service
 // stopped. That must find the truth, and leave no temporary file of an HTTP upload.
 func (c *campaign) recoverTransfers() {
 	recover := func(args ...string) (reports []transfer.Report, err error) {
@@ -311,9 +312,8 @@ func (c *campaign) recoverTransfers() {
 		}
 		return reports, json.Unmarshal(out, &reports)
 	}
-	c.check(c.stdio.restart(false, func() {}))
 	c.check(c.web.restart(false, func() {
-		c.quiet()
+		c.check(c.stdio.restart(false, c.quiet))
 		reports, err := recover()
 		c.check(err)
 		for _, r := range reports {

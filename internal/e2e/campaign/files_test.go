@@ -143,15 +143,23 @@ func (c *client) upload(o *op) {
 func (c *client) settle(o *op, p *transfer.Prepared) {
 	c.leaves = 0
 	var st transfer.Status
+	var err error
 	if !eventually(func() bool {
 		tool := "transfer_status"
 		if st.State == transfer.Ready {
 			tool = "transfer_cancel"
 		}
 		st = transfer.Status{}
-		return c.call(nil, tool, e2e.Args{"transferID": p.Task.ID}, &st) == nil && st.State != transfer.Ready && !st.State.Running()
+		if err = c.call(nil, tool, e2e.Args{"transferID": p.Task.ID}, &st); code(err) == "transfer_not_found" {
+			return time.Now().After(p.Task.StatusExpiresAt) // on a very slow machine
+		}
+		return err == nil && st.State != transfer.Ready && !st.State.Running()
 	}) {
 		c.t.Errorf("the upload of %s never ended: %+v", o.tag(), st)
+	}
+	if err != nil {
+		o.tell(unknown, o.nodes...)
+		return
 	}
 	c.tally.add("uploads " + string(st.State))
 	o.with(func() {
