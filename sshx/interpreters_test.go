@@ -134,6 +134,9 @@ func TestDevicesGetNoProbeAndNoWrapper(t *testing.T) {
 			t.Errorf("got %v", err)
 		}
 	}
+	if _, err := p.Plan(t.Context(), unknown, Execution{Interpreter: "cmd", Dialect: "cmd"}); fault.Code(err) != codeUnknownShell {
+		t.Errorf("cmd's quoting could be sent to an unknown shell: %v", err)
+	}
 	if got := len(s.Commands()) - 1; got != len(probes) {
 		t.Errorf("two plans sent %d probe lines", got)
 	}

@@ -32,6 +32,7 @@ type Command struct {
 // A launch is the line that sshd gets. A wrapped one has a prologue that prints
 // MARK:ready:PID:PPID and then becomes the interpreter. That line sets login
 // noise and password prompts apart from output, and names the process to stop.
+// If it cannot be printed, we have hung up, and the command must not start.
 type launch struct {
 	line  string
 	mark  string // "" without a prologue
@@ -103,7 +104,7 @@ func (c Command) wrap(mode string) launch {
 	if mode == sudoRoot && c.Cwd == "" && c.Plan.Dialect == dialectPosix && c.Plan.Vouched {
 		// The account's own shell can run the prologue, which saves starting sh.
 		l := launch{mark: newMark()}
-		l.line = inert + l.announce("ready") + "; exec " + Quote(c.argv()...) + redirect + " 2>&1"
+		l.line = inert + l.announce("ready") + " && exec " + Quote(c.argv()...) + redirect + " 2>&1"
 		return l
 	}
 	return wrapArgv(mode, c.Cwd, redirect, c.argv())
@@ -113,7 +114,7 @@ func (c Command) wrap(mode string) launch {
 // streams share one pipe, which keeps their order.
 func wrapArgv(mode, cwd, redirect string, argv []string) launch {
 	l := launch{mark: newMark()}
-	script := l.announce("ready") + `; exec "$@"` + redirect
+	script := l.announce("ready") + ` && exec "$@"` + redirect
 	if cwd != "" {
 		script = "cd " + Quote(cwd) + " || { " + l.announce("cwd") + "; exit 1; }; " + script
 	}

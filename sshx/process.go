@@ -43,7 +43,7 @@ type Result struct {
 	ExitCode *int
 	Signal   string
 	Err      error
-	Cut      bool // the link was lost after the exit, perhaps with the last output
+	Cut      bool // the link was lost or given up after the exit, perhaps with the last output
 }
 
 // OK reports whether the command was seen to succeed.
@@ -59,6 +59,7 @@ type Process struct {
 	// Once stopping is called, a prompt gets no password.
 	wanted   context.Context
 	stopping context.CancelFunc
+	password string // once sent, and until begin returns
 
 	// Each channel is closed after the fields beside it are set.
 	ready       chan struct{} // the prologue has spoken, or there is none
@@ -160,6 +161,7 @@ func (p *Process) Abandon() {
 	result := p.unknown("XOps stopped waiting")
 	if isDone(p.ready) && isDone(p.exited) {
 		result = p.exit
+		result.Cut = !isDone(p.eof)
 	}
 	if p.finish(result) {
 		go p.session.Close() // which can block behind a full socket

@@ -6,6 +6,7 @@ import (
 	"io"
 	"regexp"
 	"strconv"
+	"strings"
 	"time"
 
 	"golang.org/x/crypto/ssh"
@@ -53,6 +54,7 @@ func (p *Process) begin() (stdout io.Reader, failed *Result) {
 		p.session.Close()
 	})
 	defer timer.Stop()
+	defer func() { p.password = "" }()
 	seen, err := p.readPrologue()
 	if err == nil {
 		return io.MultiReader(bytes.NewReader(seen), p.session), nil
@@ -66,15 +68,22 @@ func (p *Process) begin() (stdout io.Reader, failed *Result) {
 	if !isDone(p.exited) {
 		return nil, new(p.unknown("the connection or its channel closed"))
 	}
-	said := <-complaints + string(seen)
-	switch {
-	case p.exit.OK() || said == "":
-		// A forced command may have run our line and kept its output.
-		return nil, &Result{Outcome: Unknown, Err: fault.New(codeOutcomeUnknown, "the shell on %s ended with %s and no sign that the command started; for a forced command set execution.interpreter to server", p.node.ID, excerpt(said))}
-	case p.launch.mode != "":
-		return notStarted(fault.New(codeSudoFailed, "could not become root on %s, so nothing was run: %s; an operator must check its sudo_mode and the account's rights", p.node.ID, excerpt(said)))
+	said := p.excerpt(<-complaints + string(seen))
+	// sudo and su complain where the prologue would have spoken. Any other end
+	// may be that of a forced command or a login script that kept our output.
+	missing := p.exit.ExitCode != nil && *p.exit.ExitCode == 127
+	if p.launch.mode != "" && !p.exit.OK() && (len(seen) > 0 || missing) {
+		return notStarted(fault.New(codeSudoFailed, "could not become root on %s, so nothing was run: %s; do not retry: an operator must check its sudo_mode, its password and the account's rights", p.node.ID, said))
 	}
-	return notStarted(fault.New("launch_failed", "the shell on %s ended before the command started: %s; check the execution settings", p.node.ID, excerpt(said)))
+	return nil, &Result{Outcome: Unknown, Err: fault.New(codeOutcomeUnknown, "the shell on %s ended with %s and no sign of whether the command started; check its effects and the execution settings, where a forced command needs interpreter server", p.node.ID, said)}
+}
+
+// excerpt quotes what preceded the prologue, where a terminal may have echoed the password.
+func (p *Process) excerpt(said string) string {
+	if p.password != "" {
+		said = strings.ReplaceAll(said, p.password, "***")
+	}
+	return excerpt(said)
 }
 
 // readPrologue answers one password prompt at most, and only before the
@@ -82,7 +91,7 @@ func (p *Process) begin() (stdout io.Reader, failed *Result) {
 // It returns what it read past the prologue or, with errSilent, before it.
 func (p *Process) readPrologue() (seen []byte, err error) {
 	mark, buf := []byte(p.launch.mark), make([]byte, 1<<10)
-	suStarted, answered := false, false
+	suMayAsk, answered := false, false
 	for {
 		event, pid, parent, rest := findPrologue(seen, mark)
 		switch {
@@ -91,18 +100,19 @@ func (p *Process) readPrologue() (seen []byte, err error) {
 			return rest, nil
 		case event == "cwd":
 			before, _, _ := bytes.Cut(seen, mark)
-			return nil, fault.New("invalid_cwd", "nothing was run on %s: %s; give a cwd that the account can enter", p.node.ID, excerpt(string(before)))
+			return nil, fault.New("invalid_cwd", "nothing was run on %s: %s; give a cwd that the account can enter", p.node.ID, p.excerpt(string(before)))
 		case event == "su":
-			suStarted, seen = true, rest
+			suMayAsk, seen = true, rest
 			continue
-		case p.launch.mode == sudoSudo && bytes.Contains(seen, []byte(p.launch.mark+":%:")), suStarted && suPrompts(p.node, seen):
+		case p.launch.mode == sudoSudo && bytes.Contains(seen, []byte(p.launch.mark+":%:")), suMayAsk && suPrompts(p.node, seen):
 			if answered {
-				return nil, errWrongPassword(p.node)
+				return nil, fault.New(codeSudoFailed, "sudo on %s did not accept the password, so nothing was run; do not retry, which may lock the account: an operator must correct privilege_password_ref", p.node.ID)
 			}
 			if err := p.sendPassword(); err != nil {
 				return nil, err
 			}
-			answered, seen = true, nil
+			// su asks once. What looks like a second prompt is root's login script.
+			answered, suMayAsk, seen = true, false, nil
 		}
 		n, err := p.session.Read(buf)
 		if n == 0 && err != nil {

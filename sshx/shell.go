@@ -44,10 +44,10 @@ var interpreters = map[string]struct {
 	"cmd":        {dialectCmd, []string{dialectCmd}, false},
 }
 
-// Over lays e over base field by field. Changing the interpreter drops an
-// inherited login, which was meant for another program.
+// Over lays e over base field by field. Changing the interpreter, or naming one
+// that has no login mode, drops an inherited login: it was meant for another program.
 func (e Execution) Over(base Execution) Execution {
-	if e.Interpreter != "" && base.Interpreter != "" && e.Interpreter != base.Interpreter {
+	if e.Interpreter != "" && e.Interpreter != base.Interpreter && (base.Interpreter != "" || !interpreters[e.Interpreter].login) {
 		base.Login = nil
 	}
 	return Execution{
@@ -81,21 +81,13 @@ type Plan struct {
 	Dialect     string
 	Login       bool
 	// Vouched says that the dialect comes from the configuration or the probe.
-	// Without it, Language rests on the caller's word.
+	// Without it, Language rests on the caller's word. Our wrappers are inert in
+	// a shell of another dialect, but what server sends could meet any of them.
 	Vouched bool
 }
 
 // Language is what the text will be read as: posix, fish, powershell, cmd or unknown.
 func (p Plan) Language() string { return cmp.Or(interpreters[p.Interpreter].language, p.Dialect) }
-
-// Languages lists whatever could read the text. Our wrappers are inert in a
-// shell of another dialect, so only unwrapped text can meet any of them.
-func (p Plan) Languages() []string {
-	if p.Interpreter == "server" && (!p.Vouched || p.Dialect == dialectUnknown) {
-		return slices.Clone(allDialects)
-	}
-	return []string{p.Language()}
-}
 
 func (p Plan) String() string {
 	if p.Login {
@@ -132,11 +124,9 @@ func (p *Pool) Plan(ctx context.Context, n *Node, requested Execution) (Plan, er
 		plan.Vouched = true
 	case e.Interpreter == "cmd" && !plan.Vouched:
 		// No quoting for cmd is inert in other shells, so rule them out.
-		found, err := p.probe(ctx, n)
-		if err != nil && fault.Code(err) != codeUnknownShell {
+		if found, err := p.probe(ctx, n); err != nil {
 			return Plan{}, err
-		}
-		if err == nil && found.Dialect != dialectCmd {
+		} else if found.Dialect != dialectCmd {
 			return Plan{}, fault.New("invalid_execution", "the shell on %s is %s, not cmd; leave execution out", n.ID, found.Dialect)
 		}
 	}

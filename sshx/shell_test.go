@@ -16,6 +16,11 @@ func TestExecutionPrecedence(t *testing.T) {
 	if got := (Execution{Interpreter: "sh"}).Over(global); got.Login != nil || got.Dialect != "posix" {
 		t.Errorf("another interpreter inherits login: %+v", got)
 	}
+	for interpreter, kept := range map[string]bool{"zsh": true, "sh": false, "server": false} {
+		if got := (Execution{Interpreter: interpreter}).Over(Execution{Login: new(true)}); (got.Login != nil) != kept {
+			t.Errorf("a login meant for any shell: %+v", got)
+		}
+	}
 	if got := (Execution{Login: new(false)}).Over(global); *got.Login {
 		t.Error("login cannot be turned off")
 	}

@@ -35,10 +35,6 @@ func errSudoNone(n *Node) error {
 	return fault.New(codeNoSudo, "%s has sudo_mode none; do without sudo", n.ID)
 }
 
-func errWrongPassword(n *Node) error {
-	return fault.New(codeSudoFailed, "sudo or su on %s did not accept the password, so nothing was run; do not retry, which may lock the account: an operator must correct privilege_password_ref", n.ID)
-}
-
 // SudoMode returns how n becomes root. For auto it tries each way in turn, once
 // per connection.
 func (p *Pool) SudoMode(ctx context.Context, n *Node) (string, error) {
@@ -110,7 +106,8 @@ func (p *Process) sendPassword() error {
 		// The prompt would take the first line, and the command the rest.
 		return fault.New(codeSudoFailed, "the password for %s has more than one line, so nothing was run; an operator must correct it", p.node.ID)
 	}
-	p.session.Write(append(bytes.Clone(password), '\n')) // a failure shows as the end of the output
+	p.password = string(password)
+	io.WriteString(p.session, p.password+"\n") // a failure shows as the end of the output
 	return nil
 }
 

@@ -309,3 +309,14 @@ func TestCommandToolsAreListedBriefly(t *testing.T) {
 		t.Error("that is not within 6 KiB")
 	}
 }
+
+func TestUnwrappedTextIsRatedForEveryShell(t *testing.T) {
+	node := sshtest.InProcess(t, sshtest.Options{})
+	r := start(t, "stdio", "nodes:\n"+node.YAML("web"))
+	for _, command := range []string{"Format-Volume -DriveLetter C", "echo (mkfs.ext4 /dev/sda)"} {
+		for _, dialect := range []string{"posix", "cmd", "unknown"} {
+			r.refuses("ssh_run", Args{"nodeID": "web", "command": command, "execution": Args{"launchDialect": dialect}}, "blocked")
+		}
+	}
+	wantRuns(t, node)
+}

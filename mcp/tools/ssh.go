@@ -158,20 +158,20 @@ func planRun(ctx context.Context, r *request, in runInput) (*operation, error) {
 	if in.Stdin != "" {
 		summary.Facts = append(summary.Facts, policy.Fact{Label: "Standard input", Value: in.Stdin, Content: true})
 	}
-	if rating, blocked := r.Rules.Block(in.Command); blocked && r.Rules.Enabled {
+	if rating, blocked := r.Rules.Block(in.Command); blocked {
 		return f.blocked(summary, rating), nil
 	}
 
 	// Nodes with the same shell share one rating.
-	rate := memo(func(plan sshx.Plan) (v policy.Rated) {
-		for i, language := range plan.Languages() {
-			c := policy.Command{Text: in.Command, Stdin: in.Stdin, Cwd: in.Cwd, Sudo: in.Sudo, Dialect: language, Vouched: plan.Vouched}
-			if rating := r.Rules.RateCommand(c); i == 0 || rating.Risk > v.Rating.Risk {
-				v.Rating = rating
-			}
+	rate := memo(func(plan sshx.Plan) policy.Rated {
+		c := policy.Command{Text: in.Command, Stdin: in.Stdin, Cwd: in.Cwd, Sudo: in.Sudo, Dialect: plan.Language(), Vouched: plan.Vouched}
+		v := policy.Rated{Rating: r.Rules.RateCommand(c), Command: &c}
+		if plan.Interpreter == "server" && !plan.Vouched && c.Dialect != "unknown" {
+			anyShell := c
+			anyShell.Dialect = "unknown"
+			v.Rating = v.Rating.Max(r.Rules.RateCommand(anyShell))
 		}
-		v.Command = &policy.Command{Text: in.Command, Stdin: in.Stdin, Cwd: in.Cwd, Sudo: in.Sudo, Dialect: plan.Language(), Vouched: plan.Vouched}
-		if plan.Language() == "fish" && v.Rating.Risk == policy.Moderate {
+		if c.Dialect == "fish" && v.Rating.Risk == policy.Moderate {
 			v.Rating.Reason += ` (execution {"interpreter":"sh"} has it read as POSIX text)`
 		}
 		return v

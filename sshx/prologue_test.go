@@ -1,0 +1,64 @@
+package sshx
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"golang.org/x/crypto/ssh"
+
+	"xops/internal/fault"
+	"xops/sshx/sshtest"
+)
+
+func TestNothingStartsUnannounced(t *testing.T) {
+	ran := filepath.Join(t.TempDir(), "ran")
+	for _, vouched := range []bool{false, true} {
+		l := Command{Plan: Plan{Interpreter: "sh", Dialect: "posix", Vouched: vouched}, Text: "touch " + Quote(ran)}.wrap(sudoRoot)
+		// Writes fail without a signal, as they do on a terminal that was hung up.
+		exec.Command(sshtest.Need(t, "sh"), "-c", "exec 1</dev/null; "+l.line).Run()
+		if os.Remove(ran) == nil {
+			t.Errorf("%s ran its command", l.line)
+		}
+	}
+}
+
+func TestDivertedOutputIsNotTakenForARefusal(t *testing.T) {
+	h, p := sshtest.Accounts(t), poolFor(t, PoolOptions{})
+	putFile(t, filepath.Join(h.Home, ".bashrc"), "echo this is logged >&2; exec >/dev/null")
+	for _, sudo := range []bool{false, true} {
+		_, result := runAs(t, p, rootBy(t, h, "trusted", "sudoer", ""), Execution{Interpreter: "sh", Dialect: "posix"}, Command{Text: "touch " + h.Home + "/ran; exit 3", Sudo: sudo})
+		if err := os.Remove(h.Home + "/ran"); err != nil || result.Outcome != Unknown {
+			t.Errorf("sudo %t: %+v, %v", sudo, result, err)
+		}
+	}
+}
+
+func TestRootsLoginScriptIsNotASecondPrompt(t *testing.T) {
+	h := sshtest.Accounts(t)
+	putFile(t, filepath.Join(h.Home, ".profile"), "printf 'Password expires: '; sleep 0.3; echo never")
+	got, result := runAs(t, poolFor(t, PoolOptions{}), rootBy(t, h, "plain", "su", sshtest.RootPassword), Execution{}, Command{Text: "id -u", Sudo: true})
+	if got != "0\n" || !result.OK() {
+		t.Errorf("%+v, %q", result, got)
+	}
+}
+
+func TestAnEchoedPasswordReachesNoError(t *testing.T) {
+	s := sshtest.InProcess(t, sshtest.Options{Exec: func(_ context.Context, _ *sshtest.Host, line string, channel ssh.Channel) int {
+		fmt.Fprint(channel, regexp.MustCompile(`xops-\w+`).FindString(line), ":%:")
+		typed, _ := bufio.NewReader(channel).ReadString('\n')
+		fmt.Fprint(channel, typed, "not in sudoers")
+		return 1
+	}})
+	n := nodeOf(t, s.Host, func(n *Node) { n.SudoMode, n.PrivilegePassword = "sudo", secretOf(t, "hunter2") })
+	_, result := runAs(t, poolFor(t, PoolOptions{}), n, Execution{Interpreter: "sh", Dialect: "posix"}, Command{Text: "id", Sudo: true})
+	if said := fmt.Sprint(result.Err); fault.Code(result.Err) != codeSudoFailed || strings.Contains(said, "hunter2") || !strings.Contains(said, "not in sudoers") {
+		t.Errorf("got %s", said)
+	}
+}
