@@ -105,3 +105,41 @@ func TestInspectLooksAtTheSystemUnasked(t *testing.T) {
 	sshtest.Need(t, "ss")
 	wantText(t, r.command("inspect", Args{"kind": "ports"}).Output, h.Addr())
 }
+
+func TestSearchMissesNoMatch(t *testing.T) {
+	dir := t.TempDir()
+	plantTree(t, dir, map[string]string{"a.conf": "x {};\n", "crashed.log": "\x00\x00\nneedle\n", "core": "\x00needle"})
+	r, _ := onRealSSH(t, "stdio", "")
+	for _, c := range [][3]string{
+		{"", ";", "a.conf:1:"}, {"", "x [{}]", "a.conf:1:"}, {"", "needle", "crashed.log"}, {"/crashed.log", "needle", "crashed.log:2:needle"},
+	} {
+		got := r.command("inspect", Args{"kind": "search", "path": dir + c[0], "pattern": c[1]})
+		if got.Status != "success" || !strings.Contains(got.Output, c[2]) || strings.Count(got.Output, "\n") != 1 {
+			t.Errorf("%q: %+v", c, got)
+		}
+	}
+}
+
+func TestInspectAsRootFollowsNoUnratedLink(t *testing.T) {
+	h, dir := sshtest.Accounts(t), t.TempDir()
+	plantTree(t, dir, map[string]string{"app/open": "needle shown", "app/kept/x": "needle hidden"})
+	check(t, os.Symlink(dir+"/app", dir+"/link"))
+	check(t, os.Chmod(dir, 0o700))
+	r := start(t, "stdio", `guardrail: {protected_paths: ["`+dir+`/app/kept"]}`+"\nnodes:\n"+h.As("trusted").YAML("web"))
+	for path, want := range map[string]string{"/link": "leads to", "/link/kept/x": "leads to", "/app/../app": "shown", "//app/": "shown"} {
+		got := r.command("inspect", Args{"kind": "search", "path": dir + path, "pattern": "needle", "sudo": true})
+		if !strings.Contains(got.Output, want) || strings.Contains(got.Output, "hidden") {
+			t.Errorf("%s: %+v", path, got)
+		}
+	}
+}
+
+func TestAProtectedJournalIsNotReadUnasked(t *testing.T) {
+	node := sshtest.InProcess(t, sshtest.Options{})
+	r := start(t, "stdio", "execution: {launch_dialect: posix}\nguardrail: {protected_paths: [/var/log]}\nnodes:\n"+node.YAML("web"))
+	r.Form = nil
+	for _, kind := range []string{"logs", "service"} {
+		r.pending("inspect", Args{"nodeID": "web", "kind": kind, "unit": "app"})
+	}
+	wantRuns(t, node)
+}

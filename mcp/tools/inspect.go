@@ -161,12 +161,12 @@ func resolveRoot(ctx context.Context, pool *sshx.Pool, n *sshx.Node, plan sshx.P
 	switch {
 	case result.Outcome == sshx.NotStarted:
 		return inspectRoot{}, result.Err
-	case result.Outcome == sshx.Unknown:
+	case result.Outcome == sshx.Unknown, result.Cut:
 		return inspectRoot{}, fault.New("inspect_failed", "%s did not say where %q leads; try again", n.ID, name)
 	case result.OK() && len(output) > 1 && output[1] == '/':
 		return inspectRoot{strings.TrimSuffix(output[1:], "\n"), output[0] == 'f'}, nil
 	case sudo:
-		return inspectRoot{path: name}, nil
+		return inspectRoot{path: path.Clean(name)}, nil // the script refuses it if it has links
 	}
 	return inspectRoot{}, fault.New("not_found", "%q is no file or directory that the account can reach on %s; check the path, or set sudo", name, n.ID)
 }
@@ -180,7 +180,7 @@ func (q question) rate(rules *policy.Rules, root inspectRoot) policy.Rating {
 		return rules.RatePath(policy.Read, q.Path, root.path)
 	case q.Kind == "search":
 		return rules.RatePath(policy.ReadTree, q.Path, root.path)
-	case q.Kind == "logs":
+	case q.Kind == "logs", q.Unit != "": // a unit's status ends with its log
 		return rules.RatePath(policy.ReadTree, "/var/log/journal")
 	}
 	return policy.Rating{Risk: policy.Safe, Reason: "reads only the system's state"}

@@ -42,28 +42,36 @@ func (q question) script(rules *policy.Rules, root inspectRoot) string {
 	case "logs":
 		script = q.logs(limit)
 	case "search":
-		grep := q.grep("-IHn", q.Pattern)
-		source := sshx.Quote(append(grep, "--", root.path)...) + ` || [ $? = 1 ]`
-		if !root.file {
-			// grep's status 1, for no match, is no failure; find passes the others on.
-			source = sshx.Quote(slices.Concat(q.find(rules, root), []string{"-type", "f", "-exec", "sh", "-c", `"$@" || [ $? = 1 ]`, "sh"}, grep, []string{"--", "{}", "+"})...)
-		}
-		script = checkRegex(grep) + firstLines(source, "", limit)
+		script = q.search(rules, root, limit)
 	case "find":
-		script = firstLines(sshx.Quote(append(q.find(rules, root), "-exec", "ls", "-ld", "--", "{}", "+")...), "", limit)
+		script = firstLines(q.find(rules, root, "-exec", "ls", "-ld", "--", "{}", "+"), "", limit)
+	}
+	if q.walks() {
+		// What was rated, and what a walk skips, hold only for a path without links.
+		script = "p=" + sshx.Quote(root.path) + `; r=$(readlink -f "$p"); [ "${r:-$p}" = "$p" ] || { printf '%s leads to %s; ask about that path\n' "$p" "$r"; exit 1; }; ` + script
 	}
 	return inspectPrelude + script
 }
 
-func (q question) grep(flags, pattern string) []string {
+// grep returns a script that checks pattern, and then a command that looks for
+// it. The pattern travels in a variable, since find would act on a ; or a {}.
+func (q question) grep(pattern string) (setUp, grep string) {
+	grep = `grep -E -e "$pattern"`
 	if q.IgnoreCase {
-		flags += "i"
+		grep += " -i"
 	}
-	return []string{"grep", "-E", flags, "-e", pattern}
+	return "export pattern=" + sshx.Quote(pattern) + "; " + grep + ` </dev/null; [ $? = 1 ] || exit 2; `, grep
 }
 
-func checkRegex(grep []string) string {
-	return sshx.Quote(grep...) + ` </dev/null; [ $? = 1 ] || exit 2; `
+// search takes no match, grep's status 1, for an answer. One NUL makes a log
+// binary to grep: in a tree such a match is named, and in one file it is shown.
+func (q question) search(rules *policy.Rules, root inspectRoot, limit int) string {
+	setUp, grep := q.grep(q.Pattern)
+	source := grep + " -aHn -- " + sshx.Quote(root.path) + ` || [ $? = 1 ]`
+	if !root.file {
+		source = q.find(rules, root, "-type", "f", "!", "-iname", "core", "-exec", "sh", "-c", grep+` -Hn -- "$@" || [ $? = 1 ]`, "sh", "{}", "+")
+	}
+	return setUp + firstLines(source, "", limit)
 }
 
 func (q question) logs(limit int) string {
@@ -75,16 +83,16 @@ func (q question) logs(limit int) string {
 		}
 	}
 	// Reading from the newest entry ends as soon as there are enough.
-	check, filter := "", ""
+	setUp, filter := "", ""
 	if q.Match != "" {
-		grep := q.grep("-a", q.Match)
-		check, filter = checkRegex(grep), "| "+sshx.Quote(grep...)
+		setUp, filter = q.grep(q.Match)
+		filter = "| " + filter + " -a"
 	}
-	return check + "echo '[newest first]'; " + firstLines(sshx.Quote(argv...), filter, limit)
+	return setUp + "echo '[newest first]'; " + firstLines(sshx.Quote(argv...), filter, limit)
 }
 
 // find walks from root without following links, and skips what policy hides.
-func (q question) find(rules *policy.Rules, root inspectRoot) []string {
+func (q question) find(rules *policy.Rules, root inspectRoot, action ...string) string {
 	argv := []string{"find", "-H", root.path}
 	if q.MaxDepth > 0 {
 		argv = append(argv, "-maxdepth", strconv.Itoa(q.MaxDepth))
@@ -117,7 +125,7 @@ func (q question) find(rules *policy.Rules, root inspectRoot) []string {
 	if q.MinBytes > 0 {
 		argv = append(argv, "-size", fmt.Sprintf("+%dc", q.MinBytes-1))
 	}
-	return argv
+	return sshx.Quote(append(argv, action...)...)
 }
 
 var globEscapes = strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`)
