@@ -19,13 +19,15 @@ const (
 // ends the other groups of that session, such as the one timeout(1) makes.
 //
 // It signals nothing unless the command's process still has the parent it
-// announced, and leads its group or, under sudo, is in that parent's. Members
-// are read from the process table: kill -0 would count zombies, and would miss
-// those it may not signal. A process's name cannot forge a line as long as sed wants.
-const stopScript = `pid=%d parent=%d elevated=%t; export LC_ALL=C; ` +
+// announced, and either leads its group or is in that of a parent named sudo or
+// su. Any other parent's group could be the SSH server's own. Members are read
+// from the process table: kill -0 would count zombies, and would miss those it
+// may not signal. A process's name cannot forge a line as long as sed wants.
+const stopScript = `pid=%d parent=%d; export LC_ALL=C; ` +
 	`table() { if [ -r /proc/$$/stat ]; then cat /proc/[0-9]*/stat 2>/dev/null | sed -En 's/ \(.*\) (.{40})/ \1/p'; else ps -A -o pid= -o state= -o ppid= -o pgid=; fi; }; ` +
 	`live() { table | sed -En "s/^ *$1 +[^Z ][^ ]* +$2 +($3)$4( .*)?\$/-\\1/p"; }; ` +
-	`if [ "$(live $pid $parent $pid)" ]; then group=$pid; elif $elevated && [ "$(live $pid $parent $parent)" ]; then group=$parent; else exit 3; fi; ` +
+	`raised() { { cat /proc/$parent/comm || ps -o comm= -p $parent; } 2>/dev/null | grep -Eq '(^|/)su(do[^/]*)?$'; }; ` +
+	`if [ "$(live $pid $parent $pid)" ]; then group=$pid; elif raised && [ "$(live $pid $parent $parent)" ]; then group=$parent; else exit 3; fi; ` +
 	`[ "$group" -gt 1 ] || exit 3; ` +
 	`groups() { { live '[0-9]+' '[0-9]+' $group; live '[0-9]+' '[0-9]+' '[1-9][0-9]*' " $group"; } | sort -u; }; ` +
 	`end() { kill -s $1 -- -$group $(groups | grep -vx -- -$group); sleep $2 >/dev/null 2>&1 & ` +
@@ -69,7 +71,7 @@ func (p *Process) killGroup() (exitCode *int) {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), stopTimeout)
 	defer cancel()
-	script := fmt.Sprintf(stopScript, p.pid, p.parent, p.launch.mode != "", int(killAfter.Seconds()))
+	script := fmt.Sprintf(stopScript, p.pid, p.parent, int(killAfter.Seconds()))
 	_, result := p.pool.capture(ctx, p.pool.urgentSession, p.node, wrapArgv(p.launch.mode, "", "", []string{"sh", "-c", script}))
 	return result.ExitCode
 }
