@@ -39,7 +39,7 @@ type Output struct {
 	hash   maphash.Hash
 }
 
-// NewOutput returns an empty output that draws on budget until Reset.
+// NewOutput returns an empty output that draws on budget until Release.
 func NewOutput(budget *Budget) *Output {
 	o := &Output{budget: budget}
 	o.hash.SetSeed(outputSeed)
@@ -92,13 +92,11 @@ func (o *Output) Shrink() {
 	}
 }
 
-// Reset forgets everything and gives its memory back to the budget.
-func (o *Output) Reset() {
+// Release takes the output off its budget. It can still be read, but no more written.
+func (o *Output) Release() {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.budget.used.Add(o.gap - o.size)
-	o.blocks, o.head, o.gap, o.size = nil, 0, 0, 0
-	o.hash.Reset()
 }
 
 // Sum returns the length and a hash of all that was written, to tell equal outputs.

@@ -56,7 +56,7 @@ func TestOutputPagesAreTrueAndCounted(t *testing.T) {
 		if kept := int(budget.Used()); shown < kept-2*utf8.UTFMax || kept == len(want) && shown != kept {
 			t.Fatalf("round %d: paging showed %d of %d kept bytes", round, shown, kept)
 		}
-		if o.Reset(); budget.Used() != 0 {
+		if o.Release(); budget.Used() != 0 {
 			t.Fatalf("round %d: %d bytes are still held", round, budget.Used())
 		}
 	}

@@ -139,7 +139,7 @@ func (s *service) run(ctx context.Context, apply func(*config.Config) error, ser
 	// Work winds down beside the transport, since open requests wait for it.
 	windDown := sync.OnceFunc(func() {
 		var both sync.WaitGroup
-		both.Go(func() { s.Jobs.Close(context.WithoutCancel(ctx)) })
+		both.Go(s.Jobs.Close)
 		waiting, cancel := context.WithTimeout(context.WithoutCancel(ctx), s.Current().Limits.ShutdownTimeout)
 		defer cancel()
 		s.Transfers.Close(waiting) // the next start settles what has not ended by then

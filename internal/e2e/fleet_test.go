@@ -122,3 +122,55 @@ func TestAFleetSharesOneOutputBudget(t *testing.T) {
 		}
 	}
 }
+
+func TestOneEndpointCannotCrowdOutAnothersJobs(t *testing.T) {
+	proceed := make(chan struct{})
+	_, config := fleetOf(t, 1, func(line string, channel ssh.Channel) int {
+		if line == "uptime" {
+			<-proceed
+		}
+		channel.Write(make([]byte, 40_000)) // which keeps the job
+		return 0
+	})
+	r := start(t, "http", config+"mcp: {max_jobs: 4}\nendpoints:\n  a: {packages: [ssh], auth: none}\n  b: {packages: [ssh], auth: none}\n")
+	a, b := r.at("a", ""), r.at("b", "")
+	for range 3 {
+		b.command("ssh_query", Args{"nodeID": "n0", "command": "uptime", "waitSeconds": 0})
+	}
+	b.refuses("ssh_query", Args{"nodeID": "n0", "command": "id"}, "job_limit")
+	id := a.command("ssh_query", Args{"nodeID": "n0", "command": "id"}).JobID
+	close(proceed)
+	for _, j := range b.command("job_status", Args{}).Jobs {
+		b.command("job_status", Args{"jobID": j.JobID})
+	}
+	for range 5 {
+		b.command("ssh_query", Args{"nodeID": "n0", "command": "id"})
+	}
+	if got := a.command("job_status", Args{"jobID": id}); got.Status != "success" {
+		t.Errorf("got %+v", got)
+	}
+}
+
+func TestRunningJobsGiveUpOutputBeforeNewOnesAreRefused(t *testing.T) {
+	proceed := make(chan struct{})
+	defer close(proceed)
+	_, config := fleetOf(t, 100, func(line string, channel ssh.Channel) int {
+		if size := map[string]int{"ps": 5 << 20, "df": 64 << 10}[line]; size > 0 {
+			channel.Write(append(make([]byte, size-3), "end"...))
+			<-proceed
+		}
+		return 0
+	})
+	r := start(t, "stdio", config)
+	for _, args := range []Args{{"nodeIDs": []string{"n0", "n1", "n2"}, "command": "ps"}, {"tag": "all", "command": "df"}} {
+		args["waitSeconds"] = 0
+		id := r.command("ssh_query", args).JobID
+		awaitTrue(t, "all output", func() bool {
+			groups := r.command("job_status", Args{"jobID": id, "waitSeconds": 0}).Results
+			return len(groups) == 1 && strings.HasSuffix(groups[0].Output, "end")
+		})
+	}
+	if got := r.command("ssh_query", Args{"nodeID": "n0", "command": "id"}); got.Status != "success" {
+		t.Errorf("got %+v", got)
+	}
+}

@@ -69,11 +69,19 @@ func newFleet(r *request, in targetInput) (*fleet, error) {
 			nodes = append(nodes, n)
 		}
 	}
-	f := &fleet{request: r, began: time.Now(), many: in.NodeID == "", wait: defaultWait}
+	f := &fleet{request: r, began: time.Now(), many: in.NodeID == ""}
 	for _, n := range nodes {
 		f.runs = append(f.runs, &run{node: n})
 	}
 	return f, nil
+}
+
+// only returns the run of a call for one node, and nil for a list.
+func (f *fleet) only() *run {
+	if f.many {
+		return nil
+	}
+	return f.runs[0]
 }
 
 // blocked is an operation that the gate will refuse, made without connecting.
@@ -89,12 +97,12 @@ func (f *fleet) blocked(summary policy.Summary, rating policy.Rating) *operation
 // fails is not rated, so nothing will run on it.
 func (f *fleet) plan(ctx context.Context, summary policy.Summary, prepare func(context.Context, *sshx.Node) (sshx.Command, policy.Rated, error)) (*operation, error) {
 	r := f.request
-	if err := r.svc.Jobs.room(r.Limits.MaxJobs); err != nil { // before an approval is spent on it
+	if err := r.svc.Jobs.room(r); err != nil { // before an approval is spent on it
 		return nil, err
 	}
 	if f.many {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeoutCause(ctx, reachTimeout, fault.New("node_unreachable", "no answer in %v, so nothing was run there; try it alone", reachTimeout))
+		ctx, cancel = context.WithTimeout(ctx, reachTimeout)
 		defer cancel()
 	}
 	verdicts := make([]policy.Rated, len(f.runs))
@@ -128,7 +136,7 @@ func (f *fleet) plan(ctx context.Context, summary policy.Summary, prepare func(c
 	}
 	slices.Sort(plans)
 	op.Interpreter = strings.Join(slices.Compact(plans), ", ")
-	f.settle(risk)
+	f.fillDefaults(risk)
 	if f.many && !f.readOnly {
 		op.Facts = append(op.Facts, policy.Fact{Label: "Rollout", Value: fmt.Sprintf("%d at a time, stopOnError %t", f.concurrency, f.stopOnError)})
 	}
@@ -145,8 +153,8 @@ func (f *fleet) plan(ctx context.Context, summary policy.Summary, prepare func(c
 	return op, nil
 }
 
-// settle fills in the defaults, which depend on whether the command can change anything.
-func (f *fleet) settle(risk policy.Risk) {
+// fillDefaults goes by whether the command can change anything.
+func (f *fleet) fillDefaults(risk policy.Risk) {
 	limits := f.request.Limits
 	timeout, concurrency := limits.JobTimeout, changeConcurrency
 	if f.readOnly = f.readOnly || risk == policy.Safe; f.readOnly {

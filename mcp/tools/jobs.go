@@ -35,65 +35,86 @@ type Jobs struct {
 // NewJobs returns an empty table.
 func NewJobs() *Jobs { return &Jobs{budget: sshx.Budget{Limit: keptOutput}} }
 
-// Close stops read-only jobs. It never signals a change: it waits until ctx
-// ends or the shutdown timeout passes, then audits the outcome as unknown.
-func (js *Jobs) Close(ctx context.Context) {
+// Close stops read-only jobs. It never signals a change: it waits for the
+// shutdown timeout, then audits the outcome as unknown.
+func (js *Jobs) Close() {
 	js.mu.Lock()
 	js.closed = true
 	all := slices.Clone(js.all)
 	js.mu.Unlock()
 	for _, j := range all {
 		j.shutDown()
-		defer context.AfterFunc(ctx, j.abandon)()
 	}
 	for _, j := range all {
 		<-j.done
 	}
 }
 
-// room reports whether one more job could start.
-func (js *Jobs) room(limit int) error {
+// room reports whether r could start one more job.
+func (js *Jobs) room(r *request) error {
 	js.mu.Lock()
 	defer js.mu.Unlock()
-	return js.makeRoom(limit)
+	return js.makeRoom(r)
 }
 
-func (js *Jobs) makeRoom(limit int) error {
+func (js *Jobs) makeRoom(r *request) error {
 	if js.closed {
 		return fault.New("service_stopping", "nothing ran, because XOps is shutting down; repeat the call once it is back")
 	}
-	running := 0
+	running, own := 0, 0
 	for _, j := range js.all {
-		if !j.finished() {
-			running++
-		} else if js.budget.Used() > keptOutput-freeOutput {
+		ended := j.finished()
+		if used := js.budget.Used(); used > maxKeptOutput || ended && used > keptOutput-freeOutput {
 			j.eachOutput((*sshx.Output).Shrink)
+		}
+		if !ended {
+			if running++; j.owner() == r.endpoint.Name {
+				own++
+			}
 		}
 	}
 	js.evict(func() bool { return js.budget.Used() > maxKeptOutput })
-	if running >= limit || js.budget.Used() > maxKeptOutput {
-		return fault.New("job_limit", "nothing ran: %d jobs are running, which fills mcp.max_jobs or the memory for output; wait for one, or stop one with xops_job_cancel", running)
+	// No endpoint can stop another's jobs, so none may take every place.
+	limit := r.Limits.MaxJobs
+	if running >= limit || len(r.Endpoints) > 1 && own >= limit-limit/4 || js.budget.Used() > maxKeptOutput {
+		return fault.New("job_limit", "nothing ran: %d jobs are running, which fills this endpoint's part of mcp.max_jobs or the memory for output; wait for one, or stop one with xops_job_cancel", running)
 	}
 	return nil
 }
 
-// evict forgets the oldest finished jobs while there are too many.
+// evict forgets finished jobs while there are too many: the oldest of the
+// endpoint that has most, so that one cannot push out another's results.
 func (js *Jobs) evict(tooMany func() bool) {
-	for i := 0; i < len(js.all) && tooMany(); {
-		if j := js.all[i]; j.finished() && j.readers == 0 {
-			j.eachOutput((*sshx.Output).Reset)
-			js.all = slices.Delete(js.all, i, i+1)
-		} else {
-			i++
+	for tooMany() {
+		var oldest *job
+		counts, most := map[string]int{}, 0
+		for _, j := range slices.Backward(js.all) {
+			if j.finished() {
+				if counts[j.owner()]++; counts[j.owner()] >= most {
+					oldest, most = j, counts[j.owner()]
+				}
+			}
 		}
+		if oldest == nil {
+			return
+		}
+		js.forget(oldest)
 	}
 }
 
-// start runs a planned fleet. The caller is its first reader, and must release it.
+// forget takes a finished job out of the table. Whoever holds it can still read it.
+func (js *Jobs) forget(j *job) {
+	if i := slices.Index(js.all, j); i >= 0 {
+		j.eachOutput((*sshx.Output).Release)
+		js.all = slices.Delete(js.all, i, i+1)
+	}
+}
+
+// start runs a planned fleet. The caller must attend it.
 func (js *Jobs) start(f *fleet, permit *policy.Permit, command string) (*job, error) {
 	js.mu.Lock()
 	defer js.mu.Unlock()
-	if err := js.makeRoom(f.request.Limits.MaxJobs); err != nil {
+	if err := js.makeRoom(f.request); err != nil {
 		return nil, err
 	}
 	kept := *f.request
@@ -101,7 +122,7 @@ func (js *Jobs) start(f *fleet, permit *policy.Permit, command string) (*job, er
 	f.request = &kept
 	j := &job{
 		fleet: f, id: text.Random(8), label: text.Clip(command, maxListedCommand), permit: permit,
-		done: make(chan struct{}), readers: 1, attended: true,
+		done: make(chan struct{}), attended: true,
 	}
 	j.stopped, j.stop = context.WithCancelCause(context.Background())
 	j.admitting, j.halt = context.WithCancelCause(j.stopped)
@@ -117,26 +138,24 @@ func (js *Jobs) start(f *fleet, permit *policy.Permit, command string) (*job, er
 	return j, nil
 }
 
-// acquire finds one of an endpoint's jobs, and keeps it until release.
-func (js *Jobs) acquire(endpoint, id string) (*job, error) {
+// find returns one of an endpoint's jobs.
+func (js *Jobs) find(endpoint, id string) (*job, error) {
 	js.mu.Lock()
 	defer js.mu.Unlock()
 	for _, j := range js.all {
-		if j.id == id && j.request.endpoint.Name == endpoint {
-			j.readers++
+		if j.id == id && j.owner() == endpoint {
 			return j, nil
 		}
 	}
 	return nil, fault.New("job_not_found", "no job %.40q is kept; a restart forgets all jobs, and newer ones push out finished ones. Its command may have run: check its effects before repeating it", id)
 }
 
-// release ends a reading. A job whose ID nobody was given is not kept.
-func (js *Jobs) release(j *job, keep bool) {
+// leave ends the call that started j. A job whose ID nobody needs is not kept.
+func (js *Jobs) leave(j *job, keep bool) {
 	js.mu.Lock()
 	defer js.mu.Unlock()
-	if j.readers--; !keep && j.readers == 0 && j.finished() {
-		j.eachOutput((*sshx.Output).Reset)
-		js.all = slices.DeleteFunc(js.all, func(other *job) bool { return other == j })
+	if !keep && j.finished() {
+		js.forget(j)
 	}
 	js.evict(func() bool { return len(js.all) > j.request.Limits.MaxJobs })
 }
@@ -167,7 +186,7 @@ func (js *Jobs) list(endpoint string) jobList {
 	defer js.mu.Unlock()
 	list := jobList{Jobs: []jobInfo{}, Status: statusSuccess}
 	for _, j := range slices.Backward(js.all) {
-		if j.request.endpoint.Name == endpoint {
+		if j.owner() == endpoint {
 			list.Jobs = append(list.Jobs, jobInfo{j.id, j.runs[0].node.ID, len(j.runs) - 1, j.label, j.status(), j.began.UTC().Truncate(time.Second)})
 		}
 	}
@@ -178,11 +197,10 @@ func planJobStatus(ctx context.Context, r *request, in jobStatusInput) (*operati
 	if in.JobID == "" {
 		return &operation{answer: r.svc.Jobs.list(r.endpoint.Name)}, nil
 	}
-	j, err := r.svc.Jobs.acquire(r.endpoint.Name, in.JobID)
+	j, err := r.svc.Jobs.find(r.endpoint.Name, in.JobID)
 	if err != nil {
 		return nil, err
 	}
-	defer r.svc.Jobs.release(j, true)
 	one, err := j.pick(r, in)
 	if err != nil {
 		return nil, err
@@ -195,14 +213,19 @@ func planJobStatus(ctx context.Context, r *request, in jobStatusInput) (*operati
 			wait = 0 // a full page is there
 		}
 	}
+	return &operation{answer: j.await(ctx, wait, one, in.Offset), Summary: j.mention()}, nil
+}
+
+// await reports on the job once it has ended, or after wait.
+func (j *job) await(ctx context.Context, wait time.Duration, one *run, offset *int64) commandResult {
 	select {
 	case <-j.done:
 	case <-ctx.Done():
 	case <-time.After(wait):
 	}
-	result := j.report(one, in.Offset)
+	result := j.report(one, offset)
 	result.JobID = j.id
-	return &operation{answer: result, Summary: j.mention()}, nil
+	return result
 }
 
 // pick returns the run that a status call is about, or nil for a whole fleet.
@@ -217,12 +240,12 @@ func (j *job) pick(r *request, in jobStatusInput) (*run, error) {
 			return j.runs[i], nil
 		}
 		return nil, fault.New(codeInvalidArguments, "job %s has no node %.80q; leave nodeID out to see its nodes", j.id, id)
-	case !j.many || in.Offset != nil && len(j.runs) == 1:
+	case in.Offset != nil && len(j.runs) == 1:
 		return j.runs[0], nil
 	case in.Offset != nil:
 		return nil, fault.New(codeInvalidArguments, "job %s ran on several nodes; give nodeID with offset", j.id)
 	}
-	return nil, nil
+	return j.only(), nil
 }
 
 func (j *job) mention() policy.Summary {
@@ -234,26 +257,12 @@ type jobCancelInput struct {
 }
 
 func planJobCancel(_ context.Context, r *request, in jobCancelInput) (*operation, error) {
-	j, err := r.svc.Jobs.acquire(r.endpoint.Name, in.JobID)
+	j, err := r.svc.Jobs.find(r.endpoint.Name, in.JobID)
 	if err != nil {
 		return nil, err
 	}
-	r.svc.Jobs.release(j, true)
 	return &operation{Summary: j.mention(), act: func(ctx context.Context, _ *policy.Permit) (any, error) {
-		j, err := r.svc.Jobs.acquire(r.endpoint.Name, in.JobID)
-		if err != nil {
-			return nil, err
-		}
-		defer r.svc.Jobs.release(j, true)
 		j.stop(errCancelled)
-		select {
-		case <-j.done:
-		case <-ctx.Done():
-		case <-time.After(defaultWait):
-		}
-		one, _ := j.pick(r, jobStatusInput{})
-		result := j.report(one, nil)
-		result.JobID = j.id
-		return result, nil
+		return j.await(ctx, defaultWait, j.only(), nil), nil
 	}}, nil
 }

@@ -27,7 +27,6 @@ type job struct {
 	id, label string
 	permit    *policy.Permit
 	done      chan struct{} // closed once every run has ended and been audited
-	readers   int           // under Jobs.mu
 
 	// Three ways to cut it short: start no more nodes, also signal the running
 	// ones, or stop watching them.
@@ -68,6 +67,8 @@ func (j *job) finished() bool {
 	}
 }
 
+func (j *job) owner() string { return j.request.endpoint.Name }
+
 func (j *job) eachOutput(f func(*sshx.Output)) {
 	for _, run := range j.runs {
 		f(run.output)
@@ -95,17 +96,15 @@ func (j *job) attend(ctx context.Context, r *request) (any, error) {
 	j.attended = false
 	j.mu.Unlock()
 
-	jobs := r.svc.Jobs
 	if refusal != nil {
 		<-j.done
-		jobs.release(j, false)
+		r.svc.Jobs.leave(j, false)
 		return nil, refusal
 	}
 	r.reportAudit(auditErr)
-	one, _ := j.pick(r, jobStatusInput{})
-	result := j.report(one, nil)
+	result := j.report(j.only(), nil)
 	// A caller that has gone can still find out how its command ended.
-	jobs.release(j, result.JobID != "" || ctx.Err() != nil)
+	r.svc.Jobs.leave(j, result.JobID != "" || ctx.Err() != nil)
 	return result, nil
 }
 
@@ -127,7 +126,7 @@ func (j *job) runAll() {
 		j.mu.Lock()
 		run.state.started = true
 		j.mu.Unlock()
-		if run.unplanned != nil && j.stopOnError && j.admitting.Err() == nil {
+		if run.unplanned != nil && j.stopOnError { // before the next node can start
 			j.halt(errSkipped)
 		}
 		running.Go(func() {
