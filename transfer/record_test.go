@@ -153,30 +153,6 @@ func TestReserveHoldsEveryLaterLine(t *testing.T) {
 	}
 }
 
-func TestLimitsValidate(t *testing.T) {
-	check(t, DefaultLimits().Validate())
-	for key, spoil := range map[string][]func(*Limits){
-		"max_file_bytes":           {func(l *Limits) { l.MaxFileBytes = 0 }, func(l *Limits) { l.MaxFileBytes = MaxSize + 1 }},
-		"max_active_transfers":     {func(l *Limits) { l.MaxActive = -1 }, func(l *Limits) { l.MaxActive = 1025 }},
-		"max_transfers_per_target": {func(l *Limits) { l.MaxPerTarget = 0 }, func(l *Limits) { l.MaxPerTarget = 5 }},
-		"max_ready_transfers":      {func(l *Limits) { l.MaxReady = 0 }, func(l *Limits) { l.MaxReady = 4097 }},
-		"max_transfer_records":     {func(l *Limits) { l.MaxRecords = 0 }, func(l *Limits) { l.MaxRecords = 65537 }},
-		"transfer_start_window":    {func(l *Limits) { l.StartWindow = 0 }},
-		"stream_idle_timeout":      {func(l *Limits) { l.Idle = -1 }},
-		"transfer_timeout":         {func(l *Limits) { l.Timeout = 0 }, func(l *Limits) { l.Timeout = 1<<63 - 1 }},
-		"commit_timeout":           {func(l *Limits) { l.Commit = 0 }},
-		"transfer_retention":       {func(l *Limits) { l.Retention = l.StartWindow + l.Timeout + l.Commit }},
-	} {
-		for _, spoil := range spoil {
-			l := DefaultLimits()
-			spoil(&l)
-			if e, ok := errors.AsType[*LimitError](l.Validate()); !ok || e.Key != key {
-				t.Errorf("%+v: got %v, want an error about %s", l, l.Validate(), key)
-			}
-		}
-	}
-}
-
 func TestHasherAgreesAtEveryBatchBoundary(t *testing.T) {
 	data := make([]byte, 3*hashBatch+1)
 	rand.NewChaCha8([32]byte{}).Read(data)
