@@ -29,7 +29,12 @@ const (
 // packets holds the buffers of file data, on its way in or out.
 var packets = sync.Pool{New: func() any { return new([maxPacket]byte) }}
 
-func newBlock(n int) []byte { return packets.Get().(*[maxPacket]byte)[:n] }
+func newBlock(n int) []byte {
+	if n <= maxPacket/2 { // many small blocks must not each pin a whole packet
+		return make([]byte, n)
+	}
+	return packets.Get().(*[maxPacket]byte)[:n]
+}
 
 func freeBlock(b []byte) {
 	if cap(b) == maxPacket {
@@ -133,15 +138,11 @@ func readPacket(in io.Reader) ([]byte, error) {
 	if _, err := io.ReadFull(in, length[:]); err != nil {
 		return nil, err
 	}
-	var packet []byte
-	switch n := binary.BigEndian.Uint32(length[:]); {
-	case n < 5 || n > maxPacket:
+	n := binary.BigEndian.Uint32(length[:])
+	if n < 5 || n > maxPacket {
 		return nil, errMalformed
-	case n > maxPacket/2:
-		packet = newBlock(int(n))
-	default:
-		packet = make([]byte, n)
 	}
+	packet := newBlock(int(n))
 	_, err := io.ReadFull(in, packet)
 	return packet, err
 }

@@ -3,9 +3,12 @@ package sshx
 import (
 	"cmp"
 	"context"
+	"errors"
 	"io"
 	"io/fs"
 	"slices"
+
+	"golang.org/x/sync/semaphore"
 
 	"xops/internal/fault"
 	"xops/internal/text"
@@ -91,10 +94,21 @@ func (c *sftpClient) copyTree(ctx context.Context, from Location, dest string) (
 		}
 	}
 	temp := TempPath(dest, text.Random(16))
-	failed := func(e Entry, err error) error { return explain(err, "create", dest+e.Name) }
+	failed := func(e Entry, err error) error {
+		if errors.Is(err, ErrUnknown) {
+			return explainTemp(err, temp)
+		}
+		return explain(err, "create", dest+e.Name)
+	}
 	err = inOrder(ctx, dirs, func(e Entry) *sftpCall { return c.send(fxpMkdir, temp+e.Name, modeAttrs(e.Mode.Perm()|0o700)) }, failed)
 	if err == nil {
+		memory := semaphore.NewWeighted(maxWindow)
 		err = inParallel(others, func(e Entry) error {
+			share := min(e.Size, firstWindow) // without copy-data, the bytes pass through us
+			if memory.Acquire(ctx, share) != nil {
+				return context.Cause(ctx)
+			}
+			defer memory.Release(share)
 			return explain(c.copyEntry(ctx, from.Path+e.Name, temp+e.Name, &e.FileInfo), "copy", from.Path+e.Name)
 		})
 	}
@@ -108,7 +122,7 @@ func (c *sftpClient) copyTree(ctx context.Context, from Location, dest string) (
 	if err != nil {
 		ctx, cancel := afterwards(ctx)
 		defer cancel()
-		if c.removeTree(ctx, temp, tree) != nil {
+		if c.removeTree(ctx, temp, tree) != nil && !errors.Is(err, ErrLeftover) {
 			err = fault.New(cmp.Or(fault.Code(err), "sftp_failed"), "a partial copy may remain at %q: %w", temp, err)
 		}
 	}

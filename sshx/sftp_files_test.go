@@ -4,6 +4,7 @@ package sshx
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -34,15 +35,15 @@ func TestResolveAgreesWithTheKernel(t *testing.T) {
 				s.Errorf("%s resolves to %s, want %s", name, got, want)
 			}
 		}
-		l, err := s.Locate(s.Context(), s.path("up/abs"))
+		l, err := s.Resolve(s.Context(), s.path("up/abs"), false)
 		if s.must(err); l.Path != s.path("a/abs") || l.Info.Mode.Type() != fs.ModeSymlink {
 			s.Errorf("the last name was followed: %+v", l)
 		}
 		for name, code := range map[string]string{
 			"loop/f": "invalid_path", "a/b/f/g": "not_directory", "none/f": "not_found", "none/../a": "not_found", "nul\x00": "invalid_path",
 		} {
-			_, err := s.Locate(s.Context(), s.path(name))
-			s.fails(err, code)
+			l, err := s.Resolve(s.Context(), s.path(name), false)
+			s.fails(cmp.Or(err, l.HasParent()), code)
 		}
 	})
 }

@@ -33,6 +33,10 @@ type Location struct {
 	parents []*FileInfo
 }
 
+// Answered says whether the node told where the path leads or why it is barred,
+// given the error that came with l.
+func (l Location) Answered(err error) bool { return l.Named != "" && fault.Code(err) != codeLost }
+
 // IsDir says whether a directory is there.
 func (l Location) IsDir() bool { return l.Info != nil && l.Info.Mode.IsDir() }
 
@@ -75,16 +79,6 @@ func CheckPath(name string) error {
 	return nil
 }
 
-// Locate resolves the directory of name, which must exist, and looks at the
-// last name without following it.
-func (f *Files) Locate(ctx context.Context, name string) (Location, error) {
-	l, err := f.Resolve(ctx, name, false)
-	if err == nil {
-		err = l.HasParent()
-	}
-	return l, err
-}
-
 // Resolve finds where name leads, in one round trip. A relative name starts in
 // the account's home. The last name is followed only on request. If the node
 // answers but the way is barred, the Location still has Named and a Path.
@@ -120,9 +114,14 @@ func (c *sftpClient) resolve(ctx context.Context, name string, follow bool) (Loc
 	}
 	for next, links := target, 0; links <= maxLinks && len(next) <= 2*maxPathBytes; links++ {
 		l, link, err := c.lookAlong(ctx, next, follow)
-		if l.Named, next = target, link; link == "" {
-			return l, explain(err, "reach", name)
+		if l.Named, next = target, link; link != "" {
+			continue
 		}
+		// The server's own words go on into ratings, records and requests.
+		if !path.IsAbs(l.Path) || len(l.Path) > 2*maxPathBytes || strings.Contains(l.Path, "\x00") {
+			return Location{}, errMalformed
+		}
+		return l, explain(err, "reach", name)
 	}
 	return Location{Named: target, Path: path.Clean(target)}, fault.New("invalid_path", "%q leads through too many symbolic links; look for a loop among them", name)
 }
@@ -180,10 +179,19 @@ func (c *sftpClient) lookAlong(ctx context.Context, name string, follow bool) (l
 	return l, "", nil
 }
 
-// recheck looks again at a path that was resolved earlier, and may have been
+// Recheck looks again at a path that was resolved earlier, and may have been
 // judged and approved as such.
+func (f *Files) Recheck(ctx context.Context, resolved string) (Location, error) {
+	l, err := f.Resolve(ctx, resolved, false)
+	return l.stillAt(resolved, err)
+}
+
 func (c *sftpClient) recheck(ctx context.Context, resolved string) (Location, error) {
 	l, err := c.resolve(ctx, resolved, false)
+	return l.stillAt(resolved, err)
+}
+
+func (l Location) stillAt(resolved string, err error) (Location, error) {
 	if err == nil && l.Path != resolved {
 		err = fault.New(codeChanged, "%q now leads to %q; start again if that is the path you mean", resolved, l.Path)
 	}

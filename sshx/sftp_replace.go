@@ -136,7 +136,7 @@ func (u *Upload) relay(ctx context.Context, l Location, expect []byte, with cont
 	if err := u.change(ctx, fxpExtended, extLink, l.Path, aside); refused(err) {
 		return errWouldLose(l.Path, "could lose an ACL or hard links, which this account cannot check for")
 	} else if err != nil {
-		return explain(err, "create", aside)
+		return explainTemp(err, aside)
 	}
 	err = u.swap(ctx, u.at.Path, l, expect)
 	ctx, cancel := afterwards(ctx)

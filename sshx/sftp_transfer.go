@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"path"
@@ -28,7 +30,7 @@ type Upload struct {
 }
 
 // Create makes a file that only the account can open, to take size bytes. The
-// path must be resolved. After an error other than ErrUnknown no file is left.
+// path must be resolved. After an error other than ErrLeftover no file is left.
 func (f *Files) Create(ctx context.Context, temp string, size int64) (*Upload, error) {
 	r, err := f.route(ctx, size)
 	if err != nil {
@@ -57,15 +59,27 @@ func (r *route) create(ctx context.Context, temp string, size int64, mode fs.Fil
 	case refused(err):
 		return nil, explain(err, "create a file in", path.Dir(temp))
 	case err != nil:
-		return nil, explain(open.outcome(err), "create", temp)
+		return nil, explainTemp(open.outcome(err), temp)
 	case moved != nil:
 		h.shut()
 		if r.change(ctx, fxpRemove, temp) != nil {
-			return nil, explain(ErrUnknown, "remove", temp)
+			return nil, fmt.Errorf("%w; %q %w", moved, temp, ErrLeftover)
 		}
 		return nil, moved
 	}
 	return &Upload{r, newStripes(h), at, size}, nil
+}
+
+// ErrLeftover marks a failure after which a temporary file may exist.
+var ErrLeftover = errors.New("may remain on the node")
+
+// explainTemp is explain for making a temporary file. A reply that is lost there
+// leaves no doubt about the destination.
+func explainTemp(err error, temp string) error {
+	if errors.Is(err, ErrUnknown) {
+		return fault.New(codeLost, "the node stopped answering before the destination was touched, and %q %w; try again", temp, ErrLeftover)
+	}
+	return explain(err, "create", temp)
 }
 
 // afterwards gives tidying up a little time of its own once ctx has ended.

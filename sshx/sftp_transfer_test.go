@@ -211,7 +211,7 @@ func TestStartFailuresNameTheirCause(t *testing.T) {
 		"Subsystem other true":                          "refuses SFTP",
 	} {
 		s := siteOn(t, sshtest.OpenSSH(t, config))
-		_, err := s.Locate(t.Context(), s.dir)
+		_, err := s.Resolve(t.Context(), s.dir, false)
 		s.fails(err, "sftp_unavailable", want)
 	}
 }
@@ -228,7 +228,7 @@ func TestALinkCutAsSFTPStartsIsNotBlamedOnTheServer(t *testing.T) {
 	link := sshtest.Via(t, server.Host, 0, 0)
 	links <- link
 	s := siteOn(t, link.Host)
-	_, err := s.Locate(t.Context(), s.dir)
+	_, err := s.Resolve(t.Context(), s.dir, false)
 	s.fails(err, codeLost)
 }
 

@@ -1,6 +1,7 @@
 package sshx
 
 import (
+	"cmp"
 	"context"
 	"io/fs"
 	"path"
@@ -16,10 +17,11 @@ import (
 )
 
 const (
-	maxEntries = 500_000 // in one listing, or one tree that is copied or removed
-	maxPages   = 256     // of a listing, in flight
-	maxBatch   = 4096    // small requests in flight
-	maxOpen    = 200     // files being copied, two descriptors each
+	maxEntries = 500_000  // in one listing, or one tree that is copied or removed
+	maxNames   = 64 << 20 // bytes in all their paths
+	maxPages   = 256      // of a listing, in flight
+	maxBatch   = 4096     // small requests in flight
+	maxOpen    = 200      // files being copied, two descriptors each
 )
 
 // An Entry is a name in a directory, or a path below one.
@@ -31,15 +33,28 @@ type Entry struct {
 // List returns a located directory's entries, sorted by name.
 func (f *Files) List(ctx context.Context, l Location) (entries []Entry, err error) {
 	err = f.use(ctx, func(c *sftpClient) (err error) {
-		entries, err = c.list(ctx, l.Path, new(atomic.Int64))
-		return err
+		// In the same round trips, see that the path is still the one that was judged.
+		var again errgroup.Group
+		again.Go(func() error {
+			now, err := c.recheck(ctx, l.Path)
+			if err == nil && !now.IsDir() {
+				return ErrChanged(l.Path)
+			}
+			return err
+		})
+		entries, err = c.list(ctx, l.Path, "", new(tally))
+		return cmp.Or(again.Wait(), err)
 	})
 	slices.SortFunc(entries, func(a, b Entry) int { return strings.Compare(a.Name, b.Name) })
 	return entries, err
 }
 
+// A tally is what a listing or a walk has gathered so far.
+type tally struct{ entries, bytes atomic.Int64 }
+
 // list asks for ever more pages at once, since each holds only about 100 names.
-func (c *sftpClient) list(ctx context.Context, dir string, count *atomic.Int64) (entries []Entry, err error) {
+// It puts prefix before each name.
+func (c *sftpClient) list(ctx context.Context, dir, prefix string, total *tally) (entries []Entry, err error) {
 	h, err := c.send(fxpOpendir, dir).handle(ctx)
 	if err != nil {
 		return nil, explain(err, "list", dir)
@@ -62,20 +77,19 @@ func (c *sftpClient) list(ctx context.Context, dir string, count *atomic.Int64) 
 		if !ended && (len(entries) > 0 || len(pages) == 1) { // most directories fit in one page
 			ask(min(4, maxPages+1-len(pages)))
 		}
-		before := len(entries)
 		for ; n > 0 && d.err == nil; n-- {
 			name, _, info := string(d.bytes()), d.bytes(), d.info()
-			if name == "" || strings.Contains(name, "/") {
+			if name == "" || strings.ContainsAny(name, "/\x00") {
 				d.err = errMalformed // it would lead out of the directory
 			} else if name != "." && name != ".." {
-				entries = append(entries, Entry{name, info})
+				entries = append(entries, Entry{prefix + name, info})
+				if total.entries.Add(1) > maxEntries || total.bytes.Add(int64(len(prefix)+len(name))) > maxNames {
+					d.err = fault.New("too_large", "the entries passed %d, or %d MiB of names, in %q; take a smaller part, or use a command", maxEntries, maxNames>>20, dir)
+				}
 			}
 		}
 		if d.err != nil {
 			return nil, explain(d.err, "list", dir)
-		}
-		if count.Add(int64(len(entries)-before)) > maxEntries {
-			return nil, fault.New("too_large", "the count of entries passed %d in %q; take a smaller part, or use a command", maxEntries, dir)
 		}
 	}
 	return entries, nil
@@ -84,7 +98,7 @@ func (c *sftpClient) list(ctx context.Context, dir string, count *atomic.Int64) 
 // walk lists all that is below root, parents first, and follows no link. It
 // takes two round trips for each level.
 func (c *sftpClient) walk(ctx context.Context, root string) (tree []Entry, err error) {
-	var count atomic.Int64
+	var total tally
 	for dirs := []string{""}; len(dirs) > 0; {
 		var mu sync.Mutex
 		var below []string
@@ -92,11 +106,10 @@ func (c *sftpClient) walk(ctx context.Context, root string) (tree []Entry, err e
 			if err := CheckPath(root + dir); err != nil {
 				return err
 			}
-			entries, err := c.list(ctx, root+dir, &count)
+			entries, err := c.list(ctx, root+dir, dir+"/", &total)
 			mu.Lock()
 			defer mu.Unlock()
 			for _, e := range entries {
-				e.Name = dir + "/" + e.Name
 				if tree = append(tree, e); e.Mode.IsDir() {
 					below = append(below, e.Name)
 				}
@@ -191,8 +204,10 @@ func (f *Files) Move(ctx context.Context, from, to Location) error {
 			return fault.New("sftp_failed", "the server refused to move %q to %q; across file systems, copy and then remove", from.Path, to.Path)
 		case leftover:
 			// The file has both names. If the old one must stay, take back the new.
-			err = c.change(ctx, fxpRemove, from.Path)
-			if refused(err) && err != statusMissing && c.change(ctx, fxpRemove, to.Path) == nil {
+			if err = c.change(ctx, fxpRemove, from.Path); err == statusMissing {
+				return nil
+			}
+			if refused(err) && c.change(ctx, fxpRemove, to.Path) == nil {
 				return explain(err, "move", from.Path)
 			}
 			return halfDone(err, "remove", from.Path)

@@ -54,9 +54,7 @@ func refused(err error) bool {
 	return ok && status != statusNoConnection && status != statusLost
 }
 
-const (
-	codeLost = "connection_lost"
-)
+const codeLost = "connection_lost"
 
 var errMalformed = fault.New("sftp_failed", "the SFTP server sent a malformed reply; check the node with xops doctor")
 
@@ -222,6 +220,8 @@ func (call *sftpCall) name(ctx context.Context) (string, error) {
 	return name, d.err
 }
 
+const maxHandle = 256 // as the protocol says
+
 // A handle is an open file or directory of one server process.
 type handle struct {
 	*sftpClient
@@ -232,6 +232,9 @@ type handle struct {
 func (call *sftpCall) handle(ctx context.Context) (handle, error) {
 	d := call.decode(ctx, fxpHandle)
 	id := string(d.bytes())
+	if len(id) > maxHandle { // every request in flight holds a copy
+		return handle{}, errMalformed
+	}
 	return handle{call.client, id}, d.err
 }
 

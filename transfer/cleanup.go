@@ -60,7 +60,7 @@ func (s *Service) retryCleanups() {
 			continue
 		}
 		ctx, cancel := context.WithTimeout(s.life, cleanupTime)
-		if loc, err := files.Locate(ctx, r.tempPath()); err == nil && loc.Info == nil {
+		if loc, err := files.Recheck(ctx, r.tempPath()); err == nil && loc.Info == nil {
 			s.update(t, "cleaned", (*record).cleaned)
 		}
 		cancel()

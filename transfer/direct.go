@@ -68,6 +68,9 @@ func (s *Service) Fetch(ctx context.Context, p *Plan, permit store.Entry, local 
 
 // direct waits for a slot, where the data plane would answer that it is busy.
 func (s *Service) direct(ctx context.Context, p *Plan, permit store.Entry, report func(int64), move func(*run) error) (Status, error) {
+	if p.Refusal != nil {
+		return Status{}, p.Refusal
+	}
 	s.mu.Lock()
 	t := s.add(s.newRecord(p, permit))
 	s.mu.Unlock()

@@ -15,10 +15,7 @@ import (
 	"xops/store"
 )
 
-const (
-	maxRequestID = 128
-	maxPath      = 4096
-)
+const maxRequestID = 128
 
 // A Request is a caller's arguments.
 type Request struct {
@@ -34,6 +31,10 @@ type Request struct {
 
 // A Plan is a request that was checked on its node. Nothing has changed yet.
 type Plan struct {
+	// Refusal is what the node showed that dooms the transfer. The caller decides
+	// whether that may be told before approval; using the plan returns it.
+	Refusal error
+
 	node *sshx.Node
 	spec spec
 	grant
@@ -48,11 +49,11 @@ func (p *Plan) Size() int64 { return p.spec.Size }
 func (s *Service) checkRequest(req Request) error {
 	switch path, recorded := req.RemotePath, s.lock != nil; {
 	case recorded && (req.RequestID == "" || len(req.RequestID) > maxRequestID):
-		return fault.New("invalid_argument", "requestID must have 1 to %d bytes; make up a new one for each file", maxRequestID)
+		return fault.New("invalid_arguments", "requestID must have 1 to %d bytes; make up a new one for each file", maxRequestID)
 	case recorded && req.Direction == Upload && !IsHex(req.SHA256, 64):
-		return fault.New("invalid_argument", "sha256 must be 64 lower-case hex digits; take it from `sha256sum FILE`")
-	case !strings.HasPrefix(path, "/") || strings.HasSuffix(path, "/") || len(path) > maxPath || strings.Contains(path, "\x00"):
-		return fault.New("invalid_argument", "remotePath must be absolute, end in the file's name, and have at most %d bytes and no NUL", maxPath)
+		return fault.New("invalid_arguments", "sha256 must be 64 lower-case hex digits; take it from `sha256sum FILE`")
+	case !strings.HasPrefix(path, "/") || strings.HasSuffix(path, "/"):
+		return fault.New("invalid_path", "remotePath must be absolute and end in the file's name")
 	}
 	return s.checkSize(req.Size)
 }
@@ -71,8 +72,8 @@ func (s *Service) Plan(ctx context.Context, req Request, n *sshx.Node, binding s
 		return nil, err
 	}
 	files := s.opts.Pool.Files(n, false)
-	loc, err := files.Locate(ctx, req.RemotePath)
-	if err != nil {
+	loc, err := files.Resolve(ctx, req.RemotePath, false)
+	if !loc.Answered(err) {
 		return nil, err
 	}
 	p := &Plan{node: n, grant: grant{Endpoint: req.Endpoint, Binding: binding}, spec: spec{
@@ -81,8 +82,9 @@ func (s *Service) Plan(ctx context.Context, req Request, n *sshx.Node, binding s
 		Size: req.Size, SHA256: req.SHA256, Overwrite: req.Overwrite,
 	}}
 	switch {
+	case err != nil:
 	case !utf8.ValidString(loc.Path): // a record could not hold it
-		err = fault.New("invalid_argument", "remotePath resolves to %q, which is not UTF-8; use another directory", loc.Path)
+		err = fault.New("invalid_path", "remotePath resolves to %q, which is not UTF-8; use another directory", loc.Path)
 	case req.Direction == Download:
 		if err = loc.Regular(); err == nil {
 			p.spec.Size, p.spec.SourceModTime = loc.Info.Size, loc.Info.ModTime.UnixNano()
@@ -94,10 +96,8 @@ func (s *Service) Plan(ctx context.Context, req Request, n *sshx.Node, binding s
 		err = p.spec.checkDestination(loc)
 	}
 	// A lock explains more than the file that its upload may have left there.
-	if err := cmp.Or(s.foreignLock(&p.spec), s.room(&p.spec), err); err != nil {
-		return nil, err
-	}
-	return p, nil
+	p.Refusal = err
+	return p, cmp.Or(s.foreignLock(&p.spec), s.room(&p.spec))
 }
 
 // hostOf spells a host as TargetID does: in lower case, with no final dot.
@@ -105,17 +105,10 @@ func hostOf(n *sshx.Node) string {
 	return strings.Replace(strings.ToLower(n.HostPort()), ".:", ":", 1)
 }
 
-func (s *spec) checkPath(loc sshx.Location) error {
-	if loc.Path != s.RemotePath {
-		return fault.New("file_changed", "%q now resolves to %q; check its directory on the node", s.RemotePath, loc.Path)
-	}
-	return nil
-}
-
 // checkDestination refuses what an upload may not take the place of.
 func (s *spec) checkDestination(loc sshx.Location) error {
-	if err := s.checkPath(loc); err != nil || loc.Info == nil {
-		return err
+	if loc.Info == nil {
+		return loc.HasParent()
 	}
 	if err := loc.Regular(); err != nil || s.Overwrite {
 		return err
@@ -198,6 +191,9 @@ func (s *Service) earlierLocked(endpoint, requestID, digest string) (string, err
 
 // Prepare records an approved plan as a ready task.
 func (s *Service) Prepare(p *Plan, permit store.Entry) (Prepared, error) {
+	if p.Refusal != nil {
+		return Prepared{}, p.Refusal
+	}
 	r, t := s.newRecord(p, permit), new(task)
 	credential := r.newCredential()
 	t.Store(r)
@@ -270,11 +266,14 @@ func (s *Service) Reissue(endpoint, id string) (Prepared, error) {
 }
 
 // In both commands echo is the shell's own, so the credential is in no argv.
+// -q ignores a .curlrc, which could add retries or a trace. Without -L, curl would
+// take a redirect for success.
 const (
-	curlUpload   = `echo 'Authorization: %s' | curl -fsSg -H @- -H 'Content-Type: application/octet-stream' -T 'LOCAL_FILE' '%s'`
+	curl         = `echo 'Authorization: %s' | curl -q -fsSgL --max-redirs 0 -H @- `
+	curlUpload   = curl + `-H 'Content-Type: application/octet-stream' -T 'LOCAL_FILE' '%s'`
 	curlDownload = `(f='LOCAL_FILE'; [ ! -e "$f" ] || { echo "$f exists" >&2; exit 1; }; ` +
 		`t=$(mktemp -- "$(dirname -- "$f")/.xops-download-XXXXXX") || exit; trap 'rm -f -- "$t"' EXIT; ` +
-		`echo 'Authorization: %s' | curl -fsSg -H @- -o "$t" '%s' && [ $(wc -c <"$t") -eq %d ] && ln -- "$t" "$f")`
+		curl + `-o "$t" '%s' && [ $(wc -c <"$t") -eq %d ] && ln -- "$t" "$f")`
 )
 
 func (s *Service) prepared(st Status, credential string) Prepared {

@@ -188,8 +188,8 @@ func (s *Service) verify(ctx context.Context, r *record, files *sshx.Files, rep 
 	defer cancel()
 	meter := NewMeter(limits.Idle, func(int64) {}, cancel)
 	defer meter.Stop()
-	loc, err := files.Locate(ctx, r.Spec.RemotePath)
-	if err = cmp.Or(err, r.Spec.checkPath(loc)); err != nil {
+	loc, err := files.Recheck(ctx, r.Spec.RemotePath)
+	if err != nil {
 		return err
 	}
 	if rep.DestinationExists = loc.Info != nil; rep.DestinationExists {

@@ -165,7 +165,9 @@ func (r *run) finish(err error) error {
 	r.step(r.task, e, err)
 	if rec := r.task.Load(); rec.CleanupPending && rec.State != Unknown && (!rec.TempOwned || r.cleanUp(context.Background(), r.task, r.files) != nil) {
 		r.update(r.task, "cleanup_pending", func(next *record) error {
-			next.Warning = fit(fmt.Sprintf("%s may remain on the node", next.tempPath()), maxWarning)
+			if next.CleanupPending { // unless the periodic cleanup came first
+				next.Warning = fit(fmt.Sprintf("%s may remain on the node", next.tempPath()), maxWarning)
+			}
 			return nil
 		})
 	}

@@ -33,6 +33,8 @@ type Options struct {
 	// Lookup returns a node as an endpoint sees it now, or nil, and the digest of
 	// the configuration that a task for it is bound to.
 	Lookup func(endpoint, nodeID string) (n *sshx.Node, binding string)
+	// Offers reports whether an endpoint still has the tool that made a task.
+	Offers func(endpoint, tool string) bool
 	// DefaultEndpoint owns version 1 and 2 records, which name none.
 	DefaultEndpoint string
 }
@@ -303,7 +305,10 @@ func (s *Service) node(r *record) (*sshx.Node, error) {
 func (s *Service) currentNode(r *record) (*sshx.Node, error) {
 	n, err := s.node(r)
 	if err != nil {
-		err = fmt.Errorf("%w; prepare a task with a new requestID", err)
+		return nil, fmt.Errorf("%w; prepare a task with a new requestID", err)
 	}
-	return n, err
+	if !s.opts.Offers(r.Grant.Endpoint, r.Grant.Tool) {
+		return nil, fault.New("transfer_binding_stale", "the endpoint no longer has %s; list the tools again", r.Grant.Tool)
+	}
+	return n, nil
 }

@@ -17,8 +17,8 @@ func (r *run) upload(body io.Reader) error {
 	looked := meanwhile(r.lookAtDestination)
 	up, err := r.files.Create(r.ctx, r.task.Load().tempPath(), r.Size)
 	if err != nil {
-		r.note(func(next *record) { next.CleanupPending = errors.Is(err, sshx.ErrUnknown) })
-		return cmp.Or(looked(), certain(err))
+		r.note(func(next *record) { next.CleanupPending = errors.Is(err, sshx.ErrLeftover) })
+		return cmp.Or(looked(), err)
 	}
 	defer up.Close()
 	in := &intake{run: r, body: body}
@@ -49,19 +49,8 @@ func (r *run) upload(body io.Reader) error {
 }
 
 func (r *run) lookAtDestination() error {
-	loc, err := r.files.Locate(r.ctx, r.RemotePath)
-	if err != nil {
-		return err
-	}
-	return r.checkDestination(loc)
-}
-
-// certain rewords a lost reply that leaves no doubt about the destination.
-func certain(err error) error {
-	if errors.Is(err, sshx.ErrUnknown) {
-		return fault.New("connection_lost", "the node did not answer while the temporary file was being created; nothing was replaced, so start again")
-	}
-	return err
+	loc, err := r.files.Recheck(r.ctx, r.RemotePath)
+	return cmp.Or(err, r.checkDestination(loc))
 }
 
 // An intake measures a body on its way to the node, and lets the last bytes

@@ -75,8 +75,11 @@ func Recover(ctx context.Context, env *Env, args []string) error {
 }
 
 func transferOptions(c *config.Config, pool *sshx.Pool, audit *store.Audit, current func() *tools.Snapshot) transfer.Options {
-	lookup := func(endpoint, nodeID string) (*sshx.Node, string) { return current().Lookup(endpoint, nodeID) }
-	return transfer.Options{Dir: c.StateDir, Limits: c.Transfers, Pool: pool, Audit: audit, Lookup: lookup, DefaultEndpoint: config.DefaultEndpoint}
+	return transfer.Options{
+		Dir: c.StateDir, Limits: c.Transfers, Pool: pool, Audit: audit, DefaultEndpoint: config.DefaultEndpoint,
+		Lookup: func(endpoint, nodeID string) (*sshx.Node, string) { return current().Lookup(endpoint, nodeID) },
+		Offers: func(endpoint, tool string) bool { return current().Offers(endpoint, tool) },
+	}
 }
 
 func printReports(w io.Writer, reports []transfer.Report, detailed bool) error {

@@ -380,5 +380,49 @@ func TestSpecialFilesAreRefused(t *testing.T) {
 	}
 	f.fails("fs_cp", Args{"srcPath": "pipe", "destPath": "copy"}, "not_regular_file")
 	f.fails("fs_cp", Args{"srcPath": "tree/f", "destPath": "pipe", "overwrite": true}, "not_regular_file")
+	f.fails("fs_mv", Args{"oldPath": "tree/f", "newPath": "tree/pipe", "overwrite": true}, "not_regular_file")
 	f.wantMode("copy", 0)
+}
+
+func TestAFormShowsAllThatWillBeWritten(t *testing.T) {
+	f := openFolder(t, sshtest.InProcess(t, sshtest.Options{}).Host)
+	var shown string
+	f.Form = func(form string) bool { shown = form; return true }
+	padding := strings.Repeat("# harmless\n", 2000)
+	f.do("write_file", Args{"path": "f", "content": padding + "first\n"})
+	wantText(t, shown, "| first")
+	f.do("edit_file", Args{"path": "f", "oldText": "first\n", "newText": padding + "second"})
+	wantText(t, shown, "| +second", "No newline at the end")
+}
+
+func TestNothingIsToldOfAProtectedPathUnasked(t *testing.T) {
+	f := openFolder(t, sshtest.InProcess(t, sshtest.Options{}).Host)
+	f.put("vault/dir/a", "old")
+	f.put("plain", "x")
+	var shown string
+	f.Form = func(form string) bool { shown = form; return false }
+	for _, name := range []string{"vault/dir", "vault/dir/a", "vault/none"} {
+		f.pending("read_file", f.args(Args{"path": name + "/../../plain"}))
+	}
+	edit := func(name string) (id, form string) {
+		id = f.pending("edit_file", f.args(Args{"path": name, "oldText": "old", "newText": "new"}))
+		return id, strings.ReplaceAll(shown, name, "")
+	}
+	id, present := edit("vault/dir/a")
+	if _, absent := edit("vault/dir/b"); present != absent {
+		t.Errorf("the forms tell which file exists:\n%s\n%s", present, absent)
+	}
+	f.put("vault/dir/a", "old and more")
+	if again, _ := edit("vault/dir/a"); again == id {
+		t.Error("a request outlived a change to its file")
+	}
+}
+
+func TestAnEndpointThatCannotReadLearnsNothingByEditing(t *testing.T) {
+	config := "guardrail: {approver: operator}\nendpoints: {a: {packages: ['files:write'], auth: none}}\nnodes:\n"
+	f := folder{start(t, "stdio", config+sshtest.InProcess(t, sshtest.Options{}).YAML("web"), "--endpoint", "a"), t.TempDir()}
+	f.put("f", "aab")
+	for _, guess := range []string{"a", "b", "c"} {
+		f.pending("edit_file", f.args(Args{"path": "f", "oldText": guess, "newText": "x"}))
+	}
 }

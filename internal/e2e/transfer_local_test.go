@@ -117,7 +117,7 @@ func TestLocalPathsAreConfined(t *testing.T) {
 	for _, path := range []string{outside, "../outside", "home/outside", "../none/file", ".env", "plain/notes", m.WorkDir() + "-2/file"} {
 		refuses(path, "local_path_denied")
 	}
-	for path, code := range map[string]string{"link": "not_regular_file", "fifo": "not_regular_file", ".": "not_regular_file", "none/file": "not_found", "file/": "invalid_argument"} {
+	for path, code := range map[string]string{"link": "not_regular_file", "fifo": "not_regular_file", ".": "not_regular_file", "none/file": "not_found", "file/": "invalid_path"} {
 		refuses(path, code)
 	}
 

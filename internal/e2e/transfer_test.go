@@ -9,6 +9,7 @@ import (
 	"io"
 	"maps"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -214,8 +215,8 @@ func TestTransferPrepareRefusals(t *testing.T) {
 	check(t, errors.Join(os.Symlink(file, m.at("link")), os.Symlink("nowhere", m.at("dangling")), syscall.Mkfifo(m.at("fifo"), 0o600), os.Mkdir(m.at("dir"), 0o700)))
 	for path, code := range map[string]string{
 		m.at("link"): "not_regular_file", m.at("dangling"): "not_regular_file", m.at("fifo"): "not_regular_file", m.at("dir"): "not_regular_file",
-		m.at("none/file"): "not_found", "relative": "invalid_argument", m.dir + "/": "invalid_argument", "/a\x00b": "invalid_argument",
-		"/" + strings.Repeat("a", 4096): "invalid_argument",
+		m.at("none/file"): "not_found", "relative": "invalid_path", m.dir + "/": "invalid_path", "/a\x00b": "invalid_path",
+		"/" + strings.Repeat("a", 4096): "invalid_path",
 	} {
 		m.refuses("prepare_upload", uploadArgs(path, newContent, true), code)
 		m.refuses("prepare_download", downloadArgs(path), code)
@@ -227,7 +228,7 @@ func TestTransferPrepareRefusals(t *testing.T) {
 	for key, value := range map[string]string{"sha256": strings.ToUpper(text.Sum(nil)), "requestID": strings.Repeat("r", 129)} {
 		args := uploadArgs(m.at("new"), nil, false)
 		args[key] = value
-		wantText(t, m.refuses("prepare_upload", args, "invalid_argument"), key)
+		wantText(t, m.refuses("prepare_upload", args, "invalid_arguments"), key)
 	}
 	m.refuses("transfer_status", Args{"transferID": "../x"}, "transfer_not_found")
 	m.refuses("transfer_cancel", Args{"transferID": text.Random(16)}, "transfer_not_found")
@@ -516,4 +517,70 @@ func TestTransferToolsAreBrief(t *testing.T) {
 			t.Errorf("%d tools take %d bytes", count, size)
 		}
 	})
+}
+
+func TestTransferTellsNothingOfASecretPathUnasked(t *testing.T) {
+	t.Parallel()
+	for transport, call := range map[string]func(remote string) map[string]Args{
+		"http": func(remote string) map[string]Args {
+			return map[string]Args{"prepare_download": downloadArgs(remote), "prepare_upload": uploadArgs(remote, nil, false)}
+		},
+		"stdio": func(remote string) map[string]Args {
+			return map[string]Args{"download": localArgs("saved", remote, false), "upload": localArgs("source", remote, false)}
+		},
+	} {
+		m := newMover(t, "mcp: {max_file_bytes: 100}\n")
+		m.serve(transport)
+		m.local("source", newContent)
+		check(t, errors.Join(os.MkdirAll(m.at(".ssh/dir"), 0o700), os.Symlink(".ssh", m.at("plain"))))
+		m.plant(".ssh/large", make([]byte, 101))
+		m.Form = nil
+		for _, name := range []string{".ssh/none", ".ssh/none/file", "plain/large", ".ssh/dir", ".ssh/large/file", ".ssh/none/../../file"} {
+			for tool, args := range call(m.dir + "/" + name) {
+				m.pending(tool, args)
+			}
+		}
+		m.Form = Yes
+		for tool, args := range call(m.at("plain/large")) {
+			m.refuses(tool, args, map[bool]string{true: "file_exists", false: "file_too_large"}[strings.HasSuffix(tool, "upload")])
+		}
+		wantFile(t, m.at(".ssh/large"), make([]byte, 101))
+		wantNoTemp(t, m.at(".ssh"))
+	}
+}
+
+func TestTransferOfAWithdrawnToolCannotStart(t *testing.T) {
+	t.Parallel()
+	const endpoint = "endpoints:\n  look: {packages: [%s], token_env: LOOK_TOKEN}\n"
+	m, token := newMover(t, fmt.Sprintf(endpoint, "transfer")), text.Random(32)
+	m.Env = []string{"LOOK_TOKEN=" + token}
+	m.serve("http")
+	m.Client = HTTPClient(m.URL+"/look/mcp", token)
+	p := m.prepare(downloadArgs(m.plant("file", oldContent)))
+	check(t, errors.Join(m.Configure(m.nodes+fmt.Sprintf(endpoint, "ssh")), m.Reload()))
+	p.get().want(t, 409, "transfer_binding_stale", "xops_prepare_download")
+}
+
+func TestCurlTakesNoRedirectForSuccess(t *testing.T) {
+	t.Parallel()
+	m := serveMover(t, "")
+	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		if req.URL.Path == "/elsewhere" {
+			t.Error("the redirect was followed")
+			return
+		}
+		w.Header().Set("Location", "/elsewhere")
+		w.WriteHeader(http.StatusTemporaryRedirect)
+	}))
+	defer proxy.Close()
+	trace := filepath.Join(m.Home, "trace")
+	check(t, os.WriteFile(filepath.Join(m.Home, ".curlrc"), []byte("trace-ascii = "+trace+"\n"), 0o600))
+	m.local("source", newContent)
+	for file, args := range map[string]Args{"source": uploadArgs(m.at("new"), newContent, false), "saved": downloadArgs(m.plant("empty", nil))} {
+		p := m.prepare(args)
+		if out, err := p.shell(strings.Replace(p.Run.Curl, m.URL, proxy.URL, 1), file); err == nil || !strings.Contains(out, "redirects") {
+			t.Errorf("%s: %v: %s", p.Run.Curl, err, out)
+		}
+	}
+	wantFile(t, trace, nil) // it would hold the credential
 }

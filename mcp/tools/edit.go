@@ -43,7 +43,7 @@ type edit struct {
 
 func editFile(ctx context.Context, r *request, in editInput) (*operation, error) {
 	if in.OldText == "" || in.OldText == in.NewText {
-		return nil, fault.New("invalid_arguments", "oldText must not be empty or equal to newText; to write a whole file use xops_write_file")
+		return nil, fault.New(codeInvalidArguments, "oldText must not be empty or equal to newText; to write a whole file use xops_write_file")
 	}
 	var e *edit
 	var plan filePlan
@@ -70,11 +70,13 @@ func editFile(ctx context.Context, r *request, in editInput) (*operation, error)
 	}
 	// A failed match or a line of context gives a file's content away. So it is
 	// read before approval only if xops_read_file could read it unasked.
-	l := plan.at[0]
+	l, verdict := plan.at[0], &plan.verdicts[0]
 	read := r.Rules.RatePath(policy.Read, l.Named, l.Path)
-	plan.verdicts[0].Rating = plan.verdicts[0].Rating.Max(read)
-	if plan.seen && r.Rules.Decide(plan.nodes[0].ID, read, nil) == policy.Allow {
-		if e, err = in.find(ctx, plan.files, l); err != nil && !(in.Sudo && fault.Code(err) == "permission_denied") {
+	verdict.Rating = verdict.Rating.Max(read)
+	if plan.seen && r.Rules.Decide(verdict.Node, read, nil) == policy.Allow {
+		// A caller that can neither read nor approve must not learn by guessing.
+		blind := !r.Offers(r.endpoint.Name, "xops_read_file") && r.Rules.Decide(verdict.Node, verdict.Rating, nil) > policy.Ask
+		if e, err = in.find(ctx, plan.files, l); err != nil && !blind && !(in.Sudo && fault.Code(err) == "permission_denied") {
 			return nil, err
 		}
 	}
@@ -84,8 +86,8 @@ func editFile(ctx context.Context, r *request, in editInput) (*operation, error)
 		action += fmt.Sprintf(" (sha256 %s) at line %d", e.sum, lineAt(e.before, e.at))
 		above, below := around(e.before, e.at, e.at+len(in.OldText))
 		change = diff(above+in.OldText+below, above+in.NewText+below)
-	} else if l.Info != nil {
-		action += " last changed " + l.Info.ModTime.String()
+	} else {
+		plan.bound = l.Info
 	}
 	plan.Facts = []policy.Fact{in.note(action), {Label: "Diff", Value: change, Content: true}}
 	return plan.operation, nil
@@ -138,12 +140,16 @@ func diff(before, after string) string {
 	for head+tail < min(len(a), len(b)) && a[len(a)-1-tail] == b[len(b)-1-tail] {
 		tail++
 	}
+	endsDiffer := strings.HasSuffix(before, "\n") != strings.HasSuffix(after, "\n")
 	marked := func(mark string, lines []string) string {
 		var out strings.Builder
 		for _, line := range lines {
-			out.WriteString(mark + strings.TrimSuffix(line, "\n") + "\n")
+			line, ended := strings.CutSuffix(line, "\n")
+			if out.WriteString(mark + line + "\n"); !ended && endsDiffer {
+				out.WriteString("\\ No newline at the end\n")
+			}
 		}
-		return excerpt(out.String())
+		return out.String()
 	}
 	return marked(" ", a[max(head-contextLines, 0):head]) + marked("-", a[head:len(a)-tail]) +
 		marked("+", b[head:len(b)-tail]) + marked(" ", a[len(a)-tail:][:min(tail, contextLines)])

@@ -19,7 +19,6 @@ import (
 const (
 	defaultReadBytes = 32 << 10
 	maxReadBytes     = 100 << 10
-	maxShownContent  = 8 << 10 // of content or one side of a diff, for an approver
 )
 
 func fileTools() []tool {
@@ -71,7 +70,7 @@ type readResult struct {
 func readFile(ctx context.Context, r *request, in readInput) (*operation, error) {
 	offset, limit := in.Offset, min(cmp.Or(in.Limit, defaultReadBytes), maxReadBytes)
 	if in.Tail && offset != 0 {
-		return nil, fault.New("invalid_arguments", "tail and offset both say where to start; give one of them")
+		return nil, fault.New(codeInvalidArguments, "tail and offset both say where to start; give one of them")
 	} else if in.Tail {
 		offset = -limit
 	}
@@ -144,13 +143,13 @@ type writeResult struct {
 func writeFile(ctx context.Context, r *request, in writeInput) (*operation, error) {
 	data := []byte(in.Content)
 	result := writeResult{BytesWritten: len(data), SHA256: text.Sum(data)}
-	action := in.note(fmt.Sprintf("create or replace the file with %d bytes, sha256 %s", len(data), result.SHA256))
+	action := in.note(fmt.Sprintf("create or replace the file with %d bytes", len(data)))
 	if in.Append {
-		action.Value, result.SHA256 = fmt.Sprintf("append %d bytes, sha256 %s", len(data), result.SHA256), ""
+		action.Value, result.SHA256 = fmt.Sprintf("append %d bytes", len(data)), ""
 	}
 	plan, err := r.planFiles(ctx, in.fileNode, fileJob{
 		places: []place{{name: in.Path, access: policy.Write, follow: true}},
-		facts:  []policy.Fact{action, {Label: "Content", Value: excerpt(in.Content), Content: true}},
+		facts:  []policy.Fact{action, {Label: "Content", Value: in.Content, Content: true}},
 		check:  func(at []sshx.Location) error { return fileTarget(at[0]) },
 		act: func(ctx context.Context, files *sshx.Files, at []sshx.Location) (any, error) {
 			result.done = doneAt(at[0])
@@ -166,12 +165,4 @@ func (r *request) newMode(l sshx.Location) fs.FileMode {
 		return 0o600
 	}
 	return 0o666
-}
-
-func excerpt(s string) string {
-	shown := text.Clip(s, maxShownContent)
-	if len(shown) < len(s) {
-		shown += fmt.Sprintf("\n[%d more bytes are NOT shown]\n", len(s)-len(shown))
-	}
-	return shown
 }

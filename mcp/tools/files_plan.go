@@ -60,46 +60,57 @@ func (r *request) planFiles(ctx context.Context, in fileNode, job fileJob) (file
 		}
 		rating = rating.Max(sudoRating)
 	}
-	plan, seen := filePlan{files: r.svc.Pool.Files(n, false)}, true
-	var at []sshx.Location
+	plan := filePlan{files: r.svc.Pool.Files(n, false), seen: true}
 	var shown []string
 	for _, p := range job.places {
 		if err := sshx.CheckPath(p.name); err != nil {
 			return filePlan{}, err
 		}
-		var l sshx.Location
+		l := sshx.Location{Named: p.name, Path: path.Clean(p.name)}
 		blocked := path.IsAbs(p.name) && p.inside == "" && r.Rules.RatePath(p.access, p.name).Risk == policy.Blocked
 		if !blocked {
 			l, err = p.resolve(ctx, plan.files)
 		}
-		// Whether a guarded path exists is not told before approval either.
-		guarded := blocked || l.Named != "" && r.Rules.RatePath(policy.List, l.Named, l.Path).Risk > policy.Safe
-		if err != nil && !(guarded || in.Sudo && l.Named != "") || fault.Code(err) == "connection_lost" {
+		look := r.rateLook(l.Named, l.Path)
+		guarded := blocked || look.Risk > policy.Safe
+		if err != nil && !(l.Answered(err) && (guarded || in.Sudo)) {
 			return filePlan{}, err
 		}
-		if blocked {
-			l.Named, l.Path = p.name, path.Clean(p.name)
-		}
-		seen = seen && err == nil && !guarded
-		rating = r.Rules.RatePath(p.access, l.Named, l.Path).Max(rating)
-		at, shown = append(at, l), append(shown, slices.Compact([]string{p.name, l.Path})...)
+		plan.seen, err = plan.seen && err == nil && !guarded, nil
+		rating = r.Rules.RatePath(p.access, l.Named, l.Path).Max(look).Max(rating)
+		plan.at, shown = append(plan.at, l), append(shown, slices.Compact([]string{p.name, l.Path})...)
 	}
-	if seen {
-		if err := job.check(at); err != nil {
+	if plan.seen {
+		if err := job.check(plan.at); err != nil {
 			return filePlan{}, err
 		}
 	}
-	plan.at, plan.seen = at, seen
 	plan.operation = on(n, rating)
 	plan.Sudo, plan.Paths, plan.Facts = in.Sudo, shown, job.facts
 	plan.act = func(ctx context.Context, _ *policy.Permit) (any, error) {
 		files := r.svc.Pool.Files(n, in.Sudo)
-		if rating.Risk == policy.Safe && seen {
-			return job.act(ctx, files, at) // reading looks at the path again by itself
+		if rating.Risk == policy.Safe && plan.seen {
+			return job.act(ctx, files, plan.at) // reading looks at the path again by itself
 		}
-		return job.run(ctx, n, files, at)
+		return job.run(ctx, n, files, plan.at)
 	}
 	return plan, nil
+}
+
+// rateLook rates learning what is at a path. Above safe, not even its existence
+// is told before approval. A ".." gives away whether the name before it exists.
+func (r *request) rateLook(named, resolved string) policy.Rating {
+	const maxClimbs = 16
+	paths := []string{named, resolved}
+	for i := 1; i < len(named); i++ {
+		if strings.HasPrefix(named[i:], "/../") || named[i:] == "/.." {
+			paths = append(paths, named[:i])
+		}
+	}
+	if len(paths)-2 > maxClimbs {
+		return policy.Rating{Risk: policy.Moderate, Reason: "the path has too many .. to follow"}
+	}
+	return r.Rules.RatePath(policy.List, paths...)
 }
 
 // run acts on a fresh look at the places, since approval may have taken long.

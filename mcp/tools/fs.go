@@ -3,6 +3,8 @@ package tools
 import (
 	"cmp"
 	"context"
+	"fmt"
+	"io/fs"
 	"path"
 	"strings"
 
@@ -62,15 +64,18 @@ func (in overwriteInput) allows(from, to sshx.Location) error {
 		return fault.New("file_exists", "%q already exists, and a directory neither replaces nor is replaced; give the full new name, or remove it first", to.Path)
 	case !in.Overwrite:
 		return sshx.ErrExists(to.Path)
+	case to.Info.Mode&fs.ModeSymlink != 0:
+		return nil
 	}
-	return nil
+	return to.Regular()
 }
 
 func (in overwriteInput) describe(verb, from, to string) string {
+	action := fmt.Sprintf("%s %q to %q", verb, from, to)
 	if in.Overwrite {
-		return verb + " " + from + " to " + to + ", REPLACING any file there"
+		action += ", REPLACING any file there"
 	}
-	return verb + " " + from + " to " + to
+	return action
 }
 
 type moveInput struct {
@@ -124,7 +129,7 @@ func copyPath(ctx context.Context, r *request, in copyInput) (*operation, error)
 			if err := in.allows(at[0], at[1]); err != nil || at[0].IsDir() {
 				return err
 			}
-			return cmp.Or(at[0].Regular(), fileTarget(at[1]))
+			return at[0].Regular()
 		},
 		act: func(ctx context.Context, files *sshx.Files, at []sshx.Location) (any, error) {
 			n, err := files.Copy(ctx, at[0], at[1], in.InPlace)

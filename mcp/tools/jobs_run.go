@@ -192,7 +192,7 @@ func (r *request) current(n *sshx.Node) bool {
 	}
 	_, was := r.Lookup(r.endpoint.Name, n.ID)
 	_, is := now.Lookup(r.endpoint.Name, n.ID)
-	return was == is && now.offers(r.endpoint.Name, r.tool)
+	return was == is && now.Offers(r.endpoint.Name, r.tool)
 }
 
 // record audits how a run ended, and only then shows it.

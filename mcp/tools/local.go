@@ -104,7 +104,7 @@ func (r *request) moveLocal(path string, plan *transfer.Plan, move func(transfer
 func (r *request) withLocal(name, approved string, use func(transfer.LocalFile) error) (string, error) {
 	abs, err := filepath.Abs(name)
 	if name == "" || os.IsPathSeparator(name[len(name)-1]) {
-		return "", fault.New("invalid_argument", "localPath must end in the file's name")
+		return "", fault.New("invalid_path", "localPath must end in the file's name")
 	}
 	dir, dirErr := filepath.EvalSymlinks(filepath.Dir(abs))
 	err = cmp.Or(err, dirErr)

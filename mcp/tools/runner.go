@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 
 	"xops/internal/fault"
 	"xops/internal/text"
@@ -37,6 +38,8 @@ type operation struct {
 	// must come out the same when the call is repeated. A tool sets Sudo,
 	// Interpreter, Command, Paths and Facts.
 	policy.Summary
+	// bound is what else an approval depends on, but nobody may be shown.
+	bound any
 
 	// act runs once the intent is on disk.
 	act func(ctx context.Context, permit *policy.Permit) (any, error)
@@ -60,10 +63,10 @@ func define[In any](s spec, plan func(ctx context.Context, r *request, in In) (*
 	name := "xops_" + s.name
 	return tool{s, func(svc *Service, endpoint string) *mcp.Tool {
 		return mcp.NewTool(name, s.description, s.hints, func(ctx context.Context, call *mcp.Call, in In) (any, error) {
-			r := &request{Call: call, Snapshot: svc.Current(), svc: svc, tool: s.name, opID: text.Random(16)}
+			r := &request{Call: call, Snapshot: svc.Current(), svc: svc, tool: name, opID: text.Random(16)}
 			r.endpoint = r.Endpoints[endpoint]
 			head := policy.Summary{OpID: r.opID, Endpoint: endpoint, Client: call.Client, Tool: name}
-			if !r.offers(endpoint, s.name) {
+			if !r.Offers(endpoint, name) {
 				return nil, svc.Gate.Note(head, fault.New("tool_withdrawn", "this endpoint no longer has %s; list the tools again", name))
 			}
 			planning, cancel := r.timed(ctx)
@@ -81,9 +84,10 @@ func define[In any](s spec, plan func(ctx context.Context, r *request, in In) (*
 	}}
 }
 
-func (s *Snapshot) offers(endpoint, tool string) bool {
+// Offers reports whether an endpoint has the tool with this full name.
+func (s *Snapshot) Offers(endpoint, tool string) bool {
 	e := s.Endpoints[endpoint]
-	return e != nil && slices.Contains(e.Tools, tool)
+	return e != nil && slices.Contains(e.Tools, strings.TrimPrefix(tool, "xops_"))
 }
 
 // node resolves a name among the nodes that the endpoint may see.
@@ -105,13 +109,13 @@ func (r *request) run(ctx context.Context, op *operation, arguments any) (result
 	permit, err := r.svc.Gate.Admit(ctx, r.Rules, policy.Request{
 		Summary:  op.Summary,
 		Verdicts: op.verdicts,
-		Binding:  text.Digest(shown, arguments, configured),
+		Binding:  text.Digest(shown, arguments, configured, op.bound),
 		SafeOnly: op.safeOnly,
 		ReadOnly: r.endpoint.Access == Read,
 		Ask:      r.Confirm,
 		Current: func() bool {
 			now := r.svc.Current()
-			return now == r.Snapshot || now.offers(r.endpoint.Name, r.tool) && slices.Equal(r.digest(now, op), configured)
+			return now == r.Snapshot || now.Offers(r.endpoint.Name, r.tool) && slices.Equal(r.digest(now, op), configured)
 		},
 	})
 	if err != nil {

@@ -3,6 +3,7 @@ package tools
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"xops/mcp"
 	"xops/policy"
@@ -108,15 +109,16 @@ func planTransfer(ctx context.Context, r *request, req transfer.Request) (*opera
 	if err != nil {
 		return nil, nil, err
 	}
-	paths, access := []string{req.RemotePath}, policy.Read
-	if plan.Path() != req.RemotePath {
-		paths = append(paths, plan.Path())
+	look := r.rateLook(req.RemotePath, plan.Path())
+	if plan.Refusal != nil && look.Risk == policy.Safe {
+		return nil, nil, plan.Refusal
 	}
+	paths, access := slices.Compact([]string{req.RemotePath, plan.Path()}), policy.Read
 	var facts []policy.Fact
 	if req.Direction == transfer.Upload {
 		access, facts = policy.Write, []policy.Fact{overwriteFact(req.Overwrite)}
 	}
-	op := on(n, r.Rules.RatePath(access, paths...))
+	op := on(n, r.Rules.RatePath(access, paths...).Max(look))
 	op.Paths, op.Facts, op.detached = paths, facts, true
 	return op, plan, nil
 }
