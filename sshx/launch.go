@@ -119,7 +119,9 @@ func wrapArgv(mode, cwd, redirect string, argv []string) launch {
 		script = "cd " + Quote(cwd) + " || { " + l.announce("cwd") + "; exit 1; }; " + script
 	}
 	if mode == sudoSu {
-		script = "export PAGER=cat; " + script // output goes to a terminal that nobody reads
+		// Nobody reads the terminal, and its hang-up would end leftover children or,
+		// at our shutdown, the command.
+		script = "export PAGER=cat; trap '' HUP; " + script
 	}
 	argv = append([]string{"sh", "-c", script, "sh"}, argv...)
 	switch mode {

@@ -10,6 +10,7 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"golang.org/x/crypto/ssh"
 
@@ -60,5 +61,15 @@ func TestAnEchoedPasswordReachesNoError(t *testing.T) {
 	_, result := runAs(t, poolFor(t, PoolOptions{}), n, Execution{Interpreter: "sh", Dialect: "posix"}, Command{Text: "id", Sudo: true})
 	if said := fmt.Sprint(result.Err); fault.Code(result.Err) != codeSudoFailed || strings.Contains(said, "hunter2") || !strings.Contains(said, "not in sudoers") {
 		t.Errorf("got %s", said)
+	}
+}
+
+func TestAChildOutlivesTheTerminalOfSu(t *testing.T) {
+	h := sshtest.Accounts(t)
+	runAs(t, poolFor(t, PoolOptions{}), rootBy(t, h, "plain", "su", sshtest.RootPassword), Execution{}, Command{Text: "(sleep 0.5; echo late; touch ~/lived) &", Sudo: true})
+	for began := time.Now(); os.Remove(h.Home+"/lived") != nil; time.Sleep(10 * time.Millisecond) {
+		if time.Since(began) > 20*time.Second {
+			t.Fatal("the child was ended")
+		}
 	}
 }
