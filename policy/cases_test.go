@@ -46,7 +46,7 @@ func TestLabelledCases(t *testing.T) {
 		if got := rateAs(c.Dialect, c.Command); got.Risk < c.Min || got.Risk > c.Max || got.Reason == "" {
 			t.Errorf("%s %q: %v, want %v to %v", c.Kind, c.Command, got, c.Min, c.Max)
 		}
-		if got, blocked := rules.Block(c.Command); blocked && c.Max < Blocked || !blocked && c.Min == Blocked && c.Dialect == "posix" {
+		if got, blocked := rules.Block(Command{Text: c.Command}); blocked && c.Max < Blocked || !blocked && c.Min == Blocked && c.Dialect == "posix" {
 			t.Errorf("%s %q before the probe: %v, want %v to %v", c.Kind, c.Command, got, c.Min, c.Max)
 		}
 	}

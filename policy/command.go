@@ -8,10 +8,10 @@ type Command struct {
 	Vouched          bool   // the dialect comes from the configuration or the probe
 }
 
-// Block reports whether text is blocked before its dialect is known. It reads
-// text as POSIX; RateCommand may still block it under another dialect.
-func (r *Rules) Block(text string) (Rating, bool) {
-	rating := r.findHarm(Command{Text: text}, posix)
+// Block reports whether c is blocked before its dialect is known. It reads
+// c as POSIX; RateCommand may still block it under another dialect.
+func (r *Rules) Block(c Command) (Rating, bool) {
+	rating := r.findHarm(c, posix)
 	return rating, r.Enabled && rating.Risk == Blocked
 }
 

@@ -102,7 +102,7 @@ func TestBlockedPatterns(t *testing.T) {
 		"cat /srv/v1/ab":                  false,
 		"vim a":                           false,
 	} {
-		if _, got := rules.Block(text); got != want || (rules.RateCommand(shellCommand(text)).Risk == Blocked) != want {
+		if _, got := rules.Block(Command{Text: text}); got != want || (rules.RateCommand(shellCommand(text)).Risk == Blocked) != want {
 			t.Errorf("%q: blocked is %v, want %v", text, got, want)
 		}
 	}
@@ -112,7 +112,7 @@ func TestBlockedPatterns(t *testing.T) {
 		}
 	}
 	rules.Enabled = false
-	if _, blocked := rules.Block("curl x"); blocked {
+	if _, blocked := rules.Block(Command{Text: "curl x"}); blocked {
 		t.Error("a disabled guardrail blocked a command")
 	}
 }

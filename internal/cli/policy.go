@@ -84,7 +84,7 @@ func rate(rules *policy.Rules, c *policy.Command) (policy.Rating, error) {
 	if c.Dialect = cmp.Or(c.Dialect, "posix"); !slices.Contains(dialects, c.Dialect) {
 		return policy.Rating{}, fmt.Errorf("unknown dialect %.40q; use one of %s", c.Dialect, strings.Join(dialects, ", "))
 	}
-	if rating, blocked := rules.Block(c.Text); blocked {
+	if rating, blocked := rules.Block(*c); blocked {
 		return rating, nil
 	}
 	return rules.RateCommand(*c), nil

@@ -122,7 +122,10 @@ func TestCommandResultsAreTrue(t *testing.T) {
 func TestBlockedCommandsFailBeforeTheProbe(t *testing.T) {
 	node := sshtest.InProcess(t, sshtest.Options{})
 	r := start(t, "stdio", "nodes:\n"+node.YAML("web"))
-	r.refuses("ssh_run", Args{"nodeID": "web", "command": "mkfs.ext4 /dev/sda"}, "blocked")
+	for _, args := range []Args{{"command": "mkfs.ext4 /dev/sda"}, {"command": "sh", "stdin": "mkfs.ext4 /dev/sda"}, {"command": "mkfs.ext4 sda", "cwd": "/dev"}} {
+		args["nodeID"] = "web"
+		r.refuses("ssh_run", args, "blocked")
+	}
 	wantRuns(t, node)
 	r.refuses("ssh_run", Args{"nodeID": "web", "command": "echo mine"}, "shell_unknown")
 	if got := strings.Join(node.Commands(), "\n"); got == "" || strings.Contains(got, "mine") {

@@ -158,13 +158,15 @@ func planRun(ctx context.Context, r *request, in runInput) (*operation, error) {
 	if in.Stdin != "" {
 		summary.Facts = append(summary.Facts, policy.Fact{Label: "Standard input", Value: in.Stdin, Content: true})
 	}
-	if rating, blocked := r.Rules.Block(in.Command); blocked {
+	asked := policy.Command{Text: in.Command, Stdin: in.Stdin, Cwd: in.Cwd, Sudo: in.Sudo}
+	if rating, blocked := r.Rules.Block(asked); blocked {
 		return f.blocked(summary, rating), nil
 	}
 
 	// Nodes with the same shell share one rating.
 	rate := memo(func(plan sshx.Plan) policy.Rated {
-		c := policy.Command{Text: in.Command, Stdin: in.Stdin, Cwd: in.Cwd, Sudo: in.Sudo, Dialect: plan.Language(), Vouched: plan.Vouched}
+		c := asked
+		c.Dialect, c.Vouched = plan.Language(), plan.Vouched
 		v := policy.Rated{Rating: r.Rules.RateCommand(c), Command: &c}
 		if plan.Interpreter == "server" && !plan.Vouched && c.Dialect != "unknown" {
 			anyShell := c
