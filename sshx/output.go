@@ -11,8 +11,9 @@ import (
 
 const (
 	blockBytes = 16 << 10
-	minBlocks  = 4   // kept whatever the budget: a first block and two full last ones
-	maxBlocks  = 320 // 5 MiB of one command
+	fleetBytes = 4 << 20 // the most that the minimums of one fleet add up to
+	minBlocks  = 4       // kept whatever the budget: a first block and two full last ones
+	maxBlocks  = 320     // 5 MiB of one command
 )
 
 // A Budget is the memory that outputs share. Past Limit, each keeps only its minimum.
@@ -30,6 +31,7 @@ var outputSeed = maphash.MakeSeed()
 // every byte written, kept or not.
 type Output struct {
 	budget *Budget
+	block  int64 // bytes in each
 
 	mu     sync.Mutex
 	blocks [][]byte // all are full but the last
@@ -39,9 +41,10 @@ type Output struct {
 	hash   maphash.Hash
 }
 
-// NewOutput returns an empty output that draws on budget until Release.
-func NewOutput(budget *Budget) *Output {
-	o := &Output{budget: budget}
+// NewOutput returns an empty output that draws on budget until Release. It
+// is one of a command's outputs on so many nodes: the more, the less each keeps.
+func NewOutput(budget *Budget, nodes int) *Output {
+	o := &Output{budget: budget, block: int64(min(blockBytes, fleetBytes/minBlocks/nodes))}
 	o.hash.SetSeed(outputSeed)
 	return o
 }
@@ -51,17 +54,17 @@ func (o *Output) Write(p []byte) (int, error) {
 	defer o.mu.Unlock()
 	o.hash.Write(p)
 	for rest := p; len(rest) > 0; {
-		if o.size%blockBytes == 0 {
+		if o.size%o.block == 0 {
 			var block []byte
 			if n := len(o.blocks); n >= maxBlocks || n >= minBlocks && (o.gap > 0 || o.budget.Used() >= o.budget.Limit) {
 				block = o.drop()[:0]
 			} else if n > 0 {
-				block = make([]byte, 0, blockBytes)
+				block = make([]byte, 0, o.block)
 			}
 			o.blocks = append(o.blocks, block)
 		}
 		last := &o.blocks[len(o.blocks)-1]
-		n := min(len(rest), blockBytes-len(*last))
+		n := min(len(rest), int(o.block)-len(*last))
 		*last, rest = append(*last, rest[:n]...), rest[n:]
 		o.size += int64(n)
 		o.budget.used.Add(int64(n))
@@ -78,8 +81,8 @@ func (o *Output) drop() []byte {
 	}
 	block := o.blocks[o.head]
 	o.blocks = slices.Delete(o.blocks, o.head, o.head+1)
-	o.gap += blockBytes
-	o.budget.used.Add(-blockBytes)
+	o.gap += o.block
+	o.budget.used.Add(-o.block)
 	return block
 }
 
@@ -124,12 +127,12 @@ func (o *Output) Ends(limit int) (head, tail string, omitted int64) {
 		return head, "", 0
 	}
 	head, _ = o.page(0, limit/2)
-	tail, start := o.page(max(o.size-int64(limit/2), int64(o.head)*blockBytes+o.gap), limit/2)
+	tail, start := o.page(max(o.size-int64(limit/2), int64(o.head)*o.block+o.gap), limit/2)
 	return head, tail, start - int64(len(head))
 }
 
 func (o *Output) page(offset int64, limit int) (string, int64) {
-	gapStart := int64(o.head) * blockBytes
+	gapStart := int64(o.head) * o.block
 	start, end, shift := min(offset, o.size), o.size, o.gap
 	if start+utf8.UTFMax <= gapStart {
 		end, shift = gapStart, 0
@@ -139,7 +142,7 @@ func (o *Output) page(offset int64, limit int) (string, int64) {
 	end = min(end, start+int64(limit))
 	data := make([]byte, 0, end-start)
 	for at := start - shift; at < end-shift; {
-		part := o.blocks[at/blockBytes][at%blockBytes:]
+		part := o.blocks[at/o.block][at%o.block:]
 		part = part[:min(int64(len(part)), end-shift-at)]
 		data, at = append(data, part...), at+int64(len(part))
 	}
@@ -155,7 +158,7 @@ func (o *Output) page(offset int64, limit int) (string, int64) {
 // splits reports whether offset may lie inside a character. A stray
 // continuation byte of binary output is not inside one, and must be shown.
 func (o *Output) splits(offset int64) bool {
-	gapEnd := int64(o.head)*blockBytes + o.gap
+	gapEnd := int64(o.head)*o.block + o.gap
 	var before []byte
 	for at := max(offset-utf8.UTFMax+1, 0); at < offset; at++ {
 		kept := at
@@ -164,7 +167,7 @@ func (o *Output) splits(offset int64) bool {
 		} else if at >= gapEnd-o.gap {
 			return true
 		}
-		before = append(before, o.blocks[kept/blockBytes][kept%blockBytes])
+		before = append(before, o.blocks[kept/o.block][kept%o.block])
 	}
 	return wholeRunes(before) < len(before)
 }

@@ -26,7 +26,7 @@ func TestOutputPagesAreTrueAndCounted(t *testing.T) {
 		}
 		want := randomText(rng, pieces, rng.IntN(200_000))
 		budget := &Budget{Limit: rng.Int64N(400_000)}
-		o := NewOutput(budget)
+		o := NewOutput(budget, []int{1, 100, 1024, 1}[round%4])
 		for rest := want; rest != ""; {
 			n := min(len(rest), 1+rng.IntN(40_000))
 			o.Write([]byte(rest[:n]))

@@ -119,7 +119,7 @@ func (p *Pool) capture(ctx context.Context, open func(context.Context, *Node) (*
 }
 
 func collect(ctx context.Context, start func(io.Writer) (*Process, error)) (string, Result) {
-	output := NewOutput(&Budget{})
+	output := NewOutput(&Budget{}, 1)
 	process, err := start(output)
 	if err != nil {
 		return "", Result{Outcome: NotStarted, Err: err}

@@ -81,7 +81,7 @@ func started(t *testing.T, p *Pool, n *Node, e Execution, c Command) (*Process, 
 	if c.Plan, err = p.Plan(t.Context(), n, e); err != nil {
 		t.Fatal(err)
 	}
-	output := NewOutput(&Budget{})
+	output := NewOutput(&Budget{}, 1)
 	process, err := p.Start(t.Context(), n, c, output)
 	if err != nil {
 		t.Fatal(err)
@@ -150,7 +150,7 @@ func TestLeftoverChild(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, size := range []int64{5, 2<<20 + 60_000} {
-		dir, output := t.TempDir(), NewOutput(&Budget{})
+		dir, output := t.TempDir(), NewOutput(&Budget{}, 1)
 		process, err := p.Start(t.Context(), n, Command{Plan: plan, Cwd: dir, Text: fmt.Sprintf(
 			`(for i in $(seq 600); do [ -e go ] && break; sleep 0.05; done; head -c 5000000 /dev/zero && touch survived) & head -c %d /dev/zero`, size)}, output)
 		if err != nil {

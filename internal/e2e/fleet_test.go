@@ -151,26 +151,30 @@ func TestOneEndpointCannotCrowdOutAnothersJobs(t *testing.T) {
 	}
 }
 
-func TestRunningJobsGiveUpOutputBeforeNewOnesAreRefused(t *testing.T) {
+func TestMuchOutputCostsNoJobItsPlace(t *testing.T) {
 	proceed := make(chan struct{})
 	defer close(proceed)
-	_, config := fleetOf(t, 100, func(line string, channel ssh.Channel) int {
-		if size := map[string]int{"ps": 5 << 20, "df": 64 << 10}[line]; size > 0 {
-			channel.Write(append(make([]byte, size-3), "end"...))
+	_, config := fleetOf(t, 300, func(line string, channel ssh.Channel) int {
+		channel.Write(append(make([]byte, map[string]int{"ps": 5 << 20, "df": 80_000}[line]), "end"...))
+		if line == "ps" {
 			<-proceed
 		}
 		return 0
 	})
 	r := start(t, "stdio", config)
-	for _, args := range []Args{{"nodeIDs": []string{"n0", "n1", "n2"}, "command": "ps"}, {"tag": "all", "command": "df"}} {
-		args["waitSeconds"] = 0
-		id := r.command("ssh_query", args).JobID
-		awaitTrue(t, "all output", func() bool {
-			groups := r.command("job_status", Args{"jobID": id, "waitSeconds": 0}).Results
-			return len(groups) == 1 && strings.HasSuffix(groups[0].Output, "end")
-		})
+	running := r.command("ssh_query", Args{"nodeIDs": []string{"n0", "n1", "n2"}, "command": "ps", "waitSeconds": 0}).JobID
+	awaitTrue(t, "all output", func() bool {
+		groups := r.command("job_status", Args{"jobID": running, "waitSeconds": 0}).Results
+		return len(groups) == 1 && strings.HasSuffix(groups[0].Output, "end")
+	})
+	var fleets []string
+	for range 2 {
+		fleets = append(fleets, r.command("ssh_query", Args{"tag": "all", "command": "df"}).JobID)
 	}
-	if got := r.command("ssh_query", Args{"nodeID": "n0", "command": "id"}); got.Status != "success" {
-		t.Errorf("got %+v", got)
+	r.command("ssh_query", Args{"nodeID": "n0", "command": "id"})
+	for _, id := range fleets {
+		if got := r.command("job_status", Args{"jobID": id}); got.Status != "success" || !strings.HasSuffix(got.Results[0].Output, "end") {
+			t.Errorf("got %.200v", got)
+		}
 	}
 }

@@ -128,7 +128,7 @@ func (js *Jobs) start(f *fleet, permit *policy.Permit, command string) (*job, er
 	j.admitting, j.halt = context.WithCancelCause(j.stopped)
 	j.abandoned, j.abandon = context.WithCancel(context.Background())
 	for _, run := range f.runs {
-		run.output = sshx.NewOutput(&js.budget)
+		run.output = sshx.NewOutput(&js.budget, len(f.runs))
 	}
 	if !f.many {
 		f.runs[0].digest = text.Digest(f.runs[0].command)
