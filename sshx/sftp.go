@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -212,6 +213,21 @@ func (f *Files) CanReplace(ctx context.Context) error {
 	})
 }
 
+// Extensions sorts those that safe writes use by whether the server offers them.
+func (f *Files) Extensions(ctx context.Context) (has, lacks []string, err error) {
+	err = f.use(ctx, func(c *sftpClient) error {
+		for _, extension := range []string{extRename, extLink, extSync} {
+			if name, _, _ := strings.Cut(extension, "@"); c.extensions[extension] {
+				has = append(has, name)
+			} else {
+				lacks = append(lacks, name)
+			}
+		}
+		return nil
+	})
+	return has, lacks, err
+}
+
 // open has its own deadline, because several calls may be waiting for it.
 func (f *Files) open(k *kept, bulk bool) {
 	defer close(k.ready)
@@ -219,20 +235,18 @@ func (f *Files) open(k *kept, bulk bool) {
 		fault.New("sftp_unavailable", "SFTP on %s did not start within %v; check the node with xops doctor", f.node.ID, sftpStart))
 	defer cancel()
 	var c *sftpClient
-	switch {
-	case bulk:
+	if bulk {
 		k.clients, k.own, k.err = f.openLanes(ctx)
-	case f.sudo:
-		c, k.err = f.openAsRoot(ctx)
-	default:
-		c, k.err = f.openKept(ctx)
-	}
-	if k.opened = time.Now(); c != nil {
+	} else if c, k.err = f.openShared(ctx); c != nil {
 		k.clients = []*sftpClient{c}
 	}
+	k.opened = time.Now()
 }
 
-func (f *Files) openKept(ctx context.Context) (*sftpClient, error) {
+func (f *Files) openShared(ctx context.Context) (*sftpClient, error) {
+	if f.sudo {
+		return f.openAsRoot(ctx)
+	}
 	s, err := f.pool.session(ctx, f.node)
 	if err != nil {
 		return nil, err

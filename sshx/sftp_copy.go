@@ -120,7 +120,7 @@ func (c *sftpClient) copyTree(ctx context.Context, from Location, dest string) (
 		_, err = c.rename(ctx, temp, dest, false, false)
 	}
 	if err != nil {
-		ctx, cancel := afterwards(ctx)
+		ctx, cancel := withGrace(ctx)
 		defer cancel()
 		if c.removeTree(ctx, temp, tree) != nil && !errors.Is(err, ErrLeftover) {
 			err = fault.New(cmp.Or(fault.Code(err), "sftp_failed"), "a partial copy may remain at %q: %w", temp, err)

@@ -39,7 +39,11 @@ func TestResolveAgreesWithTheKernel(t *testing.T) {
 		if s.must(err); l.Path != s.path("a/abs") || l.Info.Mode.Type() != fs.ModeSymlink {
 			s.Errorf("the last name was followed: %+v", l)
 		}
+		if l = s.at("a/././new"); l.Missing != 1 || s.at("new/./f").Missing != 2 {
+			s.Errorf("a dot was counted as a missing name: %+v", l)
+		}
 		for name, code := range map[string]string{
+			"a/b/f/.": "not_directory", "none/.": "not_found",
 			"loop/f": "invalid_path", "a/b/f/g": "not_directory", "none/f": "not_found", "none/../a": "not_found", "nul\x00": "invalid_path",
 		} {
 			l, err := s.Resolve(s.Context(), s.path(name), false)

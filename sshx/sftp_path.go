@@ -130,7 +130,10 @@ func (c *sftpClient) resolve(ctx context.Context, name string, follow bool) (Loc
 // since not all servers resolve links in a realpath. If it meets a link that it
 // cannot see through, it returns the name to try next.
 func (c *sftpClient) lookAlong(ctx context.Context, name string, follow bool) (l Location, next string, err error) {
-	names := slices.DeleteFunc(strings.Split(name, "/"), func(s string) bool { return s == "" })
+	names := slices.DeleteFunc(strings.Split(name, "/"), func(s string) bool { return s == "" || s == "." })
+	if path.Base(name) == "." { // what comes before must be a directory, so a link is followed
+		names = append(names, ".")
+	}
 	last := len(names)
 	upTo := func(i int) string { return "/" + strings.Join(names[:i], "/") }
 	stats := make([]*sftpCall, last+1)
@@ -148,7 +151,7 @@ func (c *sftpClient) lookAlong(ctx context.Context, name string, follow bool) (l
 	for i, call := range stats {
 		info, err := call.info(ctx)
 		switch {
-		case err == statusMissing && !slices.Contains(names[i:], ".."):
+		case err == statusMissing && !slices.Contains(names[i:], "..") && !slices.Contains(names[i:], "."):
 			l.Missing = last - i + 1
 			return l, "", nil
 		case err == statusDenied && i < last:
@@ -198,9 +201,9 @@ func (l Location) stillAt(resolved string, err error) (Location, error) {
 	return l, err
 }
 
-// guarded says that only root and the given user can make the path name another
+// swapProof says that only root and the given user can make the path name another
 // file: they own every directory above it, and nobody else may rename in them.
-func (l Location) guarded(user uint32) bool {
+func (l Location) swapProof(user uint32) bool {
 	ours := func(info *FileInfo) bool { return info.UID == 0 || info.UID == user }
 	for i, dir := range l.parents {
 		child := l.Info

@@ -25,7 +25,7 @@ func (c *sftpClient) staged(ctx context.Context, dest string, mode fs.FileMode, 
 	leftover, err := work(u)
 	u.stripes.shut()
 	if leftover || err != nil {
-		ctx, cancel := afterwards(ctx)
+		ctx, cancel := withGrace(ctx)
 		defer cancel()
 		c.send(fxpRemove, u.at.Path).ok(ctx)
 	}
@@ -81,7 +81,7 @@ func (f *Files) replace(ctx context.Context, c *sftpClient, l Location, expect [
 			return false, err
 		}
 		if extra == unseen {
-			return false, u.relay(ctx, l, expect, with)
+			return false, u.rewriteAside(ctx, l, expect, with)
 		}
 		return false, c.swap(ctx, u.at.Path, l, expect)
 	})
@@ -123,10 +123,10 @@ func (c *sftpClient) swap(ctx context.Context, temp string, l Location, expect [
 	return err
 }
 
-// relay is for a file that may have an ACL or links that we cannot see. The
+// rewriteAside is for a file that may have an ACL or links that we cannot see. The
 // temporary file stands in for it while it is rewritten under a second name.
 // So its path always holds one whole version, and it keeps all that it had.
-func (u *Upload) relay(ctx context.Context, l Location, expect []byte, with content) error {
+func (u *Upload) rewriteAside(ctx context.Context, l Location, expect []byte, with content) error {
 	h, old, err := u.openChecked(ctx, l, openWrite)
 	if err != nil {
 		return err
@@ -139,7 +139,7 @@ func (u *Upload) relay(ctx context.Context, l Location, expect []byte, with cont
 		return explainTemp(err, aside)
 	}
 	err = u.swap(ctx, u.at.Path, l, expect)
-	ctx, cancel := afterwards(ctx)
+	ctx, cancel := withGrace(ctx)
 	defer cancel()
 	if err != nil && !errors.Is(err, ErrUnknown) {
 		u.send(fxpRemove, aside).ok(ctx)

@@ -50,7 +50,7 @@ func (r *route) create(ctx context.Context, temp string, size int64, mode fs.Fil
 	open := r.send(fxpOpen, temp, openRead|openWrite|openCreate|openExclusive, modeAttrs(mode))
 	at, moved := r.recheck(ctx, temp)
 	// Learn whether the file was made even if the caller has given up.
-	ctx, cancel := afterwards(ctx)
+	ctx, cancel := withGrace(ctx)
 	defer cancel()
 	h, err := open.handle(ctx)
 	switch {
@@ -82,8 +82,8 @@ func explainTemp(err error, temp string) error {
 	return explain(err, "create", temp)
 }
 
-// afterwards gives tidying up a little time of its own once ctx has ended.
-func afterwards(ctx context.Context) (context.Context, context.CancelFunc) {
+// withGrace gives tidying up a little time of its own once ctx has ended.
+func withGrace(ctx context.Context) (context.Context, context.CancelFunc) {
 	const grace = 2 * time.Second
 	later, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	stop := context.AfterFunc(ctx, func() { time.AfterFunc(grace, cancel) })
@@ -112,7 +112,7 @@ func (u *Upload) Fill(ctx context.Context, r io.Reader) error {
 // spread opens the file on the other lanes. They can only go by its name, so
 // each must read back a random mark that was written after it opened the file.
 func (u *Upload) spread(ctx context.Context) error {
-	if len(u.lanes) == 0 || u.at.Info == nil || !u.at.guarded(u.at.Info.UID) {
+	if len(u.lanes) == 0 || u.at.Info == nil || !u.at.swapProof(u.at.Info.UID) {
 		return nil
 	}
 	u.stripes.widen(ctx, u.lanes, u.at.Path, openRead|openWrite)
@@ -268,7 +268,7 @@ func (f *Files) Download(ctx context.Context, name string, size int64, modTime t
 	s := newStripes(h)
 	defer s.shut()
 	// SFTP does not tell the account's number, but its home has it.
-	if account, err := home.info(ctx); err == nil && l.guarded(account.UID) {
+	if account, err := home.info(ctx); err == nil && l.swapProof(account.UID) {
 		s.widen(ctx, r.lanes[:min(len(r.lanes), maxLanes-1)], name, openRead)
 	}
 	return explain(s.download(ctx, l, w), "read", name)

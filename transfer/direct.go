@@ -18,19 +18,19 @@ const busyPause = 20 * time.Millisecond
 // tasks follow the same rules, but live for one call and have no records.
 func Direct(o Options) *Service { return newService(o) }
 
-// foreignLock honours the locks in a state directory that is not ours. A commit
+// checkServiceLocks honours the locks in a state directory that is not ours. A commit
 // that is on record there is under way, or else its outcome is unknown.
-func (s *Service) foreignLock(sp *spec) error {
+func (s *Service) checkServiceLocks(sp *spec) error {
 	if s.lock != nil || sp.Direction != Upload {
 		return nil
 	}
-	records, _, err := s.shelf.readAll()
+	records, _, err := s.dir.readAll()
 	if err != nil {
 		return fault.New("transfer_unavailable", "cannot tell whether the destination is locked: %w", err)
 	}
 	for _, r := range records {
 		r.restart()
-		if err := r.guard(sp); err != nil {
+		if err := r.checkLock(sp); err != nil {
 			return err
 		}
 	}
@@ -45,8 +45,8 @@ func (s *Service) Send(ctx context.Context, p *Plan, permit store.Entry, local L
 	}
 	defer f.Close()
 	return s.direct(ctx, p, permit, report, func(r *run) error {
-		if err := s.foreignLock(&p.spec); err != nil { // approval may have taken minutes
-			r.note(func(next *record) { next.CleanupPending = false })
+		if err := s.checkServiceLocks(&p.spec); err != nil { // approval may have taken minutes
+			r.inMemory(func(next *record) { next.CleanupPending = false })
 			return err
 		}
 		return r.upload(endReader{f, func() error { return local.Unchanged(f, seen) }})
@@ -60,7 +60,7 @@ func (s *Service) Fetch(ctx context.Context, p *Plan, permit store.Entry, local 
 			return r.download(w, func() error { r.meter.Stop(); return nil })
 		})
 		if leftover != "" {
-			r.note(func(next *record) { next.Warning = leftover + " could not be removed" })
+			r.inMemory(func(next *record) { next.Warning = leftover + " could not be removed" })
 		}
 		return err
 	})

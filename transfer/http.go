@@ -40,7 +40,7 @@ func (s *Service) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	id, content := strings.CutSuffix(strings.TrimPrefix(req.URL.EscapedPath(), PathPrefix), "/content")
 	t := s.get(id)
-	if t == nil || !t.Load().opens(req) {
+	if t == nil || !t.Load().authorizes(req) {
 		reply(w, nil, errCredential)
 		return
 	}
@@ -70,8 +70,8 @@ func wrongMethod(w http.ResponseWriter, allowed string) error {
 	return fault.New("method_not_allowed", "use %s", allowed)
 }
 
-// opens reports whether req bears the task's credential, and nothing in its URL.
-func (r *record) opens(req *http.Request) bool {
+// authorizes reports whether req bears the task's credential, and nothing in its URL.
+func (r *record) authorizes(req *http.Request) bool {
 	scheme, credential, _ := strings.Cut(req.Header.Get("Authorization"), " ")
 	return subtle.ConstantTimeCompare([]byte(text.Sum([]byte(credential))), []byte(r.TokenDigest)) == 1 &&
 		strings.EqualFold(scheme, "Bearer") && len(req.Header["Authorization"]) == 1 &&
@@ -114,7 +114,7 @@ func (s *Service) accept(w http.ResponseWriter, req *http.Request, t *task) (*ru
 	rc.SetWriteDeadline(time.Time{})
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if !t.Load().opens(req) { // replaced while we waited for the lock
+	if !t.Load().authorizes(req) { // replaced while we waited for the lock
 		return nil, errCredential
 	}
 	return s.start(req.Context(), t, func(int64) {})

@@ -96,8 +96,10 @@ func (s *Service) Plan(ctx context.Context, req Request, n *sshx.Node, binding s
 		err = p.spec.checkDestination(loc)
 	}
 	// A lock explains more than the file that its upload may have left there.
-	p.Refusal = err
-	return p, cmp.Or(s.foreignLock(&p.spec), s.room(&p.spec))
+	p.Refusal, err = err, s.checkServiceLocks(&p.spec)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return p, cmp.Or(err, s.checkRoom(&p.spec))
 }
 
 // hostOf spells a host as TargetID does: in lower case, with no final dot.
@@ -113,24 +115,18 @@ func (s *spec) checkDestination(loc sshx.Location) error {
 	if err := loc.Regular(); err != nil || s.Overwrite {
 		return err
 	}
-	return fault.New("file_exists", "%q exists on the node; choose another name, or pass overwrite: true to replace it", s.RemotePath)
+	return sshx.ErrExists(s.RemotePath)
 }
 
-func (s *Service) room(sp *spec) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.roomLocked(sp)
-}
-
-// roomLocked checks that a task can be added.
-func (s *Service) roomLocked(sp *spec) error {
+// checkRoom checks that a task can be added. s.mu is held.
+func (s *Service) checkRoom(sp *spec) error {
 	if err := cmp.Or(context.Cause(s.life), s.broken); err != nil {
 		return err
 	}
 	now, ready, kept := time.Now(), 0, 0
 	for _, t := range s.tasks {
 		r := t.Load()
-		if err := r.guard(sp); err != nil {
+		if err := r.checkLock(sp); err != nil {
 			return err
 		}
 		if r.State == Ready && !r.overdue(now) {
@@ -149,8 +145,8 @@ func (s *Service) roomLocked(sp *spec) error {
 	return nil
 }
 
-// guard refuses an upload to where r left an unknown outcome.
-func (r *record) guard(sp *spec) error {
+// checkLock refuses an upload to where r left an unknown outcome.
+func (r *record) checkLock(sp *spec) error {
 	if !r.inDoubt() || !r.Spec.sameDestination(sp) {
 		return nil
 	}
@@ -202,7 +198,7 @@ func (s *Service) Prepare(p *Plan, permit store.Entry) (Prepared, error) {
 	s.mu.Lock()
 	id, err := s.earlierLocked(p.Endpoint, p.spec.RequestID, p.spec.RequestDigest)
 	if id == "" && err == nil {
-		if err = s.roomLocked(&p.spec); err == nil {
+		if err = s.checkRoom(&p.spec); err == nil {
 			s.tasks[r.ID] = t
 		}
 	}
@@ -213,7 +209,7 @@ func (s *Service) Prepare(p *Plan, permit store.Entry) (Prepared, error) {
 		return Prepared{}, err
 	}
 
-	if err = s.written(s.shelf.Create(r.ID, r)); errors.Is(err, store.ErrTooLarge) {
+	if err = s.stopIfUnwritten(s.dir.Create(r.ID, r)); errors.Is(err, store.ErrTooLarge) {
 		err = fault.New("record_too_large", "the task's record would pass 64 KiB; use a shorter path")
 	}
 	if err != nil {
@@ -255,7 +251,7 @@ func (s *Service) Reissue(endpoint, id string) (Prepared, error) {
 		s.stepLocked(t, onFail, stale)
 		return s.prepared(t.status(), ""), nil
 	}
-	if data, _ := s.shelf.Read(id); len(data) >= store.MaxRecord-reserve {
+	if data, _ := s.dir.Read(id); len(data) >= store.MaxRecord-reserve {
 		return Prepared{}, fault.New("record_too_large", "task %s has no room to record another credential; use the last one, or a new requestID", id)
 	}
 	credential := next.newCredential()

@@ -119,7 +119,7 @@ func (r *record) apply(e event, cause error) error {
 		return fmt.Errorf("the task is %s", r.State)
 	}
 	if r.State = next; cause != nil {
-		r.Error = fit(cause.Error(), maxError)
+		r.Error = clipJSON(cause.Error(), maxError)
 	}
 	return nil
 }
@@ -141,8 +141,8 @@ func (r *record) restart() error {
 	return err
 }
 
-// fit clips s until it takes at most limit bytes inside a JSON string.
-func fit(s string, limit int) string {
+// clipJSON clips s until it takes at most limit bytes inside a JSON string.
+func clipJSON(s string, limit int) string {
 	for s = text.Clip(s, limit); jsonSize(s) > limit; {
 		s = text.Clip(s, len(s)*3/4)
 	}
@@ -159,15 +159,15 @@ func IsHex(s string, digits int) bool {
 	return len(s) == digits && strings.Trim(s, "0123456789abcdef") == ""
 }
 
-// errUnborn is a record cut short in its first line. Nobody was told of its task.
-var errUnborn = errors.New("the record was never completed")
+// errIncomplete is a record cut short in its first line. Nobody was told of its task.
+var errIncomplete = errors.New("the record was never completed")
 
 func parseRecord(id string, data []byte) (*record, error) {
 	const opening = `{"version":3,`
 	// Some file systems show the part that a crash lost as zeros.
 	if start := string(bytes.TrimRight(data, "\x00")); !strings.Contains(start, "\n") &&
 		(strings.HasPrefix(start, opening) || strings.HasPrefix(opening, start)) {
-		return nil, errUnborn
+		return nil, errIncomplete
 	}
 	r := new(record)
 	if !bytes.HasPrefix(data, []byte(opening)) {

@@ -85,7 +85,7 @@ func TestRecordCutAtEveryByte(t *testing.T) {
 		for _, tail := range []string{"", "\x00\x00\x00"} {
 			r, err := parseRecord(sampleID("3"), append(whole[:cut:cut], tail...))
 			if lines == 0 {
-				if err != errUnborn {
+				if err != errIncomplete {
 					t.Fatalf("cut at %d: %v", cut, err)
 				}
 				continue
@@ -124,7 +124,7 @@ func TestDamagedRecordsAreRefusedAndLeftAlone(t *testing.T) {
 			if err == nil || !strings.Contains(err.Error(), c.want) || !strings.Contains(err.Error(), file) {
 				t.Errorf("got %v, want the file's name and %q", err, c.want)
 			}
-			if after, _ := os.ReadFile(file); string(after) != c.data || store.Held(newShelf(dir).lockPath()) {
+			if after, _ := os.ReadFile(file); string(after) != c.data || store.Held(newStateDir(dir).lockPath()) {
 				t.Error("the record changed, or the directory stayed locked")
 			}
 		})
@@ -135,7 +135,7 @@ func TestDamagedRecordsAreRefusedAndLeftAlone(t *testing.T) {
 func TestReserveHoldsEveryLaterLine(t *testing.T) {
 	worst := strings.Repeat("\x01", 8<<10)
 	p := progress{State: Transferring, UpdatedAt: time.Now(), TokenDigest: text.Sum(nil), Bytes: MaxSize, SHA256: text.Sum(nil),
-		Warning: fit(worst, maxWarning), CleanupPending: true, TempOwned: true, CancelRequested: true, Resolved: true}
+		Warning: clipJSON(worst, maxWarning), CleanupPending: true, TempOwned: true, CancelRequested: true, Resolved: true}
 	total := 0
 	add := func(lines int) {
 		line, err := text.JSON(p)
@@ -148,7 +148,7 @@ func TestReserveHoldsEveryLaterLine(t *testing.T) {
 	add(3) // the last state, cleanup pending, cleaned
 	p.Resolution = strings.Repeat("r", MaxReason)
 	add(2) // resolved, cleaned
-	if total > reserve || jsonSize(fit(worst, maxError)) > maxError {
+	if total > reserve || jsonSize(clipJSON(worst, maxError)) > maxError {
 		t.Errorf("later lines take %d bytes of the %d reserved", total, reserve)
 	}
 }

@@ -55,15 +55,15 @@ func (rep *Report) describe(r *record) {
 // a running service it gives states as recorded, and otherwise as a restart would
 // find them. It returns what it could read also beside an error.
 func List(dir, id string) (reports []Report, err error) {
-	shelf := newShelf(dir)
-	live := store.Held(shelf.lockPath())
+	state := newStateDir(dir)
+	live := store.Held(state.lockPath())
 	records := make([]*record, 1)
 	if id == "" {
-		records, _, err = shelf.readAll()
-	} else if records[0], err = shelf.named(id); err != nil {
+		records, _, err = state.readAll()
+	} else if records[0], err = state.named(id); err != nil {
 		return nil, err
 	}
-	live = live || store.Held(shelf.lockPath()) // one may have started meanwhile
+	live = live || store.Held(state.lockPath()) // one may have started meanwhile
 	reports = make([]Report, len(records))
 	for i, r := range records {
 		if !live || r.legacy() {
@@ -74,9 +74,9 @@ func List(dir, id string) (reports []Report, err error) {
 	return reports, err
 }
 
-func (s shelf) named(id string) (*record, error) {
+func (s stateDir) named(id string) (*record, error) {
 	r, err := s.read(id)
-	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, errUnborn) {
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, errIncomplete) {
 		err = fault.New("transfer_not_found", "%s has no task %q; list the tasks without --id", s.Dir, id)
 	}
 	return r, err
@@ -112,7 +112,7 @@ func Recover(ctx context.Context, o Options, id string, a Actions) (rep Report, 
 		return rep, err
 	}
 	defer s.lock.Close()
-	r, err := s.shelf.named(id)
+	r, err := s.dir.named(id)
 	if err != nil {
 		return rep, err
 	}
@@ -129,7 +129,7 @@ func Recover(ctx context.Context, o Options, id string, a Actions) (rep Report, 
 		}
 	}
 	if a.Resolve && !r.Resolved {
-		if err := s.intend(t, a, "recovery_resolution_intent", "recovery_resolved", func(next *record) error {
+		if err := s.audited(t, a, "recovery_resolution_intent", "recovery_resolved", func(next *record) error {
 			next.Resolved, next.Resolution = true, a.Reason
 			return nil
 		}); err != nil {
@@ -139,7 +139,7 @@ func Recover(ctx context.Context, o Options, id string, a Actions) (rep Report, 
 	if !a.Cleanup || !r.CleanupPending {
 		return rep, nil
 	}
-	return rep, s.intend(t, a, "recovery_cleanup_intent", "recovery_cleaned", func(next *record) error {
+	return rep, s.audited(t, a, "recovery_cleanup_intent", "recovery_cleaned", func(next *record) error {
 		ctx, cancel := context.WithTimeout(ctx, o.Limits.Idle)
 		defer cancel()
 		next.Resolution = cmp.Or(next.Resolution, a.Reason)
@@ -171,8 +171,8 @@ func (s *Service) allow(r *record, a Actions) (*sshx.Files, error) {
 	return s.opts.Pool.Files(n, false), nil
 }
 
-// intend audits an operator's action, with its reason, before and after.
-func (s *Service) intend(t *task, a Actions, intent, outcome string, act func(*record) error) error {
+// audited logs an operator's action, with its reason, before and after.
+func (s *Service) audited(t *task, a Actions, intent, outcome string, act func(*record) error) error {
 	planned := *t.Load()
 	planned.Resolution = a.Reason
 	if err := s.audit(&planned, intent); err != nil {

@@ -85,7 +85,7 @@ func (s *Service) admit(t *task, next record) error {
 	active, onTarget, sameFile := 0, 0, false
 	for _, other := range s.tasks {
 		r := other.Load()
-		if err := r.guard(&next.Spec); err != nil {
+		if err := r.checkLock(&next.Spec); err != nil {
 			return err
 		}
 		if r.State.Running() {
@@ -110,9 +110,9 @@ func (s *Service) admit(t *task, next record) error {
 	return nil
 }
 
-// note changes the task in memory alone: for what a restart has no need of, or
+// inMemory changes the task without a write: for what a restart has no need of, or
 // what the next line is about to hold anyway.
-func (r *run) note(edit func(*record)) {
+func (r *run) inMemory(edit func(*record)) {
 	r.task.mu.Lock()
 	defer r.task.mu.Unlock()
 	next := *r.task.Load()
@@ -123,7 +123,7 @@ func (r *run) note(edit func(*record)) {
 
 // verified moves to verifying, which a restart treats just like transferring.
 func (r *run) verified(sum string) {
-	r.note(func(next *record) {
+	r.inMemory(func(next *record) {
 		next.apply(onBytes, nil)
 		next.Bytes, next.SHA256 = r.Size, sum
 	})
@@ -161,12 +161,12 @@ func (r *run) finish(err error) error {
 	default:
 		e, err = onCancel, cause
 	}
-	r.note(func(next *record) { next.Bytes = r.meter.Total() })
+	r.inMemory(func(next *record) { next.Bytes = r.meter.Total() })
 	r.step(r.task, e, err)
 	if rec := r.task.Load(); rec.CleanupPending && rec.State != Unknown && (!rec.TempOwned || r.cleanUp(context.Background(), r.task, r.files) != nil) {
 		r.update(r.task, "cleanup_pending", func(next *record) error {
 			if next.CleanupPending { // unless the periodic cleanup came first
-				next.Warning = fit(fmt.Sprintf("%s may remain on the node", next.tempPath()), maxWarning)
+				next.Warning = clipJSON(fmt.Sprintf("%s may remain on the node", next.tempPath()), maxWarning)
 			}
 			return nil
 		})
@@ -181,9 +181,9 @@ const (
 	timeGrain = time.Second + 20*time.Millisecond
 )
 
-// outwait lets the second pass in which the source was last written. An edit
+// awaitNextSecond lets the second pass in which the source was last written. An edit
 // during the copy then has to show in its time, even if its size stays.
-func (r *run) outwait(modified time.Time) {
+func (r *run) awaitNextSecond(modified time.Time) {
 	wait := min(time.Until(modified.Add(timeGrain)), time.Until(r.task.Load().CreatedAt.Add(timeGrain)))
 	r.meter.Stop()
 	select {
@@ -197,7 +197,7 @@ func (r *run) outwait(modified time.Time) {
 func (r *run) download(w io.Writer, flush func() error) error {
 	modified := time.Unix(0, r.SourceModTime)
 	if r.Size > oneRead {
-		r.outwait(modified)
+		r.awaitNextSecond(modified)
 	}
 	if err := r.files.Download(r.ctx, r.RemotePath, r.Size, modified, io.MultiWriter(&r.hash, w, r.meter)); err != nil {
 		return err

@@ -41,9 +41,9 @@ type Options struct {
 
 // A Service owns a set of tasks.
 type Service struct {
-	opts  Options
-	shelf shelf
-	lock  *os.File // nil when tasks have no records
+	opts Options
+	dir  stateDir
+	lock *os.File // nil when tasks have no records
 
 	life context.Context // ends when Close begins
 	end  context.CancelCauseFunc
@@ -70,7 +70,7 @@ func (t *task) status() Status {
 }
 
 func newService(o Options) *Service {
-	s := &Service{opts: o, shelf: newShelf(o.Dir), tasks: map[string]*task{}}
+	s := &Service{opts: o, dir: newStateDir(o.Dir), tasks: map[string]*task{}}
 	s.life, s.end = context.WithCancelCause(context.Background())
 	return s
 }
@@ -82,18 +82,18 @@ func Open(o Options) (*Service, error) {
 	if err := s.takeDir(); err != nil {
 		return nil, err
 	}
-	records, unborn, err := s.shelf.readAll()
+	records, incomplete, err := s.dir.readAll()
 	if err != nil {
 		s.lock.Close()
 		return nil, err
 	}
-	s.shelf.Remove(unborn...) // what stays is skipped again next time
+	s.dir.Remove(incomplete...) // what stays is skipped again next time
 	var group errgroup.Group
 	group.SetLimit(restartBatch)
 	for _, r := range records {
 		if t := s.add(r); !r.State.final() {
 			// A failed write shows in the task's warning, and stops new tasks.
-			group.Go(func() error { return s.restart(t) })
+			group.Go(func() error { return s.update(t, string(machine[r.State][onRestart]), (*record).restart) })
 		}
 	}
 	group.Wait()
@@ -114,7 +114,7 @@ func (s *Service) takeDir() error {
 	}
 	// A listing holds the lock for an instant, to see whether a service runs.
 	for range 10 {
-		if s.lock, err = store.TryLock(s.shelf.lockPath()); !errors.Is(err, store.ErrLocked) {
+		if s.lock, err = store.TryLock(s.dir.lockPath()); !errors.Is(err, store.ErrLocked) {
 			return err
 		}
 		time.Sleep(10 * time.Millisecond)
@@ -133,10 +133,6 @@ func (s *Service) forget(id string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	delete(s.tasks, id)
-}
-
-func (s *Service) restart(t *task) error {
-	return s.update(t, string(machine[t.Load().State][onRestart]), (*record).restart)
 }
 
 func (s *Service) every(period time.Duration, job func()) {
@@ -175,13 +171,13 @@ func (s *Service) sweep() {
 			ids = append(ids, r.ID)
 		}
 	}
-	s.shelf.Remove(ids...) // the next start removes what stays
+	s.dir.Remove(ids...) // the next start removes what stays
 }
 
 var errExpired = errors.New("the transfer did not start before startBefore; prepare a task with a new requestID, and run it at once")
 
 func (s *Service) expire(t *task) {
-	if now := time.Now(); t.Load().overdue(now) {
+	if t.Load().overdue(time.Now()) {
 		s.step(t, onExpire, errExpired) // the table refuses if it started after all
 	}
 }
@@ -242,10 +238,10 @@ func (s *Service) save(t *task, next record, outcome string) error {
 	audited := meanwhile(func() error { return s.audit(&next, outcome) })
 	var err error
 	if s.lock != nil {
-		err = s.written(s.shelf.write(&next))
+		err = s.stopIfUnwritten(s.dir.write(&next))
 	}
 	if err = cmp.Or(err, audited()); err != nil {
-		next.Warning = fit("shown from memory: "+err.Error(), maxWarning)
+		next.Warning = clipJSON("shown from memory: "+err.Error(), maxWarning)
 	}
 	t.Store(&next)
 	return err
@@ -258,9 +254,9 @@ func meanwhile(f func() error) (wait func() error) {
 	return group.Wait
 }
 
-// written stops new tasks after a real failure: what is on disk is then unknown,
+// stopIfUnwritten stops new tasks after a real failure: what is on disk is then unknown,
 // and a later crash could lose a destination's lock.
-func (s *Service) written(err error) error {
+func (s *Service) stopIfUnwritten(err error) error {
 	if err == nil || errors.Is(err, store.ErrTooLarge) {
 		return err
 	}

@@ -17,7 +17,7 @@ func (r *run) upload(body io.Reader) error {
 	looked := meanwhile(r.lookAtDestination)
 	up, err := r.files.Create(r.ctx, r.task.Load().tempPath(), r.Size)
 	if err != nil {
-		r.note(func(next *record) { next.CleanupPending = errors.Is(err, sshx.ErrLeftover) })
+		r.inMemory(func(next *record) { next.CleanupPending = errors.Is(err, sshx.ErrLeftover) })
 		return cmp.Or(looked(), err)
 	}
 	defer up.Close()
@@ -43,7 +43,7 @@ func (r *run) upload(body io.Reader) error {
 	defer cancel()
 	leftover, err := up.Publish(ctx, r.RemotePath, r.Overwrite)
 	if err == nil {
-		r.note(func(next *record) { next.CleanupPending = leftover })
+		r.inMemory(func(next *record) { next.CleanupPending = leftover })
 	}
 	return err
 }

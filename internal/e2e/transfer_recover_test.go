@@ -217,3 +217,16 @@ func TestTransferRecordCutAtEveryByte(t *testing.T) {
 	}
 	wantFile(t, m.at("file"), newContent)
 }
+
+func TestRecoverFindsThatTheDirectoryIsGone(t *testing.T) {
+	t.Parallel()
+	m := serveMover(t, "")
+	check(t, os.Mkdir(m.at("dir"), 0o700))
+	lost := m.loseReply("publish", m.at("dir/file"))
+	m.Kill()
+	check(t, os.RemoveAll(m.at("dir")))
+	reports, _ := m.recover(0, "--id", lost.Task.ID, "--verify", "--resolve-unknown", "--cleanup", "--reason", "gone")
+	if r := reports[0]; !r.Verified || r.DestinationExists || !r.Task.Resolved || r.Task.CleanupPending {
+		t.Errorf("%+v", r)
+	}
+}

@@ -12,21 +12,21 @@ import (
 	"xops/store"
 )
 
-// A shelf is the records of one state directory.
-type shelf struct {
+// A stateDir holds the records of one service.
+type stateDir struct {
 	store.Records
 	// resolutions holds the progress of old records that an operator resolved,
 	// since those are never rewritten.
 	resolutions store.Records
 }
 
-func newShelf(dir string) shelf {
-	return shelf{store.Records{Dir: dir, Reserve: reserve}, store.Records{Dir: filepath.Join(dir, "resolutions")}}
+func newStateDir(dir string) stateDir {
+	return stateDir{store.Records{Dir: dir, Reserve: reserve}, store.Records{Dir: filepath.Join(dir, "resolutions")}}
 }
 
-func (s shelf) lockPath() string { return filepath.Join(s.Dir, "service.lock") }
+func (s stateDir) lockPath() string { return filepath.Join(s.Dir, "service.lock") }
 
-func (s shelf) read(id string) (*record, error) {
+func (s stateDir) read(id string) (*record, error) {
 	data, err := s.Read(id)
 	if err != nil {
 		return nil, err
@@ -41,7 +41,7 @@ func (s shelf) read(id string) (*record, error) {
 	return r, nil
 }
 
-func (s shelf) readResolution(r *record) error {
+func (s stateDir) readResolution(r *record) error {
 	data, err := s.resolutions.Read(r.ID)
 	if lines := store.Lines(data); len(lines) > 0 {
 		return errors.Join(decodeLine(lines[0], &r.progress), r.check(r.ID))
@@ -53,7 +53,7 @@ func (s shelf) readResolution(r *record) error {
 }
 
 // write puts a record's new progress on disk.
-func (s shelf) write(r *record) error {
+func (s stateDir) write(r *record) error {
 	switch {
 	case !r.legacy():
 		return s.Append(r.ID, r.progress)
@@ -72,7 +72,7 @@ func (s shelf) write(r *record) error {
 
 // readAll returns the records that it could read, oldest first, also beside an
 // error that names the others. Files with other names are none of our business.
-func (s shelf) readAll() (records []*record, unborn []string, err error) {
+func (s stateDir) readAll() (records []*record, incomplete []string, err error) {
 	ids, err := s.IDs()
 	if err != nil {
 		return nil, nil, err
@@ -89,8 +89,8 @@ func (s shelf) readAll() (records []*record, unborn []string, err error) {
 	}
 	group.Wait()
 	for i, err := range errs {
-		if errors.Is(err, errUnborn) {
-			unborn, errs[i] = append(unborn, ids[i]), nil
+		if errors.Is(err, errIncomplete) {
+			incomplete, errs[i] = append(incomplete, ids[i]), nil
 		} else if errors.Is(err, fs.ErrNotExist) { // a running service just removed it
 			errs[i] = nil
 		}
@@ -98,7 +98,7 @@ func (s shelf) readAll() (records []*record, unborn []string, err error) {
 	records = slices.DeleteFunc(records, func(r *record) bool { return r == nil })
 	slices.SortStableFunc(records, func(a, b *record) int { return a.CreatedAt.Compare(b.CreatedAt) })
 	if err := errors.Join(errs...); err != nil {
-		return records, unborn, fmt.Errorf("%w\nan unreadable record may guard a destination, so it is left untouched; use the xops that wrote it, or check its destination and move the file away", err)
+		return records, incomplete, fmt.Errorf("%w\nan unreadable record may guard a destination, so it is left untouched; use the xops that wrote it, or check its destination and move the file away", err)
 	}
-	return records, unborn, nil
+	return records, incomplete, nil
 }
