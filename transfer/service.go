@@ -230,12 +230,15 @@ func (s *Service) update(t *task, outcome string, edit func(*record) error) erro
 	return s.save(t, next, outcome)
 }
 
-// save writes the record and its audit line, if any, side by side. It shows the
+// save writes the record and its audit line, if any. It shows the
 // change even if they fail, because what happened stays true; but after an
 // error, nothing that the change was to permit may be done. t.mu is held.
 func (s *Service) save(t *task, next record, outcome string) error {
 	next.UpdatedAt = time.Now().UTC()
 	audited := meanwhile(func() error { return s.audit(&next, outcome) })
+	if next.State.final() {
+		audited() // the log goes first: a restart logs only tasks whose record has not ended
+	}
 	var err error
 	if s.lock != nil {
 		err = s.stopIfUnwritten(s.dir.write(&next))

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"xops/sshx/sshtest"
+	"xops/store"
 	"xops/transfer"
 )
 
@@ -355,6 +356,25 @@ var uploadSteps = []struct {
 	{"publish", "committing", "unknown", "unknown", false},
 	{"publish reply", "committing", "unknown", "unknown", true},
 	{"remove", "committing", "completed", "unknown", true},
+}
+
+func TestAKillNeverLeavesAnEndedTransferOutOfTheAuditLog(t *testing.T) {
+	t.Parallel()
+	m := serveMover(t, "")
+	p, h := m.prepare(uploadArgs(m.plant("file", oldContent), newContent, true)), m.tap.hold("publish reply")
+	end := p.begin(bytes.NewReader(newContent))
+	h.wait()
+	lock, err := store.Lock(m.Path("audit.log.lock"))
+	check(t, err)
+	h.pass()
+	time.Sleep(500 * time.Millisecond) // for the record to overtake the log, if it can
+	m.Kill()
+	end()
+	lock.Close()
+	m.serve("http")
+	if state := string(p.status().State); !strings.Contains(p.outcomes(), "commit_started "+state) {
+		t.Errorf("the task is %s, and the log has: %s", state, p.outcomes())
+	}
 }
 
 func TestTransferInterruptedAtEveryStep(t *testing.T) {
