@@ -72,6 +72,9 @@ func (s *Service) Plan(ctx context.Context, req Request, n *sshx.Node, binding s
 		return nil, err
 	}
 	files := s.opts.Pool.Files(n, false)
+	if n.Password == nil { // two logins at once could send a wrong one twice
+		files.Warm(req.Size)
+	}
 	loc, err := files.Resolve(ctx, req.RemotePath, false)
 	if !loc.Answered(err) {
 		return nil, err
@@ -263,9 +266,9 @@ func (s *Service) Reissue(endpoint, id string) (Prepared, error) {
 
 // In both commands echo is the shell's own, so the credential is in no argv.
 // -q ignores a .curlrc, which could add retries or a trace. Without -L, curl would
-// take a redirect for success.
+// take a redirect for success. A proxy would see the credential.
 const (
-	curl         = `echo 'Authorization: %s' | curl -q -fsSgL --max-redirs 0 -H @- `
+	curl         = `echo 'Authorization: %s' | curl -q -fsSgL --max-redirs 0 --noproxy '*' -H @- `
 	curlUpload   = curl + `-H 'Content-Type: application/octet-stream' -T 'LOCAL_FILE' '%s'`
 	curlDownload = `(f='LOCAL_FILE'; [ ! -e "$f" ] || { echo "$f exists" >&2; exit 1; }; ` +
 		`t=$(mktemp -- "$(dirname -- "$f")/.xops-download-XXXXXX") || exit; trap 'rm -f -- "$t"' EXIT; ` +

@@ -584,3 +584,16 @@ func TestCurlTakesNoRedirectForSuccess(t *testing.T) {
 	}
 	wantFile(t, trace, nil) // it would hold the credential
 }
+
+func TestTheCurlCommandShowsNoProxyItsCredential(t *testing.T) {
+	t.Parallel()
+	m := serveMover(t, "")
+	proxy := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { t.Error("the proxy was used") }))
+	defer proxy.Close()
+	m.local("source", newContent)
+	p := m.prepare(uploadArgs(m.at("new"), newContent, false))
+	if out, err := p.shell("unset no_proxy NO_PROXY; export http_proxy="+proxy.URL+"; "+p.Run.Curl, "source"); err != nil {
+		t.Errorf("%v: %s", err, out)
+	}
+	wantFile(t, m.at("new"), newContent)
+}
