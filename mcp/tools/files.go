@@ -52,7 +52,7 @@ type pathInput struct {
 type readInput struct {
 	pathInput
 	Offset int64 `json:"offset" min:"0" max:"9007199254740991" doc:"In bytes."`
-	Limit  int64 `json:"limit" min:"0" doc:"Bytes: 32768 by default, 102400 at most."`
+	Limit  int64 `json:"limit" min:"0" doc:"Bytes: 32768 by default; up to 102400, but clients may cut that."`
 	Tail   bool  `json:"tail" doc:"Read the last limit bytes."`
 }
 
@@ -82,13 +82,30 @@ func readFile(ctx context.Context, r *request, in readInput) (*operation, error)
 			if err != nil {
 				return nil, err
 			}
-			result := present(chunk, in.Tail)
-			result.done = doneAt(at[0])
+			least := utf8.UTFMax
+			if in.Limit > defaultReadBytes {
+				least = len(chunk.Data) // the caller has chosen a long result
+			}
+			result := fit(len(chunk.Data), least, func(n int) readResult {
+				result := present(shorten(chunk, n, in.Tail), in.Tail)
+				result.done = doneAt(at[0])
+				return result
+			})
 			r.details = fmt.Sprintf("read %d bytes at %d", result.NextOffset-result.Offset, result.Offset)
 			return result, nil
 		},
 	})
 	return plan.operation, err
+}
+
+// shorten keeps the first n bytes of a chunk, or the last.
+func shorten(c sshx.Chunk, n int, tail bool) sshx.Chunk {
+	if cut := len(c.Data) - n; tail {
+		c.Data, c.Offset = c.Data[cut:], c.Offset+int64(cut)
+	} else if cut > 0 {
+		c.Data, c.EOF = c.Data[:n], false
+	}
+	return c
 }
 
 // present gives a chunk as text, less any character that our own cuts split, or

@@ -25,7 +25,7 @@ const (
 type listInput struct {
 	pathInput
 	Offset int `json:"offset" min:"0"`
-	Limit  int `json:"limit" min:"0" doc:"Entries: 200 by default, 1000 at most."`
+	Limit  int `json:"limit" min:"0" doc:"Entries: 200 by default; up to 1000, but clients may cut that."`
 }
 
 type listedFile struct {
@@ -62,8 +62,16 @@ func listDir(ctx context.Context, r *request, in listInput) (*operation, error) 
 					return nil, err
 				}
 			}
-			result := page(entries, in.Offset, min(cmp.Or(in.Limit, defaultPage), maxPage))
-			if result.done = doneAt(l); !kept && result.NextOffset > 0 {
+			limit, least := min(cmp.Or(in.Limit, defaultPage), maxPage), 1
+			if limit > defaultPage {
+				least = limit // the caller has chosen a long result
+			}
+			result := fit(limit, least, func(n int) listResult {
+				result := page(entries, in.Offset, n)
+				result.done = doneAt(l)
+				return result
+			})
+			if !kept && result.NextOffset > 0 {
 				listings.add(key, entries)
 			}
 			return result, nil

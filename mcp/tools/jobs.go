@@ -177,20 +177,29 @@ type jobInfo struct {
 }
 
 type jobList struct {
-	Jobs   []jobInfo `json:"jobs"` // newest first
-	Status string    `json:"status"`
+	Jobs    []jobInfo `json:"jobs"` // running ones first, then newest first
+	Omitted int       `json:"omittedJobs,omitempty"`
+	Status  string    `json:"status"`
 }
 
 func (js *Jobs) list(endpoint string) jobList {
 	js.mu.Lock()
 	defer js.mu.Unlock()
-	list := jobList{Jobs: []jobInfo{}, Status: statusSuccess}
+	running, ended := []jobInfo{}, []jobInfo{}
 	for _, j := range slices.Backward(js.all) {
-		if j.owner() == endpoint {
-			list.Jobs = append(list.Jobs, jobInfo{j.id, j.runs[0].node.ID, len(j.runs) - 1, j.label, j.status(), j.began.UTC().Truncate(time.Second)})
+		if j.owner() != endpoint {
+			continue
+		}
+		info := jobInfo{j.id, j.runs[0].node.ID, len(j.runs) - 1, j.label, j.status(), j.began.UTC().Truncate(time.Second)}
+		if info.Status == statusRunning {
+			running = append(running, info)
+		} else {
+			ended = append(ended, info)
 		}
 	}
-	return list
+	// A running job is never left out, since it could not be stopped without its ID.
+	all := append(running, ended...)
+	return fit(len(all), len(running), func(n int) jobList { return jobList{all[:n], len(all) - n, statusSuccess} })
 }
 
 func planJobStatus(ctx context.Context, r *request, in jobStatusInput) (*operation, error) {

@@ -13,12 +13,9 @@ import (
 
 const (
 	maxOutput = 32000 // bytes of output in one result, so also characters
-	// maxEncoded keeps a result under the 40,000 characters at which clients
-	// cut it, when JSON escapes swell the output.
-	maxEncoded = 39000
-	maxGroups  = 200 // past these, a fleet's results are grouped without their output
-	gapNote    = "\n[... %d bytes left out ...]\n"
-	minShare   = 2 * len(gapNote)
+	maxGroups = 200   // past these, a fleet's results are grouped without their output
+	gapNote   = "\n[... %d bytes left out ...]\n"
+	minShare  = 2 * len(gapNote)
 
 	statusSuccess = "success"
 	statusFailed  = "failed"
@@ -88,19 +85,12 @@ func (j *job) describe(run *run) commandResult {
 
 // report gives one run's result, from offset if that is set, or else the fleet's.
 func (j *job) report(one *run, offset *int64) commandResult {
-	build := func(limit int) commandResult { return j.reportOne(one, offset, limit) }
-	if one == nil {
-		build = j.reportAll
-	}
-	for limit := maxOutput; ; {
-		result := build(limit)
-		encoded, _ := text.JSON(result)
-		size := utf8.RuneCount(encoded)
-		if size <= maxEncoded || limit < maxOutput/8 {
-			return result
+	return fit(maxOutput, maxOutput/8, func(limit int) commandResult {
+		if one == nil {
+			return j.reportAll(limit)
 		}
-		limit = limit * (maxEncoded - 1000) / size
-	}
+		return j.reportOne(one, offset, limit)
+	})
 }
 
 func (j *job) reportOne(run *run, offset *int64, limit int) commandResult {

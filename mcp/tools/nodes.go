@@ -6,8 +6,11 @@ import (
 	"xops/mcp"
 )
 
+const maxListedNodes = 1000 // more never fit in one result
+
 type listNodesInput struct {
-	Tag string `json:"tag" doc:"List only the nodes with this tag."`
+	Tag    string `json:"tag" doc:"List only the nodes with this tag."`
+	Offset int    `json:"offset" min:"0"`
 }
 
 type nodeInfo struct {
@@ -21,8 +24,11 @@ type nodeInfo struct {
 }
 
 type nodeList struct {
-	Nodes  []nodeInfo `json:"nodes"`
-	Status string     `json:"status"`
+	Nodes      []nodeInfo `json:"nodes"`
+	Total      int        `json:"total"`
+	NextOffset int        `json:"nextOffset,omitempty"`
+	Next       string     `json:"next,omitempty"`
+	Status     string     `json:"status"`
 }
 
 func nodeTools() []tool {
@@ -37,13 +43,20 @@ func listNodes(_ context.Context, r *request, in listNodesInput) (*operation, er
 	if in.Tag != "" {
 		nodes = r.endpoint.Nodes.Tagged(in.Tag)
 	}
-	list := nodeList{Nodes: make([]nodeInfo, len(nodes)), Status: "success"}
-	for i, n := range nodes {
-		list.Nodes[i] = nodeInfo{ID: n.ID, Alias: n.Aliases, Address: n.HostPort(), User: n.User, AuthType: n.AuthType, Tags: n.Tags}
+	rest := nodes[min(in.Offset, len(nodes)):]
+	infos := make([]nodeInfo, min(len(rest), maxListedNodes))
+	for i, n := range rest[:len(infos)] {
+		infos[i] = nodeInfo{ID: n.ID, Alias: n.Aliases, Address: n.HostPort(), User: n.User, AuthType: n.AuthType, Tags: n.Tags}
 		// A jump host that the endpoint may not see stays unnamed.
 		if n.Jump != nil && r.endpoint.Nodes.Get(n.Jump.ID) != nil {
-			list.Nodes[i].ProxyJump = n.Jump.ID
+			infos[i].ProxyJump = n.Jump.ID
 		}
 	}
-	return &operation{answer: list}, nil
+	return &operation{answer: fit(len(infos), 1, func(n int) nodeList {
+		list := nodeList{Nodes: infos[:n], Total: len(nodes), Status: statusSuccess}
+		if n < len(rest) {
+			list.NextOffset, list.Next = in.Offset+n, "More nodes: call again with offset=nextOffset, or give a tag."
+		}
+		return list
+	})}, nil
 }
