@@ -285,7 +285,8 @@ func (s *Service) prepared(st Status, credential string) Prepared {
 	p.URL, p.Method, p.Headers = url+"/content", st.Direction.Method(), map[string]string{"Authorization": bearer}
 	p.Run = &Commands{XOps: fmt.Sprintf("xops transfer %s --server '%s' --task task.json --file 'LOCAL_FILE'", st.Direction, s.opts.PublicURL)}
 	p.Next = "Nothing has moved yet. Before startBefore, run one of the commands in run, once, in your own shell, with LOCAL_FILE filled in. " +
-		"For xops, first save this whole object as task.json (mode 0600; delete it afterwards). "
+		"For xops, first save this whole object as task.json (mode 0600; delete it afterwards). " +
+		"If your shell refuses the command or has no network, ask the user to run it. "
 	if st.Direction == Upload {
 		p.Headers["Content-Type"] = "application/octet-stream"
 		p.Run.Curl = fmt.Sprintf(curlUpload, bearer, p.URL)
