@@ -82,8 +82,15 @@ func growth(l *lab) {
 		fleets[n] = l.serve("HTTP", nodes.String())
 		return cli(fleets[n].Gateway, "mcp", "check")
 	})
-	grows("`list_nodes`", "nodes", 10_000, func(n int) time.Duration {
-		return timed(func() { check(fleets[n].Call(l.ctx, "xops_list_nodes", e2e.Args{}, nil)) })
+	grows("`list_nodes`, every page", "nodes", 10_000, func(n int) time.Duration {
+		return timed(func() {
+			for seen := 0; seen < n; {
+				var page struct{ Nodes []struct{} }
+				check(fleets[n].Call(l.ctx, "xops_list_nodes", e2e.Args{"offset": seen}, &page))
+				insist(len(page.Nodes) > 0, "only %d nodes were listed", seen)
+				seen += len(page.Nodes)
+			}
+		})
 	})
 	grows("`xops doctor`", "nodes on loopback", 50, func(n int) time.Duration {
 		args := []string{"doctor"}

@@ -65,7 +65,7 @@ func protocol(l *lab) {
 		address := strings.TrimSpace(must(said.ReadString('\n')))
 		for _, w := range []struct{ name, method, params, want string }{
 			{"`tools/list`", "tools/list", meta, `"xops_ssh_run"`},
-			{"An empty `xops_list_nodes`", "tools/call", `"name":"xops_list_nodes","arguments":{"tag":"none"},` + meta, `"structuredContent":{"nodes":[],"status":"success"}`},
+			{"An empty `xops_list_nodes`", "tools/call", `"name":"xops_list_nodes","arguments":{"tag":"none"},` + meta, `"structuredContent":{"nodes":[],`},
 		} {
 			on := func(address string) func() time.Duration {
 				return func() time.Duration { return load(address, g.Token, version, w.method, w.params, w.want) }
