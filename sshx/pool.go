@@ -40,6 +40,7 @@ type PoolOptions struct {
 type Pool struct {
 	options PoolOptions
 	doors   sync.Map                  // route to *door
+	early   sync.Map                  // Node.Digest to *earlyDial
 	current atomic.Pointer[Inventory] // as Retire last saw it
 	ctx     context.Context
 	cancel  context.CancelFunc
@@ -100,6 +101,13 @@ func (p *Pool) resting(n *Node) error {
 		return pe.failure
 	}
 	return nil
+}
+
+func (p *Pool) connected(n *Node) bool {
+	n.Digest() // slow at first, so not under the lock
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return len(p.peer(n).conns) > 0
 }
 
 // NewPool returns a pool without connections.
@@ -171,6 +179,8 @@ func (p *Pool) acquire(ctx context.Context, n *Node, most int, pick func(*conn) 
 			err = fault.New(CodeUnreachable, "%s at %s gave no login in time (%w), so nothing was sent; check that it is up, then try again", n.ID, n.HostPort(), ctx.Err())
 		case ctx.Err() != nil:
 			err = waitError(ctx, n)
+		case p.ctx.Err() != nil:
+			err = waitError(p.ctx, n)
 		case outdated:
 			err = errOutdated(n)
 		case len(conns) == 0 && pe.failure != nil && (rested < pe.backoff || pe.failed.After(began)):

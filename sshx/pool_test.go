@@ -34,7 +34,7 @@ func TestSixtyParallelCallsAllSucceed(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			h, p := sshtest.OpenSSH(t, config...), poolFor(t, PoolOptions{})
 			jump := nodeOf(t, h, func(n *Node) { n.ID = "jump" })
-			nodes := []*Node{nodeOf(t, h), nodeOf(t, h, func(n *Node) { n.ID, n.Jump = "inner", jump })}
+			nodes := []*Node{nodeOf(t, h), nodeOf(t, sshtest.OpenSSH(t, config...), func(n *Node) { n.ID, n.Jump = "inner", jump })}
 			var wg sync.WaitGroup
 			for i := range 120 {
 				wg.Go(func() {
@@ -301,7 +301,7 @@ func TestAClosedPoolLeavesNothingRunning(t *testing.T) {
 		s, _ := catOn(t, p, n)
 		p.Close()
 		io.ReadAll(s)
-		wantFault(t, p.Connect(t.Context(), n), CodeUnreachable)
+		wantFault(t, p.Connect(t.Context(), n), "cancelled")
 		soon(t, "its goroutines have ended", func() bool { return runtime.NumGoroutine() <= before })
 	})
 }

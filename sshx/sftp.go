@@ -203,6 +203,21 @@ func (f *Files) Warm(size int64) {
 	}
 }
 
+// Expect is Warm for before the first request, where a download's size is not
+// known yet. It never runs two password logins at once, which could lock an account.
+func (f *Files) Expect(size int64, known bool) {
+	for n := f.node; n != nil; n = n.Jump {
+		if n.Password != nil {
+			return
+		}
+	}
+	if known {
+		f.Warm(size)
+	} else {
+		f.pool.dialEarly(f.node)
+	}
+}
+
 // CanReplace returns an error unless the server can replace a file in one step.
 func (f *Files) CanReplace(ctx context.Context) error {
 	return f.use(ctx, func(c *sftpClient) error {

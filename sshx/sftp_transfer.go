@@ -99,9 +99,9 @@ func (u *Upload) Close() {
 // Fill writes exactly the declared number of bytes from r, syncs them and closes
 // the file. It reads r on the caller's goroutine.
 func (u *Upload) Fill(ctx context.Context, r io.Reader) error {
-	err := u.spread(ctx)
+	sent, err := u.spread(ctx, r)
 	if err == nil {
-		err = u.stripes.store(ctx, r, 0, u.size)
+		err = u.stripes.store(ctx, r, sent, u.size)
 	}
 	if err == nil {
 		err = u.seal(ctx)
@@ -111,29 +111,46 @@ func (u *Upload) Fill(ctx context.Context, r io.Reader) error {
 
 // spread opens the file on the other lanes. They can only go by its name, so
 // each must read back a random mark that was written after it opened the file.
-func (u *Upload) spread(ctx context.Context) error {
-	if len(u.lanes) == 0 || u.at.Info == nil || !u.at.swapProof(u.at.Info.UID) {
-		return nil
+// The first lane sends a block of r in each of those three round trips.
+func (u *Upload) spread(ctx context.Context, r io.Reader) (sent int64, err error) {
+	const markAt int64 = 3 * maxBlock
+	if len(u.lanes) == 0 || u.size < smallFile || u.at.Info == nil || !u.at.swapProof(u.at.Info.UID) {
+		return 0, nil
 	}
-	u.stripes.widen(ctx, u.lanes, u.at.Path, openRead|openWrite)
-	mark := text.Random(16)
-	if err := u.send(fxpWrite, u.stripes.handles[0].id, int64(0), mark).ok(ctx); err != nil {
-		return err
+	s, first, mark := u.stripes, u.stripes.handles[0], text.Random(16)
+	sendBlock := func() error {
+		sent += maxBlock
+		return s.store(ctx, r, sent-maxBlock, sent)
 	}
-	for i, read := range u.stripes.each(func(h handle) *sftpCall { return h.read(0, len(mark)) }) {
+	opens := openOn(u.lanes, u.at.Path, openRead|openWrite)
+	err = sendBlock()
+	others := newStripes(opened(ctx, opens)...)
+	defer others.shut()
+	if err != nil {
+		return sent, err
+	}
+	marked := first.send(fxpWrite, first.id, markAt, mark)
+	if err := cmp.Or(sendBlock(), marked.ok(ctx)); err != nil {
+		return sent, err
+	}
+	readMark := func(h handle) *sftpCall { return h.read(markAt, len(mark)) }
+	reads := append(s.each(readMark), others.each(readMark)...)
+	if err := sendBlock(); err != nil {
+		return sent, err
+	}
+	for i, read := range reads {
 		got, err := read.data(ctx, len(mark))
 		if i == 0 && refused(err) {
-			u.stripes.narrow() // a server that only takes files in
-			return nil
+			return sent, nil // a server that only takes files in
 		}
 		if string(got) != mark {
-			return cmp.Or(err, ErrChanged(u.at.Path))
+			return sent, cmp.Or(err, ErrChanged(u.at.Path))
 		}
 	}
-	if s := u.stripes; len(s.handles) > maxLanes {
+	if s.handles, others.handles = append(s.handles, others.handles...), nil; len(s.handles) > maxLanes {
 		s.handles, s.flusher = s.handles[:maxLanes], &s.handles[maxLanes]
 	}
-	return nil
+	return sent, nil
 }
 
 // seal syncs and closes the file, and checks that its name still leads to it.
@@ -145,14 +162,14 @@ func (u *Upload) seal(ctx context.Context) error {
 			return err
 		}
 	}
-	flush, opened, named := s.handles[0].sync(), s.handles[0].stat(), u.send(fxpLstat, u.at.Path)
+	flush, held, named := s.handles[0].sync(), s.handles[0].stat(), u.send(fxpLstat, u.at.Path)
 	closes := s.each(handle.shut)
 	s.handles = nil
 	err := cmp.Or(s.settle(ctx), s.flushing.synced(ctx), flush.synced(ctx))
 	for _, call := range closes {
 		err = cmp.Or(err, call.ok(ctx))
 	}
-	file, statErr := opened.info(ctx)
+	file, statErr := held.info(ctx)
 	name, nameErr := named.info(ctx)
 	if err = cmp.Or(err, statErr, nameErr); err == nil && (*file != *name || file.Size != u.size) {
 		return ErrChanged(u.at.Path)
@@ -261,15 +278,17 @@ func (f *Files) Download(ctx context.Context, name string, size int64, modTime t
 	if l.Info.Size != size || !l.Info.ModTime.Equal(modTime) {
 		return ErrChanged(name)
 	}
-	h, err := r.send(fxpOpen, name, openRead, attrs{}).handle(ctx)
-	if err != nil {
-		return explain(err, "open", name)
-	}
-	s := newStripes(h)
-	defer s.shut()
+	lanes := []*sftpClient{r.sftpClient}
 	// SFTP does not tell the account's number, but its home has it.
 	if account, err := home.info(ctx); err == nil && l.swapProof(account.UID) {
-		s.widen(ctx, r.lanes[:min(len(r.lanes), maxLanes-1)], name, openRead)
+		lanes = append(lanes, r.lanes[:min(len(r.lanes), maxLanes-1)]...)
+	}
+	opens := openOn(lanes, name, openRead)
+	_, err = opens[0].handle(ctx)
+	s := newStripes(opened(ctx, opens)...)
+	defer s.shut()
+	if err != nil {
+		return explain(err, "open", name)
 	}
 	return explain(s.download(ctx, l, w), "read", name)
 }

@@ -68,7 +68,8 @@ func TestLargeFilesAreStripedOnAConnectionOfTheirOwn(t *testing.T) {
 		for dir, want := range map[string]int{"": maxLanes, "shared/": 1} {
 			u, err := s.Create(t.Context(), s.path(dir+"b"), large)
 			s.must(err)
-			if s.must(u.spread(t.Context())); len(u.stripes.handles) != want || link.Dials.Load() != 2 {
+			_, err = u.spread(t.Context(), bytes.NewReader(noise(large)))
+			if s.must(err); len(u.stripes.handles) != want || link.Dials.Load() != 2 {
 				t.Errorf("jump %t, in %q: %d channels and %d connections, want %d and 2", jump, dir, len(u.stripes.handles), link.Dials.Load(), want)
 			}
 			u.Close()
@@ -287,4 +288,34 @@ func TestWindowFollowsTheLink(t *testing.T) {
 			t.Errorf("%+v: window %d", link, s.window)
 		}
 	}
+}
+
+func TestAColdDownloadLogsInTwiceAtOnce(t *testing.T) {
+	t.Parallel()
+	h := sshtest.OpenSSH(t)
+	cold := func(changes ...func(*Node)) (site, *sshtest.Link) {
+		link := sshtest.Via(t, h, 0, 0)
+		s := siteOn(t, h, func(n *Node) { n.Jump = nodeOf(t, link.Host, append(changes, func(n *Node) { n.ID = "jump" })...) })
+		s.put("f", noise(large))
+		s.Expect(0, false)
+		return s, link
+	}
+	unused, _ := cold()
+	soon(t, "the early login is made", func() bool { return len(unused.pool.allConns()) == 1 })
+
+	s, link := cold()
+	s.must(s.download("f", io.Discard))
+	if s.Expect(0, false); link.Dials.Load() != 2 {
+		t.Errorf("%d connections, want one for commands and the early one", link.Dials.Load())
+	}
+	if _, begun := s.pool.early.Load(s.node.Jump.Digest()); begun {
+		t.Error("a connected node got an early login")
+	}
+
+	s, link = cold(func(n *Node) { n.Password = secretOf(t, "may be wrong") })
+	s.Expect(large, true)
+	if s.at("f"); link.Dials.Load() != 1 {
+		t.Errorf("%d logins at once to a jump host with a password", link.Dials.Load())
+	}
+	soon(t, "the unused connection is closed", func() bool { return len(unused.pool.allConns()) == 0 })
 }

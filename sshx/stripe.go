@@ -12,7 +12,7 @@ const (
 	minBlock    = 512
 	minWindow   = 512 << 10
 	firstWindow = 2 << 20  // what one SSH channel carries in a round trip
-	maxWindow   = 16 << 20 // bounds the memory of one transfer
+	maxWindow   = 18 << 20 // bounds the memory of one transfer
 	maxInFlight = 1024     // requests, should a server's blocks be tiny
 	flushBlocks = 32
 	queueSlack  = 20 * time.Millisecond
@@ -178,23 +178,22 @@ func (s *stripes) shut() {
 	s.handles, s.flusher = nil, nil
 }
 
-// narrow closes all handles but the first.
-func (s *stripes) narrow() {
-	newStripes(s.handles[1:]...).shut()
-	s.handles = s.handles[:1]
-}
-
-// widen opens name on further channels, and keeps the handles that it gets.
-func (s *stripes) widen(ctx context.Context, lanes []*sftpClient, name string, flags uint32) {
-	var opens []*sftpCall
+// openOn starts to open name on each channel.
+func openOn(lanes []*sftpClient, name string, flags uint32) (opens []*sftpCall) {
 	for _, c := range lanes {
 		opens = append(opens, c.send(fxpOpen, name, flags, attrs{}))
 	}
+	return opens
+}
+
+// opened returns the handles of the opens that succeed.
+func opened(ctx context.Context, opens []*sftpCall) (handles []handle) {
 	for _, open := range opens {
 		if h, err := open.handle(ctx); err == nil {
-			s.handles = append(s.handles, h)
+			handles = append(handles, h)
 		}
 	}
+	return handles
 }
 
 // each sends one request on every handle.

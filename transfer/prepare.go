@@ -72,9 +72,7 @@ func (s *Service) Plan(ctx context.Context, req Request, n *sshx.Node, binding s
 		return nil, err
 	}
 	files := s.opts.Pool.Files(n, false)
-	if n.Password == nil { // two logins at once could send a wrong one twice
-		files.Warm(req.Size)
-	}
+	files.Expect(req.Size, req.Direction == Upload)
 	loc, err := files.Resolve(ctx, req.RemotePath, false)
 	if !loc.Answered(err) {
 		return nil, err

@@ -1,0 +1,84 @@
+package sshx
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+)
+
+// bulk dials connections that share no TCP socket with commands, and that the
+// caller closes. Directly it is one. Inside a jump one connection is one
+// window, so there it is up to want.
+func (p *Pool) bulk(ctx context.Context, n *Node, want int) ([]*conn, error) {
+	if err := p.resting(n); err != nil {
+		return nil, err
+	}
+	if early, ok := p.early.LoadAndDelete(n.Digest()); ok {
+		return early.(*earlyDial).await()
+	} else if n.Jump == nil {
+		return p.dialBulk(ctx, n, []*conn{nil}, 1)
+	}
+	vias, err := p.bulk(ctx, n.Jump, want)
+	if err != nil {
+		return nil, err
+	}
+	for _, via := range vias {
+		defer via.retire() // it ends with the last connection inside it
+	}
+	return p.dialBulk(ctx, n, vias, want)
+}
+
+func (p *Pool) dialBulk(ctx context.Context, n *Node, vias []*conn, want int) ([]*conn, error) {
+	conns, errs := make([]*conn, want), make([]error, want)
+	var wg sync.WaitGroup
+	for i := range conns {
+		wg.Go(func() { conns[i], errs[i] = p.dial(ctx, n, vias[i%len(vias)]) })
+		if i == 0 && n.Password != nil { // several wrong passwords could lock the account
+			if wg.Wait(); errs[0] != nil {
+				break
+			}
+		}
+	}
+	wg.Wait()
+	if conns = slices.DeleteFunc(conns, func(c *conn) bool { return c == nil }); len(conns) == 0 {
+		if penalised(errs[0]) { // any other failure, such as our caller's deadline, is no business of the commands
+			p.mu.Lock()
+			defer p.mu.Unlock()
+			p.peer(n).fail(errs[0])
+		}
+		return nil, errs[0]
+	}
+	return conns, nil
+}
+
+type earlyDial struct{ await func() ([]*conn, error) }
+
+// dialEarly starts bulk's first login beside n's own first one. The connection
+// closes unless bulk soon takes it.
+func (p *Pool) dialEarly(n *Node) {
+	first := n
+	for first.Jump != nil {
+		first = first.Jump
+	}
+	if p.resting(n) != nil || p.resting(first) != nil || p.connected(n) {
+		return
+	}
+	early := &earlyDial{sync.OnceValues(func() ([]*conn, error) {
+		ctx, cancel := context.WithTimeout(p.ctx, sftpStart)
+		defer cancel()
+		return p.dialBulk(ctx, first, []*conn{nil}, 1)
+	})}
+	if _, begun := p.early.LoadOrStore(first.Digest(), early); begun {
+		return
+	}
+	go func() {
+		conns, err := early.await()
+		if err == nil {
+			time.Sleep(lanesRecent)
+		}
+		if p.early.CompareAndDelete(first.Digest(), early) && err == nil {
+			conns[0].Close()
+		}
+	}()
+}
