@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"syscall"
 
+	"golang.org/x/sync/errgroup"
+
 	"xops/internal/fault"
 	"xops/internal/text"
 	"xops/store"
@@ -88,10 +90,12 @@ func (l LocalFile) Save(overwrite bool, fill func(io.Writer) error) (leftover st
 			leftover = temp.Path()
 		}
 	}()
-	if err := fill(localWriter{l, f}); err != nil {
+	w := &localWriter{LocalFile: l, temp: f}
+	w.syncs.SetLimit(1)
+	if err := fill(w); err != nil {
 		return "", err
 	}
-	if err := errors.Join(f.Sync(), f.Close()); err != nil {
+	if err := errors.Join(w.syncs.Wait(), f.Sync(), f.Close()); err != nil {
 		return "", l.failed(err)
 	}
 	if err := l.publish(temp.Name, overwrite); err != nil {
@@ -104,11 +108,18 @@ func (l LocalFile) Save(overwrite bool, fill func(io.Writer) error) (leftover st
 // A localWriter keeps a full disk here from being blamed on the other side.
 type localWriter struct {
 	LocalFile
-	temp *os.File
+	temp     *os.File
+	unsynced int
+	syncs    errgroup.Group // the disk works while the link does, so the last fsync is short
 }
 
-func (w localWriter) Write(p []byte) (int, error) {
+const syncBytes = 8 << 20
+
+func (w *localWriter) Write(p []byte) (int, error) {
 	n, err := w.temp.Write(p)
+	if w.unsynced += n; w.unsynced >= syncBytes && w.syncs.TryGo(w.temp.Sync) {
+		w.unsynced = 0
+	}
 	return n, w.failed(err)
 }
 
