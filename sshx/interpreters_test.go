@@ -5,6 +5,7 @@ import (
 	"encoding/base64"
 	"math/rand/v2"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -84,7 +85,7 @@ func TestPowerShell(t *testing.T) {
 	for _, account := range []string{"pwsh", "trusted", "fish"} {
 		clearHome(h)
 		n, e := nodeOf(t, h.As(account)), Execution{Interpreter: "pwsh"}
-		if plan, err := p.Plan(t.Context(), n, Execution{}); account == "pwsh" && plan != (Plan{"pwsh", "powershell", false, true}) {
+		if plan, err := p.Plan(t.Context(), n, Execution{}); account == "pwsh" && plan != (Plan{"pwsh", "powershell", false, true, true}) {
 			t.Fatalf("the probe gave %+v, %v", plan, err)
 		}
 		// A here-string is literal, and Base64 keeps the outer shell from reflowing it.
@@ -180,4 +181,28 @@ func TestALinkCutDuringTheProbeIsNotBlamedOnTheShell(t *testing.T) {
 	links <- link
 	_, err := poolFor(t, PoolOptions{}).Plan(t.Context(), nodeOf(t, link.Host), Execution{})
 	wantFault(t, err, codeProbeFailed, "try again")
+}
+
+func TestOnlyALoneSafeProgramSkipsTheSecondBash(t *testing.T) {
+	own := Plan{Interpreter: "bash", Dialect: dialectPosix, Vouched: true, Own: true}
+	skips := func(c Command) bool { return !strings.Contains(c.wrap(sudoRoot).line, "exec bash") }
+	if c := (Command{Plan: own, Text: " df  -h /var", Safe: true}); !strings.Contains(c.wrap(sudoRoot).line, " && exec df -h /var </dev/null") {
+		t.Errorf("sent as %q", c.wrap(sudoRoot).line)
+	}
+	login, other := own, own
+	login.Login, other.Own = true, false
+	for _, c := range []Command{{Plan: own, Text: "module list"}, {Plan: login, Text: "df", Safe: true}, {Plan: other, Text: "df", Safe: true}} {
+		if skips(c) {
+			t.Errorf("%+v has no bash", c)
+		}
+	}
+	words, err := exec.Command(sshtest.Need(t, "bash"), "--norc", "-c", "compgen -b -k").Output()
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, text := range append(strings.Fields(string(words)), " ", "df | wc", "ls ~", "A=1 df", "df\nid", "df 2>&1") {
+		if skips(Command{Plan: own, Text: text, Safe: true}) {
+			t.Errorf("%q has no bash", text)
+		}
+	}
 }

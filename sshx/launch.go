@@ -2,6 +2,7 @@ package sshx
 
 import (
 	"path"
+	"slices"
 	"strings"
 
 	"xops/internal/fault"
@@ -27,6 +28,7 @@ type Command struct {
 	Stdin string
 	Cwd   string
 	Sudo  bool
+	Safe  bool // rated so, which means that it names programs and no shell functions
 }
 
 // A launch is the line that sshd gets. A wrapped one has a prologue that prints
@@ -104,10 +106,27 @@ func (c Command) wrap(mode string) launch {
 	if mode == sudoRoot && c.Cwd == "" && c.Plan.Dialect == dialectPosix && c.Plan.Vouched {
 		// The account's own shell can run the prologue, which saves starting sh.
 		l := launch{mark: newMark()}
-		l.line = inert + l.announce("ready") + " && exec " + Quote(c.argv()...) + redirect + " 2>&1"
+		argv := c.argv()
+		if c.loneProgram() {
+			argv = strings.Fields(c.Text)
+		}
+		l.line = inert + l.announce("ready") + " && exec " + Quote(argv...) + redirect + " 2>&1"
 		return l
 	}
 	return wrapArgv(mode, c.Cwd, redirect, c.argv())
+}
+
+var bashWords = strings.Fields(`. alias bg bind break builtin caller case cd command compgen complete compopt continue coproc declare
+	dirs disown do done echo elif else enable esac eval exec exit export false fc fg fi for function getopts hash help history if in
+	jobs kill let local logout mapfile popd printf pushd pwd read readarray readonly return select set shift shopt source suspend test
+	then time times trap true type typeset ulimit umask unalias unset until wait while`)
+
+// loneProgram reports whether a second bash would only start one program, which
+// the account's own bash can do as well.
+func (c Command) loneProgram() bool {
+	words := strings.Fields(c.Text)
+	return c.Safe && c.Plan.Interpreter == "bash" && c.Plan.Own && !c.Plan.Login &&
+		strings.Trim(c.Text, plainBytes+" ") == "" && len(words) > 0 && !slices.Contains(bashWords, words[0])
 }
 
 // wrapArgv runs argv behind the prologue, raised to root by mode. Both output

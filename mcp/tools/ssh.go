@@ -183,7 +183,8 @@ func planRun(ctx context.Context, r *request, in runInput) (*operation, error) {
 		if err != nil {
 			return sshx.Command{}, policy.Rated{}, err
 		}
-		return sshx.Command{Plan: plan, Text: in.Command, Stdin: in.Stdin, Cwd: in.Cwd, Sudo: in.Sudo}, rate(plan), nil
+		v := rate(plan)
+		return sshx.Command{Plan: plan, Text: in.Command, Stdin: in.Stdin, Cwd: in.Cwd, Sudo: in.Sudo, Safe: v.Rating.Risk == policy.Safe}, v, nil
 	})
 }
 
