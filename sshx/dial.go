@@ -172,7 +172,12 @@ func (p *Pool) dialOnce(ctx context.Context, n *Node, via *conn) (_ *conn, dropp
 		return nil, false, unreachable(n, context.Cause(ctx))
 	}
 	if err == nil {
-		return p.adopt(n, ssh.NewClient(c, channels, requests), sock), false, nil
+		made := p.adopt(n, ssh.NewClient(c, channels, requests), sock)
+		if p.current.Load().outdates(n) { // Retire came too soon to see it
+			made.Close()
+			return nil, false, errOutdated(n)
+		}
+		return made, false, nil
 	}
 	sock.Close()
 	_, broken := errors.AsType[*net.OpError](err)

@@ -238,9 +238,6 @@ func (p *Pool) grow(pe *peer, n *Node) {
 	}
 	pe.notify()
 	p.mu.Unlock()
-	if err == nil && p.current.Load().outdates(n) {
-		c.retire()
-	}
 }
 
 // conn returns n's oldest connection.

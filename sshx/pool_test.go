@@ -338,3 +338,20 @@ func BenchmarkFirstCommandOnLoopback(b *testing.B) {
 		})
 	}
 }
+
+func TestALoginThatAReloadOvertakesIsDropped(t *testing.T) {
+	arrived, resume := make(chan struct{}), make(chan struct{})
+	hold := sync.OnceFunc(func() { close(arrived); <-resume })
+	h := sshtest.InProcess(t, sshtest.Options{Configure: func(c *ssh.ServerConfig) {
+		c.AuthLogCallback = func(ssh.ConnMetadata, string, error) { hold() } // the host key has passed by now
+	}}).Host
+	p, old := poolFor(t, PoolOptions{}), nodeOf(t, h)
+	p.dialEarly(old)
+	<-arrived
+	reload(t, p, nodeOf(t, h, trusting(t, keyLine("@revoked *", publicOf(t, filepath.Join(h.Dir, "host_key"))))))
+	close(resume)
+	_, err := p.bulk(t.Context(), old, 1)
+	if wantFault(t, err, codeOutdated); len(p.allConns()) > 0 {
+		t.Error("its connection stays open")
+	}
+}
