@@ -224,6 +224,13 @@ func (p *Pool) grow(pe *peer, n *Node) {
 			break
 		}
 	}
+	if err != nil { // an early login may have taken the only place that the server gives
+		if early, ok := p.early.LoadAndDelete(n.Digest()); ok {
+			if conns, failed := early.(*earlyDial).await(); failed == nil {
+				c, err = conns[0], nil
+			}
+		}
+	}
 	p.mu.Lock()
 	switch pe.dialing = false; {
 	case err != nil:

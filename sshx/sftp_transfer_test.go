@@ -14,6 +14,7 @@ import (
 	"os"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -318,4 +319,20 @@ func TestAColdDownloadLogsInTwiceAtOnce(t *testing.T) {
 		t.Errorf("%d logins at once to a jump host with a password", link.Dials.Load())
 	}
 	soon(t, "the unused connection is closed", func() bool { return len(unused.pool.allConns()) == 0 })
+}
+
+func TestAnEarlyLoginShutsNoOneOut(t *testing.T) {
+	var logins atomic.Int64
+	s := siteOn(t, sshtest.InProcess(t, sshtest.Options{Configure: func(c *ssh.ServerConfig) {
+		c.VerifiedPublicKeyCallback = func(ssh.ConnMetadata, ssh.PublicKey, *ssh.Permissions, string) (*ssh.Permissions, error) {
+			if logins.Add(1) > 1 {
+				return nil, errors.New("too many logins")
+			}
+			return nil, nil
+		}
+	}}).Host)
+	s.put("f", noise(large))
+	s.Expect(0, false)
+	soon(t, "the early login has won", func() bool { return len(s.pool.allConns()) == 1 })
+	s.must(s.download("f", io.Discard))
 }
