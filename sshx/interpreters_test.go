@@ -85,7 +85,7 @@ func TestPowerShell(t *testing.T) {
 	for _, account := range []string{"pwsh", "trusted", "fish"} {
 		clearHome(h)
 		n, e := nodeOf(t, h.As(account)), Execution{Interpreter: "pwsh"}
-		if plan, err := p.Plan(t.Context(), n, Execution{}); account == "pwsh" && plan != (Plan{"pwsh", "powershell", false, true, true}) {
+		if plan, err := p.Plan(t.Context(), n, Execution{}); account == "pwsh" && plan != (Plan{"pwsh", "powershell", false, true, false}) {
 			t.Fatalf("the probe gave %+v, %v", plan, err)
 		}
 		// A here-string is literal, and Base64 keeps the outer shell from reflowing it.
@@ -204,5 +204,18 @@ func TestOnlyALoneSafeProgramSkipsTheSecondBash(t *testing.T) {
 		if skips(Command{Plan: own, Text: text, Safe: true}) {
 			t.Errorf("%q has no bash", text)
 		}
+	}
+}
+
+// The probe also picks bash for a shell that it does not know by name, and the
+// exec of zsh runs functions and builtins.
+func TestAnotherShellStartsNoLoneProgram(t *testing.T) {
+	zsh := sshtest.Need(t, "zsh")
+	h := sshtest.InProcess(t, sshtest.Options{Exec: func(ctx context.Context, h *sshtest.Host, line string, channel ssh.Channel) int {
+		return sshtest.Shell(ctx, h, "SHELL=/bin/zsh5 exec "+Quote(zsh, "-c", line), channel)
+	}}).Host
+	putFile(t, filepath.Join(h.Home, ".zshenv"), "basename() { echo a function; }")
+	if got, result := runAs(t, poolFor(t, PoolOptions{}), nodeOf(t, h), Execution{}, Command{Text: "basename /a/program", Safe: true}); got != "program\n" {
+		t.Errorf("%q, %+v", got, result)
 	}
 }

@@ -34,12 +34,12 @@ var probeAnswer = regexp.MustCompile(`xops-probe:42:([a-z ]*):([^\r\n]*):\r?\n`)
 
 // probe finds the account's shell, once per connection. A POSIX shell answers
 // in one round trip.
-func (p *Pool) probe(ctx context.Context, n *Node) (Execution, error) {
+func (p *Pool) probe(ctx context.Context, n *Node) (Plan, error) {
 	c, err := p.conn(ctx, n)
 	if err != nil {
-		return Execution{}, err
+		return Plan{}, err
 	}
-	return remember(ctx, c, "shell", func(ctx context.Context) (Execution, error) {
+	return remember(ctx, c, "shell", func(ctx context.Context) (Plan, error) {
 		ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 		defer cancel()
 		order := probes
@@ -50,16 +50,17 @@ func (p *Pool) probe(ctx context.Context, n *Node) (Execution, error) {
 		for i, probe := range order {
 			output, err := p.probeStep(ctx, n, probe.line)
 			if err != nil {
-				return Execution{}, err
+				return Plan{}, err
 			}
 			if m := probeAnswer.FindStringSubmatch(output); m != nil {
-				return Execution{Interpreter: pickInterpreter(probe.dialect, strings.Fields(m[1]), m[2]), Dialect: probe.dialect}, nil
+				name := pickInterpreter(probe.dialect, strings.Fields(m[1]), m[2])
+				return Plan{Interpreter: name, Dialect: probe.dialect, Own: name == path.Base(m[2])}, nil
 			}
 			if i == 0 {
 				first = output
 			}
 		}
-		return Execution{}, fault.New(codeUnknownShell, "%s answered the shell probe with %s, so nothing was run; for a network device or a forced command set execution.interpreter to server, and for an SFTP-only account use the file tools", n.ID, excerpt(first))
+		return Plan{}, fault.New(codeUnknownShell, "%s answered the shell probe with %s, so nothing was run; for a network device or a forced command set execution.interpreter to server, and for an SFTP-only account use the file tools", n.ID, excerpt(first))
 	})
 }
 

@@ -84,7 +84,7 @@ type Plan struct {
 	// Without it, Language rests on the caller's word. Our wrappers are inert in
 	// a shell of another dialect, but what server sends could meet any of them.
 	Vouched bool
-	Own     bool // the probe chose this interpreter, or would have
+	Own     bool // the probe found that the account's $SHELL is this interpreter
 }
 
 // Language is what the text will be read as: posix, fish, powershell, cmd or unknown.
@@ -122,7 +122,7 @@ func (p *Pool) Plan(ctx context.Context, n *Node, requested Execution) (Plan, er
 			return Plan{}, err
 		}
 		e.Interpreter, e.Dialect = cmp.Or(e.Interpreter, found.Interpreter), found.Dialect
-		plan.Vouched, plan.Own = true, e.Interpreter == found.Interpreter
+		plan.Vouched, plan.Own = true, found.Own && e.Interpreter == found.Interpreter
 	case e.Interpreter == "cmd" && !plan.Vouched:
 		// No quoting for cmd is inert in other shells, so rule them out.
 		if found, err := p.probe(ctx, n); err != nil {
