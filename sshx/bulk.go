@@ -55,13 +55,13 @@ func (p *Pool) dialBulk(ctx context.Context, n *Node, vias []*conn, want int) ([
 type earlyDial struct{ await func() ([]*conn, error) }
 
 // dialEarly starts bulk's first login beside n's own first one. The connection
-// closes unless bulk soon takes it.
+// closes unless it is soon taken. Two wrong passwords could lock an account.
 func (p *Pool) dialEarly(n *Node) {
 	first := n
 	for first.Jump != nil {
 		first = first.Jump
 	}
-	if p.resting(n) != nil || p.resting(first) != nil || p.connected(n) {
+	if first.Password != nil || p.resting(n) != nil || p.resting(first) != nil || p.connected(n) {
 		return
 	}
 	early := &earlyDial{sync.OnceValues(func() ([]*conn, error) {

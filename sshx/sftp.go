@@ -198,25 +198,14 @@ func (k *kept) answers(ctx context.Context) bool {
 // Warm starts to open the channels that a file of this size will need.
 func (f *Files) Warm(size int64) {
 	if size > smallFile {
+		f.Expect()
 		_, release := f.hold(true)
 		release()
 	}
 }
 
-// Expect is Warm for before the first request, where a download's size is not
-// known yet. It never runs two password logins at once, which could lock an account.
-func (f *Files) Expect(size int64, known bool) {
-	for n := f.node; n != nil; n = n.Jump {
-		if n.Password != nil {
-			return
-		}
-	}
-	if known {
-		f.Warm(size)
-	} else {
-		f.pool.dialEarly(f.node)
-	}
-}
+// Expect is Warm for a file whose size only the node can tell.
+func (f *Files) Expect() { f.pool.dialEarly(f.node) }
 
 // CanReplace returns an error unless the server can replace a file in one step.
 func (f *Files) CanReplace(ctx context.Context) error {
@@ -272,6 +261,10 @@ func (f *Files) openShared(ctx context.Context) (*sftpClient, error) {
 // openLanes opens as many channels as the server gives, spread over the
 // connections that a jump needs.
 func (f *Files) openLanes(ctx context.Context) ([]*sftpClient, []*conn, error) {
+	// Commands log in first: the server may allow one login, or the password be wrong.
+	if err := f.pool.Connect(ctx, f.node); err != nil {
+		return nil, nil, err
+	}
 	conns, err := f.pool.bulk(ctx, f.node, maxLanes)
 	if err != nil {
 		return nil, nil, err

@@ -298,7 +298,7 @@ func TestAColdDownloadLogsInTwiceAtOnce(t *testing.T) {
 		link := sshtest.Via(t, h, 0, 0)
 		s := siteOn(t, h, func(n *Node) { n.Jump = nodeOf(t, link.Host, append(changes, func(n *Node) { n.ID = "jump" })...) })
 		s.put("f", noise(large))
-		s.Expect(0, false)
+		s.Expect()
 		return s, link
 	}
 	unused, _ := cold()
@@ -306,7 +306,7 @@ func TestAColdDownloadLogsInTwiceAtOnce(t *testing.T) {
 
 	s, link := cold()
 	s.must(s.download("f", io.Discard))
-	if s.Expect(0, false); link.Dials.Load() != 2 {
+	if s.Expect(); link.Dials.Load() != 2 {
 		t.Errorf("%d connections, want one for commands and the early one", link.Dials.Load())
 	}
 	if _, begun := s.pool.early.Load(s.node.Jump.Digest()); begun {
@@ -314,7 +314,6 @@ func TestAColdDownloadLogsInTwiceAtOnce(t *testing.T) {
 	}
 
 	s, link = cold(func(n *Node) { n.Password = secretOf(t, "may be wrong") })
-	s.Expect(large, true)
 	if s.at("f"); link.Dials.Load() != 1 {
 		t.Errorf("%d logins at once to a jump host with a password", link.Dials.Load())
 	}
@@ -322,17 +321,20 @@ func TestAColdDownloadLogsInTwiceAtOnce(t *testing.T) {
 }
 
 func TestAnEarlyLoginShutsNoOneOut(t *testing.T) {
-	var logins atomic.Int64
-	s := siteOn(t, sshtest.InProcess(t, sshtest.Options{Configure: func(c *ssh.ServerConfig) {
-		c.VerifiedPublicKeyCallback = func(ssh.ConnMetadata, ssh.PublicKey, *ssh.Permissions, string) (*ssh.Permissions, error) {
-			if logins.Add(1) > 1 {
-				return nil, errors.New("too many logins")
-			}
-			return nil, nil
+	eachRoute(t, func(t *testing.T, route func(*Node)) {
+		for _, early := range []func(*Files){(*Files).Expect, func(f *Files) { f.Warm(large) }} {
+			var logins atomic.Int64
+			s := siteOn(t, sshtest.InProcess(t, sshtest.Options{Configure: func(c *ssh.ServerConfig) {
+				c.VerifiedPublicKeyCallback = func(ssh.ConnMetadata, ssh.PublicKey, *ssh.Permissions, string) (*ssh.Permissions, error) {
+					if logins.Add(1) > 1 {
+						return nil, errors.New("too many logins")
+					}
+					return nil, nil
+				}
+			}}).Host, route)
+			early(s.Files)
+			soon(t, "a login has won", func() bool { return len(s.pool.allConns()) > 0 })
+			s.roundTrip("f", noise(large))
 		}
-	}}).Host)
-	s.put("f", noise(large))
-	s.Expect(0, false)
-	soon(t, "the early login has won", func() bool { return len(s.pool.allConns()) == 1 })
-	s.must(s.download("f", io.Discard))
+	})
 }

@@ -72,7 +72,9 @@ func (s *Service) Plan(ctx context.Context, req Request, n *sshx.Node, binding s
 		return nil, err
 	}
 	files := s.opts.Pool.Files(n, false)
-	files.Expect(req.Size, req.Direction == Upload)
+	if files.Warm(req.Size); req.Direction == Download {
+		files.Expect()
+	}
 	loc, err := files.Resolve(ctx, req.RemotePath, false)
 	if !loc.Answered(err) {
 		return nil, err
