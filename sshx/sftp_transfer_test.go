@@ -118,14 +118,22 @@ func TestSwapWhileChannelsOpen(t *testing.T) {
 		s.holds("victim", []byte("precious"))
 	}
 
-	s.put("source", noise(large))
-	twin, when := s.put("twin2", noise(large + 1)[:large]), s.at("source").Info.ModTime
-	s.must(os.Chtimes(twin, when, when))
-	onSecondOpen(func() { os.Rename(twin, s.path("source")) })
-	var got bytes.Buffer
-	if s.fails(s.download("source", &got), codeChanged); got.Len() > 0 {
-		t.Errorf("%d bytes moved before the check", got.Len())
+	// The opens race, so the swap may come before all of them. Then the twin is the file.
+	for range 50 {
+		s.put("source", noise(large))
+		twin, when := s.put("twin2", noise(large + 1)[:large]), s.at("source").Info.ModTime
+		s.must(os.Chtimes(twin, when, when))
+		onSecondOpen(func() { time.Sleep(10 * time.Millisecond); os.Rename(twin, s.path("source")) })
+		var got bytes.Buffer
+		if err := s.download("source", &got); err != nil {
+			if s.fails(err, codeChanged); got.Len() > 0 {
+				t.Errorf("%d bytes moved before the check", got.Len())
+			}
+			return
+		}
+		s.holds("source", got.Bytes())
 	}
+	t.Error("no swap was noticed")
 }
 
 func TestTemporaryFileIsExclusiveAndPrivate(t *testing.T) {
