@@ -219,3 +219,21 @@ func TestAnotherShellStartsNoLoneProgram(t *testing.T) {
 		t.Errorf("%q, %+v", got, result)
 	}
 }
+
+func TestARequestThatNeedsNoProbeBeatsAConfiguredServer(t *testing.T) {
+	s := sshtest.InProcess(t, sshtest.Options{})
+	p := poolFor(t, PoolOptions{})
+	for _, dialect := range []string{"", "posix", "unknown"} {
+		n := nodeOf(t, s.Host, func(n *Node) { n.Execution = Execution{Interpreter: "server", Dialect: dialect} })
+		plan, err := p.Plan(t.Context(), n, Execution{"fish", "fish", new(false)})
+		if want := (Plan{Interpreter: "fish", Dialect: "fish"}); err != nil || plan != want {
+			t.Errorf("over the dialect %q: got %+v, %v", dialect, plan, err)
+		}
+		if _, err := p.Plan(t.Context(), n, Execution{"cmd", "cmd", nil}); fault.Code(err) != "invalid_execution" {
+			t.Errorf("cmd over the dialect %q: got %v", dialect, err)
+		}
+	}
+	if got := s.Commands(); len(got) != 0 {
+		t.Errorf("the node got %q", got)
+	}
+}

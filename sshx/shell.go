@@ -114,8 +114,8 @@ func (p *Pool) Plan(ctx context.Context, n *Node, requested Execution) (Plan, er
 	case e.Interpreter == "server" || e.Interpreter == "" && e.Dialect != "":
 		// Never probed: a switch or a forced command would act on the probe.
 		e.Interpreter, e.Dialect = "server", cmp.Or(e.Dialect, dialectUnknown)
-	case n.Execution.Interpreter == "server" && !plan.Vouched:
-		return Plan{}, fault.New("invalid_execution", "%s is configured to take commands as they are, so %s cannot be started there; use xops_ssh_run without execution", n.ID, e.Interpreter)
+	case n.Execution.Interpreter == "server" && !plan.Vouched && (e.Dialect == "" || e.Interpreter == "cmd"):
+		return Plan{}, fault.New("invalid_execution", "%s is configured to take commands as they are, and so gets no probe, which %s would need there; use xops_ssh_run without execution", n.ID, e.Interpreter)
 	case e.Dialect == "":
 		found, err := p.probe(ctx, n)
 		if err != nil {
