@@ -237,3 +237,14 @@ func TestARequestThatNeedsNoProbeBeatsAConfiguredServer(t *testing.T) {
 		t.Errorf("the node got %q", got)
 	}
 }
+
+func TestLoginOffSuitsAnInterpreterThatNobodyNamed(t *testing.T) {
+	p := poolFor(t, PoolOptions{})
+	n := nodeOf(t, sshtest.InProcess(t, sshtest.Options{}).Host, func(n *Node) { n.Execution = Execution{Dialect: "posix", Login: new(false)} })
+	if plan, err := p.Plan(t.Context(), n, Execution{}); err != nil || plan.Interpreter != "server" {
+		t.Errorf("got %+v, %v", plan, err)
+	}
+	if _, err := p.Plan(t.Context(), n, Execution{Login: new(true)}); fault.Code(err) != "invalid_execution" {
+		t.Errorf("a login that was asked for is dropped: %v", err)
+	}
+}

@@ -109,6 +109,9 @@ func (p *Pool) Plan(ctx context.Context, n *Node, requested Execution) (Plan, er
 	if err := e.Validate(); err != nil {
 		return Plan{}, fault.New("invalid_execution", "%w", err)
 	}
+	if e.Interpreter == "" && e.Login != nil && !*e.Login {
+		e.Login = nil // the one chosen below may have no login mode to turn off
+	}
 	plan := Plan{Vouched: e.Dialect != "" && e.Dialect == n.Execution.Dialect}
 	switch {
 	case e.Interpreter == "server" || e.Interpreter == "" && e.Dialect != "":
