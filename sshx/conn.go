@@ -249,7 +249,7 @@ func (c *conn) takeSpare() *session {
 // refill opens the next spare if there is room. Devices with old or no shells
 // are left alone, since some take only one channel.
 func (c *conn) refill() {
-	device := c.node.LegacyAlgorithms || c.node.Execution == Execution{Interpreter: "server"}
+	device := c.node.LegacyAlgorithms || c.node.Execution.device()
 	c.pool.mu.Lock()
 	defer c.pool.mu.Unlock()
 	if device || c.peer == nil || c.retired || c.spare != nil || c.refilling || c.open >= c.peer.limit {

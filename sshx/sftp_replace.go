@@ -175,7 +175,7 @@ var longListing = regexp.MustCompile(`(?m)^-[-rwxsStT]{9}([+@.]?) +(\d+) .*\nd[-
 // extras asks ls. The path travels on stdin, so the account's own shell, whatever
 // it is, never sees it.
 func (f *Files) extras(ctx context.Context, name string) extras {
-	if f.node.Execution == (Execution{Interpreter: "server"}) {
+	if f.node.Execution.device() {
 		return unseen // a device or a forced command: it gets no line that the caller did not write
 	}
 	const wait, maxOutput = 10 * time.Second, 64 << 10

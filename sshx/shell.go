@@ -57,6 +57,12 @@ func (e Execution) Over(base Execution) Execution {
 	}
 }
 
+// device reports whether the node is configured to have no shell that we know:
+// a switch or a forced command, which would act on any line of ours.
+func (e Execution) device() bool {
+	return e.Dialect == dialectUnknown || e.Interpreter == "server" && e.Dialect == ""
+}
+
 // Validate checks the fields that are set, alone and against each other.
 func (e Execution) Validate() error {
 	in, known := interpreters[e.Interpreter]
@@ -117,7 +123,7 @@ func (p *Pool) Plan(ctx context.Context, n *Node, requested Execution) (Plan, er
 	case e.Interpreter == "server" || e.Interpreter == "" && e.Dialect != "":
 		// Never probed: a switch or a forced command would act on the probe.
 		e.Interpreter, e.Dialect = "server", cmp.Or(e.Dialect, dialectUnknown)
-	case n.Execution.Interpreter == "server" && !plan.Vouched && (e.Dialect == "" || e.Interpreter == "cmd"):
+	case (n.Execution.Interpreter == "server" || n.Execution.device()) && !plan.Vouched && (e.Dialect == "" || e.Interpreter == "cmd"):
 		return Plan{}, fault.New("invalid_execution", "%s is configured to take commands as they are, and so gets no probe, which %s would need there; use xops_ssh_run without execution", n.ID, e.Interpreter)
 	case e.Dialect == "":
 		found, err := p.probe(ctx, n)

@@ -426,3 +426,17 @@ func TestAnEndpointThatCannotReadLearnsNothingByEditing(t *testing.T) {
 		f.pending("edit_file", f.args(Args{"path": "f", "oldText": guess, "newText": "x"}))
 	}
 }
+
+func TestFileToolsStartNoCommandOnADevice(t *testing.T) {
+	for _, execution := range []string{"{interpreter: server}", "{interpreter: server, launch_dialect: unknown}", "{launch_dialect: unknown}"} {
+		node := sshtest.InProcess(t, sshtest.Options{})
+		f := openFolder(t, node.Host, "execution: "+execution)
+		f.put("f", "old")
+		f.do("write_file", Args{"path": "f", "content": "new"})
+		f.holds("f", "new")
+		f.fails("read_file", Args{"path": "f", "sudo": true}, "sudo_unavailable")
+		if got := node.Commands(); len(got) != 0 {
+			t.Errorf("with %s the node got %.80q", execution, got)
+		}
+	}
+}
