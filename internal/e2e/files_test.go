@@ -440,3 +440,13 @@ func TestFileToolsStartNoCommandOnADevice(t *testing.T) {
 		}
 	}
 }
+
+func TestACallThatFailsBeforeItsRatingIsAuditedWithItsNode(t *testing.T) {
+	f := openFolder(t, sshtest.InProcess(t, sshtest.Options{}).Host, "alias: [front]")
+	f.fails("read_file", Args{"nodeID": "front", "path": "missing"}, "not_found")
+	f.refuses("ssh_run", Args{"nodeID": "front", "command": "id"}, "shell_unknown")
+	entries := f.audit()
+	if len(entries) != 2 || entries[0].Node != "web" || entries[1].Node != "web" {
+		t.Errorf("got %+v", entries)
+	}
+}

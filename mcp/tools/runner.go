@@ -24,7 +24,8 @@ type request struct {
 	endpoint *Endpoint
 	tool     string
 	opID     string
-	details  string // for the closing audit line: digests and counts, never content
+	named    []string // the nodes resolved so far, for the audit line of a failed plan
+	details  string   // for the closing audit line: digests and counts, never content
 }
 
 // An operation is what a tool would do.
@@ -73,6 +74,7 @@ func define[In any](s spec, plan func(ctx context.Context, r *request, in In) (*
 			op, err := plan(planning, r, in)
 			cancel()
 			if err != nil {
+				head.Nodes = r.named
 				return nil, svc.Gate.Note(head, err)
 			}
 			op.OpID, op.Endpoint, op.Client, op.Tool = head.OpID, head.Endpoint, head.Client, head.Tool
@@ -91,7 +93,13 @@ func (s *Snapshot) Offers(endpoint, tool string) bool {
 }
 
 // node resolves a name among the nodes that the endpoint may see.
-func (r *request) node(name string) (*sshx.Node, error) { return r.endpoint.Nodes.Resolve(name) }
+func (r *request) node(name string) (*sshx.Node, error) {
+	n, err := r.endpoint.Nodes.Resolve(name)
+	if err == nil && !slices.Contains(r.named, n.ID) {
+		r.named = append(r.named, n.ID)
+	}
+	return n, err
+}
 
 func (r *request) timed(ctx context.Context) (context.Context, context.CancelFunc) {
 	return context.WithTimeoutCause(ctx, r.Limits.ToolTimeout, errToolTimeout)
