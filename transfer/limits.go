@@ -13,8 +13,8 @@ const MaxSize = 1 << 50
 type Limits struct {
 	MaxFileBytes int64         `yaml:"max_file_bytes" max:"1125899906842624"`
 	MaxActive    int           `yaml:"max_active_transfers" max:"1024"`
-	MaxPerTarget int           `yaml:"max_transfers_per_target"`
-	MaxReady     int           `yaml:"max_ready_transfers"`
+	MaxPerTarget int           `yaml:"max_transfers_per_target" max:"1024"`
+	MaxReady     int           `yaml:"max_ready_transfers" max:"65536"`
 	MaxRecords   int           `yaml:"max_transfer_records" max:"65536"`
 	StartWindow  time.Duration `yaml:"transfer_start_window"`
 	Idle         time.Duration `yaml:"stream_idle_timeout"`

@@ -37,6 +37,8 @@ func TestErrorsNameLineKeyAndWhatIsAllowed(t *testing.T) {
 		"mcp:\n  max_requests: 5000":                                       ":2: mcp.max_requests: use a whole number from 1 to 4096",
 		"mcp:\n  max_subscriptions: -1":                                    ":2: mcp.max_subscriptions: use a whole number from 0 to 4096",
 		"mcp:\n  max_body_bytes: 0":                                        ":2: mcp.max_body_bytes: use a whole number from 1 to 1073741824",
+		"mcp:\n  max_transfers_per_target: 0":                              ":2: mcp.max_transfers_per_target: use a whole number from 1 to 1024",
+		"mcp:\n  max_ready_transfers: 0":                                   ":2: mcp.max_ready_transfers: use a whole number from 1 to 65536",
 		"mcp:\n  body_timeout: 0s":                                         ":2: mcp.body_timeout: use a positive time",
 		"mcp:\n  cors: {origin: '*', max_age: -1}":                         ":2: mcp.cors.max_age: use a whole number from 0",
 		"mcp:\n  max_file_bytes: 0":                                        ":2: mcp.max_file_bytes: use a whole number from 1",
