@@ -190,6 +190,8 @@ func TestBadOptionsAreNamed(t *testing.T) {
 		{"public_url", func(o *Options) { o.PublicURL = "https://user:secret@mcp.test" }},
 		{"public_url", func(o *Options) { o.PublicURL = "ftp://mcp.test" }},
 		{"public_url", func(o *Options) { o.PublicURL = "mcp.test:8080" }},
+		{"public_url", func(o *Options) { o.PublicURL = "http://mcp.test:80800" }},
+		{"public_url", func(o *Options) { o.PublicURL = "http://mcp.test:0" }},
 		{"endpoint", func(o *Options) { o.Endpoint = "mcp" }},
 		{"endpoint", func(o *Options) { o.Endpoint = "/a/../mcp" }},
 		{"endpoint", func(o *Options) { o.Endpoint = "/healthz" }},

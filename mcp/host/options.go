@@ -140,8 +140,10 @@ func canonicalOrigin(s string) string {
 var defaultPorts = map[string]string{"http": ":80", "https": ":443"}
 
 func isWebOrigin(s string) bool {
-	scheme, _, _ := strings.Cut(canonicalOrigin(s), "://")
-	return defaultPorts[scheme] != ""
+	scheme, authority, _ := strings.Cut(canonicalOrigin(s), "://")
+	_, port := splitPort(authority)
+	number, err := strconv.ParseUint(strings.TrimPrefix(port, ":"), 10, 16)
+	return defaultPorts[scheme] != "" && (port == "" || err == nil && number > 0)
 }
 
 // names are the Host and Origin values that pass. Checking them keeps a web page
