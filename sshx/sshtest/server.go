@@ -162,6 +162,8 @@ func (s *Server) run(ctx context.Context, kind, line string, channel ssh.Channel
 			server.Serve()
 		}
 	}
-	channel.CloseWrite()
+	if kind == "exec" { // an SFTP server may still be writing, and CloseWrite races with that
+		channel.CloseWrite()
+	}
 	channel.SendRequest("exit-status", false, ssh.Marshal(struct{ Status uint32 }{uint32(status)}))
 }
