@@ -44,6 +44,11 @@ func TestInspectWalksPastSecrets(t *testing.T) {
 	if got := ask(Args{"kind": "find", "path": dir, "type": "file"}); strings.Count(got, "\n") != 2 {
 		t.Errorf("find: %q", got)
 	}
+	for _, name := range []string{".env", "config", "x"} {
+		if got := ask(Args{"kind": "find", "path": dir, "name": name}) + ask(Args{"kind": "search", "path": dir, "name": name, "pattern": "needle"}); got != "" {
+			t.Errorf("asked for by name: %q", got)
+		}
+	}
 	if got := ask(Args{"kind": "find", "path": dir, "name": "*.txt", "minBytes": 2100}) + ask(Args{"kind": "find", "path": dir, "type": "file", "minBytes": 2101}); strings.Count(got, "\n") != 1 {
 		t.Errorf("find by size: %q", got)
 	}

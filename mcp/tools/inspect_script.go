@@ -97,6 +97,10 @@ func (q question) find(rules *policy.Rules, root inspectRoot, action ...string) 
 	if q.MaxDepth > 0 {
 		argv = append(argv, "-maxdepth", strconv.Itoa(q.MaxDepth))
 	}
+	tests := q.findTests()
+	if tests != nil { // an unwanted file is spared the long list below
+		argv = slices.Concat(argv, []string{"!", "-type", "d", "!", "("}, tests, []string{")", "-o"})
+	}
 	// The root itself was rated, so it is never skipped.
 	argv = append(argv, "!", "-path", globEscapes.Replace(root.path), "(", "-name", "")
 	names, dirs, paths := rules.Hidden()
@@ -114,18 +118,23 @@ func (q question) find(rules *policy.Rules, root inspectRoot, action ...string) 
 		}
 	}
 	argv = append(argv, ")", "-prune", "-o")
+	return sshx.Quote(slices.Concat(argv, tests, action)...)
+}
+
+// findTests are what an entry must pass to be wanted.
+func (q question) findTests() (tests []string) {
 	if q.Name != "" && q.IgnoreCase && q.Kind == "find" {
-		argv = append(argv, "-iname", q.Name)
+		tests = append(tests, "-iname", q.Name)
 	} else if q.Name != "" {
-		argv = append(argv, "-name", q.Name)
+		tests = append(tests, "-name", q.Name)
 	}
 	if q.Type != "" {
-		argv = append(argv, "-type", q.Type[:1])
+		tests = append(tests, "-type", q.Type[:1])
 	}
 	if q.MinBytes > 0 {
-		argv = append(argv, "-size", fmt.Sprintf("+%dc", q.MinBytes-1))
+		tests = append(tests, "-size", fmt.Sprintf("+%dc", q.MinBytes-1))
 	}
-	return sshx.Quote(append(argv, action...)...)
+	return tests
 }
 
 var globEscapes = strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`)
