@@ -2,6 +2,7 @@ package config
 
 import (
 	"os"
+	"path"
 	"path/filepath"
 	"reflect"
 	"regexp"
@@ -104,5 +105,30 @@ func TestExampleConfigurationsLoad(t *testing.T) {
 	}
 	if found < 4 {
 		t.Errorf("found only %d examples", found)
+	}
+}
+
+func TestLinksInTheManualLeadSomewhere(t *testing.T) {
+	pages, found := manual(t), 0
+	anchors := func(doc string) (names []string) {
+		for _, m := range regexp.MustCompile(`(?m)^#+ (.*)`).FindAllStringSubmatch(doc, -1) {
+			names = append(names, strings.ReplaceAll(regexp.MustCompile(`[^\w -]`).ReplaceAllString(strings.ToLower(m[1]), ""), " ", "-"))
+		}
+		return names
+	}
+	for name, doc := range pages {
+		for _, m := range regexp.MustCompile(`\]\(([^):#]*)#?([^):]*)\)`).FindAllStringSubmatch(doc, -1) {
+			found++
+			target := name
+			if m[1] != "" {
+				target = path.Join(path.Dir(name), m[1])
+			}
+			if _, err := os.Stat("../../" + target); err != nil || m[2] != "" && !slices.Contains(anchors(pages[target]), m[2]) {
+				t.Errorf("%s: %s leads nowhere", name, m[0])
+			}
+		}
+	}
+	if found < 50 {
+		t.Errorf("found only %d links", found)
 	}
 }
