@@ -41,7 +41,7 @@ func main() {
 	}
 	only := flag.String("only", "", "run the parts that match: command fleet small bulk jump loopback slow busy protocol memory start growth")
 	flag.Parse()
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGPIPE)
 	defer stop()
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
