@@ -7,8 +7,11 @@ import (
 	"os/user"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 	"time"
+
+	"golang.org/x/crypto/ssh"
 )
 
 // OpenSSH starts a real sshd for the length of a test. It logs in to this very
@@ -16,6 +19,9 @@ import (
 func OpenSSH(t testing.TB, config ...string) *Host {
 	t.Helper()
 	Need(t, "sshd")
+	if err := loginProblem(); err != nil {
+		Lacks(t, fmt.Sprintf("an account that is not locked and has a shell (%v)", err))
+	}
 	h, err := StartOpenSSH(t.TempDir(), nil, config...)
 	if err != nil {
 		t.Fatal(err)
@@ -23,6 +29,30 @@ func OpenSSH(t testing.TB, config ...string) *Host {
 	t.Cleanup(h.Close)
 	return h
 }
+
+// loginProblem is what keeps sshd from running commands as this user, such as nobody.
+var loginProblem = sync.OnceValue(func() error {
+	dir, err := os.MkdirTemp("", "sshtest-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+	h, err := StartOpenSSH(dir, nil)
+	if err != nil {
+		return err
+	}
+	defer h.Close()
+	c, err := ssh.Dial("tcp", h.Addr(), &ssh.ClientConfig{User: h.User, Auth: []ssh.AuthMethod{ssh.PublicKeys(h.userKey)}, HostKeyCallback: ssh.FixedHostKey(h.hostKey.PublicKey())})
+	if err != nil {
+		return err
+	}
+	defer c.Close()
+	s, err := c.NewSession()
+	if err != nil {
+		return err
+	}
+	return s.Run("true")
+})
 
 // StartOpenSSH is OpenSSH without a test. If wrapper is set, sshd's command
 // line is appended to it, and it must end by exec of that.
@@ -52,6 +82,12 @@ func StartOpenSSH(dir string, wrapper []string, config ...string) (*Host, error)
 	if err := os.WriteFile(configPath, []byte(strings.Join(lines, "\n")+"\n"), 0o600); err != nil {
 		return nil, err
 	}
+	// Given a name, a late connection would create the log again while dir is being removed.
+	logFile, err := os.Create(logPath)
+	if err != nil {
+		return nil, err
+	}
+	defer logFile.Close()
 	var log []byte
 	for range 5 { // another process may take the port first
 		l, port, err := listen()
@@ -59,9 +95,9 @@ func StartOpenSSH(dir string, wrapper []string, config ...string) (*Host, error)
 			return nil, err
 		}
 		l.Close()
-		argv := append(wrapper[:len(wrapper):len(wrapper)], sshd, "-D", "-f", configPath, "-E", logPath, "-p", fmt.Sprint(port))
+		argv := append(wrapper[:len(wrapper):len(wrapper)], sshd, "-D", "-f", configPath, "-e", "-p", fmt.Sprint(port))
 		cmd := exec.Command(argv[0], argv[1:]...)
-		cmd.Env = []string{"PATH=" + os.Getenv("PATH")}
+		cmd.Env, cmd.Stderr = []string{"PATH=" + os.Getenv("PATH")}, logFile
 		if err := cmd.Start(); err != nil {
 			return nil, err
 		}
