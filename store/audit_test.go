@@ -2,6 +2,7 @@ package store
 
 import (
 	"bytes"
+	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -132,5 +133,23 @@ func BenchmarkAuditWrite(b *testing.B) {
 	a := NewAudit(filepath.Join(b.TempDir(), "audit.log"), DefaultRotateBytes)
 	for b.Loop() {
 		check(b, a.Write(Entry{Tool: "xops_ssh_run", Command: "uptime"}))
+	}
+}
+
+func TestAVersion1LogOpensWholeAndGoesOn(t *testing.T) {
+	sample, err := os.ReadFile("../testdata/audit-v1.jsonl")
+	check(t, err)
+	path := filepath.Join(t.TempDir(), "audit.log")
+	check(t, os.WriteFile(path, sample, 0o600))
+	check(t, ReadAudit(path, func(e Entry, line []byte) error {
+		again, err := json.Marshal(e)
+		if fields, _, _ := bytes.Cut(line, []byte(`,"seq":`)); string(again) != string(fields)+"}" {
+			t.Errorf("%s\nwas read as %s", line, again)
+		}
+		return err
+	}))
+	check(t, NewAudit(path, DefaultRotateBytes).Write(Entry{OpID: "next", Outcome: "intent"}))
+	if n, _, err := VerifyAudit(path, "", ""); n != 3 || err != nil {
+		t.Errorf("%d lines, %v", n, err)
 	}
 }
