@@ -239,7 +239,7 @@ func (c *conn) freeSlot() {
 // The caller holds the lock.
 func (c *conn) takeSpare() *session {
 	s := c.spare
-	if c.spare = nil; s == nil || !s.gone.Load() && c.sock.silence() < freshFor*c.pool.options.Keepalive {
+	if c.spare = nil; s == nil || !s.gone.Load() && !c.sock.broken.Load() && c.sock.silence() < freshFor*c.pool.options.Keepalive {
 		return s
 	}
 	go s.Close()

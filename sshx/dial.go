@@ -45,6 +45,7 @@ type socket struct {
 	closing sync.Once
 	release func()
 	heard   atomic.Int64 // since epoch; 0 before the first byte
+	broken  atomic.Bool  // known before the connection and its channels have wound up
 }
 
 var epoch = time.Now()
@@ -57,7 +58,19 @@ func (s *socket) Read(p []byte) (int, error) {
 			s.raw.Control(quickAck)
 		}
 	}
-	return n, err
+	return n, s.note(err)
+}
+
+func (s *socket) Write(p []byte) (int, error) {
+	n, err := s.Conn.Write(p)
+	return n, s.note(err)
+}
+
+func (s *socket) note(err error) error {
+	if err != nil {
+		s.broken.Store(true)
+	}
+	return err
 }
 
 func (s *socket) silence() time.Duration { return time.Since(epoch) - time.Duration(s.heard.Load()) }

@@ -355,3 +355,16 @@ func TestALoginThatAReloadOvertakesIsDropped(t *testing.T) {
 		t.Error("its connection stays open")
 	}
 }
+
+func TestNoSpareIsTakenOnceTheSocketHasFailed(t *testing.T) {
+	p, n := poolFor(t, PoolOptions{}), nodeOf(t, sshtest.OpenSSH(t))
+	wantEcho(t, p, n)
+	c, spare := awaitSpare(t, p, n)
+	c.update(func() { // the lock keeps the connection from winding up
+		c.sock.Conn.SetWriteDeadline(time.Now().Add(-time.Second))
+		if _, err := c.sock.Write([]byte{0}); err == nil || c.takeSpare() == spare {
+			t.Errorf("the spare is used after %v", err)
+		}
+	})
+	wantEcho(t, p, n)
+}
