@@ -14,9 +14,10 @@ func (p *Pool) bulk(ctx context.Context, n *Node, want int) ([]*conn, error) {
 	if err := p.resting(n); err != nil {
 		return nil, err
 	}
-	if early, ok := p.early.LoadAndDelete(n.Digest()); ok {
-		return early.(*earlyDial).await()
-	} else if n.Jump == nil {
+	if early := p.takeEarly(n); early != nil {
+		return early.await()
+	}
+	if n.Jump == nil {
 		return p.dialBulk(ctx, n, []*conn{nil}, 1)
 	}
 	vias, err := p.bulk(ctx, n.Jump, want)
@@ -53,6 +54,13 @@ func (p *Pool) dialBulk(ctx context.Context, n *Node, vias []*conn, want int) ([
 }
 
 type earlyDial struct{ await func() ([]*conn, error) }
+
+// takeEarly returns n's early dial, whose connection is then the caller's, or nil.
+func (p *Pool) takeEarly(n *Node) *earlyDial {
+	found, _ := p.early.LoadAndDelete(n.Digest())
+	early, _ := found.(*earlyDial)
+	return early
+}
 
 // dialEarly starts bulk's first login beside n's own first one. The connection
 // closes unless it is soon taken. Two wrong passwords could lock an account.

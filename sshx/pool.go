@@ -225,8 +225,8 @@ func (p *Pool) grow(pe *peer, n *Node) {
 		}
 	}
 	if err != nil { // an early login may have taken the only place that the server gives
-		if early, ok := p.early.LoadAndDelete(n.Digest()); ok {
-			if conns, failed := early.(*earlyDial).await(); failed == nil {
+		if early := p.takeEarly(n); early != nil {
+			if conns, failed := early.await(); failed == nil {
 				c, err = conns[0], nil
 			}
 		}
