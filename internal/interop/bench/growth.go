@@ -71,6 +71,29 @@ func growth(l *lab) {
 	grows("`ssh_run`", "bytes of output", 50_000_000, func(n int) time.Duration {
 		return tool("ssh_run", e2e.Args{"command": fmt.Sprint("yes | head -c ", n)})
 	})
+	grows("`job_status`, every page", "bytes of output", 3_000_000, func(n int) time.Duration {
+		var job struct{ JobID string }
+		check(g.Call(l.ctx, "xops_ssh_run", e2e.Args{"nodeID": "n", "command": fmt.Sprint("yes | head -c ", n)}, &job))
+		return timed(func() {
+			for seen := 0; seen < n; {
+				var page struct{ Output string }
+				check(g.Call(l.ctx, "xops_job_status", e2e.Args{"jobID": job.JobID, "offset": seen}, &page))
+				insist(page.Output != "", "only %d bytes were paged", seen)
+				seen += len(page.Output)
+			}
+		})
+	})
+	grows("`xops init`", "hosts imported", 200, func(n int) time.Duration {
+		var hosts strings.Builder
+		for i := range n {
+			fmt.Fprintf(&hosts, "Host h%d\nHostName 127.0.0.1\nUser deploy\n", i)
+		}
+		dir := l.folder()
+		check(os.WriteFile(dir+"/ssh_config", []byte(hosts.String()), 0o600))
+		took := cli(g.Gateway, "init", "--config", dir+"/xops.yaml", "--ssh-config", dir+"/ssh_config", "h*")
+		insist(strings.Contains(string(must(os.ReadFile(dir+"/xops.yaml"))), fmt.Sprintf("h%d:", n-1)), "the last host was not imported")
+		return took
+	})
 	grows("`xops policy check`", "bytes of command", 64<<10, func(n int) time.Duration { return cli(g.Gateway, "policy", "check", script(n)) })
 
 	fleets := map[int]*gateway{}
