@@ -442,6 +442,7 @@ func TestTransferInterruptedAtEveryStep(t *testing.T) {
 				done.put(data).want(t, 200, "")
 				interrupt(m.tap.hold("nothing"), func() exchange { return exchange{} })
 				done.ends(transfer.Completed)
+				m.prepare(downloadArgs(source)) // finds the dead link, into which an upload would rightly fail
 				if x := ready.put(data); how == "cut" {
 					x.want(t, 200, "")
 				} else {

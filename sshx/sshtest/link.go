@@ -81,8 +81,13 @@ func (l *Link) each(f func(*line)) {
 	}
 }
 
-// Cut closes the connections that exist. New ones work.
-func (l *Link) Cut() { l.each(func(one *line) { one.cut() }) }
+// Cut closes the connections that exist, and lets no more data through them. New ones work.
+func (l *Link) Cut() {
+	l.each(func(one *line) {
+		one.frozen.Store(true) // the sockets close a moment later
+		one.cut()
+	})
+}
 
 // Freeze makes the connections that exist lose all data, without closing. New ones work.
 func (l *Link) Freeze() { l.each(func(one *line) { one.frozen.Store(true) }) }
