@@ -18,8 +18,7 @@ const (
 	freshFor  = 2  // keepalive intervals in which the peer must have been heard, for the spare to be used
 	deadAfter = 10 // keepalive intervals of silence
 
-	reopens     = 2 // of a refused channel, before the refusal is believed
-	reopenPause = 5 * time.Millisecond
+	reopenPause = 5 * time.Millisecond // before a refused channel is asked for again
 )
 
 // A conn is one logged-in connection.
@@ -33,6 +32,7 @@ type conn struct {
 	// Guarded by pool.mu.
 	peer      *peer // nil for a bulk connection
 	open      int   // sessions that hold one of the server's slots
+	ended     int   // sessions that have given theirs back
 	busy      int   // sessions and inner connections in use
 	used      time.Time
 	retired   bool
@@ -158,8 +158,7 @@ func (c *conn) session(ctx context.Context) (*session, error) {
 	return s, nil
 }
 
-// openCounted opens a channel that c.open already counts. It reports a refusal
-// as crowded if our other sessions explain it.
+// openCounted opens a channel that c.open already counts.
 func (c *conn) openCounted(ctx context.Context) (s *session, crowded bool, err error) {
 	type opened struct {
 		s       *session
@@ -169,20 +168,8 @@ func (c *conn) openCounted(ctx context.Context) (s *session, crowded bool, err e
 	result := make(chan opened)
 	go func() { // ends with the channel
 		defer c.freeSlot()
-		channel, incoming, err := c.OpenChannel("session", nil)
-		// sshd frees a slot a moment after its close, which must not pass for a limit.
-		for i := 0; i < reopens && isRefusal(err) && sleep(ctx, reopenPause); i++ {
-			channel, incoming, err = c.OpenChannel("session", nil)
-		}
-		got := opened{err: err}
-		c.update(func() {
-			if got.crowded = isRefusal(err) && ctx.Err() == nil && c.open > 1; got.crowded && c.peer != nil {
-				c.peer.limit = min(c.peer.limit, c.open-1)
-			}
-			if err != nil {
-				c.open--
-			}
-		})
+		channel, incoming, crowded, err := c.claimSlot(ctx)
+		got := opened{crowded: crowded, err: err}
 		requests := make(chan *ssh.Request, 4)
 		defer close(requests)
 		wanted, discard := context.WithCancel(context.Background())
@@ -210,7 +197,7 @@ func (c *conn) openCounted(ctx context.Context) (s *session, crowded bool, err e
 			}
 		}
 		got.s.gone.Store(true)
-		c.update(func() { c.open-- })
+		c.update(func() { c.open, c.ended = c.open-1, c.ended+1 })
 		c.refill()
 	}()
 	select {
@@ -219,6 +206,30 @@ func (c *conn) openCounted(ctx context.Context) (s *session, crowded bool, err e
 	case <-ctx.Done():
 		return nil, false, ctx.Err()
 	}
+}
+
+// claimSlot asks for the channel. A refusal is crowded if our other sessions
+// explain it, and then teaches the server's limit.
+//
+// sshd frees a slot a moment after its close, but before it reads a request sent
+// after its next reply. So at a second refusal it held at most the sessions that
+// were open at some time since the first request, and the limit is never set too low.
+func (c *conn) claimSlot(ctx context.Context) (channel ssh.Channel, incoming <-chan *ssh.Request, crowded bool, err error) {
+	var endedBefore int
+	c.update(func() { endedBefore = c.ended })
+	if channel, incoming, err = c.OpenChannel("session", nil); isRefusal(err) && sleep(ctx, reopenPause) {
+		channel, incoming, err = c.OpenChannel("session", nil)
+	}
+	if err != nil {
+		c.update(func() {
+			c.open--
+			held := c.open + c.ended - endedBefore
+			if crowded = isRefusal(err) && ctx.Err() == nil && held > 0; crowded && c.peer != nil {
+				c.peer.limit = min(c.peer.limit, held)
+			}
+		})
+	}
+	return channel, incoming, crowded, err
 }
 
 func isRefusal(err error) bool {

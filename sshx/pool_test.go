@@ -217,24 +217,38 @@ func TestAServerWithoutSessionsIsNamed(t *testing.T) {
 	wantEcho(t, p, nodeOf(t, sshtest.OpenSSH(t), behind(jump)))
 }
 
-func TestChurnDoesNotShrinkTheSessionLimit(t *testing.T) {
-	p, n := poolFor(t, PoolOptions{}), nodeOf(t, sshtest.OpenSSH(t))
-	var wg sync.WaitGroup
-	for range 40 {
-		wg.Go(func() {
-			for range 10 {
-				if _, err := echoOn(t.Context(), p, n, "true"); err != nil {
-					t.Error(err)
-				}
-			}
-		})
-	}
-	wg.Wait()
+func limitOf(p *Pool, n *Node) int {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if limit := p.peer(n).limit; limit < stockSessions/2 {
-		t.Errorf("the limit fell to %d", limit)
+	return p.peer(n).limit
+}
+
+func TestChurnNeverTeachesTooLowASessionLimit(t *testing.T) {
+	for _, limit := range []int{3, stockSessions} {
+		p, n := poolFor(t, PoolOptions{}), nodeOf(t, sshtest.OpenSSH(t, fmt.Sprint("MaxSessions ", limit)))
+		var wg sync.WaitGroup
+		for range 40 {
+			wg.Go(func() {
+				for range 10 {
+					if _, err := echoOn(t.Context(), p, n, "true"); err != nil {
+						t.Error(err)
+					}
+				}
+			})
+		}
+		if wg.Wait(); limitOf(p, n) < limit {
+			t.Errorf("MaxSessions %d was taken for %d", limit, limitOf(p, n))
+		}
 	}
+}
+
+func TestAFullConnectionTeachesTheExactSessionLimit(t *testing.T) {
+	p, n := poolFor(t, PoolOptions{}), nodeOf(t, sshtest.OpenSSH(t, "MaxSessions 3"))
+	for range 4 {
+		_, finish := catOn(t, p, n)
+		defer finish()
+	}
+	soon(t, "the limit is 3", func() bool { return limitOf(p, n) == 3 })
 }
 
 func TestOnlyIdleConnectionsAreClosed(t *testing.T) {
