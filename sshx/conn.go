@@ -283,11 +283,11 @@ type memo struct {
 	err   error
 }
 
-// passing are the failures that say nothing about a connection's shell.
-var passing = []string{CodeUnreachable, CodeHostKeyUnknown, CodeHostKeyChanged, CodeHostKeyRevoked, CodeCredential, CodeLogin, codeBusy, codeOutdated, codeRefused, codeProbeFailed}
+// passing are the failures that need not last as long as the connection.
+var passing = []string{CodeUnreachable, CodeHostKeyUnknown, CodeHostKeyChanged, CodeHostKeyRevoked, CodeCredential, CodeLogin, codeBusy, codeOutdated, codeRefused, codeProbeFailed, codeNoSudo, codeSudoFailed}
 
 // remember runs find once for a connection, or again if it ran out of time or
-// never got to ask.
+// met a passing failure.
 func remember[T any](ctx context.Context, c *conn, key string, find func(context.Context) (T, error)) (value T, err error) {
 	entry, _ := c.memos.LoadOrStore(key, &memo{turn: make(chan struct{}, 1)})
 	m := entry.(*memo)

@@ -41,6 +41,7 @@ type Pool struct {
 	options PoolOptions
 	doors   sync.Map                  // route to *door
 	early   sync.Map                  // Node.Digest to *earlyDial
+	trials  sync.Map                  // Node.Digest and sudo mode to *trial
 	current atomic.Pointer[Inventory] // as Retire last saw it
 	ctx     context.Context
 	cancel  context.CancelFunc
@@ -134,10 +135,11 @@ func (p *Pool) Close() {
 }
 
 // Retire lets the connections to nodes that have changed or gone finish their
-// work, and then closes them; no more are made. It forgets failed logins, which
-// may be mended.
+// work, and then closes them; no more are made. It forgets failed logins and
+// sudo passwords, which may be mended.
 func (p *Pool) Retire(current *Inventory) {
 	p.current.Store(current)
+	p.trials.Clear()
 	for _, c := range p.allConns() {
 		if current.outdates(c.node) {
 			c.retire()

@@ -27,6 +27,14 @@ var (
 // begin sends the line, and reads up to where the command's own output starts.
 func (p *Process) begin() (stdout io.Reader, failed *Result) {
 	notStarted := func(err error) (io.Reader, *Result) { return nil, &Result{Outcome: NotStarted, Err: err} }
+	leave, err := p.enterTrial()
+	if err != nil {
+		return notStarted(err)
+	}
+	defer func() {
+		leave(failed)
+		p.password = ""
+	}()
 	if p.launch.mode == sudoSu {
 		if ok, err := p.session.SendRequest("pty-req", true, suTerminal); !ok || err != nil {
 			return notStarted(fault.New(codeSudoFailed, "%s gave no terminal, which su needs, so nothing was run; allow PermitTTY there, or use sudo_mode sudo", p.node.ID))
@@ -54,7 +62,6 @@ func (p *Process) begin() (stdout io.Reader, failed *Result) {
 		p.session.Close()
 	})
 	defer timer.Stop()
-	defer func() { p.password = "" }()
 	seen, err := p.readPrologue()
 	if err == nil {
 		return io.MultiReader(bytes.NewReader(seen), p.session), nil

@@ -1,11 +1,9 @@
 package sshx
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"io"
-	"regexp"
 	"time"
 
 	"golang.org/x/crypto/ssh"
@@ -25,7 +23,6 @@ const (
 	codeSudoFailed = "sudo_failed"
 
 	sudoProbeTimeout = 30 * time.Second
-	sudoRetryAfter   = 5 * time.Minute // a wrong password, tried over and over, locks the account
 )
 
 // SudoModes are the values of Node.SudoMode. Empty means auto.
@@ -47,15 +44,7 @@ func (p *Pool) SudoMode(ctx context.Context, n *Node) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return remember(ctx, c, "sudo", func(ctx context.Context) (string, error) {
-		mode, err := p.findSudoMode(ctx, n)
-		if forget := func() { c.memos.Delete("sudo") }; fault.Code(err) == codeSudoFailed {
-			time.AfterFunc(sudoRetryAfter, forget)
-		} else if err != nil {
-			forget()
-		}
-		return mode, err
-	})
+	return remember(ctx, c, "sudo", func(ctx context.Context) (string, error) { return p.findSudoMode(ctx, n) })
 }
 
 func (p *Pool) findSudoMode(ctx context.Context, n *Node) (string, error) {
@@ -63,7 +52,7 @@ func (p *Pool) findSudoMode(ctx context.Context, n *Node) (string, error) {
 	defer cancel()
 	var refusal error
 	for _, mode := range []string{sudoRoot, sudoSudoer, sudoSudo, sudoSu} {
-		if (mode == sudoSudo || mode == sudoSu) && sudoPassword(n, mode) == nil {
+		if mayPrompt(mode) && sudoPassword(n, mode) == nil {
 			continue
 		}
 		_, result := p.capture(ctx, p.session, n, wrapArgv(mode, "", "", []string{"sh", "-c", `[ "$(id -u)" = 0 ]`}))
@@ -80,43 +69,6 @@ func (p *Pool) findSudoMode(ctx context.Context, n *Node) (string, error) {
 		refusal = result.Err
 	}
 	return "", cmp.Or(refusal, fault.New(codeSudoFailed, "no way to root works on %s; do without sudo", n.ID))
-}
-
-// sudoPassword is the secret that mode would answer with, or nil. The account's
-// own password is no use to su.
-func sudoPassword(n *Node, mode string) *Secret {
-	if mode == sudoSu {
-		return n.PrivilegePassword
-	}
-	return cmp.Or(n.PrivilegePassword, n.Password)
-}
-
-func (p *Process) sendPassword() error {
-	secret := sudoPassword(p.node, p.launch.mode)
-	if secret == nil {
-		return fault.New(codeSudoFailed, "%s on %s asks for a password, so nothing was run; an operator must set privilege_password_ref", p.launch.mode, p.node.ID)
-	}
-	password, err := secret.Read(p.wanted)
-	switch {
-	case p.wanted.Err() != nil:
-		return fault.New("cancelled", "nothing was run: stopped at the password prompt")
-	case err != nil:
-		return err
-	case bytes.ContainsAny(password, "\r\n\x00"):
-		// The prompt would take the first line, and the command the rest.
-		return fault.New(codeSudoFailed, "the password for %s has more than one line, so nothing was run; an operator must correct it", p.node.ID)
-	}
-	p.password = string(password)
-	io.WriteString(p.session, p.password+"\n") // a failure shows as the end of the output
-	return nil
-}
-
-var suPrompt = regexp.MustCompile(`(?i)password[^\n]*: *$`)
-
-// suPrompts reports whether su waits on an unfinished line that asks for a password.
-func suPrompts(n *Node, seen []byte) bool {
-	line := seen[bytes.LastIndexByte(seen, '\n')+1:]
-	return len(line) > 0 && cmp.Or(n.PasswordPrompt, suPrompt).Match(line)
 }
 
 // suTerminal neither echoes the password nor rewrites output (RFC 4254, 6.2 and 8).

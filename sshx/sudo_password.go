@@ -1,0 +1,98 @@
+package sshx
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"io"
+	"regexp"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"xops/internal/fault"
+)
+
+const sudoRetryAfter = 5 * time.Minute
+
+func mayPrompt(mode string) bool { return mode == sudoSudo || mode == sudoSu }
+
+// sudoPassword is the secret that mode would answer with, or nil. The account's
+// own password is no use to su.
+func sudoPassword(n *Node, mode string) *Secret {
+	if mode == sudoSu {
+		return n.PrivilegePassword
+	}
+	return cmp.Or(n.PrivilegePassword, n.Password)
+}
+
+func (p *Process) sendPassword() error {
+	secret := sudoPassword(p.node, p.launch.mode)
+	if secret == nil {
+		return fault.New(codeSudoFailed, "%s on %s asks for a password, so nothing was run; an operator must set privilege_password_ref", p.launch.mode, p.node.ID)
+	}
+	password, err := secret.Read(p.wanted)
+	switch {
+	case p.wanted.Err() != nil:
+		return fault.New("cancelled", "nothing was run: stopped at the password prompt")
+	case err != nil:
+		return err
+	case bytes.ContainsAny(password, "\r\n\x00"):
+		// The prompt would take the first line, and the command the rest.
+		return fault.New(codeSudoFailed, "the password for %s has more than one line, so nothing was run; an operator must correct it", p.node.ID)
+	}
+	p.password = string(password)
+	io.WriteString(p.session, p.password+"\n") // a failure shows as the end of the output
+	return nil
+}
+
+var suPrompt = regexp.MustCompile(`(?i)password[^\n]*: *$`)
+
+// suPrompts reports whether su waits on an unfinished line that asks for a password.
+func suPrompts(n *Node, seen []byte) bool {
+	line := seen[bytes.LastIndexByte(seen, '\n')+1:]
+	return len(line) > 0 && cmp.Or(n.PasswordPrompt, suPrompt).Match(line)
+}
+
+// A trial keeps a wrong password from locking the account. Calls take turns
+// until one has got through, and after a refusal none tries for a while.
+type trial struct {
+	turn chan struct{}
+	last atomic.Pointer[verdict] // nil before the first
+}
+
+type verdict struct {
+	refusal error
+	at      time.Time
+}
+
+// enterTrial waits until the password may be tried. The caller then tells leave how that went.
+func (p *Process) enterTrial() (leave func(failed *Result), err error) {
+	if !mayPrompt(p.launch.mode) {
+		return func(*Result) {}, nil
+	}
+	entry, _ := p.pool.trials.LoadOrStore(p.node.Digest()+p.launch.mode, &trial{turn: make(chan struct{}, 1)})
+	t := entry.(*trial)
+	select {
+	case t.turn <- struct{}{}:
+	case <-p.wanted.Done():
+		return nil, waitError(p.wanted, p.node)
+	case <-time.After(startTimeout):
+		return nil, fault.New(codeBusy, "%s on %s is still busy with an earlier call, so nothing was run; try again", p.launch.mode, p.node.ID)
+	}
+	pass := sync.OnceFunc(func() { <-t.turn })
+	if last := t.last.Load(); last != nil && (last.refusal == nil || time.Since(last.at) < sudoRetryAfter) {
+		if pass(); last.refusal != nil {
+			return nil, last.refusal
+		}
+	}
+	return func(failed *Result) {
+		defer pass()
+		if failed == nil {
+			t.last.Store(&verdict{})
+		} else if p.password != "" && fault.Code(failed.Err) == codeSudoFailed {
+			failed.Err = fmt.Errorf("%w. XOps tries the password again after a reload, or in %.0f minutes", failed.Err, sudoRetryAfter.Minutes())
+			t.last.Store(&verdict{failed.Err, time.Now()})
+		}
+	}, nil
+}

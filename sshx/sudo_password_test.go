@@ -1,0 +1,110 @@
+package sshx
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"regexp"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"golang.org/x/crypto/ssh"
+
+	"xops/sshx/sshtest"
+)
+
+// A sudoStandIn is a node whose sudo counts the passwords that it refuses. It runs nothing.
+type sudoStandIn struct {
+	*Node
+	accepts atomic.Bool
+	refused atomic.Int64
+}
+
+func newSudoStandIn(t *testing.T, mode string, accepted func()) *sudoStandIn {
+	s, marks := &sudoStandIn{}, regexp.MustCompile(`sudo -S -p '(xops-\w+)`)
+	server := sshtest.InProcess(t, sshtest.Options{Exec: func(_ context.Context, _ *sshtest.Host, line string, channel ssh.Channel) int {
+		mark := marks.FindStringSubmatch(line)
+		if mark == nil {
+			fmt.Fprintln(channel, regexp.MustCompile(`xops-\w+`).FindString(line)+":ready:2:2")
+			return 1 // every other way to root fails
+		}
+		fmt.Fprint(channel, mark[1], ":%:")
+		bufio.NewReader(channel).ReadString('\n')
+		if !s.accepts.Load() {
+			s.refused.Add(1)
+			fmt.Fprint(channel, mark[1], ":%:")
+			return 1
+		}
+		accepted()
+		fmt.Fprintln(channel, mark[1]+":ready:2:2")
+		return 0
+	}})
+	s.Node = nodeOf(t, server.Host, func(n *Node) { n.SudoMode, n.Password = mode, secretOf(t, "hunter2") })
+	return s
+}
+
+// crowd makes calls as root at once, and counts those that succeed.
+func (s *sudoStandIn) crowd(t *testing.T, p *Pool, calls int) int {
+	var wg sync.WaitGroup
+	var succeeded atomic.Int64
+	for range calls {
+		wg.Go(func() {
+			_, result := runAs(t, p, s.Node, Execution{Interpreter: "sh", Dialect: "posix"}, Command{Text: "id", Sudo: true})
+			if result.OK() {
+				succeeded.Add(1)
+			} else if result.Outcome != NotStarted {
+				t.Errorf("got %+v", result)
+			}
+		})
+	}
+	wg.Wait()
+	return int(succeeded.Load())
+}
+
+func TestAWrongSudoPasswordIsTriedOnceUntilAReload(t *testing.T) {
+	for _, mode := range []string{sudoSudo, sudoAuto} {
+		s, p := newSudoStandIn(t, mode, func() {}), poolFor(t, PoolOptions{})
+		want := func(step string, calls, succeeded int, refused int64) {
+			t.Helper()
+			if got := s.crowd(t, p, calls); got != succeeded || s.refused.Load() != refused {
+				t.Errorf("%s, %s: %d calls succeeded, and %d passwords were refused", mode, step, got, s.refused.Load())
+			}
+		}
+		want("wrong from the start", 20, 0, 1)
+		_, err := p.sudoChannel(t.Context(), s.Node, []string{"sh"})
+		if mode == sudoSudo {
+			wantFault(t, err, codeSudoFailed, "after a reload")
+		}
+		for _, c := range p.allConns() {
+			c.Close()
+		}
+		want("on a new connection", 20, 0, 1)
+
+		s.accepts.Store(true)
+		reload(t, p, s.Node)
+		want("mended", 20, 20, 1)
+
+		s.accepts.Store(false)
+		want("changed on the node", 1, 0, 2)
+		want("after that", 20, 0, 2)
+	}
+}
+
+func TestARightSudoPasswordMakesNoCallWait(t *testing.T) {
+	const calls = 5
+	var together atomic.Pointer[sync.WaitGroup]
+	s, p := newSudoStandIn(t, sudoSudo, func() {
+		if wg := together.Load(); wg != nil {
+			wg.Done()
+			wg.Wait()
+		}
+	}), poolFor(t, PoolOptions{})
+	s.accepts.Store(true)
+	s.crowd(t, p, 1)
+	together.Store(new(sync.WaitGroup))
+	together.Load().Add(calls)
+	if got := s.crowd(t, p, calls); got != calls {
+		t.Errorf("%d calls succeeded", got)
+	}
+}
