@@ -40,7 +40,11 @@ type launch struct {
 	mark  string // "" without a prologue
 	mode  string // "", or the sudo mode that raises it to root
 	stdin string
+	piped bool // the caller writes to stdin later
 }
+
+// deaf reports whether nothing will ever be written to stdin.
+func (l launch) deaf() bool { return l.stdin == "" && !l.piped && !mayPrompt(l.mode) }
 
 // Check reports why c cannot run on n, as far as is known without connecting.
 func (c Command) Check(n *Node) error {

@@ -226,10 +226,12 @@ func (p *Process) run() {
 		return
 	}
 	close(p.ready)
-	go func() {
-		io.WriteString(p.session, p.launch.stdin) // the command need not read it
-		p.session.CloseWrite()
-	}()
+	if !p.launch.deaf() {
+		go func() {
+			io.WriteString(p.session, p.launch.stdin) // the command need not read it
+			p.session.CloseWrite()
+		}()
+	}
 	go func() {
 		var streams sync.WaitGroup
 		if p.launch.mark == "" {

@@ -46,7 +46,10 @@ func (p *Process) begin() (stdout io.Reader, failed *Result) {
 		return nil, new(p.unknown("the connection or its channel closed"))
 	case !ok:
 		return notStarted(fault.New("exec_refused", "%s refuses to run commands for this account, so nothing was run; if it is for SFTP only, use the file tools", p.node.ID))
-	case p.launch.mark == "":
+	case p.launch.deaf():
+		p.session.CloseWrite() // or a login script that reads stdin would wait
+	}
+	if p.launch.mark == "" {
 		return p.session, nil
 	}
 

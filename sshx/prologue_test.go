@@ -73,3 +73,18 @@ func TestAChildOutlivesTheTerminalOfSu(t *testing.T) {
 		}
 	}
 }
+
+func TestALoginScriptThatReadsStdinStallsNothing(t *testing.T) {
+	h, p := sshtest.Accounts(t), poolFor(t, PoolOptions{})
+	putFile(t, filepath.Join(h.Home, ".bashrc"), "read -r answer")
+	n := rootBy(t, h, "trusted", "sudoer", "")
+	for _, sudo := range []bool{false, true} {
+		if got, result := runAs(t, p, n, Execution{}, Command{Text: "echo ran", Sudo: sudo}); got != "ran\n" || !result.OK() {
+			t.Errorf("sudo %t: %+v, %q", sudo, result, got)
+		}
+	}
+	process, _ := started(t, p, n, Execution{}, Command{Text: "echo began; sleep 50"})
+	if _, confirmed := process.Stop(); !confirmed {
+		t.Error("the stop was not confirmed")
+	}
+}

@@ -94,7 +94,9 @@ func (p *Pool) sudoChannel(ctx context.Context, n *Node, argv []string) (*rootCh
 	if err != nil {
 		return nil, err
 	}
-	process := p.newProcess(s, n, wrapArgv(mode, "", " 2>/dev/null", argv), io.Discard)
+	l := wrapArgv(mode, "", " 2>/dev/null", argv)
+	l.piped = true
+	process := p.newProcess(s, n, l, io.Discard)
 	channel := &rootChannel{session: s}
 	go func() {
 		var failed *Result
