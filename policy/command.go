@@ -6,6 +6,7 @@ type Command struct {
 	Sudo             bool
 	Dialect          string // of the interpreter that reads Text: posix, fish, powershell, cmd or unknown
 	Vouched          bool   // the dialect comes from the configuration or the probe
+	BSD              bool   // the node is known to run one of the BSDs
 }
 
 // Block reports whether c is blocked before its dialect is known. It reads

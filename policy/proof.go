@@ -109,6 +109,9 @@ func (r *Rules) prove(c Command) error {
 		if err != nil {
 			return err
 		}
+		if c.BSD && s.words[0] == "ps" && slices.ContainsFunc(s.words, psDashE.MatchString) {
+			return errors.New("on BSD, ps -e prints process environments; use ps aux")
+		}
 		for _, u := range uses {
 			if err := r.proveUse(u, dirs); err != nil {
 				return err

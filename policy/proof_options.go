@@ -291,6 +291,7 @@ var (
 	psBSD = like(`([auxwfjlrhcmHST]+( |$))*([auxwf]*[ok] [^ ]+)?`)
 	// psEvery matches the lines with -e that parse as System V options.
 	psEvery = regexp.MustCompile(`^(( -[eAwfFlj]+)*( -[eAwfFlj]*[LT][eAwfFlj]*| -[eAwfFlj]*H[eAwfFlj]*| --forest)?( -w+)?| -ely|( -[eAw]+)*( -[eAw]*[LTH]?o [^ ]+)( -o [^ ]+| -w+)*)$`)
+	psDashE = regexp.MustCompile(`^-[a-zA-Z]*e`)
 	psExtra = regexp.MustCompile(` --(sort[ =][^ ]+|no-headers?)`)
 	psFlags = regexp.MustCompile(`^[acefghjlmnrsuvwxHLMSTVXZ]*e[acefghjlmnrsuvwxHLMSTVXZ]*([0-9]*|[kopqtOU].*)$`)
 )

@@ -19,6 +19,8 @@ func TestRatingWeighsAllOfACommand(t *testing.T) {
 	}{
 		{func(c *Command) { c.Sudo = true }, "ls", Moderate},
 		{func(c *Command) { c.Vouched = false }, "ls", Moderate},
+		{func(c *Command) { c.BSD = true }, "id; ps -fe | head", Moderate},
+		{func(c *Command) { c.BSD = true }, "ps aux | grep -e nginx", Safe},
 		{func(c *Command) { c.Dialect = "unknown" }, "ls", Moderate},
 		{func(c *Command) { c.Dialect = "unknown" }, "format C:", Blocked},
 		{func(c *Command) { c.Dialect, c.Vouched = "cmd", false }, "ls; mkfs /dev/sda", Blocked},

@@ -85,7 +85,7 @@ func TestPowerShell(t *testing.T) {
 	for _, account := range []string{"pwsh", "trusted", "fish"} {
 		clearHome(h)
 		n, e := nodeOf(t, h.As(account)), Execution{Interpreter: "pwsh"}
-		if plan, err := p.Plan(t.Context(), n, Execution{}); account == "pwsh" && plan != (Plan{"pwsh", "powershell", false, true, false}) {
+		if plan, err := p.Plan(t.Context(), n, Execution{}); account == "pwsh" && plan != (Plan{Interpreter: "pwsh", Dialect: "powershell", Vouched: true}) {
 			t.Fatalf("the probe gave %+v, %v", plan, err)
 		}
 		// A here-string is literal, and Base64 keeps the outer shell from reflowing it.

@@ -22,15 +22,19 @@ const (
 )
 
 // Each probe makes one family of shells, and no other, print xops-probe:42:
-// and what it has installed. None changes anything in any shell.
+// and what it has installed, after the system's name on Unix. None changes
+// anything in any shell.
 var probes = []struct{ dialect, line string }{
-	{dialectPosix, `s=; for i in bash sh zsh fish; do [ -n "$(command -v $i)" ] && s="$s $i"; done; echo "xops-probe:$((6*7)):$s:${SHELL-}:"`},
-	{dialectFish, `echo xops-probe:(math 40 + 2):fish:$FISH_VERSION:`},
+	{dialectPosix, `s=; for i in bash sh zsh fish; do [ -n "$(command -v $i)" ] && s="$s $i"; done; uname; echo "xops-probe:$((6*7)):$s:${SHELL-}:"`},
+	{dialectFish, `uname; echo xops-probe:(math 40 + 2):fish:$FISH_VERSION:`},
 	{dialectCmd, `set /a 6*7 | findstr 42 && for %i in (powershell.exe) do @echo xops-probe:42:%~n$PATH:i:%OS%:`},
 	{dialectPowerShell, `'xops-probe:' + 6*7 + ':' + $(if (Get-Command powershell.exe -ErrorAction Ignore) {'powershell'}) + '::'`},
 }
 
-var probeAnswer = regexp.MustCompile(`xops-probe:42:([a-z ]*):([^\r\n]*):\r?\n`)
+var (
+	probeAnswer = regexp.MustCompile(`xops-probe:42:([a-z ]*):([^\r\n]*):\r?\n`)
+	bsdName     = regexp.MustCompile(`(BSD|DragonFly)\r?\n`) // a banner that matches only costs an approval
+)
 
 // probe finds the account's shell, once per connection. A POSIX shell answers
 // in one round trip.
@@ -54,7 +58,7 @@ func (p *Pool) probe(ctx context.Context, n *Node) (Plan, error) {
 			}
 			if m := probeAnswer.FindStringSubmatch(output); m != nil {
 				name := pickInterpreter(probe.dialect, strings.Fields(m[1]), m[2])
-				return Plan{Interpreter: name, Dialect: probe.dialect, Own: name == path.Base(m[2])}, nil
+				return Plan{Interpreter: name, Dialect: probe.dialect, Own: name == path.Base(m[2]), BSD: bsdName.MatchString(output)}, nil
 			}
 			if i == 0 {
 				first = output

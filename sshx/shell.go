@@ -91,6 +91,7 @@ type Plan struct {
 	// a shell of another dialect, but what server sends could meet any of them.
 	Vouched bool
 	Own     bool // the probe found that the account's $SHELL is this interpreter
+	BSD     bool // the probe found one of the BSDs
 }
 
 // Language is what the text will be read as: posix, fish, powershell, cmd or unknown.
@@ -131,7 +132,7 @@ func (p *Pool) Plan(ctx context.Context, n *Node, requested Execution) (Plan, er
 			return Plan{}, err
 		}
 		e.Interpreter, e.Dialect = cmp.Or(e.Interpreter, found.Interpreter), found.Dialect
-		plan.Vouched, plan.Own = true, found.Own && e.Interpreter == found.Interpreter
+		plan.Vouched, plan.Own, plan.BSD = true, found.Own && e.Interpreter == found.Interpreter, found.BSD
 	case e.Interpreter == "cmd" && !plan.Vouched:
 		// No quoting for cmd is inert in other shells, so rule them out.
 		if found, err := p.probe(ctx, n); err != nil {

@@ -14,6 +14,9 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"golang.org/x/crypto/ssh"
+
+	"xops/sshx"
 	"xops/sshx/sshtest"
 )
 
@@ -322,4 +325,24 @@ func TestUnwrappedTextIsRatedForEveryShell(t *testing.T) {
 		}
 	}
 	wantRuns(t, node)
+}
+
+func TestPsDashEIsSafeOnLinuxButNotOnBSD(t *testing.T) {
+	for _, shell := range []string{"sh", "fish"} {
+		for _, system := range []string{"Linux", "FreeBSD"} {
+			program := sshtest.Need(t, shell)
+			s := sshtest.InProcess(t, sshtest.Options{Exec: func(ctx context.Context, h *sshtest.Host, line string, channel ssh.Channel) int {
+				return sshtest.Shell(ctx, h, `PATH="$HOME:$PATH" exec `+sshx.Quote(program, "-c", line), channel)
+			}})
+			check(t, os.WriteFile(filepath.Join(s.Home, "uname"), []byte("#!/bin/sh\necho "+system), 0o755))
+			check(t, os.WriteFile(filepath.Join(s.Home, "ps"), []byte("#!/bin/sh\necho processes"), 0o755))
+			r := start(t, "stdio", "nodes:\n"+s.YAML("web"))
+			args := Args{"nodeID": "web", "command": "ps -ef", "execution": Args{"interpreter": "sh"}}
+			if system == "FreeBSD" {
+				wantText(t, r.refuses("ssh_query", args, "not_safe"), "ps aux")
+			} else {
+				wantText(t, r.command("ssh_query", args).Output, "processes")
+			}
+		}
+	}
 }

@@ -166,7 +166,7 @@ func planRun(ctx context.Context, r *request, in runInput) (*operation, error) {
 	// Nodes with the same shell share one rating.
 	rate := memo(func(plan sshx.Plan) policy.Rated {
 		c := asked
-		c.Dialect, c.Vouched = plan.Language(), plan.Vouched
+		c.Dialect, c.Vouched, c.BSD = plan.Language(), plan.Vouched, plan.BSD
 		v := policy.Rated{Rating: r.Rules.RateCommand(c), Command: &c}
 		if plan.Interpreter == "server" && !plan.Vouched && c.Dialect != "unknown" {
 			anyShell := c
