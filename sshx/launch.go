@@ -41,6 +41,7 @@ type launch struct {
 	mode  string // "", or the sudo mode that raises it to root
 	stdin string
 	piped bool // the caller writes to stdin later
+	stops bool // it ends another command, which is worth a try at any password
 }
 
 // deaf reports whether nothing will ever be written to stdin.

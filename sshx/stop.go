@@ -57,12 +57,15 @@ func (p *Process) Stop() (needed, confirmed bool) {
 }
 
 func (p *Process) kill() (confirmed bool) {
+	unreached := false
 	if p.launch.mark != "" && isDone(p.ready) {
-		if code := p.killGroup(); code != nil && (*code == stopEnded || *code == stopSurvived) {
+		code := p.killGroup()
+		if code != nil && (*code == stopEnded || *code == stopSurvived) {
 			return p.ended(stopSettle) && *code == stopEnded
 		}
+		unreached = code == nil && p.launch.mode != "" // sshd's signal ends sudo or su, not root's children
 	}
-	return p.signal("TERM", killAfter) || p.signal("KILL", stopSettle)
+	return (p.signal("TERM", killAfter) || p.signal("KILL", stopSettle)) && !unreached
 }
 
 func (p *Process) killGroup() (exitCode *int) {
@@ -72,7 +75,9 @@ func (p *Process) killGroup() (exitCode *int) {
 	ctx, cancel := context.WithTimeout(context.Background(), stopTimeout)
 	defer cancel()
 	script := fmt.Sprintf(stopScript, p.pid, p.parent, int(killAfter.Seconds()))
-	_, result := p.pool.capture(ctx, p.pool.urgentSession, p.node, wrapArgv(p.launch.mode, "", "", []string{"sh", "-c", script}))
+	l := wrapArgv(p.launch.mode, "", "", []string{"sh", "-c", script})
+	l.stops = true
+	_, result := p.pool.capture(ctx, p.pool.urgentSession, p.node, l)
 	return result.ExitCode
 }
 

@@ -13,7 +13,11 @@ import (
 	"xops/internal/fault"
 )
 
-const sudoRetryAfter = 5 * time.Minute
+// How long a verdict on a password stands.
+const (
+	refusedFor  = 5 * time.Minute
+	acceptedFor = 5 * time.Second // it may be changed on the node at any time
+)
 
 func mayPrompt(mode string) bool { return mode == sudoSudo || mode == sudoSu }
 
@@ -55,7 +59,7 @@ func suPrompts(n *Node, seen []byte) bool {
 }
 
 // A trial keeps a wrong password from locking the account. Calls take turns
-// until one has got through, and after a refusal none tries for a while.
+// unless one has just got through, and after a refusal none tries for a while.
 type trial struct {
 	turn chan struct{}
 	last atomic.Pointer[verdict] // nil before the first
@@ -63,12 +67,12 @@ type trial struct {
 
 type verdict struct {
 	refusal error
-	at      time.Time
+	until   time.Time
 }
 
 // enterTrial waits until the password may be tried. The caller then tells leave how that went.
 func (p *Process) enterTrial() (leave func(failed *Result), err error) {
-	if !mayPrompt(p.launch.mode) {
+	if !mayPrompt(p.launch.mode) || p.launch.stops {
 		return func(*Result) {}, nil
 	}
 	entry, _ := p.pool.trials.LoadOrStore(p.node.Digest()+p.launch.mode, &trial{turn: make(chan struct{}, 1)})
@@ -81,7 +85,7 @@ func (p *Process) enterTrial() (leave func(failed *Result), err error) {
 		return nil, fault.New(codeBusy, "%s on %s is still busy with an earlier call, so nothing was run; try again", p.launch.mode, p.node.ID)
 	}
 	pass := sync.OnceFunc(func() { <-t.turn })
-	if last := t.last.Load(); last != nil && (last.refusal == nil || time.Since(last.at) < sudoRetryAfter) {
+	if last := t.last.Load(); last != nil && time.Now().Before(last.until) {
 		if pass(); last.refusal != nil {
 			return nil, last.refusal
 		}
@@ -89,10 +93,10 @@ func (p *Process) enterTrial() (leave func(failed *Result), err error) {
 	return func(failed *Result) {
 		defer pass()
 		if failed == nil {
-			t.last.Store(&verdict{})
+			t.last.Store(&verdict{nil, time.Now().Add(acceptedFor)})
 		} else if p.password != "" && fault.Code(failed.Err) == codeSudoFailed {
-			failed.Err = fmt.Errorf("%w. XOps tries the password again after a reload, or in %.0f minutes", failed.Err, sudoRetryAfter.Minutes())
-			t.last.Store(&verdict{failed.Err, time.Now()})
+			failed.Err = fmt.Errorf("%w. XOps tries the password again after a reload, or in %.0f minutes", failed.Err, refusedFor.Minutes())
+			t.last.Store(&verdict{failed.Err, time.Now().Add(refusedFor)})
 		}
 	}, nil
 }

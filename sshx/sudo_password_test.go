@@ -4,10 +4,13 @@ import (
 	"bufio"
 	"context"
 	"fmt"
+	"os/exec"
+	"path/filepath"
 	"regexp"
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"golang.org/x/crypto/ssh"
 
@@ -62,6 +65,15 @@ func (s *sudoStandIn) crowd(t *testing.T, p *Pool, calls int) int {
 	return int(succeeded.Load())
 }
 
+// setVerdicts makes the verdicts on all passwords stand until the given time.
+func setVerdicts(p *Pool, until time.Time) {
+	for _, entry := range p.trials.Range {
+		if last := entry.(*trial).last.Load(); last != nil {
+			entry.(*trial).last.Store(&verdict{last.refusal, until})
+		}
+	}
+}
+
 func TestAWrongSudoPasswordIsTriedOnceUntilAReload(t *testing.T) {
 	for _, mode := range []string{sudoSudo, sudoAuto} {
 		s, p := newSudoStandIn(t, mode, func() {}), poolFor(t, PoolOptions{})
@@ -86,8 +98,10 @@ func TestAWrongSudoPasswordIsTriedOnceUntilAReload(t *testing.T) {
 		want("mended", 20, 20, 1)
 
 		s.accepts.Store(false)
-		want("changed on the node", 1, 0, 2)
-		want("after that", 20, 0, 2)
+		setVerdicts(p, time.Now())
+		want("changed on the node", 20, 0, 2)
+		setVerdicts(p, time.Now())
+		want("some minutes later", 20, 0, 3)
 	}
 }
 
@@ -102,9 +116,35 @@ func TestARightSudoPasswordMakesNoCallWait(t *testing.T) {
 	}), poolFor(t, PoolOptions{})
 	s.accepts.Store(true)
 	s.crowd(t, p, 1)
+	setVerdicts(p, time.Now().Add(time.Hour))
 	together.Store(new(sync.WaitGroup))
 	together.Load().Add(calls)
 	if got := s.crowd(t, p, calls); got != calls {
 		t.Errorf("%d calls succeeded", got)
+	}
+}
+
+func TestAStopTriesARefusedPasswordAndSaysHowThatWent(t *testing.T) {
+	h := sshtest.Accounts(t)
+	for _, c := range [][3]string{{"asked", sudoSudo, sshtest.UserPassword}, {"plain", sudoSu, sshtest.RootPassword}} {
+		for _, mended := range []bool{true, false} {
+			p, n := poolFor(t, PoolOptions{}), rootBy(t, h, c[0], c[1], c[2])
+			secret := filepath.Join(n.PrivilegePassword.Store.Path, n.PrivilegePassword.Item)
+			job, pid := started(t, p, n, Execution{}, Command{Text: "sleep 50 >/dev/null 2>&1 & echo $!; wait", Sudo: true})
+			putFile(t, secret, "wrong")
+			_, result := runAs(t, p, n, Execution{}, Command{Text: "id", Sudo: true})
+			wantFault(t, result.Err, codeSudoFailed, "after a reload")
+			if mended {
+				putFile(t, secret, c[2])
+			}
+			_, confirmed := job.Stop()
+			lives := alive(pid)
+			if lives {
+				exec.Command("kill", pid).Run()
+			}
+			if confirmed != mended || mended && lives {
+				t.Errorf("%s, mended %t: confirmed %t, and the child lives: %t", c[1], mended, confirmed, lives)
+			}
+		}
 	}
 }
