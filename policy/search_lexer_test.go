@@ -65,20 +65,24 @@ var longShapes = [][3]string{
 func TestRatingTakesLinearTime(t *testing.T) {
 	rules := DefaultRules()
 	rules.BlockedPatterns = []string{"*x*y*z"}
-	took := func(shape [3]string, size int) time.Duration {
+	took := func(shape [3]string, size, times int) time.Duration {
 		c := Command{Text: shape[0] + strings.Repeat(shape[1], size/len(shape[1])) + shape[2], Dialect: "posix", Vouched: true}
 		if shape[1] == "if a==a " {
 			c.Dialect = "cmd"
 		}
 		start := time.Now()
-		rules.RateCommand(c)
-		return time.Since(start)
+		for range times {
+			rules.RateCommand(c)
+		}
+		return time.Since(start) / time.Duration(times)
 	}
 	for _, shape := range longShapes {
 		var small, large time.Duration
 		linear := false
-		for try := 0; try < 5 && !linear; try++ { // a busy machine may spoil a try
-			small, large = took(shape, 4<<10), took(shape, 64<<10)
+		// On a busy machine a short run fits in one time slice and a long one does
+		// not. So after the first try, both sizes get the same amount of text.
+		for try, times := 0, 1; try < 8 && !linear; try, times = try+1, 16 {
+			small, large = took(shape, 4<<10, times), took(shape, 64<<10, 1)
 			linear = large < 64*small+5*time.Millisecond
 		}
 		if t.Logf("%q: %v for 4 KiB, %v for 64 KiB", shape, small, large); !linear {
