@@ -71,7 +71,11 @@ func (p *prepared) dial(rest string) net.Conn {
 
 func TestTransferStalls(t *testing.T) {
 	t.Parallel()
-	m := serveMover(t, "mcp: {stream_idle_timeout: 2s, body_timeout: 1s, max_transfers_per_target: 4}\n")
+	m := serveMover(t, "mcp: {stream_idle_timeout: 4s, body_timeout: 3s, max_transfers_per_target: 4}\n")
+	// Opening the channels counts as idle time. They stay open however this ends.
+	warm := m.prepare(downloadArgs(m.plant("warm", randomBytes(striped))))
+	warm.get()
+	warm.until(func(st transfer.Status) bool { return !st.State.Running() })
 	// Once the body is complete, neither the idle nor the body limit applies.
 	slow, h := m.prepare(uploadArgs(m.at("slow"), randomBytes(striped), false)), m.tap.hold("fsync")
 	endSlow := slow.begin(bytes.NewReader(randomBytes(striped)))
