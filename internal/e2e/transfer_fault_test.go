@@ -107,8 +107,9 @@ func TestTransferStalls(t *testing.T) {
 
 func TestTransferDeadlines(t *testing.T) {
 	t.Parallel()
-	m := serveMover(t, "mcp: {transfer_timeout: 3s, commit_timeout: 1s}\n")
-	slow := m.prepare(uploadArgs(m.at("slow"), newContent, false))
+	// Two services, so that the upload need not reach its commit within the other limit.
+	m, hurried := serveMover(t, "mcp: {commit_timeout: 1s}\n"), serveMover(t, "mcp: {transfer_timeout: 3s}\n")
+	slow := hurried.prepare(uploadArgs(hurried.at("slow"), newContent, false))
 	_, end := slow.stalled()
 	p, h := m.prepare(uploadArgs(m.at("file"), newContent, false)), m.tap.hold("publish reply")
 	p.put(newContent).want(t, 409, "commit_outcome_unknown", "xops mcp recover")
