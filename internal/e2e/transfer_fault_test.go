@@ -281,7 +281,10 @@ func TestTransferToAFullDisk(t *testing.T) {
 
 	// A stdio server has to see the disk under its own name.
 	wrapper := filepath.Join(m.Home, "xops-inside")
-	check(t, os.WriteFile(wrapper, fmt.Appendf(nil, "#!/bin/sh\nexec %s %s \"$@\"\n", strings.Join(disk.enter, " "), binary), 0o700))
+	syscall.ForkLock.RLock() // another test's fork would inherit the open file, and make it too busy to run
+	err := os.WriteFile(wrapper, fmt.Appendf(nil, "#!/bin/sh\nexec %s %s \"$@\"\n", strings.Join(disk.enter, " "), binary), 0o700)
+	syscall.ForkLock.RUnlock()
+	check(t, err)
 	m.Binary = wrapper
 	m.serve("stdio")
 	wantText(t, m.refuses("download", Args{"nodeID": "n", "remotePath": m.at("source"), "localPath": filepath.Join(disk.inside, "file"), "overwrite": true}, "local_failed"), "no space left")
