@@ -278,17 +278,21 @@ func TestACancelledCallStopsItsCommand(t *testing.T) {
 
 func TestShutdownStopsReadsAndNeverSignalsAChange(t *testing.T) {
 	onBothTransports(t, func(t *testing.T, transport string) {
-		r, h := onRealSSH(t, transport, "mcp: {shutdown_timeout: 2s}")
-		change := "trap 'touch ~/signalled' TERM HUP; touch ~/up; " + untilGo + "; touch ~/finished"
-		r.command("ssh_run", Args{"command": change, "waitSeconds": 0})
-		go r.Call(t.Context(), "xops_ssh_run", Args{"nodeID": "web", "command": "touch ~/attended; " + change}, nil)
+		t.Parallel()
+		r, h := onRealSSH(t, transport, "mcp: {shutdown_timeout: 4s}") // in which the read must be stopped
+		change := func(name string) string {
+			return fmt.Sprintf("trap 'touch ~/signalled' TERM HUP; touch ~/%s; %s; touch ~/%[1]s.finished", name, untilGo)
+		}
+		r.command("ssh_run", Args{"command": change("up"), "waitSeconds": 0})
+		go r.Call(t.Context(), "xops_ssh_run", Args{"nodeID": "web", "command": change("attended")}, nil)
 		awaitTrue(t, "the change whose call is waiting", isThere(h.Home+"/attended"))
 		read := r.command("ssh_query", Args{"command": "echo up; " + endlessRead(t), "waitSeconds": 0})
 		awaitTrue(t, "the change", isThere(h.Home+"/up"))
 		awaitTrue(t, "the read", func() bool { return r.command("job_status", Args{"jobID": read.JobID, "waitSeconds": 0}).Output != "" })
 		check(t, r.Stop())
 		sayGo(t, h)
-		awaitTrue(t, "the change to finish", isThere(h.Home+"/finished"))
+		awaitTrue(t, "the change to finish", isThere(h.Home+"/up.finished"))
+		awaitTrue(t, "the other change to finish", isThere(h.Home+"/attended.finished"))
 		ends := map[string]string{}
 		for _, e := range r.audit() {
 			if e.DurationMS != nil {
