@@ -247,7 +247,7 @@ func TestLongOutputIsCutCountedAndPaged(t *testing.T) {
 func TestATimeoutLeavesItsNeighbourAlone(t *testing.T) {
 	r, h := onRealSSH(t, "stdio", "")
 	healthy := r.command("ssh_run", Args{"command": untilGo + "; echo fine", "waitSeconds": 0})
-	if got := r.command("ssh_run", Args{"command": "sleep 50", "timeoutSeconds": 1}); got.Status != "failed" || !got.StopConfirmed || !strings.HasPrefix(got.Error, "timeout:") {
+	if got := r.command("ssh_run", Args{"command": "sleep 50", "timeoutSeconds": 3}); got.Status != "failed" || !got.StopConfirmed || !strings.HasPrefix(got.Error, "timeout:") {
 		t.Errorf("got %+v", got)
 	}
 	sayGo(t, h)
@@ -257,11 +257,17 @@ func TestATimeoutLeavesItsNeighbourAlone(t *testing.T) {
 }
 
 func TestOnlySafeCommandsAreHeldToTheToolTimeout(t *testing.T) {
-	r, _ := onRealSSH(t, "stdio", "mcp: {tool_timeout: 2s}")
-	change := r.command("ssh_run", Args{"command": "sleep 2.5; : > ~/changed", "waitSeconds": 0})
+	r, h := onRealSSH(t, "stdio", "mcp: {tool_timeout: 3s}")
+	awaitTrue(t, "the login and the probe, which count against the timeout", func() bool {
+		return r.Call(t.Context(), "xops_ssh_query", Args{"nodeID": "web", "command": "id"}, nil) == nil
+	})
+	// The change starts before the read, and ends after it.
+	change := r.command("ssh_run", Args{"command": "touch ~/up; " + untilGo, "waitSeconds": 0})
+	awaitTrue(t, "the change", isThere(h.Home+"/up"))
 	if got := r.command("ssh_query", Args{"command": endlessRead(t)}); !strings.HasPrefix(got.Error, "timeout:") {
 		t.Errorf("a read: %+v", got)
 	}
+	sayGo(t, h)
 	if got := r.command("job_status", Args{"jobID": change.JobID}); got.Status != "success" {
 		t.Errorf("a change: %+v", got)
 	}
