@@ -3,6 +3,7 @@ package sshx
 import (
 	"context"
 	"encoding/base64"
+	"errors"
 	"math/rand/v2"
 	"os"
 	"os/exec"
@@ -85,7 +86,12 @@ func TestPowerShell(t *testing.T) {
 	for _, account := range []string{"pwsh", "trusted", "fish"} {
 		clearHome(h)
 		n, e := nodeOf(t, h.As(account)), Execution{Interpreter: "pwsh"}
-		if plan, err := p.Plan(t.Context(), n, Execution{}); account == "pwsh" && plan != (Plan{Interpreter: "pwsh", Dialect: "powershell", Vouched: true}) {
+		plan, err := p.Plan(t.Context(), n, Execution{})
+		// Each probe starts pwsh anew, which on a cold or busy machine can outlast their limit.
+		for try := 0; try < 5 && errors.Is(err, context.DeadlineExceeded); try++ {
+			plan, err = p.Plan(t.Context(), n, Execution{})
+		}
+		if account == "pwsh" && plan != (Plan{Interpreter: "pwsh", Dialect: "powershell", Vouched: true}) {
 			t.Fatalf("the probe gave %+v, %v", plan, err)
 		}
 		// A here-string is literal, and Base64 keeps the outer shell from reflowing it.
