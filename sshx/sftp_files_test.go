@@ -117,8 +117,9 @@ func TestReadersSeeOneWholeVersion(t *testing.T) {
 // A flight is the requests that a client sends before it has to wait. This
 // server answers only when none has come for a while, and counts the flights.
 // A busy machine can only split one, so the least of a few tries is exact.
+// Each try waits longer than the last.
 func TestRoundTrips(t *testing.T) {
-	var flights atomic.Int64
+	var flights, pause atomic.Int64
 	real := sshtest.OpenSSH(t)
 	s := siteOn(t, relayTo(t, real, func(from io.Reader, to io.Writer, _ func()) {
 		arrived := make(chan []byte, 1024)
@@ -129,7 +130,7 @@ func TestRoundTrips(t *testing.T) {
 			}
 		}()
 		for packet := range arrived {
-			time.Sleep(25 * time.Millisecond)
+			time.Sleep(time.Duration(pause.Load()))
 			flight, counts := []byte(nil), false
 			for n := len(arrived); ; n, packet = n-1, <-arrived {
 				flight, counts = append(flight, framed(packet)...), counts || packet[0] != fxpClose
@@ -170,7 +171,8 @@ func TestRoundTrips(t *testing.T) {
 		}},
 	} {
 		least := int64(math.MaxInt64)
-		for try := 0; try < 10 && least > job.most; try++ {
+		for try := 0; try < 7 && least > job.most; try++ {
+			pause.Store(int64(time.Duration(1+try*try) * 25 * time.Millisecond))
 			before := flights.Load()
 			s.must(job.do(fmt.Sprint(job.name, try)))
 			least = min(least, flights.Load()-before)
