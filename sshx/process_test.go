@@ -188,8 +188,11 @@ func TestLostLinkIsUnknown(t *testing.T) {
 }
 
 func TestQuietCommandOutlivesIdleAndKeepaliveLimits(t *testing.T) {
-	p := poolFor(t, PoolOptions{Keepalive: 200 * time.Millisecond, Idle: 200 * time.Millisecond})
-	if got, result := runAs(t, p, nodeOf(t, sshtest.OpenSSH(t)), Execution{}, Command{Text: "sleep 3; echo awake"}); got != "awake\n" || !result.OK() {
+	t.Parallel()
+	const keepalive = 500 * time.Millisecond // sshd may stall for deadAfter of these
+	p := poolFor(t, PoolOptions{Keepalive: keepalive, Idle: 2 * keepalive})
+	text := fmt.Sprintf("sleep %.0f; echo awake", ((deadAfter + 4) * keepalive).Seconds())
+	if got, result := runAs(t, p, nodeOf(t, sshtest.OpenSSH(t)), Execution{}, Command{Text: text}); got != "awake\n" || !result.OK() {
 		t.Errorf("%+v, %q", result, got)
 	}
 }

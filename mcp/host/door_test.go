@@ -115,7 +115,7 @@ func TestBodyLimit(t *testing.T) {
 }
 
 func TestDeadlines(t *testing.T) {
-	const short = 500 * time.Millisecond
+	const short = 2 * time.Second
 	c := serve(t, func(o *Options) { o.HeaderTimeout, o.BodyTimeout, o.WriteTimeout = short, short, short }).client("a")
 	call := c.greet(modern).occupy(1)
 	silent, slow, stranger := c.dial(), c.raw(100, "{"), c.with("Authorization").raw(100, "{")

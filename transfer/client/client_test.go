@@ -250,7 +250,7 @@ func TestUploadKeepsItsRequestOpenDuringASlowCommit(t *testing.T) {
 			}
 			done(w, r)
 		})
-	m.Idle = time.Second
+	m.Idle = 3 * time.Second // which the handshake and the body must fit in
 	_, err := m.Upload(t.Context(), m.local)
 	check(t, err)
 }
