@@ -68,9 +68,7 @@ func TestAPortThatHangsUpIsUnreachable(t *testing.T) {
 	t.Parallel()
 	eachRoute(t, func(t *testing.T, route func(*Node)) {
 		wantLogin(t, nodeOf(t, notSSH(t, func(c net.Conn) { io.WriteString(c, "HTTP/1.1 400 Bad Request\r\n\r\n") }), route), CodeUnreachable)
-		down := sshtest.InProcess(t, sshtest.Options{})
-		down.Close()
-		wantLogin(t, nodeOf(t, down.Host, route), CodeUnreachable, "refused")
+		wantLogin(t, nodeOf(t, sshtest.Down(t), route), CodeUnreachable, "refused")
 	})
 }
 

@@ -28,8 +28,7 @@ func fleetOf(t *testing.T, count int, answer func(line string, channel ssh.Chann
 }
 
 func TestAFleetTakesOneApprovalAndGroupsItsResults(t *testing.T) {
-	a, b, dead := sshtest.OpenSSH(t), sshtest.OpenSSH(t), sshtest.InProcess(t, sshtest.Options{})
-	dead.Close()
+	a, b, dead := sshtest.OpenSSH(t), sshtest.OpenSSH(t), sshtest.Down(t)
 	r := start(t, "stdio", "nodes:\n"+a.YAML("a1", "tags: [all]", "alias: [first]")+a.YAML("a2", "tags: [all]")+b.YAML("b", "tags: [all]")+dead.YAML("dead", "tags: [all]"))
 	var forms []string
 	r.Form = func(message string) bool { forms = append(forms, message); return true }

@@ -82,10 +82,8 @@ Host *
 
 func TestDoctorNamesEachFailureAndItsFix(t *testing.T) {
 	good, other := sshtest.OpenSSH(t), sshtest.InProcess(t, sshtest.Options{})
-	down, stranger, wrongKey := *good, *good, *good
-	closed := sshtest.Via(t, good, 0, 0)
-	closed.Close()
-	down.Port, stranger.KnownHosts, wrongKey.KeyPath = closed.Port, other.KnownHosts, other.KeyPath
+	down, stranger, wrongKey := sshtest.Down(t), *good, *good
+	stranger.KnownHosts, wrongKey.KeyPath = other.KnownHosts, other.KeyPath
 	r := install(t, "credential: {stores: {vault: {type: env}}}\nmcp: {token_file: mcp.token}\nnodes:\n"+good.YAML("good", "sudo_mode: none")+
 		down.YAML("down")+stranger.YAML("stranger")+wrongKey.YAML("wrong-key")+good.YAML("behind", "proxy_jump: stranger")+
 		sshtest.OpenSSH(t, "ForceCommand internal-sftp").YAML("sftp-only", "privilege_password_ref: {store_id: vault, item_id: UNSET}"))

@@ -96,6 +96,20 @@ func Lacks(t testing.TB, what string) {
 	t.Skipf("this test needs %s", what)
 }
 
+// Down returns a Host whose port refuses connections. The port stays bound for
+// the length of the test, since another server could take one that was closed.
+func Down(t testing.TB) *Host {
+	t.Helper()
+	h := InProcess(t, Options{}).Host
+	holder, err := (&net.Dialer{LocalAddr: &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)}}).Dial("tcp", h.Addr())
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { holder.Close() })
+	h.Port = holder.LocalAddr().(*net.TCPAddr).Port
+	return h
+}
+
 func listen() (net.Listener, int, error) {
 	l, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
