@@ -203,7 +203,9 @@ func TestJobsBelongToTheirEndpoint(t *testing.T) {
 }
 
 func TestLongOutputIsCutCountedAndPaged(t *testing.T) {
-	r, _ := onRealSSH(t, "stdio", "")
+	r := install(t, "nodes:\n"+sshtest.OpenSSH(t).YAML("web"))
+	r.Env = []string{"GOMAXPROCS=4"} // the runtime's share of the peak grows with the cores
+	r.serve("stdio")
 	got := r.command("ssh_run", Args{"command": "yes 世界é | head -n 50000"})
 	want := strings.Repeat("世界é\n", 50000)
 	head, tail, _ := strings.Cut(got.Output, fmt.Sprintf("\n[... %d bytes left out ...]\n", got.OmittedBytes))
