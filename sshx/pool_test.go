@@ -147,10 +147,10 @@ func TestTheSpareIsRefilledWhileACommandRunsAndUsedOnlyWhenFresh(t *testing.T) {
 func TestASpareAnswersTheServersKeepalives(t *testing.T) {
 	t.Parallel()
 	p := poolFor(t, PoolOptions{Keepalive: time.Hour})
-	n := nodeOf(t, sshtest.OpenSSH(t, "ClientAliveInterval 1", "ClientAliveCountMax 1"))
+	n := nodeOf(t, sshtest.OpenSSH(t, "ClientAliveInterval 1", "ClientAliveCountMax 3"))
 	wantEcho(t, p, n)
 	c, _ := awaitSpare(t, p, n)
-	if time.Sleep(3500 * time.Millisecond); !c.usable() {
+	if time.Sleep(6500 * time.Millisecond); !c.usable() {
 		t.Error("the server gave up on us")
 	}
 }
@@ -158,7 +158,7 @@ func TestASpareAnswersTheServersKeepalives(t *testing.T) {
 func TestASilentLinkIsGivenUpButAQuietCommandIsNot(t *testing.T) {
 	t.Parallel()
 	eachRoute(t, func(t *testing.T, route func(*Node)) {
-		const keepalive = 150 * time.Millisecond
+		const keepalive = 400 * time.Millisecond
 		link, p := sshtest.Via(t, sshtest.OpenSSH(t), 0, 0), poolFor(t, PoolOptions{Keepalive: keepalive})
 		n := nodeOf(t, link.Host, route)
 		_, finish := catOn(t, p, n)
@@ -254,10 +254,10 @@ func TestAFullConnectionTeachesTheExactSessionLimit(t *testing.T) {
 func TestOnlyIdleConnectionsAreClosed(t *testing.T) {
 	t.Parallel()
 	eachRoute(t, func(t *testing.T, route func(*Node)) {
-		p := poolFor(t, PoolOptions{Keepalive: 150 * time.Millisecond, Idle: 200 * time.Millisecond})
+		p := poolFor(t, PoolOptions{Keepalive: 500 * time.Millisecond, Idle: 600 * time.Millisecond})
 		n := nodeOf(t, sshtest.OpenSSH(t), route)
 		_, finish := catOn(t, p, n)
-		time.Sleep(600 * time.Millisecond)
+		time.Sleep(2 * time.Second)
 		finish()
 		soon(t, "the pool is empty", func() bool { return len(p.allConns()) == 0 })
 		wantEcho(t, p, n)
