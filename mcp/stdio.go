@@ -37,7 +37,8 @@ const (
 type StdioOptions struct {
 	MaxBytes     int64
 	WriteTimeout time.Duration
-	Debug        bool // log each message's method, never its arguments
+	Debug        bool   // log each message's method, never its arguments
+	Stopping     func() // if set, is called in a goroutine once calls are told to end
 }
 
 // ServeStdio serves one client, a message a line, until in or ctx ends or out
@@ -46,6 +47,9 @@ func (s *Server) ServeStdio(ctx context.Context, in io.Reader, out io.Writer, o 
 	stop, shutDown := context.WithCancelCause(context.WithoutCancel(ctx))
 	defer shutDown(ErrShutdown)
 	defer context.AfterFunc(ctx, func() { shutDown(ErrShutdown) })()
+	if o.Stopping != nil {
+		context.AfterFunc(stop, o.Stopping)
+	}
 	w := &lineWriter{out: out, timeout: cmp.Or(o.WriteTimeout, DefaultWriteTimeout), stop: stop, fail: func() { shutDown(ErrShutdown) }}
 
 	requests, subscriptions := make(chan struct{}, maxStdioRequests), make(chan struct{}, maxStdioSubscriptions)

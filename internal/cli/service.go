@@ -64,8 +64,10 @@ func (s *service) serveStdio(ctx context.Context, endpoint string) error {
 	}
 	s.Transfers = transfer.Direct(transferOptions(s.started, s.Pool, s.Gate.Audit, s.Current))
 	server, o := s.server(endpoint), s.started.HTTP
+	ctx, stop := context.WithCancel(ctx) // the end of the input is a shutdown too
+	defer stop()
 	return s.run(ctx, apply, func(ctx context.Context) error {
-		return server.ServeStdio(ctx, s.env.Stdin, s.env.Stdout, mcp.StdioOptions{MaxBytes: o.MaxBodyBytes, WriteTimeout: o.WriteTimeout, Debug: o.Debug})
+		return server.ServeStdio(ctx, s.env.Stdin, s.env.Stdout, mcp.StdioOptions{MaxBytes: o.MaxBodyBytes, WriteTimeout: o.WriteTimeout, Debug: o.Debug, Stopping: stop})
 	})
 }
 

@@ -313,6 +313,31 @@ func TestShutdownStopsReadsAndNeverSignalsAChange(t *testing.T) {
 	})
 }
 
+func TestShutdownDoesNotWaitForOneCallBeforeItBegins(t *testing.T) {
+	onBothTransports(t, func(t *testing.T, transport string) {
+		r, h := onRealSSH(t, transport, "mcp: {shutdown_timeout: 1h}")
+		read := r.command("ssh_query", Args{"command": "echo up; " + endlessRead(t), "waitSeconds": 0})
+		awaitTrue(t, "the read", func() bool { return r.command("job_status", Args{"jobID": read.JobID, "waitSeconds": 0}).Output != "" })
+		go r.Call(t.Context(), "xops_ssh_run", Args{"nodeID": "web", "command": "touch ~/up; " + untilGo, "waitSeconds": 3600}, nil)
+		awaitTrue(t, "the change", isThere(h.Home+"/up"))
+		stopped := make(chan error)
+		go func() { stopped <- r.Stop() }()
+		ends := func() (tools []string) {
+			for _, e := range r.audit() {
+				if e.DurationMS != nil {
+					tools = append(tools, e.Tool+" "+e.Outcome)
+				}
+			}
+			return tools
+		}
+		awaitTrue(t, "the end of the read", func() bool { return ends() != nil })
+		sayGo(t, h)
+		if check(t, <-stopped); strings.Join(ends(), ", ") != "xops_ssh_query failed, xops_ssh_run executed" {
+			t.Errorf("audited %q", ends())
+		}
+	})
+}
+
 func TestCommandToolsAreListedBriefly(t *testing.T) {
 	_, config := recorder(t)
 	var list struct{ Tools []json.RawMessage }
