@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"io"
+	"slices"
 	"time"
 
 	"golang.org/x/crypto/ssh"
@@ -81,7 +82,7 @@ var suTerminal = ssh.Marshal(struct {
 // sudoChannel starts argv as root, and returns a clean byte stream to it. ctx
 // bounds only the start.
 func (p *Pool) sudoChannel(ctx context.Context, n *Node, argv []string) (*rootChannel, error) {
-	if n.Execution.device() || n.Execution.Interpreter == "server" && n.Execution.Dialect != dialectPosix && n.Execution.Dialect != dialectFish {
+	if n.Execution.device() || n.Execution.Interpreter == "server" && !slices.Contains(unixDialects, n.Execution.Dialect) {
 		return nil, fault.New(codeNoSudo, "%s has no known shell to start sudo in; do without sudo", n.ID)
 	}
 	mode, err := p.SudoMode(ctx, n)
