@@ -85,9 +85,7 @@ func TestAWrongSudoPasswordIsTriedOnceUntilAReload(t *testing.T) {
 		}
 		want("wrong from the start", 20, 0, 1)
 		_, err := p.sudoChannel(t.Context(), s.Node, []string{"sh"})
-		if mode == sudoSudo {
-			wantFault(t, err, codeSudoFailed, "after a reload")
-		}
+		wantFault(t, err, codeSudoFailed, "after a reload")
 		for _, c := range p.allConns() {
 			c.Close()
 		}
