@@ -15,8 +15,8 @@ import (
 	"strings"
 	"syscall"
 
+	"xops/internal/base/text"
 	"xops/internal/cli"
-	"xops/internal/text"
 )
 
 // The first match wins, so a name comes after the longer ones that begin with it.

@@ -11,8 +11,8 @@ import (
 	"sync"
 	"time"
 
-	"xops/internal/strictjson"
-	"xops/internal/text"
+	"xops/internal/base/digest"
+	"xops/internal/base/strictjson"
 )
 
 const (
@@ -36,7 +36,7 @@ var ErrInputRequired = errors.New("mcp: input required")
 // ends with [ErrInputRequired], and the tool runs again from its start. The
 // answer counts only if that run gives the same binding.
 func (c *Call) Confirm(ctx context.Context, message, binding string) (approved, asked bool, err error) {
-	binding = text.Digest(c.server.info.Endpoint, c.tool.name, binding)
+	binding = digest.Of(c.server.info.Endpoint, c.tool.name, binding)
 	switch a := c.answer; {
 	case a != nil:
 		c.answer = nil
@@ -44,7 +44,7 @@ func (c *Call) Confirm(ctx context.Context, message, binding string) (approved, 
 	case !c.peer.forms:
 		return false, false, nil
 	case c.peer.modern():
-		state := fmt.Sprintf("%s.%d.%s", text.Random(16), c.server.age()+formTimeout, binding)
+		state := fmt.Sprintf("%s.%d.%s", digest.Random(16), c.server.age()+formTimeout, binding)
 		c.question = fmt.Appendf(nil, `"resultType":"input_required","requestState":"%s","inputRequests":{"approval":`+
 			`{"method":"elicitation/create","params":{"mode":"form","message":%s,"requestedSchema":%s}}}`,
 			c.server.sign(state), encode(message), formSchema)
@@ -58,7 +58,7 @@ func (c *Call) Confirm(ctx context.Context, message, binding string) (approved, 
 
 // elicit sends a legacy form on the call's own stream and awaits the answer.
 func (c *Call) elicit(ctx context.Context, message string) (approved bool, err error) {
-	s, id := c.server, encode(text.Random(16))
+	s, id := c.server, encode(digest.Random(16))
 	key, reply := exchangeKey{c.link.session, idKey(id)}, make(chan strictjson.Value, 1)
 	s.mu.Lock()
 	s.forms[key] = reply

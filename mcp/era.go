@@ -6,8 +6,9 @@ import (
 	"slices"
 	"strings"
 
-	"xops/internal/strictjson"
-	"xops/internal/text"
+	"xops/internal/base/digest"
+	"xops/internal/base/strictjson"
+	"xops/internal/base/text"
 )
 
 // In the modern era each request says who sends it. In the legacy era, which is
@@ -64,7 +65,7 @@ func (p peer) sessionID() string {
 	if p.forms {
 		forms = "forms"
 	}
-	return strings.Join([]string{text.Random(16), p.version, forms, base64.RawURLEncoding.EncodeToString([]byte(p.client))}, ".")
+	return strings.Join([]string{digest.Random(16), p.version, forms, base64.RawURLEncoding.EncodeToString([]byte(p.client))}, ".")
 }
 
 func parseSessionID(id string) (peer, bool) {

@@ -6,7 +6,7 @@ import (
 	"net/http"
 	"time"
 
-	"xops/internal/strictjson"
+	"xops/internal/base/strictjson"
 )
 
 // acceptListen opens a subscription. Changes to the tool list are all there is

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"net/http"
 
-	"xops/internal/strictjson"
-	"xops/internal/text"
+	"xops/internal/base/strictjson"
+	"xops/internal/base/text"
 )
 
 const (

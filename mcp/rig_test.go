@@ -14,7 +14,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"xops/internal/fault"
+	"xops/internal/base/fault"
 )
 
 type textArgs struct {

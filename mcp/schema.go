@@ -10,9 +10,9 @@ import (
 	"strconv"
 	"strings"
 
-	"xops/internal/fault"
-	"xops/internal/strictjson"
-	"xops/internal/text"
+	"xops/internal/base/fault"
+	"xops/internal/base/strictjson"
+	"xops/internal/base/text"
 )
 
 // maxItems bounds a list argument that has no max tag.

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"xops/internal/strictjson"
+	"xops/internal/base/strictjson"
 )
 
 type toggle bool

@@ -17,8 +17,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"xops/internal/fault"
-	"xops/internal/strictjson"
+	"xops/internal/base/fault"
+	"xops/internal/base/strictjson"
 )
 
 const (

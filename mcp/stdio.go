@@ -14,8 +14,8 @@ import (
 	"sync"
 	"time"
 
-	"xops/internal/strictjson"
-	"xops/internal/text"
+	"xops/internal/base/digest"
+	"xops/internal/base/strictjson"
 )
 
 const (
@@ -53,7 +53,7 @@ func (s *Server) ServeStdio(ctx context.Context, in io.Reader, out io.Writer, o 
 	w := &lineWriter{out: out, timeout: cmp.Or(o.WriteTimeout, DefaultWriteTimeout), stop: stop, fail: func() { shutDown(ErrShutdown) }}
 
 	requests, subscriptions := make(chan struct{}, maxStdioRequests), make(chan struct{}, maxStdioSubscriptions)
-	l := &link{session: text.Random(16), stop: stop, gone: context.Background(), send: w.send}
+	l := &link{session: digest.Random(16), stop: stop, gone: context.Background(), send: w.send}
 	l.initialized = func(p peer) { l.peer = p }
 	l.subscribe = func() (func(), bool) { return tryTake(subscriptions) }
 

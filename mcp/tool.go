@@ -10,8 +10,8 @@ import (
 	"runtime"
 	"runtime/debug"
 
-	"xops/internal/fault"
-	"xops/internal/strictjson"
+	"xops/internal/base/fault"
+	"xops/internal/base/strictjson"
 )
 
 // Hints tell a client how careful to be with a tool.

@@ -5,7 +5,8 @@ import (
 	"regexp"
 	"strings"
 
-	"xops/internal/text"
+	"xops/internal/base/digest"
+	"xops/internal/base/text"
 	"xops/store"
 )
 
@@ -115,7 +116,7 @@ func (s Summary) entry(binding string) store.Entry {
 	}
 	for _, f := range s.Facts {
 		if f.Content {
-			f.Value = fmt.Sprintf("%d bytes, sha256 %s", len(f.Value), text.Sum([]byte(f.Value)))
+			f.Value = fmt.Sprintf("%d bytes, sha256 %s", len(f.Value), digest.Sum([]byte(f.Value)))
 		}
 		details = append(details, f.Label+": "+f.Value)
 	}

@@ -13,8 +13,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"xops/internal/fault"
-	"xops/internal/text"
+	"xops/internal/base/digest"
+	"xops/internal/base/fault"
+	"xops/internal/base/text"
 	"xops/store"
 )
 
@@ -207,7 +208,7 @@ func (s *Approvals) request(binding string, sum Summary) (a Approval, err error)
 			return fmt.Errorf("%d requests already wait; have an operator settle them, or let them expire", waiting)
 		}
 		now := time.Now().UTC()
-		a = Approval{approvalVersion, text.Random(8), now, now.Add(ApprovalLifetime), binding, Verdict{State: Pending}, sum}
+		a = Approval{approvalVersion, digest.Random(8), now, now.Add(ApprovalLifetime), binding, Verdict{State: Pending}, sum}
 		return s.records.Create(a.ID, a)
 	})
 	if errors.Is(err, store.ErrTooLarge) {

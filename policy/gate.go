@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	"xops/internal/fault"
+	"xops/internal/base/fault"
 	"xops/store"
 )
 

@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"time"
 
-	"xops/internal/fault"
-	"xops/internal/text"
+	"xops/internal/base/fault"
+	"xops/internal/base/text"
 	"xops/store"
 )
 

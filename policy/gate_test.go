@@ -15,7 +15,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"xops/internal/fault"
+	"xops/internal/base/fault"
 	"xops/store"
 )
 

@@ -12,7 +12,7 @@ import (
 	"fmt"
 	"slices"
 
-	"xops/internal/text"
+	"xops/internal/base/text"
 )
 
 // Risk orders operations by the harm they can do.

@@ -6,7 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"xops/internal/text"
+	"xops/internal/base/digest"
+	"xops/internal/base/text"
 )
 
 // Rules is the guardrail section of the configuration.
@@ -116,7 +117,7 @@ func (r *Rules) forNode(node string) Rules {
 func (r *Rules) Digest(node string) string {
 	own := r.forNode(node)
 	own.OwnPaths = nil
-	return text.Digest(own)
+	return digest.Of(own)
 }
 
 // Decide says who must agree to an operation on node. c is nil for file tools.

@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"strings"
 
-	"xops/internal/text"
+	"xops/internal/base/text"
 )
 
 // The lexer serves the search for harm. It accepts any text, reads each byte

@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"xops/internal/text"
+	"xops/internal/base/text"
 )
 
 func FuzzRateCommand(f *testing.F) {

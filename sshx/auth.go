@@ -14,8 +14,8 @@ import (
 	"golang.org/x/crypto/ssh/agent"
 	"golang.org/x/sync/singleflight"
 
-	"xops/internal/fault"
-	"xops/internal/text"
+	"xops/internal/base/digest"
+	"xops/internal/base/fault"
 )
 
 // unlocking shares the work of decrypting a key, which is slow on purpose,
@@ -111,7 +111,7 @@ func (n *Node) fileKey(ctx context.Context) (signers []ssh.Signer, fingerprint s
 		var passphrase []byte
 		if passphrase, err = n.Passphrase.Read(ctx); err == nil {
 			var unlocked any
-			unlocked, err, _ = unlocking.Do(text.Digest(data, passphrase), func() (any, error) { return ssh.ParsePrivateKeyWithPassphrase(data, passphrase) })
+			unlocked, err, _ = unlocking.Do(digest.Of(data, passphrase), func() (any, error) { return ssh.ParsePrivateKeyWithPassphrase(data, passphrase) })
 			signer, _ = unlocked.(ssh.Signer)
 		}
 	}

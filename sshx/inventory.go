@@ -7,8 +7,8 @@ import (
 	"strings"
 	"sync/atomic"
 
-	"xops/internal/fault"
-	"xops/internal/text"
+	"xops/internal/base/fault"
+	"xops/internal/base/text"
 )
 
 // An Inventory is the nodes that can be reached, sorted by ID.

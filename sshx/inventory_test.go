@@ -7,7 +7,7 @@ import (
 
 	"golang.org/x/crypto/ssh/knownhosts"
 
-	"xops/internal/fault"
+	"xops/internal/base/fault"
 )
 
 func sampleInventory(t *testing.T) *Inventory {

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"xops/internal/fault"
-	"xops/internal/text"
+	"xops/internal/base/digest"
+	"xops/internal/base/fault"
 )
 
 const (
@@ -165,7 +165,7 @@ func wrapArgv(mode, cwd, redirect string, argv []string) launch {
 	return l
 }
 
-func newMark() string { return "xops-" + text.Random(8) }
+func newMark() string { return "xops-" + digest.Random(8) }
 
 func (l launch) announce(event string) string {
 	return `echo "` + l.mark + ":" + event + `:$$:$PPID"`

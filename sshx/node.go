@@ -9,7 +9,7 @@ import (
 	"strings"
 	"sync"
 
-	"xops/internal/text"
+	"xops/internal/base/digest"
 )
 
 // MaxJumps bounds a chain of jump hosts.
@@ -60,7 +60,7 @@ func (n *Node) Account() string { return n.User + "@" + n.HostPort() }
 // TargetID is equal for all nodes that name one account on one host.
 func (n *Node) TargetID() string {
 	host := strings.TrimSuffix(strings.ToLower(n.Address), ".")
-	return text.Sum([]byte(net.JoinHostPort(host, strconv.Itoa(n.Port)) + "\x00" + n.User))
+	return digest.Sum([]byte(net.JoinHostPort(host, strconv.Itoa(n.Port)) + "\x00" + n.User))
 }
 
 // Digest changes with the target, credential, jumps, trust or execution.
@@ -71,7 +71,7 @@ func (n *Node) Digest() string {
 		if n.Jump != nil {
 			jump = n.Jump.Digest()
 		}
-		n.digest = text.Digest(n.ID, n.Account(), jump, n.HostKeyAlias, n.trust.fingerprints(), n.LegacyAlgorithms,
+		n.digest = digest.Of(n.ID, n.Account(), jump, n.HostKeyAlias, n.trust.fingerprints(), n.LegacyAlgorithms,
 			n.AuthType, n.KeyPath, n.KeyFingerprint, n.CertPath, n.AgentSocket, n.Password, n.Passphrase, n.PrivilegePassword,
 			n.SudoMode, n.PasswordPrompt, n.SFTPServer, n.Execution)
 	})

@@ -10,7 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"xops/internal/fault"
+	"xops/internal/base/fault"
 )
 
 const (

@@ -11,8 +11,8 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
-	"xops/internal/fault"
-	"xops/internal/text"
+	"xops/internal/base/fault"
+	"xops/internal/base/text"
 )
 
 // What is known of a command.

@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"xops/internal/fault"
+	"xops/internal/base/fault"
 	"xops/sshx/sshtest"
 )
 

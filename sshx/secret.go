@@ -16,7 +16,7 @@ import (
 
 	"golang.org/x/sync/singleflight"
 
-	"xops/internal/fault"
+	"xops/internal/base/fault"
 )
 
 const (

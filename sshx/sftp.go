@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
-	"xops/internal/fault"
+	"xops/internal/base/fault"
 )
 
 const (

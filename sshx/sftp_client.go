@@ -13,7 +13,7 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
-	"xops/internal/fault"
+	"xops/internal/base/fault"
 )
 
 // XOps sends SFTP version 3 requests itself, because pkg/sftp's client cannot

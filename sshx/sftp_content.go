@@ -6,7 +6,7 @@ import (
 	"context"
 	"io/fs"
 
-	"xops/internal/fault"
+	"xops/internal/base/fault"
 )
 
 // maxUnsized bounds the search for the end of a file that reports no size.

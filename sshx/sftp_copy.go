@@ -10,8 +10,8 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
-	"xops/internal/fault"
-	"xops/internal/text"
+	"xops/internal/base/digest"
+	"xops/internal/base/fault"
 )
 
 // copyStep bounds a copy within the server, which answers nothing else meanwhile.
@@ -93,7 +93,7 @@ func (c *sftpClient) copyTree(ctx context.Context, from Location, dest string) (
 			return 0, Location{Path: from.Path + e.Name, Info: &e.FileInfo}.Regular()
 		}
 	}
-	temp := TempPath(dest, text.Random(16))
+	temp := TempPath(dest, digest.Random(16))
 	failed := func(e Entry, err error) error {
 		if errors.Is(err, ErrUnknown) {
 			return explainTemp(err, temp)

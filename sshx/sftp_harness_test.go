@@ -13,7 +13,7 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
-	"xops/internal/fault"
+	"xops/internal/base/fault"
 	"xops/sshx/sshtest"
 )
 

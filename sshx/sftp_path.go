@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"xops/internal/fault"
+	"xops/internal/base/fault"
 )
 
 const (

@@ -11,14 +11,14 @@ import (
 	"regexp"
 	"time"
 
-	"xops/internal/fault"
-	"xops/internal/text"
+	"xops/internal/base/digest"
+	"xops/internal/base/fault"
 )
 
 // staged runs work on a new temporary file beside dest, and removes that file
 // unless work gave it away.
 func (c *sftpClient) staged(ctx context.Context, dest string, mode fs.FileMode, size int64, work func(*Upload) (leftover bool, err error)) error {
-	u, err := (&route{sftpClient: c}).create(ctx, TempPath(dest, text.Random(16)), size, mode)
+	u, err := (&route{sftpClient: c}).create(ctx, TempPath(dest, digest.Random(16)), size, mode)
 	if err != nil {
 		return err
 	}
@@ -132,7 +132,7 @@ func (u *Upload) rewriteAside(ctx context.Context, l Location, expect []byte, wi
 		return err
 	}
 	defer h.shut()
-	aside := TempPath(l.Path, text.Random(16))
+	aside := TempPath(l.Path, digest.Random(16))
 	if err := u.change(ctx, fxpExtended, extLink, l.Path, aside); refused(err) {
 		return errWouldLose(l.Path, "could lose an ACL or hard links, which this account cannot check for")
 	} else if err != nil {

@@ -13,8 +13,8 @@ import (
 	"sync"
 	"time"
 
-	"xops/internal/fault"
-	"xops/internal/text"
+	"xops/internal/base/digest"
+	"xops/internal/base/fault"
 )
 
 // TempPath names the temporary file of a transfer, beside its destination.
@@ -117,7 +117,7 @@ func (u *Upload) spread(ctx context.Context, r io.Reader) (sent int64, err error
 	if len(u.lanes) == 0 || u.size < smallFile || u.at.Info == nil || !u.at.swapProof(u.at.Info.UID) {
 		return 0, nil
 	}
-	s, first, mark := u.stripes, u.stripes.handles[0], text.Random(16)
+	s, first, mark := u.stripes, u.stripes.handles[0], digest.Random(16)
 	sendBlock := func() error {
 		sent += maxBlock
 		return s.store(ctx, r, sent-maxBlock, sent)

@@ -8,7 +8,7 @@ import (
 	"io/fs"
 	"time"
 
-	"xops/internal/fault"
+	"xops/internal/base/fault"
 )
 
 // The numbers of draft-ietf-secsh-filexfer-02, and OpenSSH's extensions.

@@ -11,7 +11,7 @@ import (
 	"strings"
 	"unicode/utf16"
 
-	"xops/internal/fault"
+	"xops/internal/base/fault"
 )
 
 // Dialects: the family of the account's shell, to which sshd hands the line.

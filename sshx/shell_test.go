@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"xops/internal/fault"
+	"xops/internal/base/fault"
 )
 
 func TestExecutionPrecedence(t *testing.T) {

@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
-	"xops/internal/fault"
+	"xops/internal/base/fault"
 )
 
 const (

@@ -17,7 +17,7 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
-	"xops/internal/fault"
+	"xops/internal/base/fault"
 )
 
 // We match known_hosts ourselves: package knownhosts skips a broken @revoked

@@ -10,7 +10,7 @@ import (
 	"sync"
 	"time"
 
-	"xops/internal/text"
+	"xops/internal/base/text"
 )
 
 const (

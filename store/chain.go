@@ -13,7 +13,7 @@ import (
 	"strconv"
 	"strings"
 
-	"xops/internal/text"
+	"xops/internal/base/digest"
 )
 
 // Every audit line ends with its seal:
@@ -41,7 +41,7 @@ var origin = link{0, strings.Repeat("0", hashDigits)}
 func (l link) seal(out, body []byte) ([]byte, link) {
 	start := len(out)
 	out = fmt.Appendf(append(out, body[:len(body)-1]...), `%s%d%s%s"`, seqKey, l.seq+1, prevKey, l.hash)
-	next := link{l.seq + 1, text.Sum(out[start:])}
+	next := link{l.seq + 1, digest.Sum(out[start:])}
 	return append(out, hashKey+next.hash+sealEnd+"\n"...), next
 }
 
@@ -52,7 +52,7 @@ func unseal(line []byte) (l link, prev string, ok bool) {
 	if prevAt < 0 || !bytes.HasPrefix(line, linePrefix) {
 		return l, "", false
 	}
-	l.hash = text.Sum(line[:hashAt])
+	l.hash = digest.Sum(line[:hashAt])
 	seq := line[bytes.LastIndexByte(line[:prevAt], ':')+1 : prevAt]
 	l.seq, _ = strconv.ParseInt(string(seq), 10, 64)
 	ok = l.seq > 0 && string(line[hashAt:]) == hashKey+l.hash+sealEnd

@@ -13,7 +13,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"xops/internal/text"
+	"xops/internal/base/text"
 )
 
 // MaxRecord is the size limit of one record file.

@@ -3,7 +3,7 @@ package transfer
 import (
 	"time"
 
-	"xops/internal/fault"
+	"xops/internal/base/fault"
 )
 
 // cancelWait is how long a cancel waits for the run to reach its last state.

@@ -7,7 +7,7 @@ import (
 	"io/fs"
 	"time"
 
-	"xops/internal/fault"
+	"xops/internal/base/fault"
 	"xops/store"
 )
 

@@ -11,8 +11,9 @@ import (
 	"strings"
 	"time"
 
-	"xops/internal/fault"
-	"xops/internal/text"
+	"xops/internal/base/digest"
+	"xops/internal/base/fault"
+	"xops/internal/base/text"
 )
 
 // replyTime bounds writing a short reply, and net/http's draining of a body that
@@ -73,7 +74,7 @@ func wrongMethod(w http.ResponseWriter, allowed string) error {
 // authorizes reports whether req bears the task's credential, and nothing in its URL.
 func (r *record) authorizes(req *http.Request) bool {
 	scheme, credential, _ := strings.Cut(req.Header.Get("Authorization"), " ")
-	return subtle.ConstantTimeCompare([]byte(text.Sum([]byte(credential))), []byte(r.TokenDigest)) == 1 &&
+	return subtle.ConstantTimeCompare([]byte(digest.Sum([]byte(credential))), []byte(r.TokenDigest)) == 1 &&
 		strings.EqualFold(scheme, "Bearer") && len(req.Header["Authorization"]) == 1 &&
 		req.URL.RawQuery == "" && !req.URL.ForceQuery && time.Now().Before(r.StatusExpiresAt)
 }

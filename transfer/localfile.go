@@ -10,8 +10,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"xops/internal/fault"
-	"xops/internal/text"
+	"xops/internal/base/digest"
+	"xops/internal/base/fault"
 	"xops/store"
 )
 
@@ -79,7 +79,7 @@ func (l LocalFile) Save(overwrite bool, fill func(io.Writer) error) (leftover st
 	if err := l.CanSave(overwrite); err != nil {
 		return "", err
 	}
-	temp := LocalFile{l.Dir, ".xops-download-" + text.Random(8)}
+	temp := LocalFile{l.Dir, ".xops-download-" + digest.Random(8)}
 	f, err := l.Dir.OpenFile(temp.Name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return "", l.failed(err)

@@ -9,8 +9,8 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"xops/internal/fault"
-	"xops/internal/text"
+	"xops/internal/base/digest"
+	"xops/internal/base/fault"
 	"xops/sshx"
 	"xops/store"
 )
@@ -80,7 +80,7 @@ func (s *Service) Plan(ctx context.Context, req Request, n *sshx.Node, binding s
 		return nil, err
 	}
 	p := &Plan{node: n, grant: grant{Endpoint: req.Endpoint, Binding: binding}, spec: spec{
-		RequestID: req.RequestID, RequestDigest: text.Digest(req), RequestedPath: req.RemotePath, Direction: req.Direction,
+		RequestID: req.RequestID, RequestDigest: digest.Of(req), RequestedPath: req.RemotePath, Direction: req.Direction,
 		NodeID: n.ID, TargetID: n.TargetID(), Host: hostOf(n), RemotePath: loc.Path,
 		Size: req.Size, SHA256: req.SHA256, Overwrite: req.Overwrite,
 	}}
@@ -161,7 +161,7 @@ func (s *Service) newRecord(p *Plan, e store.Entry) *record {
 	now, g := time.Now().UTC(), p.grant
 	g.Tool, g.Client, g.Risk, g.Decision, g.Route, g.ApprovedBy, g.ApprovalID = e.Tool, e.Client, e.Risk, e.Decision, e.Route, e.ApprovedBy, e.ApprovalID
 	return &record{
-		Version: recordVersion, ID: text.Random(16), OperationID: e.OpID, Spec: p.spec, Grant: g,
+		Version: recordVersion, ID: digest.Random(16), OperationID: e.OpID, Spec: p.spec, Grant: g,
 		CreatedAt: now, StartBefore: now.Add(s.opts.Limits.StartWindow), StatusExpiresAt: now.Add(s.opts.Limits.Retention),
 		progress: progress{State: Ready, UpdatedAt: now},
 	}
@@ -171,7 +171,7 @@ func (s *Service) newRecord(p *Plan, e store.Entry) *record {
 func (s *Service) Earlier(req Request) (id string, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.earlierLocked(req.Endpoint, req.RequestID, text.Digest(req))
+	return s.earlierLocked(req.Endpoint, req.RequestID, digest.Of(req))
 }
 
 func (s *Service) earlierLocked(endpoint, requestID, digest string) (string, error) {
@@ -232,8 +232,8 @@ func (s *Service) Prepare(p *Plan, permit store.Entry) (Prepared, error) {
 
 // newCredential keeps only the digest of what it returns.
 func (r *record) newCredential() string {
-	credential := text.Random(32)
-	r.TokenDigest = text.Sum([]byte(credential))
+	credential := digest.Random(32)
+	r.TokenDigest = digest.Sum([]byte(credential))
 	return credential
 }
 

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"xops/internal/text"
+	"xops/internal/base/text"
 	"xops/store"
 )
 

@@ -13,7 +13,8 @@ import (
 	"testing"
 	"time"
 
-	"xops/internal/text"
+	"xops/internal/base/digest"
+	"xops/internal/base/text"
 	"xops/sshx"
 	"xops/store"
 )
@@ -47,7 +48,7 @@ func TestSampleOfEachVersionOpens(t *testing.T) {
 	for i, rep := range reports {
 		version, st := string(rune('1'+i)), rep.Task
 		if st.ID != sampleID(version) || st.State != Unknown || st.RemotePath != "/opt/app/v"+version+".tar" || st.NodeID != "app-1" ||
-			st.Bytes != 4 || st.SHA256 != text.Sum([]byte("new\n")) || !st.CleanupPending || !st.TempOwned || st.Resolved != (version == "3") ||
+			st.Bytes != 4 || st.SHA256 != digest.Sum([]byte("new\n")) || !st.CleanupPending || !st.TempOwned || st.Resolved != (version == "3") ||
 			rep.TemporaryPath != "/opt/app/.xops-transfer-"+st.ID+".tmp" {
 			t.Errorf("version %s: %+v", version, rep)
 		}
@@ -134,7 +135,7 @@ func TestDamagedRecordsAreRefusedAndLeftAlone(t *testing.T) {
 // The longest life that a record can have, with every text at its limit.
 func TestReserveHoldsEveryLaterLine(t *testing.T) {
 	worst := strings.Repeat("\x01", 8<<10)
-	p := progress{State: Transferring, UpdatedAt: time.Now(), TokenDigest: text.Sum(nil), Bytes: MaxSize, SHA256: text.Sum(nil),
+	p := progress{State: Transferring, UpdatedAt: time.Now(), TokenDigest: digest.Sum(nil), Bytes: MaxSize, SHA256: digest.Sum(nil),
 		Warning: clipJSON(worst, maxWarning), CleanupPending: true, TempOwned: true, CancelRequested: true, Resolved: true}
 	total := 0
 	add := func(lines int) {
@@ -162,7 +163,7 @@ func TestHasherAgreesAtEveryBatchBoundary(t *testing.T) {
 			for part := range slices.Chunk(data[:size], step) {
 				h.Write(part)
 			}
-			if want := text.Sum(data[:size]); h.Sum() != want {
+			if want := digest.Sum(data[:size]); h.Sum() != want {
 				t.Errorf("%d bytes in steps of %d: wrong digest", size, step)
 			}
 		}

@@ -10,7 +10,7 @@ import (
 	"os"
 	"strings"
 
-	"xops/internal/fault"
+	"xops/internal/base/fault"
 	"xops/sshx"
 	"xops/store"
 )

@@ -8,7 +8,7 @@ import (
 	"io"
 	"time"
 
-	"xops/internal/fault"
+	"xops/internal/base/fault"
 	"xops/sshx"
 )
 

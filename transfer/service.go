@@ -13,7 +13,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"xops/internal/fault"
+	"xops/internal/base/fault"
 	"xops/sshx"
 	"xops/store"
 )

@@ -6,7 +6,7 @@ import (
 	"errors"
 	"io"
 
-	"xops/internal/fault"
+	"xops/internal/base/fault"
 	"xops/sshx"
 )
 

@@ -13,7 +13,7 @@ import (
 	"strings"
 	"time"
 
-	"xops/internal/text"
+	"xops/internal/base/text"
 	"xops/policy"
 )
 

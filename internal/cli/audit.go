@@ -11,7 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"xops/internal/text"
+	"xops/internal/base/text"
 	"xops/store"
 )
 

@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"strings"
 
+	"xops/internal/base/text"
 	"xops/internal/config"
-	"xops/internal/text"
-	"xops/mcp/host"
+	"xops/mcp/front"
 	"xops/mcp/tools"
 )
 
@@ -25,7 +25,7 @@ func Check(_ context.Context, env *Env, args []string) error {
 	}
 	served := c.HTTPEndpoints()
 	if c.Transport == "http" {
-		routes, _ := routesOf(served, c.HTTP, func(string, string) (*host.Token, error) { return new(host.Token), nil })
+		routes, _ := routesOf(served, c.HTTP, func(string, string) (*front.Token, error) { return new(front.Token), nil })
 		if err := cmp.Or(c.HTTP.Validate(), c.HTTP.Check(routes)); err != nil {
 			return UsageError{c.Locate(err)}
 		}

@@ -14,7 +14,7 @@ import (
 	"strings"
 	"text/tabwriter"
 
-	"xops/internal/text"
+	"xops/internal/base/text"
 )
 
 // Env is the process as a command sees it.

@@ -14,7 +14,7 @@ import (
 	"strings"
 
 	"xops/internal/config"
-	"xops/mcp/host"
+	"xops/mcp/front"
 	"xops/sshx"
 	"xops/store"
 	"xops/transfer"
@@ -114,14 +114,14 @@ func (d *diagnosis) checkHost(ctx context.Context, c *config.Config, nodes []*ss
 		}
 	}
 	d.checkModes(c, nodes)
-	holders := map[host.Token]string{}
+	holders := map[front.Token]string{}
 	for _, e := range c.Endpoints {
 		if e.HasToken() {
 			status := statusFail
 			if e.TokenEnv != "" { // the service may have a variable that this shell lacks
 				status = statusWarn
 			}
-			token, err := host.ReadToken(e.TokenFile, e.TokenEnv)
+			token, err := front.ReadToken(e.TokenFile, e.TokenEnv)
 			if err == nil {
 				if other := holders[*token]; other != "" {
 					status, err = statusWarn, fmt.Errorf("it also opens %s; give each endpoint a token of its own", other)

@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"xops/internal/fault"
+	"xops/internal/base/fault"
 	"xops/sshx"
 )
 

@@ -11,9 +11,10 @@ import (
 	"os"
 	"path/filepath"
 
+	"xops/internal/base/digest"
+	"xops/internal/base/text"
+	"xops/internal/clientsetup"
 	"xops/internal/config"
-	"xops/internal/connect"
-	"xops/internal/text"
 	"xops/store"
 )
 
@@ -71,7 +72,7 @@ func Init(ctx context.Context, env *Env, args []string) error {
 		if c, err = config.Parse(*path, []byte(content), config.Flags{}); err != nil {
 			return Usagef("nothing was written, since it would not load: %w", err)
 		}
-		if err := cmp.Or(createPrivate(env, c.Endpoints[0].TokenFile, text.Random(32)+"\n"), createPrivate(env, *path, content)); err != nil {
+		if err := cmp.Or(createPrivate(env, c.Endpoints[0].TokenFile, digest.Random(32)+"\n"), createPrivate(env, *path, content)); err != nil {
 			return err
 		}
 		next := "check the nodes"
@@ -122,9 +123,9 @@ func printConnect(env *Env, c *config.Config) error {
 	if c.Transport == "http" {
 		command = append(command, "--transport", "stdio")
 	}
-	fmt.Fprintf(env.Stdout, "\nTo let a client on this machine start XOps, use its line:\n%s", connect.Stdio(command...))
+	fmt.Fprintf(env.Stdout, "\nTo let a client on this machine start XOps, use its line:\n%s", clientsetup.Stdio(command...))
 	if token := c.Endpoints[0].TokenFile; token != "" {
-		fmt.Fprintf(env.Stdout, "\nOr run `xops mcp serve --transport http%s`, and connect with:\n%s", newGate(c).Flags, connect.HTTP(c.HTTP.URL()+c.HTTP.Endpoint, token))
+		fmt.Fprintf(env.Stdout, "\nOr run `xops mcp serve --transport http%s`, and connect with:\n%s", newGate(c).Flags, clientsetup.HTTP(c.HTTP.URL()+c.HTTP.Endpoint, token))
 	}
 	return nil
 }

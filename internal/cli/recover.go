@@ -12,8 +12,8 @@ import (
 	"path/filepath"
 	"time"
 
+	"xops/internal/base/text"
 	"xops/internal/config"
-	"xops/internal/text"
 	"xops/mcp/tools"
 	"xops/sshx"
 	"xops/store"

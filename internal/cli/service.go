@@ -8,10 +8,10 @@ import (
 	"strings"
 	"sync"
 
+	"xops/internal/base/text"
 	"xops/internal/config"
-	"xops/internal/text"
 	"xops/mcp"
-	"xops/mcp/host"
+	"xops/mcp/front"
 	"xops/mcp/tools"
 	"xops/transfer"
 )
@@ -34,12 +34,12 @@ func (s *service) server(endpoint string) *mcp.Server {
 }
 
 // adopt makes c the configuration of all calls from now on, if the front door takes it.
-func (s *service) adopt(c *config.Config, served []config.Endpoint, front func() error) error {
+func (s *service) adopt(c *config.Config, served []config.Endpoint, door func() error) error {
 	// The log and the records stay where they were at the start, whatever c says.
 	if c != s.started {
 		c.Rules.OwnPaths = append(c.Rules.OwnPaths, s.started.Rules.OwnPaths...)
 	}
-	if err := s.Replace(c.Snapshot(served), front); err != nil {
+	if err := s.Replace(c.Snapshot(served), door); err != nil {
 		return err
 	}
 	for _, e := range served {
@@ -73,8 +73,8 @@ func (s *service) serveStdio(ctx context.Context, endpoint string) error {
 
 func (s *service) serveHTTP(ctx context.Context) error {
 	c, o := s.started, s.started.HTTP
-	routesFor := func(c *config.Config) ([]host.Endpoint, error) {
-		routes, err := routesOf(c.HTTPEndpoints(), o, host.ReadToken)
+	routesFor := func(c *config.Config) ([]front.Endpoint, error) {
+		routes, err := routesOf(c.HTTPEndpoints(), o, front.ReadToken)
 		if err = cmp.Or(err, o.Check(routes)); err != nil {
 			return nil, UsageError{c.Locate(err)}
 		}
@@ -101,7 +101,7 @@ func (s *service) serveHTTP(ctx context.Context) error {
 	if s.Transfers, err = transfer.Open(transfers); err != nil {
 		return err
 	}
-	front, err := host.New(o, routes, s.Transfers)
+	door, err := front.New(o, routes, s.Transfers)
 	if err != nil {
 		return UsageError{c.Locate(err)}
 	}
@@ -113,22 +113,22 @@ func (s *service) serveHTTP(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		return s.adopt(c, c.HTTPEndpoints(), func() error { return front.Update(routes) })
+		return s.adopt(c, c.HTTPEndpoints(), func() error { return door.Update(routes) })
 	}
-	return s.run(ctx, apply, func(ctx context.Context) error { return front.Serve(ctx, listener) })
+	return s.run(ctx, apply, func(ctx context.Context) error { return door.Serve(ctx, listener) })
 }
 
 // routesOf places endpoints at their paths, with their tokens but no servers.
-func routesOf(endpoints []config.Endpoint, o host.Options, readToken func(file, env string) (*host.Token, error)) (routes []host.Endpoint, err error) {
+func routesOf(endpoints []config.Endpoint, o front.Options, readToken func(file, env string) (*front.Token, error)) (routes []front.Endpoint, err error) {
 	for _, e := range endpoints {
-		r := host.Endpoint{Name: e.Name, Path: "/" + e.Name + "/mcp", Insecure: e.Open, AllowRemote: e.AllowRemote}
+		r := front.Endpoint{Name: e.Name, Path: "/" + e.Name + "/mcp", Insecure: e.Open, AllowRemote: e.AllowRemote}
 		if e.Name == config.DefaultEndpoint {
 			r.Path = o.Endpoint
 		}
 		if e.HasToken() || e.Name == config.DefaultEndpoint {
 			if r.Token, err = readToken(e.TokenFile, e.TokenEnv); err != nil {
 				key := map[bool]string{true: "token_env", false: "token_file"}[e.TokenEnv != ""]
-				return nil, &host.OptionError{Endpoint: e.Name, Key: []string{key}, Problem: err.Error()}
+				return nil, &front.OptionError{Endpoint: e.Name, Key: []string{key}, Problem: err.Error()}
 			}
 		}
 		routes = append(routes, r)

@@ -15,7 +15,7 @@ import (
 	"strings"
 	"time"
 
-	"xops/mcp/host"
+	"xops/mcp/front"
 	"xops/mcp/tools"
 	"xops/policy"
 	"xops/sshx"
@@ -34,7 +34,7 @@ type Config struct {
 	Inert     []string   // keys that are set and have no effect
 
 	Transport     string
-	HTTP          host.Options
+	HTTP          front.Options
 	Transfers     transfer.Limits
 	StateDir      string
 	ApprovalsDir  string
@@ -85,7 +85,7 @@ func defaults() file {
 		KnownHosts: []string{"~/.ssh/known_hosts"},
 		Guardrail:  guardrailKeys{Enabled: true, AuditLog: "audit.log", AuditMaxBytes: store.DefaultRotateBytes},
 		MCP: mcpKeys{
-			startKeys:   startKeys{"stdio", "mcp-transfers", host.DefaultOptions(), transfer.DefaultLimits()},
+			startKeys:   startKeys{"stdio", "mcp-transfers", front.DefaultOptions(), transfer.DefaultLimits()},
 			ToolTimeout: 5 * time.Minute, JobTimeout: 24 * time.Hour, MaxJobs: 256,
 		},
 	}
@@ -191,7 +191,7 @@ func override[T string | []string](l *loader, name string, setting *T, flag T) {
 // Locate adds file, line and key to another package's complaint about a value.
 func (c *Config) Locate(err error) error {
 	l := c.source
-	if e, ok := errors.AsType[*host.OptionError](err); ok {
+	if e, ok := errors.AsType[*front.OptionError](err); ok {
 		section := []string{"endpoints", e.Endpoint}
 		if e.Endpoint == "" || e.Endpoint == DefaultEndpoint {
 			section = []string{"mcp"}

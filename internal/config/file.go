@@ -4,7 +4,7 @@ import (
 	"reflect"
 	"time"
 
-	"xops/mcp/host"
+	"xops/mcp/front"
 	"xops/transfer"
 )
 
@@ -140,7 +140,7 @@ type mcpKeys struct {
 type startKeys struct {
 	Transport string `yaml:"transport" enum:"stdio,http"`
 	StateDir  string `yaml:"state_dir"`
-	host.Options
+	front.Options
 	transfer.Limits
 }
 

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"xops/internal/text"
+	"xops/internal/base/text"
 	"xops/sshx"
 )
 

@@ -17,9 +17,10 @@ import (
 	"strings"
 	"syscall"
 
-	"xops/internal/connect"
+	"xops/internal/base/digest"
+	"xops/internal/base/text"
+	"xops/internal/clientsetup"
 	"xops/internal/e2e"
-	"xops/internal/text"
 	"xops/sshx"
 	"xops/sshx/sshtest"
 )
@@ -66,7 +67,7 @@ func run(ctx context.Context, out io.Writer, keep bool) error {
 		return d.err
 	}
 	fmt.Fprintf(out, "\n== The gateway stays up until Ctrl-C. Its node is this machine: what you approve runs as you.\n\n")
-	fmt.Fprint(out, connect.HTTP(server.URL+"/mcp", gateway.Path("mcp.token")))
+	fmt.Fprint(out, clientsetup.HTTP(server.URL+"/mcp", gateway.Path("mcp.token")))
 	<-ctx.Done()
 	return nil
 }
@@ -100,7 +101,7 @@ func (d *demo) tour(home string) {
 	d.say("An upload is prepared over MCP, then sent, verified and committed")
 	content, remote := []byte("Hello from XOps.\n"), filepath.Join(home, "releases", "hello.txt")
 	d.err = cmp.Or(d.err, os.WriteFile(filepath.Join(d.gateway.WorkDir(), "hello.txt"), content, 0o600))
-	task := d.call("prepare_upload", e2e.Args{"requestID": "demo-1", "nodeID": "demo", "remotePath": remote, "size": len(content), "sha256": text.Sum(content)}, "")
+	task := d.call("prepare_upload", e2e.Args{"requestID": "demo-1", "nodeID": "demo", "remotePath": remote, "size": len(content), "sha256": digest.Sum(content)}, "")
 	d.cli(task, "transfer", "upload", "--server", d.server.URL, "--task", "-", "--file", "hello.txt")
 	d.call("read_file", e2e.Args{"nodeID": "demo", "path": remote}, "")
 

@@ -25,7 +25,7 @@ import (
 	"testing"
 	"time"
 
-	"xops/internal/text"
+	"xops/internal/base/digest"
 	"xops/sshx/sshtest"
 	"xops/transfer"
 )
@@ -144,7 +144,7 @@ func awaitEvent(t *testing.T, stream *bufio.Reader, part string) string {
 func TestDeployedBehindNginx(t *testing.T) {
 	t.Parallel()
 	const endpoints = "endpoints:\n  read_only-1: {packages: [%s], token_env: READER_TOKEN}\n"
-	m, reader := newMover(t, fmt.Sprintf(endpoints, "ssh")), text.Random(32)
+	m, reader := newMover(t, fmt.Sprintf(endpoints, "ssh")), digest.Random(32)
 	m.Env = []string{"READER_TOKEN=" + reader}
 	p := serveBehindNginx(t, m)
 	named := m.URL + "/read_only-1/mcp"

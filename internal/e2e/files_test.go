@@ -17,7 +17,7 @@ import (
 	"syscall"
 	"testing"
 
-	"xops/internal/text"
+	"xops/internal/base/digest"
 	"xops/sshx/sshtest"
 )
 
@@ -163,7 +163,7 @@ func TestReadFile(t *testing.T) {
 			if encoding != "" {
 				want = base64.StdEncoding.EncodeToString([]byte(content))
 			}
-			if got := f.do("read_file", Args{"path": "f"}); got.Content != want || got.Encoding != encoding || !got.EOF || got.SHA256 != text.Sum([]byte(content)) {
+			if got := f.do("read_file", Args{"path": "f"}); got.Content != want || got.Encoding != encoding || !got.EOF || got.SHA256 != digest.Sum([]byte(content)) {
 				t.Errorf("%.10q: %+.20v", content, got)
 			}
 		}
@@ -206,7 +206,7 @@ func TestFilesAreJudgedByWhereTheyLead(t *testing.T) {
 		// An edit must not answer questions about a secret, nor quote it.
 		f.pending("edit_file", f.args(Args{"path": "innocent", "oldText": "wrong", "newText": "y"}))
 		f.pending("edit_file", f.args(Args{"path": "innocent", "oldText": "h", "newText": "y"}))
-		if wantText(t, shown, f.path("app/.env"), f.path("vault/key")); strings.Contains(shown, "unter2") || strings.Contains(shown, text.Sum([]byte("hunter2\n"))) {
+		if wantText(t, shown, f.path("app/.env"), f.path("vault/key")); strings.Contains(shown, "unter2") || strings.Contains(shown, digest.Sum([]byte("hunter2\n"))) {
 			t.Errorf("a form gave the secret away:\n%s", shown)
 		}
 
@@ -232,7 +232,7 @@ func TestWriteFile(t *testing.T) {
 	onFileServers(t, func(t *testing.T, f folder) {
 		for _, name := range []string{"f", "a b", `it's "x"`, "*?[a]", "line\nbreak", "-rf", "файл 文件", "$(id)`id`"} {
 			for _, content := range []string{"first\r\n", "", strings.Repeat("long ", 100_000)} {
-				if got := f.do("write_file", Args{"path": name, "content": content}); got.BytesWritten != len(content) || got.SHA256 != text.Sum([]byte(content)) {
+				if got := f.do("write_file", Args{"path": name, "content": content}); got.BytesWritten != len(content) || got.SHA256 != digest.Sum([]byte(content)) {
 					t.Errorf("%+v", got)
 				}
 				f.holds(name, content)
@@ -256,7 +256,7 @@ func TestWriteFile(t *testing.T) {
 		f.wantMode(".env", 0o600)
 		f.fails("write_file", Args{"path": "none/f", "content": ""}, "not_found", "xops_fs_mkdir")
 		f.fails("write_file", Args{"path": "none/", "content": ""}, "not_found")
-		if log, _ := json.Marshal(f.audit()); strings.Contains(string(log), "hunter2") || !strings.Contains(string(log), text.Sum([]byte("hunter2"))) {
+		if log, _ := json.Marshal(f.audit()); strings.Contains(string(log), "hunter2") || !strings.Contains(string(log), digest.Sum([]byte("hunter2"))) {
 			t.Error("the audit log must hold the content's digest, and not the content")
 		}
 	})
@@ -324,13 +324,13 @@ func TestEditFile(t *testing.T) {
 		f.fails("edit_file", edit("3\n4", "x"), "no_match", "CRLF")
 		f.fails("edit_file", edit("aa", "x"), "many_matches", "lines 6 and 6")
 		f.fails("edit_file", edit("", "x"), "invalid_arguments")
-		f.fails("edit_file", Args{"path": "f", "oldText": "80", "newText": "", "expectedSHA256": text.Sum(nil)}, "file_changed", text.Sum([]byte(before)))
+		f.fails("edit_file", Args{"path": "f", "oldText": "80", "newText": "", "expectedSHA256": digest.Sum(nil)}, "file_changed", digest.Sum([]byte(before)))
 		f.holds("f", before)
 
 		var shown string
 		f.Form = func(form string) bool { shown = form; return true }
 		after := strings.Replace(before, "80", "$1 443", 1)
-		if got := f.do("edit_file", edit("80", "$1 443")); got.Line != 5 || got.SHA256 != text.Sum([]byte(after)) {
+		if got := f.do("edit_file", edit("80", "$1 443")); got.Line != 5 || got.SHA256 != digest.Sum([]byte(after)) {
 			t.Errorf("%+v", got)
 		}
 		f.holds("f", after)

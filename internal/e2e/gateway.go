@@ -18,7 +18,7 @@ import (
 	"syscall"
 	"time"
 
-	"xops/internal/text"
+	"xops/internal/base/digest"
 )
 
 const patience = time.Minute // for a start, a reload or a stop
@@ -48,7 +48,7 @@ type Gateway struct {
 
 // Install writes a configuration and a token under home.
 func Install(binary, home, config string) (*Gateway, error) {
-	g := &Gateway{Binary: binary, Home: home, Token: text.Random(32)}
+	g := &Gateway{Binary: binary, Home: home, Token: digest.Random(32)}
 	return g, cmp.Or(os.MkdirAll(g.Path(""), 0o700), os.MkdirAll(g.WorkDir(), 0o700),
 		os.WriteFile(g.Path("mcp.token"), []byte(g.Token+"\n"), 0o600), g.Configure(config))
 }

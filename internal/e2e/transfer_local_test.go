@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"xops/internal/text"
+	"xops/internal/base/digest"
 )
 
 func localArgs(local, remote string, overwrite bool) Args {
@@ -51,7 +51,7 @@ func TestLocalTransfers(t *testing.T) {
 		m.refuses("download", localArgs(back, m.at(name), false), "file_exists")
 		m.call("download", localArgs(back, m.aged(name), true), &out)
 		wantText(t, shown, "To local file", back, "moderate")
-		if wantFile(t, back, data); out.Status != "success" || out.Bytes != size || out.SHA256 != text.Sum(data) {
+		if wantFile(t, back, data); out.Status != "success" || out.Bytes != size || out.SHA256 != digest.Sum(data) {
 			t.Errorf("%+v", out)
 		}
 	}
@@ -153,7 +153,7 @@ func TestLocalTransfersThatGoWrong(t *testing.T) {
 	wantFile(t, m.local("saved", nil), newContent)
 	wantNoTemp(t, m.WorkDir())
 
-	wantText(t, during("publish reply", "upload", localArgs("saved", file, true), (*hold).drop), "outcome_unknown:", text.Sum(newContent))
+	wantText(t, during("publish reply", "upload", localArgs("saved", file, true), (*hold).drop), "outcome_unknown:", digest.Sum(newContent))
 	if lines := m.audit(); lines[len(lines)-1].Outcome != "unknown" {
 		t.Errorf("%+v", lines[len(lines)-1])
 	}

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"xops/internal/text"
+	"xops/internal/base/digest"
 	"xops/transfer"
 )
 
@@ -82,11 +82,11 @@ func TestRecoverAnUnknownUpload(t *testing.T) {
 		m.recover(2, args...)
 	}
 	m.recover(1, "--id", id, "--cleanup")
-	m.recover(1, "--id", text.Random(16))
+	m.recover(1, "--id", digest.Random(16))
 	m.recover(1, "--id", early.Task.ID, "--resolve-unknown", "--reason", "x")
 	for p, want := range map[*prepared][]byte{landed: newContent, lost: oldContent} {
 		reports, _ = m.recover(0, "--id", p.Task.ID, "--verify")
-		if r := reports[0]; !r.Verified || !r.DestinationExists || r.ActualSHA256 != text.Sum(want) || *r.ActualSize != int64(len(want)) || r.MatchesExpected != (p == landed) {
+		if r := reports[0]; !r.Verified || !r.DestinationExists || r.ActualSHA256 != digest.Sum(want) || *r.ActualSize != int64(len(want)) || r.MatchesExpected != (p == landed) {
 			t.Errorf("%+v", r)
 		}
 	}
@@ -147,7 +147,7 @@ func TestRecoverRecordsOfTheOriginalXOps(t *testing.T) {
 	for _, v := range []string{"1", "2"} {
 		name := strings.Repeat(v, 32) + ".json"
 		sample, err := os.ReadFile("../../testdata/transfer-records/" + name)
-		local := strings.NewReplacer("/opt/app", m.dir, text.Sum([]byte("198.51.100.7:22\x00ops")), text.Sum([]byte(m.link.Addr()+"\x00"+m.link.User)), "app-1", "n", "2026-08-04", "2126-08-04").Replace(string(sample))
+		local := strings.NewReplacer("/opt/app", m.dir, digest.Sum([]byte("198.51.100.7:22\x00ops")), digest.Sum([]byte(m.link.Addr()+"\x00"+m.link.User)), "app-1", "n", "2026-08-04", "2126-08-04").Replace(string(sample))
 		check(t, errors.Join(err, os.WriteFile(filepath.Join(dir, name), []byte(local), 0o600)))
 	}
 	before := contentsOf(t, dir)

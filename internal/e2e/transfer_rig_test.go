@@ -16,7 +16,7 @@ import (
 	"testing"
 	"time"
 
-	"xops/internal/text"
+	"xops/internal/base/digest"
 	"xops/sshx/sshtest"
 	"xops/transfer"
 )
@@ -94,11 +94,11 @@ func randomBytes(n int) []byte {
 }
 
 func uploadArgs(path string, data []byte, overwrite bool) Args {
-	return Args{"requestID": text.Random(8), "nodeID": "n", "remotePath": path, "size": len(data), "sha256": text.Sum(data), "overwrite": overwrite}
+	return Args{"requestID": digest.Random(8), "nodeID": "n", "remotePath": path, "size": len(data), "sha256": digest.Sum(data), "overwrite": overwrite}
 }
 
 func downloadArgs(path string) Args {
-	return Args{"requestID": text.Random(8), "nodeID": "n", "remotePath": path}
+	return Args{"requestID": digest.Random(8), "nodeID": "n", "remotePath": path}
 }
 
 // A prepared is a task as its client holds it.

@@ -20,7 +20,7 @@ import (
 	"testing"
 	"time"
 
-	"xops/internal/text"
+	"xops/internal/base/digest"
 	"xops/transfer"
 )
 
@@ -33,7 +33,7 @@ func TestTransferSizesAndNames(t *testing.T) {
 		t.Helper()
 		up := m.prepare(uploadArgs(m.at(name), data, false))
 		x := up.put(data)
-		if x.want(t, 200, ""); x.Task.State != transfer.Completed || x.Task.Bytes != int64(len(data)) || x.Task.SHA256 != text.Sum(data) || x.Task.CleanupPending {
+		if x.want(t, 200, ""); x.Task.State != transfer.Completed || x.Task.Bytes != int64(len(data)) || x.Task.SHA256 != digest.Sum(data) || x.Task.CleanupPending {
 			t.Errorf("%q: %+v", name, x.Task)
 		}
 		wantFile(t, m.at(name), data)
@@ -43,7 +43,7 @@ func TestTransferSizesAndNames(t *testing.T) {
 		down := m.prepare(downloadArgs(m.aged(name)))
 		x = down.get()
 		x.want(t, 200, "")
-		if st := down.ends(transfer.Streamed); !bytes.Equal(x.body, data) || x.header.Get("Content-Length") != fmt.Sprint(len(data)) || st.SHA256 != text.Sum(data) || st.Bytes != st.Size {
+		if st := down.ends(transfer.Streamed); !bytes.Equal(x.body, data) || x.header.Get("Content-Length") != fmt.Sprint(len(data)) || st.SHA256 != digest.Sum(data) || st.Bytes != st.Size {
 			t.Errorf("%q came back as %d bytes: %+v", name, len(x.body), st)
 		}
 		check(t, os.Remove(m.at(name)))
@@ -144,12 +144,12 @@ func TestTransferWireFormat(t *testing.T) {
 		h.pass()
 	}
 	(<-done).want(t, 200, "")
-	if st := bare(up.request("GET", "", nil)).Task; st.State != "completed" || st.Bytes != 30 || st.SHA256 != text.Sum(newContent) {
+	if st := bare(up.request("GET", "", nil)).Task; st.State != "completed" || st.Bytes != 30 || st.SHA256 != digest.Sum(newContent) {
 		t.Errorf("6: %+v", st)
 	}
 	bare(m.prepare(uploadArgs(m.at("bare"), newContent, false)).request("PUT", "/content", bytes.NewReader(newContent)))
 	x := bare(down.request("GET", "/content", nil))
-	if st := down.ends("streamed"); x.header.Get("Content-Length") != "13" || x.header.Get("Content-Type") != "application/octet-stream" || st.Bytes != 13 || st.SHA256 != text.Sum(x.body) {
+	if st := down.ends("streamed"); x.header.Get("Content-Length") != "13" || x.header.Get("Content-Type") != "application/octet-stream" || st.Bytes != 13 || st.SHA256 != digest.Sum(x.body) {
 		t.Errorf("7: %v, %+v", x.header, st)
 	}
 
@@ -178,7 +178,7 @@ func TestTransferRequestsThatAreRefusedLeaveTheTaskReady(t *testing.T) {
 		return req
 	}
 	stranger, ranged, own := *up, down.request("GET", "/content", nil), up.Headers["Authorization"]
-	stranger.Task.ID = text.Random(16)
+	stranger.Task.ID = digest.Random(16)
 	ranged.Header.Set("Range", "bytes=5-")
 	for code, requests := range map[int][]*http.Request{
 		401: {
@@ -225,13 +225,13 @@ func TestTransferPrepareRefusals(t *testing.T) {
 	m.refuses("prepare_upload", uploadArgs(m.at("new"), make([]byte, 101), false), "file_too_large")
 	m.refuses("prepare_download", downloadArgs(m.plant("large", make([]byte, 101))), "file_too_large")
 	m.refuses("prepare_download", downloadArgs(m.at("none")), "not_found")
-	for key, value := range map[string]string{"sha256": strings.ToUpper(text.Sum(nil)), "requestID": strings.Repeat("r", 129)} {
+	for key, value := range map[string]string{"sha256": strings.ToUpper(digest.Sum(nil)), "requestID": strings.Repeat("r", 129)} {
 		args := uploadArgs(m.at("new"), nil, false)
 		args[key] = value
 		wantText(t, m.refuses("prepare_upload", args, "invalid_arguments"), key)
 	}
 	m.refuses("transfer_status", Args{"transferID": "../x"}, "transfer_not_found")
-	m.refuses("transfer_cancel", Args{"transferID": text.Random(16)}, "transfer_not_found")
+	m.refuses("transfer_cancel", Args{"transferID": digest.Random(16)}, "transfer_not_found")
 }
 
 func TestTransferApprovalJudgesTheResolvedPath(t *testing.T) {
@@ -246,7 +246,7 @@ func TestTransferApprovalJudgesTheResolvedPath(t *testing.T) {
 
 	args := uploadArgs(m.at("new"), newContent, true)
 	id := m.pending("prepare_upload", args)
-	wantText(t, shown, "30 bytes", text.Sum(newContent), "YES: an existing file is replaced")
+	wantText(t, shown, "30 bytes", digest.Sum(newContent), "YES: an existing file is replaced")
 	if reports, _ := m.recover(0); len(reports) > 0 {
 		t.Errorf("tasks without approval: %+v", reports)
 	}
@@ -291,7 +291,7 @@ func TestTransferRepeatedPrepare(t *testing.T) {
 
 	// The task is the endpoint's, so it outlives a restart with another token.
 	check(t, m.Stop())
-	m.Token = text.Random(32)
+	m.Token = digest.Random(32)
 	check(t, os.WriteFile(m.Path("mcp.token"), []byte(m.Token), 0o600))
 	m.serve("http")
 	if last := m.prepare(args); last.Task.State != transfer.Completed || last.URL != "" || last.Headers != nil || last.Run != nil {
@@ -436,7 +436,7 @@ func TestTransferAcrossAReload(t *testing.T) {
 func TestTransferTasksBelongToTheirEndpoint(t *testing.T) {
 	t.Parallel()
 	m := newMover(t, "endpoints:\n  look: {packages: [transfer], token_env: LOOK_TOKEN}\n")
-	token := text.Random(32)
+	token := digest.Random(32)
 	m.Env = []string{"LOOK_TOKEN=" + token}
 	m.serve("http")
 	args := downloadArgs(m.plant("file", oldContent))
@@ -486,7 +486,7 @@ func TestTransferCommands(t *testing.T) {
 	}
 	up := m.prepare(uploadArgs(m.at("wrong"), make([]byte, len(data)), false))
 	_, stderr := up.xops(1, "upload", "--file", local)
-	wantText(t, stderr, "failed", "digest_mismatch", text.Sum(data))
+	wantText(t, stderr, "failed", "digest_mismatch", digest.Sum(data))
 	status := m.Command("transfer", "status", "--server", m.URL, "--task", "-")
 	status.Stdin, status.Env = bytes.NewReader(up.raw), append(status.Env, "HTTP_PROXY=http://127.0.0.1:1")
 	out, err := status.Output()
@@ -552,7 +552,7 @@ func TestTransferTellsNothingOfASecretPathUnasked(t *testing.T) {
 func TestTransferOfAWithdrawnToolCannotStart(t *testing.T) {
 	t.Parallel()
 	const endpoint = "endpoints:\n  look: {packages: [%s], token_env: LOOK_TOKEN}\n"
-	m, token := newMover(t, fmt.Sprintf(endpoint, "transfer")), text.Random(32)
+	m, token := newMover(t, fmt.Sprintf(endpoint, "transfer")), digest.Random(32)
 	m.Env = []string{"LOOK_TOKEN=" + token}
 	m.serve("http")
 	m.Client = HTTPClient(m.URL+"/look/mcp", token)

@@ -11,7 +11,7 @@ import (
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"xops/mcp"
-	"xops/mcp/host"
+	"xops/mcp/front"
 )
 
 const (
@@ -86,13 +86,13 @@ func call(t *testing.T, session *sdk.ClientSession, tool string, arguments, out 
 // listen serves in this process, with all of the front door's checks on.
 func listen(t testing.TB, server *mcp.Server) (address string) {
 	t.Setenv("TEST_TOKEN", testToken)
-	token, err := host.ReadToken("", "TEST_TOKEN")
+	token, err := front.ReadToken("", "TEST_TOKEN")
 	check(t, err)
-	o := host.DefaultOptions()
+	o := front.DefaultOptions()
 	o.Listen = "127.0.0.1:0"
 	ln, err := o.Open()
 	check(t, err)
-	h, err := host.New(o, []host.Endpoint{{Name: "test", Path: "/mcp", Token: token, Server: server}}, nil)
+	h, err := front.New(o, []front.Endpoint{{Name: "test", Path: "/mcp", Token: token, Server: server}}, nil)
 	check(t, err)
 	ctx, stop := context.WithCancel(context.Background())
 	t.Cleanup(stop)

@@ -14,8 +14,8 @@ import (
 	"strings"
 	"testing"
 
+	"xops/internal/base/digest"
 	"xops/internal/e2e"
-	"xops/internal/text"
 	"xops/sshx/sshtest"
 )
 
@@ -51,7 +51,7 @@ func TestRelease(t *testing.T) {
 		var want string
 		for _, target := range []string{"darwin-amd64.tar.gz", "darwin-arm64.tar.gz", "linux-amd64.tar.gz", "linux-arm64.tar.gz", "windows-amd64.zip"} {
 			name := "xops-" + version + "-" + target
-			want += text.Sum(read(t, dist, name)) + "  " + name + "\n"
+			want += digest.Sum(read(t, dist, name)) + "  " + name + "\n"
 		}
 		if string(sums) != want {
 			t.Errorf("SHA256SUMS holds\n%swant\n%s", sums, want)
@@ -152,7 +152,7 @@ func use(t *testing.T, binary string) {
 			t.Fatalf("%s of %v: %v\n%s", direction, r.Content, err, out)
 		}
 	}
-	move("upload", e2e.Args{"size": len(data), "sha256": text.Sum(data)})
+	move("upload", e2e.Args{"size": len(data), "sha256": digest.Sum(data)})
 	move("download", e2e.Args{})
 	if !bytes.Equal(read(t, remote), data) || !bytes.Equal(read(t, g.WorkDir(), "download"), data) {
 		t.Error("the file changed on its way")

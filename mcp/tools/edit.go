@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"xops/internal/fault"
-	"xops/internal/text"
+	"xops/internal/base/digest"
+	"xops/internal/base/fault"
 	"xops/policy"
 	"xops/sshx"
 )
@@ -60,7 +60,7 @@ func editFile(ctx context.Context, r *request, in editInput) (*operation, error)
 				}
 			}
 			after := slices.Concat(e.before[:e.at], []byte(in.NewText), e.before[e.at+len(in.OldText):])
-			result := editResult{lineAt(e.before, e.at), len(after), text.Sum(after), doneAt(at[0])}
+			result := editResult{lineAt(e.before, e.at), len(after), digest.Sum(after), doneAt(at[0])}
 			r.details = "sha256 from " + e.sum + " to " + result.SHA256
 			return result, files.Write(ctx, at[0], after, sshx.WriteOptions{InPlace: in.InPlace, Expect: e.before})
 		},
@@ -103,7 +103,7 @@ func (in editInput) find(ctx context.Context, files *sshx.Files, l sshx.Location
 		return nil, err
 	}
 	data, old := chunk.Data, []byte(in.OldText)
-	e := &edit{data, text.Sum(data), bytes.Index(data, old)}
+	e := &edit{data, digest.Sum(data), bytes.Index(data, old)}
 	switch {
 	case !chunk.EOF:
 		return nil, tooLarge

@@ -9,8 +9,8 @@ import (
 	"io/fs"
 	"unicode/utf8"
 
-	"xops/internal/fault"
-	"xops/internal/text"
+	"xops/internal/base/digest"
+	"xops/internal/base/fault"
 	"xops/mcp"
 	"xops/policy"
 	"xops/sshx"
@@ -128,7 +128,7 @@ func present(c sshx.Chunk, tail bool) readResult {
 	}
 	result.Offset, result.NextOffset = c.Offset+int64(from), c.Offset+int64(to)
 	if c.Offset == 0 && c.EOF {
-		result.SHA256 = text.Sum(c.Data)
+		result.SHA256 = digest.Sum(c.Data)
 	}
 	return result
 }
@@ -159,7 +159,7 @@ type writeResult struct {
 
 func writeFile(ctx context.Context, r *request, in writeInput) (*operation, error) {
 	data := []byte(in.Content)
-	result := writeResult{BytesWritten: len(data), SHA256: text.Sum(data)}
+	result := writeResult{BytesWritten: len(data), SHA256: digest.Sum(data)}
 	action := in.note(fmt.Sprintf("create or replace the file with %d bytes", len(data)))
 	if in.Append {
 		action.Value, result.SHA256 = fmt.Sprintf("append %d bytes", len(data)), ""

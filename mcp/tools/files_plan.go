@@ -7,7 +7,7 @@ import (
 	"strings"
 	"sync"
 
-	"xops/internal/fault"
+	"xops/internal/base/fault"
 	"xops/policy"
 	"xops/sshx"
 )

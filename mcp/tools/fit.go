@@ -1,6 +1,6 @@
 package tools
 
-import "xops/internal/text"
+import "xops/internal/base/text"
 
 // maxEncoded keeps a result under the 40,000 characters past which clients cut
 // out its middle. The model would then go on from an offset that it never saw.

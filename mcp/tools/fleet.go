@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"xops/internal/fault"
+	"xops/internal/base/fault"
 	"xops/policy"
 	"xops/sshx"
 )

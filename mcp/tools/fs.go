@@ -8,7 +8,7 @@ import (
 	"path"
 	"strings"
 
-	"xops/internal/fault"
+	"xops/internal/base/fault"
 	"xops/policy"
 	"xops/sshx"
 )

@@ -10,7 +10,8 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"xops/internal/text"
+	"xops/internal/base/digest"
+	"xops/internal/base/text"
 	"xops/policy"
 	"xops/sshx"
 )
@@ -50,7 +51,7 @@ func listDir(ctx context.Context, r *request, in listInput) (*operation, error) 
 		places: []place{{name: in.Path, access: policy.List, follow: true}},
 		check:  func(at []sshx.Location) error { return at[0].Exists() },
 		act: func(ctx context.Context, files *sshx.Files, at []sshx.Location) (_ any, err error) {
-			l, key := at[0], text.Digest(plan.nodes[0].Digest(), in.Sudo, []byte(at[0].Path))
+			l, key := at[0], digest.Of(plan.nodes[0].Digest(), in.Sudo, []byte(at[0].Path))
 			if in.Offset == 0 {
 				listings.drop(key)
 			}

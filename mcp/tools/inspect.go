@@ -10,8 +10,8 @@ import (
 	"strings"
 	"time"
 
-	"xops/internal/fault"
-	"xops/internal/text"
+	"xops/internal/base/fault"
+	"xops/internal/base/text"
 	"xops/policy"
 	"xops/sshx"
 )

@@ -6,8 +6,9 @@ import (
 	"sync"
 	"time"
 
-	"xops/internal/fault"
-	"xops/internal/text"
+	"xops/internal/base/digest"
+	"xops/internal/base/fault"
+	"xops/internal/base/text"
 	"xops/policy"
 	"xops/sshx"
 )
@@ -121,7 +122,7 @@ func (js *Jobs) start(f *fleet, permit *policy.Permit, command string) (*job, er
 	kept.Call = nil // a job outlives its call, and need not hold the message
 	f.request = &kept
 	j := &job{
-		fleet: f, id: text.Random(8), label: text.Clip(command, maxListedCommand), permit: permit,
+		fleet: f, id: digest.Random(8), label: text.Clip(command, maxListedCommand), permit: permit,
 		done: make(chan struct{}), attended: true,
 	}
 	j.stopped, j.stop = context.WithCancelCause(context.Background())
@@ -131,7 +132,7 @@ func (js *Jobs) start(f *fleet, permit *policy.Permit, command string) (*job, er
 		run.output = sshx.NewOutput(&js.budget, len(f.runs))
 	}
 	if !f.many {
-		f.runs[0].digest = text.Digest(f.runs[0].command)
+		f.runs[0].digest = digest.Of(f.runs[0].command)
 	}
 	js.all = append(js.all, j)
 	go j.runAll()

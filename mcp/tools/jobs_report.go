@@ -7,7 +7,8 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"xops/internal/text"
+	"xops/internal/base/digest"
+	"xops/internal/base/text"
 	"xops/sshx"
 )
 
@@ -167,7 +168,7 @@ func (j *job) groups() (groups []*group) {
 	slices.SortStableFunc(runs, func(a, b *run) int { return cmp.Compare(states[a].Status, states[b].Status) })
 	for _, run := range runs {
 		g := &group{commandResult: states[run], output: run.output}
-		k := key{state: text.Digest(g.Status, g.Outcome, g.ExitCode, g.Signal, g.StopConfirmed), err: g.Error}
+		k := key{state: digest.Of(g.Status, g.Outcome, g.ExitCode, g.Signal, g.StopConfirmed), err: g.Error}
 		k.size, k.hash = run.output.Sum()
 		if g.size = k.size; index[k] == nil && len(groups) >= maxGroups {
 			g.Error, _, _ = strings.Cut(g.Error, ":")

@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"xops/internal/fault"
+	"xops/internal/base/fault"
 	"xops/mcp"
 	"xops/policy"
 	"xops/sshx"

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"xops/internal/fault"
+	"xops/internal/base/fault"
 	"xops/mcp"
 	"xops/policy"
 	"xops/transfer"

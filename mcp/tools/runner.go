@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"xops/internal/fault"
-	"xops/internal/text"
+	"xops/internal/base/digest"
+	"xops/internal/base/fault"
 	"xops/mcp"
 	"xops/policy"
 	"xops/sshx"
@@ -64,7 +64,7 @@ func define[In any](s spec, plan func(ctx context.Context, r *request, in In) (*
 	name := "xops_" + s.name
 	return tool{s, func(svc *Service, endpoint string) *mcp.Tool {
 		return mcp.NewTool(name, s.description, s.hints, func(ctx context.Context, call *mcp.Call, in In) (any, error) {
-			r := &request{Call: call, Snapshot: svc.Current(), svc: svc, tool: name, opID: text.Random(16)}
+			r := &request{Call: call, Snapshot: svc.Current(), svc: svc, tool: name, opID: digest.Random(16)}
 			r.endpoint = r.Endpoints[endpoint]
 			head := policy.Summary{OpID: r.opID, Endpoint: endpoint, Client: call.Client, Tool: name}
 			if !r.Offers(endpoint, name) {
@@ -117,7 +117,7 @@ func (r *request) run(ctx context.Context, op *operation, arguments any) (result
 	permit, err := r.svc.Gate.Admit(ctx, r.Rules, policy.Request{
 		Summary:  op.Summary,
 		Verdicts: op.verdicts,
-		Binding:  text.Digest(shown, arguments, configured, op.bound),
+		Binding:  digest.Of(shown, arguments, configured, op.bound),
 		SafeOnly: op.safeOnly,
 		ReadOnly: r.endpoint.Access == Read,
 		Ask:      r.Confirm,

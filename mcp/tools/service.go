@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"xops/internal/text"
+	"xops/internal/base/digest"
 	"xops/mcp"
 	"xops/policy"
 	"xops/sshx"
@@ -50,7 +50,7 @@ func (s *Snapshot) Lookup(endpoint, nodeID string) (*sshx.Node, string) {
 	if n == nil {
 		return nil, ""
 	}
-	return n, text.Digest(n.Digest(), s.Rules.Digest(n.ID), e.Access)
+	return n, digest.Of(n.Digest(), s.Rules.Digest(n.ID), e.Access)
 }
 
 // A Service runs tools for all endpoints of a process.

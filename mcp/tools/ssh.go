@@ -6,7 +6,7 @@ import (
 	"errors"
 	"time"
 
-	"xops/internal/fault"
+	"xops/internal/base/fault"
 	"xops/mcp"
 	"xops/policy"
 	"xops/sshx"

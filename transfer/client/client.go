@@ -17,8 +17,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"xops/internal/fault"
-	"xops/internal/text"
+	"xops/internal/base/fault"
+	"xops/internal/base/text"
 	"xops/transfer"
 )
 

@@ -17,8 +17,8 @@ import (
 	"testing"
 	"time"
 
-	"xops/internal/fault"
-	"xops/internal/text"
+	"xops/internal/base/digest"
+	"xops/internal/base/fault"
 	"xops/transfer"
 )
 
@@ -211,7 +211,7 @@ func wantError(t *testing.T, err error, part string) {
 }
 
 func TestUploadBelievesOnlyTheStatus(t *testing.T) {
-	sum := text.Sum([]byte(content))
+	sum := digest.Sum([]byte(content))
 	for name, c := range map[string]struct {
 		data, status http.HandlerFunc
 		want         string
@@ -219,7 +219,7 @@ func TestUploadBelievesOnlyTheStatus(t *testing.T) {
 		"completed":                   {states(sum, transfer.Completed), answer(500, ""), ""},
 		"reply lost, then completed":  {hangUp, states(sum, transfer.Transferring, transfer.Verifying, transfer.Committing, transfer.Completed), ""},
 		"proxy error, then completed": {answer(504, "<html>"), states(sum, transfer.Completed), ""},
-		"another digest":              {states(text.Sum(nil), transfer.Completed), nil, "digest_mismatch"},
+		"another digest":              {states(digest.Sum(nil), transfer.Completed), nil, "digest_mismatch"},
 		"200 from something else":     {answer(200, "ok"), states("", transfer.Ready), "did not start"},
 		"busy":                        {answer(429, `{"error":"transfer_busy","message":"two are running"}`), states("", transfer.Ready), "transfer_busy: two are running"},
 		"a replaced credential":       {answer(401, `{"error":"invalid_transfer_credential"}`), nil, "did not start"},
@@ -242,7 +242,7 @@ func TestUploadBelievesOnlyTheStatus(t *testing.T) {
 
 func TestUploadKeepsItsRequestOpenDuringASlowCommit(t *testing.T) {
 	var put atomic.Pointer[http.Request]
-	done := states(text.Sum([]byte(content)), transfer.Verifying, transfer.Completed)
+	done := states(digest.Sum([]byte(content)), transfer.Verifying, transfer.Completed)
 	m := newMock(t, transfer.Upload, func(w http.ResponseWriter, r *http.Request) { put.Store(r); silent(w, r) },
 		func(w http.ResponseWriter, r *http.Request) {
 			if r := put.Load(); r == nil || r.Context().Err() != nil {
@@ -256,7 +256,7 @@ func TestUploadKeepsItsRequestOpenDuringASlowCommit(t *testing.T) {
 }
 
 func TestDownloadSavesOnlyWhatTheStatusConfirms(t *testing.T) {
-	sum := text.Sum([]byte(content))
+	sum := digest.Sum([]byte(content))
 	short := func(then http.HandlerFunc) http.HandlerFunc {
 		return func(w http.ResponseWriter, r *http.Request) {
 			w.Header().Set("Content-Length", fmt.Sprint(len(content)))
@@ -301,7 +301,7 @@ func TestDownloadSparesAFileThatAppearsMeanwhile(t *testing.T) {
 	m = newMock(t, transfer.Download, func(w http.ResponseWriter, _ *http.Request) {
 		m.local.Dir.WriteFile(m.local.Name, []byte("theirs"), 0o600)
 		io.WriteString(w, content)
-	}, states(text.Sum([]byte(content)), transfer.Streamed))
+	}, states(digest.Sum([]byte(content)), transfer.Streamed))
 	_, err := m.Download(t.Context(), m.local, false)
 	wantError(t, err, "file_exists")
 	if got, _ := os.ReadFile(m.local.Path()); string(got) != "theirs" {

@@ -13,9 +13,9 @@ import (
 	"net/url"
 	"strings"
 
-	"xops/internal/fault"
-	"xops/internal/strictjson"
-	"xops/internal/text"
+	"xops/internal/base/fault"
+	"xops/internal/base/strictjson"
+	"xops/internal/base/text"
 	"xops/transfer"
 )
 

@@ -16,8 +16,8 @@ import (
 	"slices"
 	"time"
 
+	"xops/internal/base/digest"
 	"xops/internal/e2e"
-	"xops/internal/text"
 	"xops/transfer"
 )
 
@@ -27,7 +27,7 @@ func digestOf(path string) string {
 	if errors.Is(err, fs.ErrNotExist) {
 		return ""
 	}
-	return text.Sum(data)
+	return digest.Sum(data)
 }
 
 func (o *op) look() { o.seen = append(o.seen, digestOf(o.path)) }
@@ -37,7 +37,7 @@ func (c *client) plant(o *op, dir string, content []byte) {
 	o.path = filepath.Join(dir, o.tag(), "file")
 	err := os.Mkdir(filepath.Dir(o.path), 0o700)
 	if content != nil {
-		o.old = text.Sum(content)
+		o.old = digest.Sum(content)
 		err = errors.Join(err, os.WriteFile(o.path, content, 0o644), os.Chtimes(o.path, time.Time{}, time.Now().Add(-time.Hour)))
 	}
 	if err != nil {
@@ -77,7 +77,7 @@ func (c *client) read(o *op) {
 
 func (c *client) changeFile(o *op, old, new []byte, tool string, args e2e.Args) {
 	c.plant(o, c.remote, old)
-	o.change, o.new, args["nodeID"], args["path"] = true, text.Sum(new), o.nodes[0], o.path
+	o.change, o.new, args["nodeID"], args["path"] = true, digest.Sum(new), o.nodes[0], o.path
 	if ask[struct{}](c, o, c.consent(), tool, args) != nil {
 		o.tell(succeeded, o.nodes...)
 	}
@@ -106,7 +106,7 @@ const striped = 5 << 20 // a transfer of this size takes several channels
 func (c *client) upload(o *op) {
 	old, content := c.perhaps(o), append(o.content("new", c.size(striped)), '!')
 	c.plant(o, c.remote, old)
-	o.change, o.new = true, text.Sum(content)
+	o.change, o.new = true, digest.Sum(content)
 	args := e2e.Args{"nodeID": o.nodes[0], "remotePath": o.path, "overwrite": old != nil}
 	if c.service.stdio {
 		local := filepath.Join(c.gateway.WorkDir(), o.tag())

@@ -8,8 +8,8 @@ import (
 	"sync"
 	"time"
 
+	"xops/internal/base/digest"
 	"xops/internal/e2e"
-	"xops/internal/text"
 	"xops/store"
 )
 
@@ -161,7 +161,7 @@ func (l *lab) records(n int) *e2e.Gateway {
 		running.Go(func() {
 			for i := lane; i < n; i += 8 {
 				var prepared struct{ Task struct{ TransferID string } }
-				check(g.Call(l.ctx, "xops_prepare_download", e2e.Args{"requestID": text.Random(8), "nodeID": "n", "remotePath": source.path}, &prepared))
+				check(g.Call(l.ctx, "xops_prepare_download", e2e.Args{"requestID": digest.Random(8), "nodeID": "n", "remotePath": source.path}, &prepared))
 				check(g.Call(l.ctx, "xops_transfer_cancel", e2e.Args{"transferID": prepared.Task.TransferID}, nil))
 			}
 		})
@@ -176,7 +176,7 @@ func (l *lab) auditLog(lines int) *e2e.Gateway {
 	log, batch := store.NewAudit(g.Path("audit.log"), store.DefaultRotateBytes), make([]store.Entry, 1000)
 	for range lines / len(batch) {
 		for i := range batch {
-			batch[i] = store.Entry{OpID: text.Random(16), Tool: "xops_ssh_run", Endpoint: "default", Node: "web-1", Command: "uptime", Risk: "safe", Decision: "allow", Outcome: "intent", Binding: text.Random(32)}
+			batch[i] = store.Entry{OpID: digest.Random(16), Tool: "xops_ssh_run", Endpoint: "default", Node: "web-1", Command: "uptime", Risk: "safe", Decision: "allow", Outcome: "intent", Binding: digest.Random(32)}
 		}
 		check(log.Write(batch...))
 	}

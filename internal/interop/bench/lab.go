@@ -142,10 +142,10 @@ func (l *lab) file(size int) file {
 	f := must(os.Create(path))
 	must(io.CopyN(f, rand.NewChaCha8([32]byte{}), int64(size)))
 	check(cmp.Or(f.Sync(), f.Close(), os.Chtimes(path, time.Time{}, time.Now().Add(-time.Hour))))
-	return file{path, digest(path), size}
+	return file{path, fileDigest(path), size}
 }
 
-func digest(path string) string {
+func fileDigest(path string) string {
 	f, sum := must(os.Open(path)), sha256.New()
 	defer f.Close()
 	must(io.Copy(sum, f))
@@ -156,7 +156,7 @@ func digest(path string) string {
 func (l *lab) copied(f file, copyTo func(path string)) time.Duration {
 	path := filepath.Join(l.folder(), "copy")
 	took := timed(func() { copyTo(path) })
-	insist(digest(path) == f.sha256, "the copy differs")
+	insist(fileDigest(path) == f.sha256, "the copy differs")
 	check(os.Remove(path))
 	if f.size > mib {
 		syscall.Sync() // so that the next run does not pay for this one

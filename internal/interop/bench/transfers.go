@@ -9,8 +9,8 @@ import (
 	"sync"
 	"time"
 
+	"xops/internal/base/digest"
 	"xops/internal/e2e"
-	"xops/internal/text"
 	"xops/transfer"
 )
 
@@ -32,7 +32,7 @@ func (l *lab) move(g *gateway, client, node string, up bool, f file, path string
 		os.Remove(args["localPath"].(string)) // a rename between links to one file does nothing
 		return
 	}
-	if args["requestID"] = text.Random(8); up {
+	if args["requestID"] = digest.Random(8); up {
 		args["size"], args["sha256"] = f.size, f.sha256
 	}
 	var raw json.RawMessage

@@ -13,8 +13,8 @@ import (
 	"strings"
 	"testing"
 
+	"xops/internal/base/digest"
 	"xops/internal/e2e"
-	"xops/internal/text"
 	"xops/store"
 )
 
@@ -184,7 +184,7 @@ func (s *session) moveFile(node, transport string) {
 		s.change("upload", e2e.Args{"nodeID": node, "localPath": "out.bin", "remotePath": remote})
 		s.change("download", e2e.Args{"nodeID": node, "localPath": "back.bin", "remotePath": remote})
 	} else {
-		task := s.change("prepare_upload", e2e.Args{"requestID": "up", "nodeID": node, "remotePath": remote, "size": len(content), "sha256": text.Sum(content)})
+		task := s.change("prepare_upload", e2e.Args{"requestID": "up", "nodeID": node, "remotePath": remote, "size": len(content), "sha256": digest.Sum(content)})
 		if !s.curl(task, "out.bin", "completed") {
 			return
 		}

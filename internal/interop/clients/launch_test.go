@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"xops/internal/connect"
+	"xops/internal/clientsetup"
 	"xops/internal/e2e"
 	"xops/sshx/sshtest"
 )
@@ -82,7 +82,7 @@ func begin(t *testing.T, c client, transport string) *session {
 	}
 	s.write(".gemini/settings.json", `{"security":{"auth":{"selectedType":"gemini-api-key"}},"privacy":{"usageStatisticsEnabled":false}}`)
 
-	lines := connect.Stdio(binary, "mcp", "serve", "--config", g.Path("xops_config.yaml"))
+	lines := clientsetup.Stdio(binary, "mcp", "serve", "--config", g.Path("xops_config.yaml"))
 	if transport == "http" {
 		s.server, err = g.HTTP()
 		check(t, err)
@@ -91,7 +91,7 @@ func begin(t *testing.T, c client, transport string) *session {
 				check(t, s.server.Stop())
 			}
 		})
-		lines, s.env = connect.HTTP(s.server.URL+"/mcp", g.Path("mcp.token")), append(s.env, "XOPS_MCP_TOKEN="+g.Token)
+		lines, s.env = clientsetup.HTTP(s.server.URL+"/mcp", g.Path("mcp.token")), append(s.env, "XOPS_MCP_TOKEN="+g.Token)
 	}
 	line := regexp.MustCompile(c.program + ` mcp add .*`).FindString(lines)
 	if out, err := s.command("sh", "-c", line).CombinedOutput(); err != nil {

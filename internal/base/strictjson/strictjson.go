@@ -17,7 +17,7 @@ import (
 	"unicode/utf16"
 	"unicode/utf8"
 
-	"xops/internal/text"
+	"xops/internal/base/text"
 )
 
 const (

@@ -25,12 +25,6 @@ func TestClipKeepsCharactersWhole(t *testing.T) {
 	}
 }
 
-func TestDigestKeepsPartsApart(t *testing.T) {
-	if Digest("ab", "c") == Digest("a", "bc") {
-		t.Error("different parts share a digest")
-	}
-}
-
 func TestJSONEscapesWhatCannotBeSeen(t *testing.T) {
 	got, err := JSON("a>b é\x7f\u009b\u202e\U000e0041\n")
 	if want := `"a>b é\u007f\u009b\u202e\udb40\udc41\n"`; err != nil || string(got) != want {

@@ -1,11 +1,11 @@
-// Package connect writes the lines with which a user adds XOps to an AI client.
-package connect
+// Package clientsetup writes the lines with which a user adds XOps to an AI client.
+package clientsetup
 
 import (
 	"fmt"
 	"strings"
 
-	"xops/internal/text"
+	"xops/internal/base/text"
 	"xops/sshx"
 )
 

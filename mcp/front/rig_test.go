@@ -1,4 +1,4 @@
-package host
+package front
 
 import (
 	"bufio"
@@ -30,7 +30,7 @@ func tokenOf(name string) *Token  { return new(Token(sha256.Sum256([]byte(secret
 // A rig is a service with the endpoints a and b, each with a token of its name.
 type rig struct {
 	t *testing.T
-	*Host
+	*Door
 	endpoints []Endpoint
 	tools     []*mcp.Tool
 	http      *http.Client
@@ -78,7 +78,7 @@ func serve(t *testing.T, adjust ...func(*Options)) *rig {
 	}
 	ln, err := o.Open()
 	check(t, err)
-	r.Host, err = New(o, r.endpoints, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusTeapot) }))
+	r.Door, err = New(o, r.endpoints, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusTeapot) }))
 	check(t, err)
 	ctx, cancel := context.WithCancel(context.Background())
 	ended := make(chan error, 1)

@@ -1,7 +1,7 @@
-// Package host is the front door of the HTTP service. It checks Host and Origin,
+// Package front is the front door of the HTTP service. It checks Host and Origin,
 // finds the endpoint, authenticates, bounds the body and admits the request, in
 // that order, and then hands it to an [mcp.Server].
-package host
+package front
 
 import (
 	"context"
@@ -57,8 +57,8 @@ type route struct {
 	revoked chan struct{} // closed when its token, or the endpoint, is withdrawn
 }
 
-// A Host serves endpoints over HTTP.
-type Host struct {
+// A Door serves endpoints over HTTP.
+type Door struct {
 	options   Options
 	names     names
 	transfers http.Handler
@@ -74,11 +74,11 @@ type Host struct {
 
 // New returns an *OptionError if the options or the endpoints cannot be served.
 // The handler for /v1/transfers/ may be nil; it does its own authentication.
-func New(o Options, endpoints []Endpoint, transfers http.Handler) (*Host, error) {
+func New(o Options, endpoints []Endpoint, transfers http.Handler) (*Door, error) {
 	if err := o.Validate(); err != nil {
 		return nil, err
 	}
-	h := &Host{
+	h := &Door{
 		options: o, names: newNames(o), transfers: transfers,
 		reading:       newSlots(2*o.MaxRequests + spareReaders),
 		ordinary:      newSlots(o.MaxRequests),
@@ -122,7 +122,7 @@ func (o Options) Check(endpoints []Endpoint) error {
 
 // Update replaces all endpoints at once, or on an error none. Where a token is
 // no longer valid, its subscriptions end and its forms are withdrawn.
-func (h *Host) Update(endpoints []Endpoint) error {
+func (h *Door) Update(endpoints []Endpoint) error {
 	if err := h.options.Check(endpoints); err != nil {
 		return err
 	}
@@ -151,7 +151,7 @@ func (h *Host) Update(endpoints []Endpoint) error {
 
 // Serve serves until ctx ends. Calls in flight then see [mcp.ErrShutdown], and
 // it waits for them for a little over ShutdownTimeout.
-func (h *Host) Serve(ctx context.Context, ln net.Listener) error {
+func (h *Door) Serve(ctx context.Context, ln net.Listener) error {
 	conns := &connections{limit: spareConnections + 4*h.options.MaxRequests, fresh: map[net.Conn]bool{}, idle: map[net.Conn]bool{}}
 	server := &http.Server{
 		Handler:                      h,

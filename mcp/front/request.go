@@ -1,4 +1,4 @@
-package host
+package front
 
 import (
 	"bytes"
@@ -15,7 +15,7 @@ import (
 	"strings"
 	"time"
 
-	"xops/internal/text"
+	"xops/internal/base/text"
 	"xops/mcp"
 )
 
@@ -56,7 +56,7 @@ var (
 
 // An exchange is one request on its way through.
 type exchange struct {
-	*Host
+	*Door
 	w http.ResponseWriter
 	r *http.Request
 
@@ -66,8 +66,8 @@ type exchange struct {
 	status  int
 }
 
-func (h *Host) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	x := &exchange{Host: h, w: w, r: r, release: func() {}}
+func (h *Door) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	x := &exchange{Door: h, w: w, r: r, release: func() {}}
 	defer func() { x.release() }()
 	w.Header()["Cache-Control"], w.Header()["X-Content-Type-Options"] = noStore, noSniff
 	start := time.Now()

@@ -1,12 +1,8 @@
-// Package text makes other people's text fit to show, and names things by
-// digest or at random.
+// Package text makes other people's text fit to show.
 package text
 
 import (
 	"bytes"
-	"crypto/rand"
-	"crypto/sha256"
-	"encoding/hex"
 	"encoding/json"
 	"fmt"
 	"strconv"
@@ -75,26 +71,4 @@ func Clip(s string, n int) string {
 		n--
 	}
 	return s[:n] + "..."
-}
-
-// Sum is the SHA-256 of data in lower-case hex.
-func Sum(data []byte) string {
-	sum := sha256.Sum256(data)
-	return hex.EncodeToString(sum[:])
-}
-
-// Digest is the Sum of the parts as a JSON array, which keeps them apart.
-func Digest(parts ...any) string {
-	data, err := json.Marshal(parts)
-	if err != nil {
-		panic(err) // a part of a type that JSON lacks is a mistake in the code
-	}
-	return Sum(data)
-}
-
-// Random returns n random bytes as 2n hex digits.
-func Random(n int) string {
-	b := make([]byte, n)
-	rand.Read(b)
-	return hex.EncodeToString(b)
 }
