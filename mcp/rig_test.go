@@ -53,7 +53,7 @@ func newFixture(endpoint string) *fixture {
 		if text == "plain" {
 			return "", errors.New("no code")
 		}
-		return "", fault.New("not_found", "no such node; list them")
+		return "", fault.New(fault.NotFound, "no such node; list them")
 	})
 	tool("panic", func(_ context.Context, _ *Call, text string) (string, error) { panic(text) })
 	tool("change", change)

@@ -108,7 +108,7 @@ func newSchema(t reflect.Type, tag reflect.StructTag) *schema {
 }
 
 func badArgument(format string, args ...any) error {
-	return fault.New("invalid_arguments", format, args...)
+	return fault.New(fault.InvalidArguments, format, args...)
 }
 
 // decode checks v and stores it in dst. The path names v in errors.

@@ -33,10 +33,10 @@ const (
 )
 
 // ErrShutdown is the cause of a call's context ending when the process stops.
-var ErrShutdown = fault.New("service_stopping", "XOps is stopping; connect again when it is back")
+var ErrShutdown = fault.New(fault.ServiceStopping, "XOps is stopping; connect again when it is back")
 
 // ErrCancelled is that cause when the client cancelled the call.
-var ErrCancelled = fault.New("cancelled", "the client cancelled the call")
+var ErrCancelled = fault.New(fault.Cancelled, "the client cancelled the call")
 
 // Info describes a server.
 type Info struct {

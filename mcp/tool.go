@@ -99,14 +99,14 @@ func (c *Call) run(ctx context.Context) (structured []byte, err error) {
 				v = reflect.TypeOf(v) // the value itself might be a secret
 			}
 			log.Printf("panic in %s: %v\n%s", c.tool.name, v, debug.Stack())
-			err = fault.New("internal_error", "%s failed on a fault in XOps, and its outcome is unknown; check the node before calling again", c.tool.name)
+			err = fault.New(fault.InternalError, "%s failed on a fault in XOps, and its outcome is unknown; check the node before calling again", c.tool.name)
 		}
 	}()
 	select { // a call in a batch may have waited long for its turn
 	case <-ctx.Done():
 		return nil, context.Cause(ctx)
 	case <-c.link.revoked:
-		return nil, fault.New("authentication_required", "the token was withdrawn, so nothing ran; connect again with the new one")
+		return nil, fault.New(fault.AuthenticationRequired, "the token was withdrawn, so nothing ran; connect again with the new one")
 	default:
 	}
 	value, err := c.tool.run(ctx, c, c.request.params.arguments)
@@ -132,8 +132,8 @@ func (c *Call) result(structured []byte, err error) []byte {
 	case asking:
 		out = append(out, c.question...)
 	case err != nil:
-		if fault.Code(err) == "" {
-			err = fault.New("tool_failed", "%w", err)
+		if !fault.HasCode(err) {
+			err = fault.New(fault.ToolFailed, "%w", err)
 		}
 		out = fmt.Appendf(out, `"isError":true,"content":[{"type":"text","text":%s}]`, encode(err.Error()))
 	default:

@@ -114,7 +114,7 @@ func (s *Approvals) Waiting() ([]Approval, error) {
 func (s *Approvals) Get(id string) (Approval, error) {
 	a, err := s.read(id)
 	if errors.Is(err, fs.ErrNotExist) || err == nil && !time.Now().Before(a.ExpiresAt) {
-		return a, fault.New("approval_not_found", "request %q is unknown, expired or already used; see `xops approvals list`, or have the client repeat the call", text.Clip(id, 80))
+		return a, fault.New(fault.ApprovalNotFound, "request %q is unknown, expired or already used; see `xops approvals list`, or have the client repeat the call", text.Clip(id, 80))
 	}
 	return a, err
 }
@@ -240,5 +240,5 @@ func (s *Approvals) settle(id string, v Verdict, audit func(Approval) error) err
 
 // Settled is the error for a request that is no longer pending.
 func (a Approval) Settled() error {
-	return fault.New("approval_settled", "request %s is already %s; the client's next move is to repeat the call", a.ID, a.State)
+	return fault.New(fault.ApprovalSettled, "request %s is already %s; the client's next move is to repeat the call", a.ID, a.State)
 }

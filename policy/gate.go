@@ -46,19 +46,19 @@ func (g *Gate) Admit(ctx context.Context, rules *Rules, req Request) (*Permit, e
 	p.entry.Decision = "allow"
 	switch {
 	case decision == Deny, req.Risk == Blocked && decision != Allow:
-		return nil, p.deny(fault.New("blocked", "nothing ran: %s; no approval can allow this, so find another way or tell the user", req.Reason))
+		return nil, p.deny(fault.New(fault.Blocked, "nothing ran: %s; no approval can allow this, so find another way or tell the user", req.Reason))
 	case req.SafeOnly && req.Risk > Safe:
-		return nil, p.deny(fault.New("not_safe", "nothing ran: %s; reword it as plain read-only commands, use xops_inspect, or ask for approval with xops_ssh_run", req.Reason))
+		return nil, p.deny(fault.New(fault.NotSafe, "nothing ran: %s; reword it as plain read-only commands, use xops_inspect, or ask for approval with xops_ssh_run", req.Reason))
 	case decision != Allow:
 		if err := g.approve(ctx, rules, req, decision, p); err != nil {
 			return nil, err
 		}
 	}
 	if ctx.Err() != nil {
-		return nil, p.deny(fault.New("cancelled", "nothing ran: %w", context.Cause(ctx)))
+		return nil, p.deny(fault.New(fault.Cancelled, "nothing ran: %w", context.Cause(ctx)))
 	}
 	if !req.Current() {
-		return nil, p.deny(fault.New("binding_stale", "nothing ran: the configuration of a node or of the policy changed meanwhile; repeat the call"))
+		return nil, p.deny(fault.New(fault.BindingStale, "nothing ran: the configuration of a node or of the policy changed meanwhile; repeat the call"))
 	}
 	if err := p.write("intent", nil); err != nil {
 		return nil, err
@@ -89,7 +89,7 @@ const whyDenied = "an operator has denied the same call, so only an operator can
 func (g *Gate) approve(ctx context.Context, rules *Rules, req Request, decision Decision, p *Permit) error {
 	p.entry.Decision = "need_approval"
 	unavailable := func(err error) error {
-		return p.deny(fault.New("approval_unavailable", "nothing ran: this needs approval (%s), and no request could be kept for an operator: %w", req.Reason, err))
+		return p.deny(fault.New(fault.ApprovalUnavailable, "nothing ran: this needs approval (%s), and no request could be kept for an operator: %w", req.Reason, err))
 	}
 	approval, denied, err := g.Approvals.take(req.Binding, Approved)
 	why := "only an operator can approve it"
@@ -135,7 +135,7 @@ func (g *Gate) approve(ctx context.Context, rules *Rules, req Request, decision 
 	if err := p.write("approval_requested", nil); err != nil {
 		return err
 	}
-	return p.deny(fault.New("approval_required", "nothing ran: this is rated %s (%s), and %s. Request %s waits until %s. "+
+	return p.deny(fault.New(fault.ApprovalRequired, "nothing ran: this is rated %s (%s), and %s. Request %s waits until %s. "+
 		"Ask the user to run `xops approvals approve %[4]s%[6]s` in a terminal on the XOps host; then repeat this call with the same arguments, and it runs once",
 		req.Risk, req.Reason, why, a.ID, a.ExpiresAt.Format(time.RFC3339), g.Flags))
 }

@@ -26,7 +26,7 @@ func (p *Permit) write(outcome string, cause error) error {
 		e.Error = cause.Error()
 	}
 	if err := p.audit.Write(e); err != nil {
-		return fault.New("audit_unavailable", "nothing ran, because the audit log cannot be written (%w); an operator must repair it", err)
+		return fault.New(fault.AuditUnavailable, "nothing ran, because the audit log cannot be written (%w); an operator must repair it", err)
 	}
 	return nil
 }

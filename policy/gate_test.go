@@ -38,7 +38,7 @@ func change(risk Risk, ask AskFunc) Request {
 
 func admit(g *Gate, req Request) string {
 	_, err := g.Admit(context.Background(), new(DefaultRules()), req)
-	return fault.Code(err)
+	return fault.CodeOf(err).String()
 }
 
 func waitingID(t *testing.T, g *Gate) string {
@@ -102,7 +102,7 @@ func TestGateDecides(t *testing.T) {
 				c.change(&rules, &req)
 			}
 			permit, err := gateIn(dir).Admit(t.Context(), &rules, req)
-			if fault.Code(err) != c.code || (permit == nil) != (c.code != "") {
+			if fault.CodeOf(err).String() != c.code || (permit == nil) != (c.code != "") {
 				t.Errorf("got %v, %v; want %q", permit, err, c.code)
 			}
 			if lines := logged(t, dir); lines[len(lines)-1] != c.last {
@@ -152,7 +152,7 @@ func TestApprovalsExpire(t *testing.T) {
 		}
 		id := waitingID(t, g)
 		time.Sleep(ApprovalLifetime)
-		if err := g.Settle(id, Verdict{Approved, "ops"}); fault.Code(err) != "approval_not_found" {
+		if err := g.Settle(id, Verdict{Approved, "ops"}); fault.CodeOf(err).String() != "approval_not_found" {
 			t.Errorf("approving an expired request: %v", err)
 		}
 	})
@@ -165,7 +165,7 @@ func TestADenialIsFinalAndTakesBackAnApproval(t *testing.T) {
 	if err := errors.Join(g.Settle(id, Verdict{Approved, "a"}), g.Settle(id, Verdict{Denied, "b"})); err != nil {
 		t.Fatal(err)
 	}
-	if err := g.Settle(id, Verdict{Approved, "a"}); fault.Code(err) != "approval_settled" {
+	if err := g.Settle(id, Verdict{Approved, "a"}); fault.CodeOf(err).String() != "approval_settled" {
 		t.Errorf("approving a denied request: %v", err)
 	}
 	req.Ask = form(true, true)
@@ -187,7 +187,7 @@ func TestAFormApprovalEndsTheWaitingRequest(t *testing.T) {
 	if code := admit(g, change(Moderate, form(true, true))); code != "" {
 		t.Fatal(code)
 	}
-	if err := g.Settle(id, Verdict{Approved, "ops"}); fault.Code(err) != "approval_not_found" {
+	if err := g.Settle(id, Verdict{Approved, "ops"}); fault.CodeOf(err).String() != "approval_not_found" {
 		t.Errorf("the request could be approved into a second run: %v", err)
 	}
 }

@@ -84,7 +84,7 @@ func (n *Node) signers(ctx context.Context) (signers []ssh.Signer, err error) {
 		signers, err = n.certify(signers)
 	}
 	if err != nil {
-		return nil, fault.New(CodeCredential, "no key for %s: %v; an operator must mend the node's key_path, passphrase_ref, cert_path or agent_socket", n.ID, err)
+		return nil, fault.New(fault.CredentialUnavailable, "no key for %s: %v; an operator must mend the node's key_path, passphrase_ref, cert_path or agent_socket", n.ID, err)
 	}
 	return signers, nil
 }

@@ -93,15 +93,15 @@ func TestKeysCertificatesAndAgents(t *testing.T) {
 		"an agent's key by its public file": {key: rsa + ".pub", agent: crowd},
 		"an agent's key by its locked file": {key: locked, agent: crowd},
 		"an agent's key by its locked PEM":  {key: rsa, agent: crowd},
-		"a crowded agent":                   {agent: crowd, code: CodeLogin, says: "key_fingerprint"},
-		"a key that is not allowed":         {key: stranger, code: CodeLogin, says: h.User},
-		"a missing key":                     {key: plain + "-gone", agent: crowd, code: CodeCredential, says: "-gone"},
-		"a folder for a key":                {key: h.Dir, code: CodeCredential, says: "not a regular file"},
-		"another key than the pinned one":   {key: ecdsa, fingerprint: print, code: CodeCredential, says: "key_fingerprint"},
-		"no passphrase":                     {key: locked, code: CodeCredential, says: "needs a passphrase"},
-		"a wrong passphrase":                {key: locked, passphrase: "wrong horse", code: CodeCredential, says: "incorrect"},
-		"another key's certificate":         {key: plain, cert: certFor(stranger), code: CodeCredential, says: "not a certificate for"},
-		"no key and no agent":               {code: CodeCredential, says: "SSH_AUTH_SOCK"},
+		"a crowded agent":                   {agent: crowd, code: "login_failed", says: "key_fingerprint"},
+		"a key that is not allowed":         {key: stranger, code: "login_failed", says: h.User},
+		"a missing key":                     {key: plain + "-gone", agent: crowd, code: "credential_unavailable", says: "-gone"},
+		"a folder for a key":                {key: h.Dir, code: "credential_unavailable", says: "not a regular file"},
+		"another key than the pinned one":   {key: ecdsa, fingerprint: print, code: "credential_unavailable", says: "key_fingerprint"},
+		"no passphrase":                     {key: locked, code: "credential_unavailable", says: "needs a passphrase"},
+		"a wrong passphrase":                {key: locked, passphrase: "wrong horse", code: "credential_unavailable", says: "incorrect"},
+		"another key's certificate":         {key: plain, cert: certFor(stranger), code: "credential_unavailable", says: "not a certificate for"},
+		"no key and no agent":               {code: "credential_unavailable", says: "SSH_AUTH_SOCK"},
 	} {
 		t.Run(title, func(t *testing.T) {
 			err := poolFor(t, PoolOptions{}).Connect(t.Context(), nodeOf(t, h, func(n *Node) {
@@ -165,12 +165,12 @@ func TestAPasswordIsSentOnceAndOnlyToATrustedHost(t *testing.T) {
 		"password":               {auth: "password", password: "sesame", sent: 1},
 		"after a refused key":    {auth: "auto", password: "sesame", sent: 1},
 		"keyboard-interactive":   {auth: "password", password: "sesame", questions: []string{"Passwort: "}, sent: 1},
-		"wrong":                  {auth: "password", password: "barley", code: CodeLogin, sent: 1},
-		"with a second factor":   {auth: "password", password: "sesame", questions: []string{"Password: ", "Code: "}, code: CodeLogin},
-		"keys only":              {auth: "key", password: "sesame", code: CodeLogin},
-		"unknown host":           {auth: "password", password: "sesame", untrusted: true, code: CodeHostKeyUnknown},
-		"unreadable":             {auth: "password", code: CodeCredential},
-		"unreadable after a key": {auth: "auto", code: CodeLogin},
+		"wrong":                  {auth: "password", password: "barley", code: "login_failed", sent: 1},
+		"with a second factor":   {auth: "password", password: "sesame", questions: []string{"Password: ", "Code: "}, code: "login_failed"},
+		"keys only":              {auth: "key", password: "sesame", code: "login_failed"},
+		"unknown host":           {auth: "password", password: "sesame", untrusted: true, code: "host_key_unknown"},
+		"unreadable":             {auth: "password", code: "credential_unavailable"},
+		"unreadable after a key": {auth: "auto", code: "login_failed"},
 	} {
 		t.Run(title, func(t *testing.T) {
 			h, heard := passwordHost(t, c.questions...)
@@ -198,7 +198,7 @@ func TestAHangUpAfterThePasswordIsARefusal(t *testing.T) {
 		}
 	}})
 	link.Store(sshtest.Via(t, h.Host, 0, 0))
-	wantLogin(t, nodeOf(t, link.Load().Host, func(n *Node) { n.AuthType, n.Password = "password", secretOf(t, "barley") }), CodeLogin)
+	wantLogin(t, nodeOf(t, link.Load().Host, func(n *Node) { n.AuthType, n.Password = "password", secretOf(t, "barley") }), "login_failed")
 }
 
 func TestFailedLoginsBackOffUntilAReload(t *testing.T) {
@@ -209,7 +209,7 @@ func TestFailedLoginsBackOffUntilAReload(t *testing.T) {
 		n.Jump = nodeOf(t, sshtest.OpenSSH(t), func(n *Node) { n.ID = "jump" })
 	})
 	_, err := p.bulk(t.Context(), n, 8)
-	wantFault(t, err, CodeLogin)
+	wantFault(t, err, "login_failed")
 	p.mu.Lock()
 	if p.peer(n).backoff != firstBackoff {
 		t.Errorf("the back-off is %v", p.peer(n).backoff)
@@ -217,9 +217,9 @@ func TestFailedLoginsBackOffUntilAReload(t *testing.T) {
 	p.peer(n).backoff = maxBackoff // so that a slow machine cannot outlast it
 	p.mu.Unlock()
 	for range 20 {
-		wantFault(t, p.Connect(t.Context(), n), CodeLogin)
+		wantFault(t, p.Connect(t.Context(), n), "login_failed")
 		_, err := p.bulk(t.Context(), n, 8)
-		wantFault(t, err, CodeLogin)
+		wantFault(t, err, "login_failed")
 	}
 	if len(heard()) != 1 {
 		t.Errorf("the host heard %q", heard())
@@ -242,7 +242,7 @@ func TestPasswordsOnOpenSSH(t *testing.T) {
 		h, err := sshtest.StartOpenSSH(t.TempDir(), private, method, "UsePAM yes", "PubkeyAuthentication no", "MaxSessions 0", "DisableForwarding yes")
 		wantFault(t, err, "")
 		t.Cleanup(h.Close)
-		for password, code := range map[string]string{"sesame": "", "barley": CodeLogin} {
+		for password, code := range map[string]string{"sesame": "", "barley": "login_failed"} {
 			wantLogin(t, nodeOf(t, h, func(n *Node) { n.AuthType, n.Password = "password", secretOf(t, password) }), code)
 		}
 	}

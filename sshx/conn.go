@@ -284,7 +284,7 @@ type memo struct {
 }
 
 // passing are the failures that need not last as long as the connection.
-var passing = []string{CodeUnreachable, CodeHostKeyUnknown, CodeHostKeyChanged, CodeHostKeyRevoked, CodeCredential, CodeLogin, codeBusy, codeOutdated, codeRefused, codeProbeFailed, codeNoSudo, codeSudoFailed}
+var passing = []fault.Code{fault.NodeUnreachable, fault.HostKeyUnknown, fault.HostKeyChanged, fault.HostKeyRevoked, fault.CredentialUnavailable, fault.LoginFailed, fault.NodeBusy, fault.NodeChanged, fault.SessionRefused, fault.ProbeFailed, fault.SudoUnavailable, fault.SudoFailed}
 
 // remember runs find once for a connection, or again if it ran out of time or
 // met a passing failure.
@@ -300,7 +300,7 @@ func remember[T any](ctx context.Context, c *conn, key string, find func(context
 	if !m.known {
 		m.value, m.err = find(ctx)
 		m.known = m.err == nil || ctx.Err() == nil && !errors.Is(m.err, context.DeadlineExceeded) && !errors.Is(m.err, context.Canceled) &&
-			!slices.Contains(passing, fault.Code(m.err))
+			!slices.Contains(passing, fault.CodeOf(m.err))
 	}
 	value, _ = m.value.(T)
 	return value, m.err

@@ -21,16 +21,6 @@ import (
 	"xops/internal/base/text"
 )
 
-// The fault codes of a failed connection. After any of them nothing was sent.
-const (
-	CodeUnreachable    = "node_unreachable"
-	CodeHostKeyUnknown = "host_key_unknown"
-	CodeHostKeyChanged = "host_key_changed"
-	CodeHostKeyRevoked = "host_key_revoked"
-	CodeCredential     = "credential_unavailable"
-	CodeLogin          = "login_failed"
-)
-
 const (
 	maxHandshakes = 8 // to one address; sshd starts dropping at ten
 	maxDrops      = 6 // connections in a row that are closed before the key exchange
@@ -195,16 +185,16 @@ func (p *Pool) dialOnce(ctx context.Context, n *Node, via *conn) (_ *conn, dropp
 	sock.Close()
 	_, broken := errors.AsType[*net.OpError](err)
 	broken = broken || errors.Is(err, io.EOF) || errors.Is(err, io.ErrClosedPipe)
-	if known, ok := errors.AsType[*fault.Error](err); ok && known.Code == CodeCredential {
-		return nil, false, fault.New(CodeLogin, "%s took no key, and for the password %w", n.ID, known.Err)
+	if known, ok := errors.AsType[*fault.Error](err); ok && known.Code == fault.CredentialUnavailable {
+		return nil, false, fault.New(fault.LoginFailed, "%s took no key, and for the password %w", n.ID, known.Err)
 	} else if ok {
 		return nil, false, known
 	}
 	if _, ok := errors.AsType[*ssh.AlgorithmNegotiationError](err); ok {
-		return nil, false, fault.New(CodeUnreachable, "%s shares no algorithm with XOps (%s); update it, or set legacy_algorithms for the node", n.ID, shown(err))
+		return nil, false, fault.New(fault.NodeUnreachable, "%s shares no algorithm with XOps (%s); update it, or set legacy_algorithms for the node", n.ID, shown(err))
 	}
 	if host.greeted.Load() && !broken || passwordSent { // some devices refuse a password by hanging up
-		return nil, false, fault.New(CodeLogin, "%s refused the login as %s (%s); an operator must check the node's user and credential, "+
+		return nil, false, fault.New(fault.LoginFailed, "%s refused the login as %s (%s); an operator must check the node's user and credential, "+
 			"and choose among an agent's keys with key_fingerprint", n.ID, n.User, shown(err))
 	}
 	return nil, broken && !host.greeted.Load(), unreachable(n, err)
@@ -214,7 +204,7 @@ func (p *Pool) dialOnce(ctx context.Context, n *Node, via *conn) (_ *conn, dropp
 func shown(err error) string { return text.Visible(text.Clip(err.Error(), 400)) }
 
 func unreachable(n *Node, err error) error {
-	return fault.New(CodeUnreachable, "%s at %s cannot be reached (%s); check its address and that its SSH server is up, then try again", n.ID, n.HostPort(), shown(err))
+	return fault.New(fault.NodeUnreachable, "%s at %s cannot be reached (%s); check its address and that its SSH server is up, then try again", n.ID, n.HostPort(), shown(err))
 }
 
 // sleep reports whether the time passed before ctx ended.

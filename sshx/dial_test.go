@@ -56,10 +56,10 @@ func TestAServerThatNeverSpeaksIsUnreachable(t *testing.T) {
 		impatient, cancel := context.WithTimeout(t.Context(), time.Millisecond)
 		defer cancel()
 		err := p.Connect(impatient, n)
-		if wantFault(t, err, CodeUnreachable); !errors.Is(err, context.DeadlineExceeded) {
+		if wantFault(t, err, "node_unreachable"); !errors.Is(err, context.DeadlineExceeded) {
 			t.Errorf("%v hides the deadline", err)
 		}
-		wantFault(t, p.Connect(t.Context(), n), CodeUnreachable, "web at 127.0.0.1", "no login within 500ms")
+		wantFault(t, p.Connect(t.Context(), n), "node_unreachable", "web at 127.0.0.1", "no login within 500ms")
 		<-hungUp
 	})
 }
@@ -67,8 +67,8 @@ func TestAServerThatNeverSpeaksIsUnreachable(t *testing.T) {
 func TestAPortThatHangsUpIsUnreachable(t *testing.T) {
 	t.Parallel()
 	eachRoute(t, func(t *testing.T, route func(*Node)) {
-		wantLogin(t, nodeOf(t, notSSH(t, func(c net.Conn) { io.WriteString(c, "HTTP/1.1 400 Bad Request\r\n\r\n") }), route), CodeUnreachable)
-		wantLogin(t, nodeOf(t, sshtest.Down(t), route), CodeUnreachable, "refused")
+		wantLogin(t, nodeOf(t, notSSH(t, func(c net.Conn) { io.WriteString(c, "HTTP/1.1 400 Bad Request\r\n\r\n") }), route), "node_unreachable")
+		wantLogin(t, nodeOf(t, sshtest.Down(t), route), "node_unreachable", "refused")
 	})
 }
 
@@ -85,11 +85,11 @@ func TestEveryHopOfAChainIsVerified(t *testing.T) {
 		return n
 	}
 	for i := range hosts {
-		wantLogin(t, chain(i), CodeHostKeyChanged, fmt.Sprint("hop-", i))
+		wantLogin(t, chain(i), "host_key_changed", fmt.Sprint("hop-", i))
 	}
 	wantEcho(t, poolFor(t, PoolOptions{}), chain(-1))
 	closed := nodeOf(t, sshtest.OpenSSH(t, "AllowTcpForwarding no"), called("bastion"))
-	wantLogin(t, nodeOf(t, hosts[0], behind(closed)), CodeUnreachable, "through bastion", "prohibited")
+	wantLogin(t, nodeOf(t, hosts[0], behind(closed)), "node_unreachable", "through bastion", "prohibited")
 }
 
 func TestBulkConnectionsShareNoSocketWithCommands(t *testing.T) {
@@ -132,7 +132,7 @@ func TestATransferThatGivesUpFailsNoCommand(t *testing.T) {
 	gone, cancel := context.WithCancel(t.Context())
 	cancel()
 	_, err := p.bulk(gone, n, 1)
-	wantFault(t, err, CodeUnreachable)
+	wantFault(t, err, "node_unreachable")
 	p.Retire(nil) // which makes the waiting call look again
 	time.Sleep(50 * time.Millisecond)
 	close(proceed)

@@ -128,7 +128,7 @@ func TestDevicesGetNoProbeAndNoWrapper(t *testing.T) {
 	p := poolFor(t, PoolOptions{})
 	device := nodeOf(t, s.Host, func(n *Node) { n.Execution.Interpreter = "server" })
 	runAs(t, p, device, Execution{}, Command{Text: "show 'version'"})
-	if _, err := p.Plan(t.Context(), device, Execution{Interpreter: "sh"}); fault.Code(err) != "invalid_execution" {
+	if _, err := p.Plan(t.Context(), device, Execution{Interpreter: "sh"}); fault.CodeOf(err).String() != "invalid_execution" {
 		t.Errorf("a caller could have the device probed: %v", err)
 	}
 	if got := s.Commands(); len(got) != 1 || got[0] != "show 'version'" {
@@ -137,11 +137,11 @@ func TestDevicesGetNoProbeAndNoWrapper(t *testing.T) {
 
 	unknown := nodeOf(t, s.Host)
 	for range 2 {
-		if _, err := p.Plan(t.Context(), unknown, Execution{}); fault.Code(err) != codeUnknownShell {
+		if _, err := p.Plan(t.Context(), unknown, Execution{}); fault.CodeOf(err).String() != "shell_unknown" {
 			t.Errorf("got %v", err)
 		}
 	}
-	if _, err := p.Plan(t.Context(), unknown, Execution{Interpreter: "cmd", Dialect: "cmd"}); fault.Code(err) != codeUnknownShell {
+	if _, err := p.Plan(t.Context(), unknown, Execution{Interpreter: "cmd", Dialect: "cmd"}); fault.CodeOf(err).String() != "shell_unknown" {
 		t.Errorf("cmd's quoting could be sent to an unknown shell: %v", err)
 	}
 	if got := len(s.Commands()) - 1; got != len(probes) {
@@ -163,7 +163,7 @@ func TestCancelledProbeIsRetried(t *testing.T) {
 		return sshtest.Shell(served, h, line, channel)
 	}})
 	p, n := poolFor(t, PoolOptions{}), nodeOf(t, s.Host)
-	if _, err := p.Plan(ctx, n, Execution{}); fault.Code(err) != "probe_failed" {
+	if _, err := p.Plan(ctx, n, Execution{}); fault.CodeOf(err).String() != "probe_failed" {
 		t.Errorf("got %v", err)
 	}
 	if plan, err := p.Plan(t.Context(), n, Execution{}); err != nil || plan.Dialect != "posix" {
@@ -186,7 +186,7 @@ func TestALinkCutDuringTheProbeIsNotBlamedOnTheShell(t *testing.T) {
 	link := sshtest.Via(t, s.Host, 0, 0)
 	links <- link
 	_, err := poolFor(t, PoolOptions{}).Plan(t.Context(), nodeOf(t, link.Host), Execution{})
-	wantFault(t, err, codeProbeFailed, "try again")
+	wantFault(t, err, "probe_failed", "try again")
 }
 
 func TestOnlyALoneSafeProgramSkipsTheSecondBash(t *testing.T) {
@@ -235,7 +235,7 @@ func TestARequestThatNeedsNoProbeBeatsAConfiguredServer(t *testing.T) {
 		if want := (Plan{Interpreter: "fish", Dialect: "fish"}); err != nil || plan != want {
 			t.Errorf("over the dialect %q: got %+v, %v", dialect, plan, err)
 		}
-		if _, err := p.Plan(t.Context(), n, Execution{"cmd", "cmd", nil}); fault.Code(err) != "invalid_execution" {
+		if _, err := p.Plan(t.Context(), n, Execution{"cmd", "cmd", nil}); fault.CodeOf(err).String() != "invalid_execution" {
 			t.Errorf("cmd over the dialect %q: got %v", dialect, err)
 		}
 	}
@@ -250,7 +250,7 @@ func TestLoginOffSuitsAnInterpreterThatNobodyNamed(t *testing.T) {
 	if plan, err := p.Plan(t.Context(), n, Execution{}); err != nil || plan.Interpreter != "server" {
 		t.Errorf("got %+v, %v", plan, err)
 	}
-	if _, err := p.Plan(t.Context(), n, Execution{Login: new(true)}); fault.Code(err) != "invalid_execution" {
+	if _, err := p.Plan(t.Context(), n, Execution{Login: new(true)}); fault.CodeOf(err).String() != "invalid_execution" {
 		t.Errorf("a login that was asked for is dropped: %v", err)
 	}
 }

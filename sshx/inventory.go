@@ -114,8 +114,8 @@ func (inv *Inventory) Resolve(name string) (*Node, error) {
 		case len(found) == 1:
 			return found[0], nil
 		case len(found) > 1:
-			return nil, fault.New("node_ambiguous", "%q fits %d nodes, such as %s and %s; use the id of one", name, len(found), found[0].ID, found[1].ID)
+			return nil, fault.New(fault.NodeAmbiguous, "%q fits %d nodes, such as %s and %s; use the id of one", name, len(found), found[0].ID, found[1].ID)
 		}
 	}
-	return nil, fault.New("node_not_found", "no node is called %q; use an id from xops_list_nodes", text.Clip(name, 80))
+	return nil, fault.New(fault.NodeNotFound, "no node is called %q; use an id from xops_list_nodes", text.Clip(name, 80))
 }

@@ -33,7 +33,7 @@ func TestNamesResolveToOneListedNode(t *testing.T) {
 		"": "node_not_found", "192.0.2.3": "node_not_found", "root@web-1": "node_not_found", "deploy@web-1:23": "node_not_found", "web-*": "node_not_found",
 	} {
 		n, err := inv.Resolve(name)
-		got := fault.Code(err)
+		got := fault.CodeOf(err).String()
 		if err == nil {
 			got = n.ID
 		}

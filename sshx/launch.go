@@ -55,7 +55,7 @@ func (c Command) Check(n *Node) error {
 
 func (c Command) launch(n *Node, mode string) (launch, error) {
 	refuse := func(format string, args ...any) (launch, error) {
-		return launch{}, fault.New("invalid_command", format, args...)
+		return launch{}, fault.New(fault.InvalidCommand, format, args...)
 	}
 	plan, powerShell := c.Plan, c.Plan.Interpreter != "server" && c.Plan.Language() == dialectPowerShell
 	if !c.Sudo {
@@ -69,7 +69,7 @@ func (c Command) launch(n *Node, mode string) (launch, error) {
 	case c.Cwd != "" && plan.wrapped() && !path.IsAbs(c.Cwd):
 		return refuse("cwd %q is not absolute; give the whole path", c.Cwd)
 	case c.Sudo && (!plan.wrapped() || powerShell):
-		return launch{}, fault.New(codeNoSudo, "interpreter %s cannot be run under sudo; use bash, sh, zsh or fish", plan.Interpreter)
+		return launch{}, fault.New(fault.SudoUnavailable, "interpreter %s cannot be run under sudo; use bash, sh, zsh or fish", plan.Interpreter)
 	case mode == sudoNone:
 		return launch{}, errSudoNone(n)
 	case mode == sudoSu && c.Stdin != "":

@@ -22,12 +22,6 @@ const (
 	maxBackoff    = time.Minute
 )
 
-const (
-	codeBusy     = "node_busy"
-	codeOutdated = "node_changed"
-	codeRefused  = "session_refused"
-)
-
 // PoolOptions are times that tests shorten. Zero selects the default.
 type PoolOptions struct {
 	DialTimeout  time.Duration // one hop's connection, handshake and login: 20 s
@@ -80,7 +74,7 @@ func (pe *peer) fail(err error) {
 
 // penalised reports whether sshd holds such a failed dial against our address.
 func penalised(err error) bool {
-	return !slices.Contains([]string{CodeUnreachable, CodeCredential, codeOutdated}, fault.Code(err))
+	return !slices.Contains([]fault.Code{fault.NodeUnreachable, fault.CredentialUnavailable, fault.NodeChanged}, fault.CodeOf(err))
 }
 
 // peer finds or adds n's peer. The caller holds the lock.
@@ -156,7 +150,7 @@ func (p *Pool) Retire(current *Inventory) {
 }
 
 func errOutdated(n *Node) error {
-	return fault.New(codeOutdated, "a reload changed or removed %s during this call, so its next step was not sent; make the call again", n.ID)
+	return fault.New(fault.NodeChanged, "a reload changed or removed %s during this call, so its next step was not sent; make the call again", n.ID)
 }
 
 // acquire waits until pick, called under the lock, accepts one of n's
@@ -178,7 +172,7 @@ func (p *Pool) acquire(ctx context.Context, n *Node, most int, pick func(*conn) 
 		var err error
 		switch rested := time.Since(pe.failed); {
 		case ctx.Err() == context.DeadlineExceeded && len(conns) == 0:
-			err = fault.New(CodeUnreachable, "%s at %s gave no login in time (%w), so nothing was sent; check that it is up, then try again", n.ID, n.HostPort(), ctx.Err())
+			err = fault.New(fault.NodeUnreachable, "%s at %s gave no login in time (%w), so nothing was sent; check that it is up, then try again", n.ID, n.HostPort(), ctx.Err())
 		case ctx.Err() != nil:
 			err = waitError(ctx, n)
 		case p.ctx.Err() != nil:
@@ -206,9 +200,9 @@ func (p *Pool) acquire(ctx context.Context, n *Node, most int, pick func(*conn) 
 
 func waitError(ctx context.Context, n *Node) error {
 	if ctx.Err() == context.Canceled {
-		return fault.New("cancelled", "the call was cancelled, or XOps began to stop, before anything was sent to %s (%w); repeat it if it is still wanted", n.ID, ctx.Err())
+		return fault.New(fault.Cancelled, "the call was cancelled, or XOps began to stop, before anything was sent to %s (%w); repeat it if it is still wanted", n.ID, ctx.Err())
 	}
-	return fault.New(codeBusy, "no channel to %s opened in time (%w), so nothing was sent; try again, or first end some of its jobs", n.ID, ctx.Err())
+	return fault.New(fault.NodeBusy, "no channel to %s opened in time (%w), so nothing was sent; try again, or first end some of its jobs", n.ID, ctx.Err())
 }
 
 func (p *Pool) grow(pe *peer, n *Node) {
@@ -309,7 +303,7 @@ func (p *Pool) sessionWithin(ctx context.Context, n *Node, most int) (*session, 
 		if failures++; ctx.Err() != nil {
 			return nil, waitError(ctx, n)
 		} else if failures == openAttempts {
-			return nil, fault.New(codeRefused, "%s opens no session (%s), so nothing was sent; check the account's MaxSessions and shell", n.ID, shown(err))
+			return nil, fault.New(fault.SessionRefused, "%s opens no session (%s), so nothing was sent; check the account's MaxSessions and shell", n.ID, shown(err))
 		}
 		if !isRefusal(err) {
 			c.Close()

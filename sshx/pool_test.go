@@ -104,7 +104,7 @@ func TestCallsShareOneDial(t *testing.T) {
 	n := nodeOf(t, link.Host)
 	impatient, cancel := context.WithTimeout(t.Context(), 10*time.Millisecond)
 	defer cancel()
-	wantFault(t, p.Connect(impatient, n), CodeUnreachable)
+	wantFault(t, p.Connect(impatient, n), "node_unreachable")
 	var wg sync.WaitGroup
 	for range 30 {
 		wg.Go(func() {
@@ -195,7 +195,7 @@ func TestAFullNodeQueuesCallsButNotStops(t *testing.T) {
 	impatient, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
 	defer cancel()
 	_, err := p.session(impatient, n)
-	wantFault(t, err, codeBusy, "nothing was sent")
+	wantFault(t, err, "node_busy", "nothing was sent")
 	gone, cancel := context.WithCancel(t.Context())
 	cancel()
 	_, err = p.session(gone, n)
@@ -213,7 +213,7 @@ func TestAFullNodeQueuesCallsButNotStops(t *testing.T) {
 func TestAServerWithoutSessionsIsNamed(t *testing.T) {
 	p, jump := poolFor(t, PoolOptions{}), nodeOf(t, sshtest.OpenSSH(t, "MaxSessions 0"), called("jump"))
 	_, err := p.session(t.Context(), jump)
-	wantFault(t, err, codeRefused, "MaxSessions")
+	wantFault(t, err, "session_refused", "MaxSessions")
 	wantEcho(t, p, nodeOf(t, sshtest.OpenSSH(t), behind(jump)))
 }
 
@@ -278,7 +278,7 @@ func TestAReloadRetiresOnlyWhatChangedAndLetsItFinish(t *testing.T) {
 			t.Error("the wrong connections were retired")
 		}
 		wantEcho(t, p, same)
-		wantFault(t, p.Connect(t.Context(), removed), codeOutdated)
+		wantFault(t, p.Connect(t.Context(), removed), "node_changed")
 		stop, err := p.urgentSession(t.Context(), old)
 		if wantFault(t, err, ""); stop.conn != running.conn {
 			t.Error("a stop left its command's connection")
@@ -286,10 +286,10 @@ func TestAReloadRetiresOnlyWhatChangedAndLetsItFinish(t *testing.T) {
 		stop.Close()
 		finish()
 		soon(t, "the old connections have closed", func() bool { return len(p.allConns()) == 1 })
-		wantFault(t, p.Connect(t.Context(), old), codeOutdated)
+		wantFault(t, p.Connect(t.Context(), old), "node_changed")
 		_, err = p.bulk(t.Context(), old, 1)
-		wantFault(t, err, codeOutdated)
-		wantFault(t, p.Connect(t.Context(), nodeOf(t, h, func(n *Node) { n.KnownHosts = revoked.KnownHosts })), CodeHostKeyRevoked)
+		wantFault(t, err, "node_changed")
+		wantFault(t, p.Connect(t.Context(), nodeOf(t, h, func(n *Node) { n.KnownHosts = revoked.KnownHosts })), "host_key_revoked")
 	})
 }
 
@@ -365,7 +365,7 @@ func TestALoginThatAReloadOvertakesIsDropped(t *testing.T) {
 	reload(t, p, nodeOf(t, h, trusting(t, keyLine("@revoked *", publicOf(t, filepath.Join(h.Dir, "host_key"))))))
 	close(resume)
 	_, err := p.bulk(t.Context(), old, 1)
-	if wantFault(t, err, codeOutdated); len(p.allConns()) > 0 {
+	if wantFault(t, err, "node_changed"); len(p.allConns()) > 0 {
 		t.Error("its connection stays open")
 	}
 }

@@ -17,8 +17,6 @@ import (
 const (
 	probeTimeout     = 12 * time.Second
 	probeStepTimeout = 5 * time.Second
-	codeProbeFailed  = "probe_failed"
-	codeUnknownShell = "shell_unknown"
 )
 
 // Each probe makes one family of shells, and no other, print xops-probe:42:
@@ -64,7 +62,7 @@ func (p *Pool) probe(ctx context.Context, n *Node) (Plan, error) {
 				first = output
 			}
 		}
-		return Plan{}, fault.New(codeUnknownShell, "%s answered the shell probe with %s, so nothing was run; for a network device or a forced command set execution.interpreter to server, and for an SFTP-only account use the file tools", n.ID, excerpt(first))
+		return Plan{}, fault.New(fault.ShellUnknown, "%s answered the shell probe with %s, so nothing was run; for a network device or a forced command set execution.interpreter to server, and for an SFTP-only account use the file tools", n.ID, excerpt(first))
 	})
 }
 
@@ -84,7 +82,7 @@ func (p *Pool) probeStep(ctx context.Context, n *Node, line string) (string, err
 }
 
 func errNoAnswer(n *Node, cause error) error {
-	return fault.New(codeProbeFailed, "the shell on %s did not answer the probe (%w), so nothing was run; try again, or set execution.interpreter and launch_dialect for the node", n.ID, cause)
+	return fault.New(fault.ProbeFailed, "the shell on %s did not answer the probe (%w), so nothing was run; try again, or set execution.interpreter and launch_dialect for the node", n.ID, cause)
 }
 
 func pickInterpreter(dialect string, installed []string, shell string) string {

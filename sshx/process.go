@@ -23,8 +23,6 @@ const (
 )
 
 const (
-	codeOutcomeUnknown = "outcome_unknown"
-
 	captureBytes = 16 << 10 // of the output of our own commands
 
 	settlePause  = 20 * time.Millisecond
@@ -169,7 +167,7 @@ func (p *Process) Abandon() {
 }
 
 func (p *Process) unknown(cause string) Result {
-	return Result{Outcome: Unknown, Err: fault.New(codeOutcomeUnknown,
+	return Result{Outcome: Unknown, Err: fault.Unknown(
 		"%s before the command's end was seen; it may have run or may still be running, so check its effects before repeating it", cause)}
 }
 

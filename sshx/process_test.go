@@ -36,18 +36,18 @@ func TestEverySudoMode(t *testing.T) {
 		{"asked", "auto", user, ""},
 		{"plain", "su", root, ""},
 		{"plain", "auto", root, ""},
-		{"trusted", "none", "", codeNoSudo},
-		{"asked", "sudoer", user, codeSudoFailed},
-		{"asked", "sudo", "", codeSudoFailed},
-		{"asked", "sudo", "wrong", codeSudoFailed},
-		{"plain", "sudo", user, codeSudoFailed},
-		{"plain", "su", "wrong", codeSudoFailed},
-		{"plain", "auto", "", codeSudoFailed},
-		{"plain", "auto", "wrong", codeSudoFailed},
+		{"trusted", "none", "", "sudo_unavailable"},
+		{"asked", "sudoer", user, "sudo_failed"},
+		{"asked", "sudo", "", "sudo_failed"},
+		{"asked", "sudo", "wrong", "sudo_failed"},
+		{"plain", "sudo", user, "sudo_failed"},
+		{"plain", "su", "wrong", "sudo_failed"},
+		{"plain", "auto", "", "sudo_failed"},
+		{"plain", "auto", "wrong", "sudo_failed"},
 	} {
 		// The command poses as a prompt, then shows all it was given.
 		got, result := runAs(t, p, rootBy(t, h, c[0], c[1], c[2]), Execution{}, Command{Sudo: true, Cwd: "/usr", Text: "printf 'Password: '; cat; id -u; pwd; exit 3"})
-		if c[3] != "" && (fault.Code(result.Err) != c[3] || result.Outcome != NotStarted || got != "") {
+		if c[3] != "" && (fault.CodeOf(result.Err).String() != c[3] || result.Outcome != NotStarted || got != "") {
 			t.Errorf("%q: %+v, %q", c, result, got)
 		}
 		if c[3] == "" && (got != "Password: 0\n/usr\n" || *result.ExitCode != 3) {
@@ -179,7 +179,7 @@ func TestLostLinkIsUnknown(t *testing.T) {
 	p, n := poolFor(t, PoolOptions{}), nodeOf(t, link.Host)
 	process, _ := started(t, p, n, Execution{}, Command{Text: "echo ran >> ~/runs; echo up; sleep 30"})
 	link.Cut()
-	if result := process.Result(); result.Outcome != Unknown || result.ExitCode != nil || fault.Code(result.Err) != codeOutcomeUnknown {
+	if result := process.Result(); result.Outcome != Unknown || result.ExitCode != nil || fault.CodeOf(result.Err).String() != "outcome_unknown" {
 		t.Errorf("got %+v", result)
 	}
 	if got, _ := runAs(t, p, n, Execution{}, Command{Text: "cat ~/runs"}); got != "ran\n" {
@@ -223,7 +223,7 @@ func TestForcedCommands(t *testing.T) {
 	}
 	// An echo of our line is neither the probe's answer nor the prologue.
 	for _, n := range []*Node{forced, nodeOf(t, sshtest.OpenSSH(t, "ForceCommand internal-sftp"))} {
-		if _, err := p.Plan(t.Context(), n, Execution{}); fault.Code(err) != codeUnknownShell {
+		if _, err := p.Plan(t.Context(), n, Execution{}); fault.CodeOf(err).String() != "shell_unknown" {
 			t.Errorf("the probe gave %v", err)
 		}
 		if _, result := runAs(t, p, n, Execution{Interpreter: "sh", Dialect: "posix"}, Command{Text: "true"}); result.Outcome == Completed {

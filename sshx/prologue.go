@@ -37,7 +37,7 @@ func (p *Process) begin() (stdout io.Reader, failed *Result) {
 	}()
 	if p.launch.mode == sudoSu {
 		if ok, err := p.session.SendRequest("pty-req", true, suTerminal); !ok || err != nil {
-			return notStarted(fault.New(codeSudoFailed, "%s gave no terminal, which su needs, so nothing was run; allow PermitTTY there, or use sudo_mode sudo", p.node.ID))
+			return notStarted(fault.New(fault.SudoFailed, "%s gave no terminal, which su needs, so nothing was run; allow PermitTTY there, or use sudo_mode sudo", p.node.ID))
 		}
 	}
 	ok, err := p.session.SendRequest("exec", true, ssh.Marshal(struct{ Line string }{p.launch.line}))
@@ -45,7 +45,7 @@ func (p *Process) begin() (stdout io.Reader, failed *Result) {
 	case err != nil:
 		return nil, new(p.unknown("the connection or its channel closed"))
 	case !ok:
-		return notStarted(fault.New("exec_refused", "%s refuses to run commands for this account, so nothing was run; if it is for SFTP only, use the file tools", p.node.ID))
+		return notStarted(fault.New(fault.ExecRefused, "%s refuses to run commands for this account, so nothing was run; if it is for SFTP only, use the file tools", p.node.ID))
 	case p.launch.deaf():
 		p.session.CloseWrite() // or a login script that reads stdin would wait
 	}
@@ -83,9 +83,9 @@ func (p *Process) begin() (stdout io.Reader, failed *Result) {
 	// may be that of a forced command or a login script that kept our output.
 	missing := p.exit.ExitCode != nil && *p.exit.ExitCode == 127
 	if p.launch.mode != "" && !p.exit.OK() && (len(seen) > 0 || missing) {
-		return notStarted(fault.New(codeSudoFailed, "could not become root on %s, so nothing was run: %s; do not retry: an operator must check its sudo_mode, its password and the account's rights", p.node.ID, said))
+		return notStarted(fault.New(fault.SudoFailed, "could not become root on %s, so nothing was run: %s; do not retry: an operator must check its sudo_mode, its password and the account's rights", p.node.ID, said))
 	}
-	return nil, &Result{Outcome: Unknown, Err: fault.New(codeOutcomeUnknown, "the shell on %s ended with %s and no sign of whether the command started; check its effects and the execution settings, where a forced command needs interpreter server", p.node.ID, said)}
+	return nil, &Result{Outcome: Unknown, Err: fault.Unknown("the shell on %s ended with %s and no sign of whether the command started; check its effects and the execution settings, where a forced command needs interpreter server", p.node.ID, said)}
 }
 
 // excerpt quotes what preceded the prologue, where a terminal may have echoed the password.
@@ -110,13 +110,13 @@ func (p *Process) readPrologue() (seen []byte, err error) {
 			return rest, nil
 		case event == "cwd":
 			before, _, _ := bytes.Cut(seen, mark)
-			return nil, fault.New("invalid_cwd", "nothing was run on %s: %s; give a cwd that the account can enter", p.node.ID, p.excerpt(string(before)))
+			return nil, fault.New(fault.InvalidCwd, "nothing was run on %s: %s; give a cwd that the account can enter", p.node.ID, p.excerpt(string(before)))
 		case event == "su":
 			suMayAsk, seen = true, rest
 			continue
 		case p.launch.mode == sudoSudo && bytes.Contains(seen, []byte(p.launch.mark+":%:")), suMayAsk && suPrompts(p.node, seen):
 			if answered {
-				return nil, fault.New(codeSudoFailed, "sudo on %s did not accept the password, so nothing was run; do not retry, which may lock the account: an operator must correct privilege_password_ref", p.node.ID)
+				return nil, fault.New(fault.SudoFailed, "sudo on %s did not accept the password, so nothing was run; do not retry, which may lock the account: an operator must correct privilege_password_ref", p.node.ID)
 			}
 			if err := p.sendPassword(); err != nil {
 				return nil, err

@@ -59,7 +59,7 @@ func TestAnEchoedPasswordReachesNoError(t *testing.T) {
 	}})
 	n := nodeOf(t, s.Host, func(n *Node) { n.SudoMode, n.PrivilegePassword = "sudo", secretOf(t, "hunter2") })
 	_, result := runAs(t, poolFor(t, PoolOptions{}), n, Execution{Interpreter: "sh", Dialect: "posix"}, Command{Text: "id", Sudo: true})
-	if said := fmt.Sprint(result.Err); fault.Code(result.Err) != codeSudoFailed || strings.Contains(said, "hunter2") || !strings.Contains(said, "not in sudoers") {
+	if said := fmt.Sprint(result.Err); fault.CodeOf(result.Err).String() != "sudo_failed" || strings.Contains(said, "hunter2") || !strings.Contains(said, "not in sudoers") {
 		t.Errorf("got %s", said)
 	}
 }

@@ -69,7 +69,7 @@ func (s *Secret) Read(ctx context.Context) ([]byte, error) {
 		got.Err = ctx.Err()
 	}
 	if got.Err != nil {
-		return nil, fault.New(CodeCredential, "item %q of store %s cannot be read: %w; an operator should run `xops doctor`", s.Item, s.Store.Name, got.Err)
+		return nil, fault.New(fault.CredentialUnavailable, "item %q of store %s cannot be read: %w; an operator should run `xops doctor`", s.Item, s.Store.Name, got.Err)
 	}
 	return got.Val.([]byte), nil
 }

@@ -52,7 +52,7 @@ func TestStoresGiveSecretsAndErrorsHoldNone(t *testing.T) {
 				if wantFault(t, err, ""); string(got) != "hunter2" {
 					t.Errorf("got %q", got)
 				}
-			} else if wantFault(t, err, CodeCredential, c.fails); strings.Contains(err.Error(), "hunter2") {
+			} else if wantFault(t, err, "credential_unavailable", c.fails); strings.Contains(err.Error(), "hunter2") {
 				t.Errorf("the secret is in %q", err)
 			}
 		})

@@ -192,7 +192,7 @@ func (k *kept) answers(ctx context.Context) bool {
 		return true
 	}
 	_, err := k.clients[0].send(fxpRealpath, ".").name(ctx)
-	return fault.Code(err) != codeLost
+	return !fault.Is(err, fault.ConnectionLost)
 }
 
 // Warm starts to open the channels that a file of this size will need.
@@ -236,7 +236,7 @@ func (f *Files) Extensions(ctx context.Context) (has, lacks []string, err error)
 func (f *Files) open(k *kept, bulk bool) {
 	defer close(k.ready)
 	ctx, cancel := context.WithTimeoutCause(f.pool.ctx, sftpStart,
-		fault.New("sftp_unavailable", "SFTP on %s did not start within %v; check the node with xops doctor", f.node.ID, sftpStart))
+		fault.New(fault.SFTPUnavailable, "SFTP on %s did not start within %v; check the node with xops doctor", f.node.ID, sftpStart))
 	defer cancel()
 	var c *sftpClient
 	if bulk {
@@ -296,7 +296,7 @@ func (s *session) launch(ctx context.Context, kind, name string) error {
 		if err != nil {
 			err = errLostAtStart(err)
 		} else if !ok {
-			err = fault.New("sftp_unavailable", "the server refuses SFTP; add `Subsystem sftp internal-sftp` to its sshd_config, or use commands")
+			err = fault.New(fault.SFTPUnavailable, "the server refuses SFTP; add `Subsystem sftp internal-sftp` to its sshd_config, or use commands")
 		}
 		started <- err
 	}()
@@ -328,7 +328,7 @@ var sftpServers = []string{
 // CheckFileSudo returns an error if n is set up so that SFTP cannot run as root.
 func CheckFileSudo(n *Node) error {
 	if n.SudoMode == sudoNone || n.SudoMode == sudoSu {
-		return fault.New(codeNoSudo, "%s has sudo_mode %s, under which file tools cannot be root; do without sudo, or use a command", n.ID, n.SudoMode)
+		return fault.New(fault.SudoUnavailable, "%s has sudo_mode %s, under which file tools cannot be root; do without sudo, or use a command", n.ID, n.SudoMode)
 	}
 	return nil
 }
@@ -344,7 +344,7 @@ func (f *Files) openAsRoot(ctx context.Context) (*sftpClient, error) {
 	}
 	c, err := startSFTP(ctx, stream.session, stream)
 	if err == errNoServer {
-		err = fault.New("sftp_unavailable", "no sftp-server program started as root on %s; install it, or give its path as the node's sftp_server", f.node.ID)
+		err = fault.New(fault.SFTPUnavailable, "no sftp-server program started as root on %s; install it, or give its path as the node's sftp_server", f.node.ID)
 	}
 	return c, err
 }

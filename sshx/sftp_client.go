@@ -99,10 +99,10 @@ func startSFTP(ctx context.Context, s *session, stream io.ReadWriteCloser) (*sft
 	return c, nil
 }
 
-var errNoServer = fault.New("sftp_unavailable", "no SFTP version 3 server answered; check the Subsystem line in sshd_config and the account's shell")
+var errNoServer = fault.New(fault.SFTPUnavailable, "no SFTP version 3 server answered; check the Subsystem line in sshd_config and the account's shell")
 
 func errLostAtStart(cause error) error {
-	return fault.New(codeLost, "the connection ended while SFTP started (%v); try again", cause)
+	return fault.New(fault.ConnectionLost, "the connection ended while SFTP started (%v); try again", cause)
 }
 
 func (c *sftpClient) greet(in *bufio.Reader) error {
@@ -110,7 +110,7 @@ func (c *sftpClient) greet(in *bufio.Reader) error {
 	c.stream.Write([]byte{0, 0, 0, 5, fxpInit, 0, 0, 0, 3})
 	if first, err := in.Peek(1); err == nil && first[0] != 0 {
 		noise, _ := in.Peek(min(in.Buffered(), 80))
-		return fault.New("sftp_unavailable", "a login script or forced command printed %q where SFTP should start; "+
+		return fault.New(fault.SFTPUnavailable, "a login script or forced command printed %q where SFTP should start; "+
 			"keep it silent in sessions without a terminal, or set `Subsystem sftp internal-sftp` in sshd_config", noise)
 	}
 	packet, err := readPacket(in)
@@ -223,7 +223,7 @@ func (c *sftpClient) close(cause error) {
 		return
 	}
 	// The cause is not wrapped: an io.EOF here must never pass for a file's end.
-	c.err = fault.New(codeLost, "the SFTP connection ended (%v); try again", cause)
+	c.err = fault.New(fault.ConnectionLost, "the SFTP connection ended (%v); try again", cause)
 	for _, call := range c.pending {
 		call.err = c.err
 		close(call.done)

@@ -17,7 +17,7 @@ const maxUnsized = 16 << 20
 func unsized(size int64) bool { return size == 0 || size == 4096 }
 
 func errEndless(name string) error {
-	return fault.New("too_large", "%q reports no size and has no end within %d bytes; read it in pieces from the start", name, maxUnsized)
+	return fault.New(fault.TooLarge, "%q reports no size and has no end within %d bytes; read it in pieces from the start", name, maxUnsized)
 }
 
 // A Chunk is a piece of a file.
@@ -246,5 +246,5 @@ func halfDone(err error, action, name string) error {
 	if err == nil {
 		return nil
 	}
-	return fault.New(codeOutcomeUnknown, "the work on %q stopped partway, so look at it before trying again: %v", name, explain(err, action, name))
+	return fault.Unknown("the work on %q stopped partway, so look at it before trying again: %v", name, explain(err, action, name))
 }

@@ -123,7 +123,7 @@ func (c *sftpClient) copyTree(ctx context.Context, from Location, dest string) (
 		ctx, cancel := withGrace(ctx)
 		defer cancel()
 		if c.removeTree(ctx, temp, tree) != nil && !errors.Is(err, ErrLeftover) {
-			err = fault.New(cmp.Or(fault.Code(err), "sftp_failed"), "a partial copy may remain at %q: %w", temp, err)
+			err = fault.New(cmp.Or(fault.CodeOf(err), fault.SFTPFailed), "a partial copy may remain at %q: %w", temp, err)
 		}
 	}
 	return len(tree), err

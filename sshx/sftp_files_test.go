@@ -86,7 +86,7 @@ func TestWriteRefusesContentThatChanged(t *testing.T) {
 		l := s.at("f")
 		s.must(os.Chtimes(s.put("f", []byte("odd")), time.Time{}, l.Info.ModTime))
 		for _, inPlace := range []bool{false, true} {
-			s.fails(s.Write(s.Context(), l, []byte("new"), WriteOptions{InPlace: inPlace, Expect: []byte("old")}), codeChanged)
+			s.fails(s.Write(s.Context(), l, []byte("new"), WriteOptions{InPlace: inPlace, Expect: []byte("old")}), "file_changed")
 			s.holds("f", []byte("odd"))
 			s.tidy()
 		}

@@ -48,7 +48,7 @@ func (s site) must(err error) {
 
 func (s site) fails(err error, code string, parts ...string) {
 	s.Helper()
-	if fault.Code(err) != code {
+	if fault.CodeOf(err).String() != code {
 		s.Fatalf("got %v, want %s", err, code)
 	}
 	for _, part := range parts {

@@ -68,7 +68,7 @@ func TestAListingFollowsNoLinkThatCameLater(t *testing.T) {
 		l := s.at("open")
 		s.must(errors.Join(os.RemoveAll(l.Path), os.Symlink("vault", l.Path)))
 		_, err := s.List(s.Context(), l)
-		s.fails(err, codeChanged)
+		s.fails(err, "file_changed")
 	})
 }
 
@@ -79,9 +79,9 @@ func TestAReplyLostOverATemporaryFileIsNotUnknown(t *testing.T) {
 		}
 	}))
 	s.put("tree/f", nil)
-	s.fails(s.Write(t.Context(), s.at("new"), []byte("x"), WriteOptions{Mode: 0o600}), codeLost, "may remain")
+	s.fails(s.Write(t.Context(), s.at("new"), []byte("x"), WriteOptions{Mode: 0o600}), "connection_lost", "may remain")
 	_, err := s.Copy(t.Context(), s.at("tree"), s.at("new"), false)
-	if s.fails(err, codeLost, "may remain"); s.at("new").Info != nil {
+	if s.fails(err, "connection_lost", "may remain"); s.at("new").Info != nil {
 		t.Error("the destination exists")
 	}
 }

@@ -35,7 +35,9 @@ type Location struct {
 
 // Answered says whether the node told where the path leads or why it is barred,
 // given the error that came with l.
-func (l Location) Answered(err error) bool { return l.Named != "" && fault.Code(err) != codeLost }
+func (l Location) Answered(err error) bool {
+	return l.Named != "" && !fault.Is(err, fault.ConnectionLost)
+}
 
 // IsDir says whether a directory is there.
 func (l Location) IsDir() bool { return l.Info != nil && l.Info.Mode.IsDir() }
@@ -51,7 +53,7 @@ func (l Location) Exists() error {
 // HasParent returns an error unless the directory above exists.
 func (l Location) HasParent() error {
 	if l.Missing > 1 {
-		return fault.New("not_found", "the directory %q does not exist; make it first with xops_fs_mkdir", path.Dir(l.Path))
+		return fault.New(fault.NotFound, "the directory %q does not exist; make it first with xops_fs_mkdir", path.Dir(l.Path))
 	}
 	return nil
 }
@@ -62,11 +64,11 @@ func (l Location) Regular() error {
 	case l.Info == nil:
 		return l.Exists()
 	case l.Info.Mode.IsDir():
-		return fault.New("not_regular_file", "%q is a directory; name a file in it", l.Path)
+		return fault.New(fault.NotRegularFile, "%q is a directory; name a file in it", l.Path)
 	case l.Info.Mode&fs.ModeSymlink != 0:
-		return fault.New("not_regular_file", "%q is a symbolic link; name the file it points to", l.Path)
+		return fault.New(fault.NotRegularFile, "%q is a symbolic link; name the file it points to", l.Path)
 	case !l.Info.Mode.IsRegular():
-		return fault.New("not_regular_file", "%q is a device, pipe or socket; only ordinary files can be opened", l.Path)
+		return fault.New(fault.NotRegularFile, "%q is a device, pipe or socket; only ordinary files can be opened", l.Path)
 	}
 	return nil
 }
@@ -74,7 +76,7 @@ func (l Location) Regular() error {
 // CheckPath returns an error for text that cannot name a remote file.
 func CheckPath(name string) error {
 	if name == "" || len(name) > maxPathBytes || strings.Contains(name, "\x00") {
-		return fault.New("invalid_path", "a path must have 1 to %d bytes and no NUL; correct it", maxPathBytes)
+		return fault.New(fault.InvalidPath, "a path must have 1 to %d bytes and no NUL; correct it", maxPathBytes)
 	}
 	return nil
 }
@@ -93,7 +95,7 @@ func (f *Files) Resolve(ctx context.Context, name string, follow bool) (l Locati
 			l, err = c.resolve(ctx, name, follow)
 			return err
 		})
-		if fault.Code(err) != codeLost {
+		if !fault.Is(err, fault.ConnectionLost) {
 			break
 		}
 	}
@@ -123,7 +125,7 @@ func (c *sftpClient) resolve(ctx context.Context, name string, follow bool) (Loc
 		}
 		return l, explain(err, "reach", name)
 	}
-	return Location{Named: target, Path: path.Clean(target)}, fault.New("invalid_path", "%q leads through too many symbolic links; look for a loop among them", name)
+	return Location{Named: target, Path: path.Clean(target)}, fault.New(fault.InvalidPath, "%q leads through too many symbolic links; look for a loop among them", name)
 }
 
 // lookAlong looks at every directory on the way to an absolute name at once,
@@ -174,7 +176,7 @@ func (c *sftpClient) lookAlong(ctx context.Context, name string, follow bool) (l
 		case i == last:
 			l.Info = info
 		case !info.Mode.IsDir():
-			return l, "", fault.New("not_directory", "%q is not a directory; correct the path", upTo(i))
+			return l, "", fault.New(fault.NotDirectory, "%q is not a directory; correct the path", upTo(i))
 		default:
 			l.parents = append(l.parents, info)
 		}
@@ -196,7 +198,7 @@ func (c *sftpClient) recheck(ctx context.Context, resolved string) (Location, er
 
 func (l Location) stillAt(resolved string, err error) (Location, error) {
 	if err == nil && l.Path != resolved {
-		err = fault.New(codeChanged, "%q now leads to %q; start again if that is the path you mean", resolved, l.Path)
+		err = fault.New(fault.FileChanged, "%q now leads to %q; start again if that is the path you mean", resolved, l.Path)
 	}
 	return l, err
 }
@@ -217,14 +219,12 @@ func (l Location) swapProof(user uint32) bool {
 	return len(l.parents) > 0
 }
 
-const codeChanged = "file_changed"
-
 // ErrChanged is the error for a file that is no longer as it was seen.
 func ErrChanged(name string) error {
-	return fault.New(codeChanged, "%q changed meanwhile; look at it again and start over", name)
+	return fault.New(fault.FileChanged, "%q changed meanwhile; look at it again and start over", name)
 }
 
 // ErrExists is the error for a destination that may not be overwritten.
 func ErrExists(name string) error {
-	return fault.New("file_exists", "%q already exists and was left alone; choose another name, or pass overwrite: true", name)
+	return fault.New(fault.FileExists, "%q already exists and was left alone; choose another name, or pass overwrite: true", name)
 }

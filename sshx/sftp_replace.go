@@ -46,7 +46,7 @@ func (c *sftpClient) createWhole(ctx context.Context, dest string, mode fs.FileM
 }
 
 func errWouldLose(name, what string) error {
-	return fault.New("not_atomic", "%q was left alone, because replacing it in one step %s; "+
+	return fault.New(fault.NotAtomic, "%q was left alone, because replacing it in one step %s; "+
 		"pass inPlace: true to rewrite the file itself, which a failure can leave half-written", name, what)
 }
 
@@ -85,7 +85,7 @@ func (f *Files) replace(ctx context.Context, c *sftpClient, l Location, expect [
 		}
 		return false, c.swap(ctx, u.at.Path, l, expect)
 	})
-	if fault.Code(err) == "permission_denied" {
+	if fault.Is(err, fault.PermissionDenied) {
 		return fmt.Errorf("%w; if only the file itself is writable, pass inPlace: true", err)
 	}
 	return err
@@ -152,7 +152,7 @@ func (u *Upload) rewriteAside(ctx context.Context, l Location, expect []byte, wi
 		_, err = u.rename(ctx, aside, l.Path, true, false)
 	}
 	if err != nil {
-		return fault.New(codeOutcomeUnknown, "%q is whole and may be new, but its first permissions and links may have stayed with %q; "+
+		return fault.Unknown("%q is whole and may be new, but its first permissions and links may have stayed with %q; "+
 			"look at both before trying again (%v)", l.Path, aside, err)
 	}
 	return nil

@@ -77,7 +77,7 @@ var ErrLeftover = errors.New("may remain on the node")
 // leaves no doubt about the destination.
 func explainTemp(err error, temp string) error {
 	if errors.Is(err, ErrUnknown) {
-		return fault.New(codeLost, "the node stopped answering before the destination was touched, and %q %w; try again", temp, ErrLeftover)
+		return fault.New(fault.ConnectionLost, "the node stopped answering before the destination was touched, and %q %w; try again", temp, ErrLeftover)
 	}
 	return explain(err, "create", temp)
 }
@@ -212,7 +212,7 @@ func (u *Upload) Publish(ctx context.Context, dest string, overwrite bool) (left
 	return u.rename(ctx, u.at.Path, dest, overwrite, true)
 }
 
-var errNoReplace = fault.New("sftp_unavailable", "this SFTP server cannot replace a file in one step (it lacks posix-rename); "+
+var errNoReplace = fault.New(fault.SFTPUnavailable, "this SFTP server cannot replace a file in one step (it lacks posix-rename); "+
 	"choose a new name, or use inPlace: true where the tool offers it")
 
 // rename moves from to dest. Only a hard link is sure to leave an existing name
@@ -235,7 +235,7 @@ func (c *sftpClient) rename(ctx context.Context, from, dest string, overwrite, l
 		return false, err
 	}
 	err = c.change(ctx, fxpRename, from, dest)
-	if refused(err) && fault.Code(c.absent(ctx, dest)) == "file_exists" {
+	if refused(err) && fault.Is(c.absent(ctx, dest), fault.FileExists) {
 		return false, ErrExists(dest)
 	}
 	return false, explain(err, "create", dest)
@@ -313,7 +313,7 @@ func (s *stripes) download(ctx context.Context, l Location, w io.Writer) error {
 		return err
 	}
 	if more, err := beyond.data(ctx, 1); err != nil || len(more) > 0 {
-		return cmp.Or(err, fault.New(codeChanged, "%q holds more than its size says; read it with xops_read_file", l.Path))
+		return cmp.Or(err, fault.New(fault.FileChanged, "%q holds more than its size says; read it with xops_read_file", l.Path))
 	}
 	if size > 0 {
 		_, err := w.Write(held.last)

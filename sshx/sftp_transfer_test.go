@@ -113,7 +113,7 @@ func TestSwapWhileChannelsOpen(t *testing.T) {
 		onSecondOpen(func() { os.Remove(s.path(name)); replace(s.path(name)) })
 		u, err := s.Create(t.Context(), s.path(name), large)
 		s.must(err)
-		s.fails(u.Fill(t.Context(), bytes.NewReader(noise(large))), codeChanged)
+		s.fails(u.Fill(t.Context(), bytes.NewReader(noise(large))), "file_changed")
 		u.Close()
 		s.holds("victim", []byte("precious"))
 	}
@@ -126,7 +126,7 @@ func TestSwapWhileChannelsOpen(t *testing.T) {
 		onSecondOpen(func() { time.Sleep(10 * time.Millisecond); os.Rename(twin, s.path("source")) })
 		var got bytes.Buffer
 		if err := s.download("source", &got); err != nil {
-			if s.fails(err, codeChanged); got.Len() > 0 {
+			if s.fails(err, "file_changed"); got.Len() > 0 {
 				t.Errorf("%d bytes moved before the check", got.Len())
 			}
 			return
@@ -150,7 +150,7 @@ func TestTemporaryFileIsExclusiveAndPrivate(t *testing.T) {
 
 	s.must(os.Symlink(".", s.path("moved")))
 	_, err = s.Create(t.Context(), s.path("moved/.xops-x"), 1)
-	s.fails(err, codeChanged)
+	s.fails(err, "file_changed")
 	s.tidy()
 
 	if err := u.Fill(t.Context(), strings.NewReader("")); !errors.Is(err, io.ErrUnexpectedEOF) {
@@ -183,10 +183,10 @@ func TestOnlyALostReplyIsUnknown(t *testing.T) {
 		}
 	}))
 	u := s.staged("f", []byte("new"))
-	if _, err := u.Publish(t.Context(), s.path("f"), true); !errors.Is(err, ErrUnknown) || fault.Code(err) != codeOutcomeUnknown {
+	if _, err := u.Publish(t.Context(), s.path("f"), true); !errors.Is(err, ErrUnknown) || fault.CodeOf(err).String() != "outcome_unknown" {
 		t.Errorf("a lost reply gave %v", err)
 	}
-	if _, err := u.Publish(t.Context(), s.path("g"), false); fault.Code(err) != codeLost {
+	if _, err := u.Publish(t.Context(), s.path("g"), false); fault.CodeOf(err).String() != "connection_lost" {
 		t.Errorf("a request that was never sent gave %v", err)
 	}
 }
@@ -207,7 +207,7 @@ func TestChangedSourceComesShort(t *testing.T) {
 			got += len(data)
 			return len(data), nil
 		}))
-		if s.fails(err, codeChanged); got >= large {
+		if s.fails(err, "file_changed"); got >= large {
 			t.Errorf("%s: all %d bytes arrived", name, got)
 		}
 	}
@@ -239,7 +239,7 @@ func TestALinkCutAsSFTPStartsIsNotBlamedOnTheServer(t *testing.T) {
 	links <- link
 	s := siteOn(t, link.Host)
 	_, err := s.Resolve(t.Context(), s.dir, false)
-	s.fails(err, codeLost)
+	s.fails(err, "connection_lost")
 }
 
 func TestDeadLinksNeitherHangNorLinger(t *testing.T) {

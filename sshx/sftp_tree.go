@@ -84,7 +84,7 @@ func (c *sftpClient) list(ctx context.Context, dir, prefix string, total *tally)
 			} else if name != "." && name != ".." {
 				entries = append(entries, Entry{prefix + name, info})
 				if total.entries.Add(1) > maxEntries || total.bytes.Add(int64(len(prefix)+len(name))) > maxNames {
-					d.err = fault.New("too_large", "the entries passed %d, or %d MiB of names, in %q; take a smaller part, or use a command", maxEntries, maxNames>>20, dir)
+					d.err = fault.New(fault.TooLarge, "the entries passed %d, or %d MiB of names, in %q; take a smaller part, or use a command", maxEntries, maxNames>>20, dir)
 				}
 			}
 		}
@@ -200,8 +200,8 @@ func (f *Files) Move(ctx context.Context, from, to Location) error {
 		replace := to.Info != nil
 		leftover, err := c.rename(ctx, from.Path, to.Path, replace, from.Info.Mode.IsRegular())
 		switch {
-		case fault.Code(err) == "sftp_failed":
-			return fault.New("sftp_failed", "the server refused to move %q to %q; across file systems, copy and then remove", from.Path, to.Path)
+		case fault.Is(err, fault.SFTPFailed):
+			return fault.New(fault.SFTPFailed, "the server refused to move %q to %q; across file systems, copy and then remove", from.Path, to.Path)
 		case leftover:
 			// The file has both names. If the old one must stay, take back the new.
 			if err = c.change(ctx, fxpRemove, from.Path); err == statusMissing {
@@ -211,8 +211,8 @@ func (f *Files) Move(ctx context.Context, from, to Location) error {
 				return explain(err, "move", from.Path)
 			}
 			return halfDone(err, "remove", from.Path)
-		case err == nil && replace && fault.Code(c.absent(ctx, from.Path)) == "file_exists":
-			return fault.New("same_file", "%q and %q are hard links to one file, so both remain; remove one", from.Path, to.Path)
+		case err == nil && replace && fault.Is(c.absent(ctx, from.Path), fault.FileExists):
+			return fault.New(fault.SameFile, "%q and %q are hard links to one file, so both remain; remove one", from.Path, to.Path)
 		}
 		return err
 	})

@@ -54,9 +54,7 @@ func refused(err error) bool {
 	return ok && status != statusNoConnection && status != statusLost
 }
 
-const codeLost = "connection_lost"
-
-var errMalformed = fault.New("sftp_failed", "the SFTP server sent a malformed reply; check the node with xops doctor")
+var errMalformed = fault.New(fault.SFTPFailed, "the SFTP server sent a malformed reply; check the node with xops doctor")
 
 // explain turns the failure of an action on a path into a fault.
 func explain(err error, action, path string) error {
@@ -65,17 +63,17 @@ func explain(err error, action, path string) error {
 	case err == nil || !isStatus && !errors.Is(err, ErrUnknown):
 		return err
 	case !isStatus:
-		return fault.New(codeOutcomeUnknown, "no reply came to the request to %s %q, so %w; look at the path before trying again", action, path, ErrUnknown)
+		return fault.Unknown("no reply came to the request to %s %q, so %w; look at the path before trying again", action, path, ErrUnknown)
 	case status == statusMissing:
-		return fault.New("not_found", "cannot %s %q: no such file or directory; check the path by listing its parent", action, path)
+		return fault.New(fault.NotFound, "cannot %s %q: no such file or directory; check the path by listing its parent", action, path)
 	case status == statusDenied:
-		return fault.New("permission_denied", "cannot %s %q: permission denied; it takes an account that may, or sudo where the tool offers it", action, path)
+		return fault.New(fault.PermissionDenied, "cannot %s %q: permission denied; it takes an account that may, or sudo where the tool offers it", action, path)
 	case status == statusFailed:
-		return fault.New("sftp_failed", "cannot %s %q: the server gave no reason; check for a full disk, a quota or a read-only file system", action, path)
+		return fault.New(fault.SFTPFailed, "cannot %s %q: the server gave no reason; check for a full disk, a quota or a read-only file system", action, path)
 	case status == statusInvalid:
-		return fault.New("sftp_failed", "cannot %s %q: the server finds it invalid; check for a name that is too long", action, path)
+		return fault.New(fault.SFTPFailed, "cannot %s %q: the server finds it invalid; check for a name that is too long", action, path)
 	}
-	return fault.New("sftp_failed", "cannot %s %q: the server does not allow or support it (%v); use a command instead", action, path, status)
+	return fault.New(fault.SFTPFailed, "cannot %s %q: the server does not allow or support it (%v); use a command instead", action, path, status)
 }
 
 // attrs are file attributes as they are sent. The zero value sets none.

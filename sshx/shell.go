@@ -114,7 +114,7 @@ func (p Plan) wrapped() bool {
 func (p *Pool) Plan(ctx context.Context, n *Node, requested Execution) (Plan, error) {
 	e := requested.Over(n.Execution)
 	if err := e.Validate(); err != nil {
-		return Plan{}, fault.New("invalid_execution", "%w", err)
+		return Plan{}, fault.New(fault.InvalidExecution, "%w", err)
 	}
 	if e.Interpreter == "" && e.Login != nil && !*e.Login {
 		e.Login = nil // the one chosen below may have no login mode to turn off
@@ -125,7 +125,7 @@ func (p *Pool) Plan(ctx context.Context, n *Node, requested Execution) (Plan, er
 		// Never probed: a switch or a forced command would act on the probe.
 		e.Interpreter, e.Dialect = "server", cmp.Or(e.Dialect, dialectUnknown)
 	case (n.Execution.Interpreter == "server" || n.Execution.device()) && !plan.Vouched && (e.Dialect == "" || e.Interpreter == "cmd"):
-		return Plan{}, fault.New("invalid_execution", "%s is configured to take commands as they are, and so gets no probe, which %s would need there; use xops_ssh_run without execution", n.ID, e.Interpreter)
+		return Plan{}, fault.New(fault.InvalidExecution, "%s is configured to take commands as they are, and so gets no probe, which %s would need there; use xops_ssh_run without execution", n.ID, e.Interpreter)
 	case e.Dialect == "":
 		found, err := p.probe(ctx, n)
 		if err != nil {
@@ -138,11 +138,11 @@ func (p *Pool) Plan(ctx context.Context, n *Node, requested Execution) (Plan, er
 		if found, err := p.probe(ctx, n); err != nil {
 			return Plan{}, err
 		} else if found.Dialect != dialectCmd {
-			return Plan{}, fault.New("invalid_execution", "the shell on %s is %s, not cmd; leave execution out", n.ID, found.Dialect)
+			return Plan{}, fault.New(fault.InvalidExecution, "the shell on %s is %s, not cmd; leave execution out", n.ID, found.Dialect)
 		}
 	}
 	if err := e.Validate(); err != nil {
-		return Plan{}, fault.New("invalid_execution", "on %s, %w", n.ID, err)
+		return Plan{}, fault.New(fault.InvalidExecution, "on %s, %w", n.ID, err)
 	}
 	plan.Interpreter, plan.Dialect, plan.Login = e.Interpreter, e.Dialect, e.Login != nil && *e.Login
 	return plan, nil

@@ -52,7 +52,7 @@ func TestLinesForWindowsAndDevices(t *testing.T) {
 	line := func(interpreter, dialect, text string) string {
 		l, err := Command{Plan: Plan{Interpreter: interpreter, Dialect: dialect}, Text: text}.launch(&Node{}, "")
 		if err != nil {
-			return fault.Code(err)
+			return fault.CodeOf(err).String()
 		}
 		return l.line
 	}

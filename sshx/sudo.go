@@ -20,9 +20,6 @@ const (
 	sudoSudo   = "sudo"
 	sudoSu     = "su"
 
-	codeNoSudo     = "sudo_unavailable"
-	codeSudoFailed = "sudo_failed"
-
 	sudoProbeTimeout = 30 * time.Second
 )
 
@@ -30,7 +27,7 @@ const (
 var SudoModes = []string{sudoAuto, sudoNone, sudoRoot, sudoSudoer, sudoSudo, sudoSu}
 
 func errSudoNone(n *Node) error {
-	return fault.New(codeNoSudo, "%s has sudo_mode none; do without sudo", n.ID)
+	return fault.New(fault.SudoUnavailable, "%s has sudo_mode none; do without sudo", n.ID)
 }
 
 // SudoMode returns how n becomes root. For auto it tries each way in turn, once
@@ -63,13 +60,13 @@ func (p *Pool) findSudoMode(ctx context.Context, n *Node) (string, error) {
 		case result.OK():
 			return mode, nil
 		case result.Outcome == Unknown:
-			return "", fault.New(codeNoSudo, "%s did not answer the search for a way to root, so nothing was run; try again, or set its sudo_mode", n.ID)
-		case result.Err != nil && fault.Code(result.Err) != codeSudoFailed:
+			return "", fault.New(fault.SudoUnavailable, "%s did not answer the search for a way to root, so nothing was run; try again, or set its sudo_mode", n.ID)
+		case result.Err != nil && !fault.Is(result.Err, fault.SudoFailed):
 			return "", result.Err
 		}
 		refusal = result.Err
 	}
-	return "", cmp.Or(refusal, fault.New(codeSudoFailed, "no way to root works on %s; do without sudo", n.ID))
+	return "", cmp.Or(refusal, fault.New(fault.SudoFailed, "no way to root works on %s; do without sudo", n.ID))
 }
 
 // suTerminal neither echoes the password nor rewrites output (RFC 4254, 6.2 and 8).
@@ -83,13 +80,13 @@ var suTerminal = ssh.Marshal(struct {
 // bounds only the start.
 func (p *Pool) sudoChannel(ctx context.Context, n *Node, argv []string) (*rootChannel, error) {
 	if n.Execution.device() || n.Execution.Interpreter == "server" && !slices.Contains(unixDialects, n.Execution.Dialect) {
-		return nil, fault.New(codeNoSudo, "%s has no known shell to start sudo in; do without sudo", n.ID)
+		return nil, fault.New(fault.SudoUnavailable, "%s has no known shell to start sudo in; do without sudo", n.ID)
 	}
 	mode, err := p.SudoMode(ctx, n)
 	if err != nil {
 		return nil, err
 	} else if mode == sudoSu {
-		return nil, fault.New(codeNoSudo, "%s becomes root by su, whose terminal cannot carry SFTP; use xops_ssh_run with sudo", n.ID)
+		return nil, fault.New(fault.SudoUnavailable, "%s becomes root by su, whose terminal cannot carry SFTP; use xops_ssh_run with sudo", n.ID)
 	}
 	s, err := p.session(ctx, n)
 	if err != nil {
@@ -107,7 +104,7 @@ func (p *Pool) sudoChannel(ctx context.Context, n *Node, argv []string) (*rootCh
 	}()
 	defer context.AfterFunc(ctx, process.Abandon)()
 	if result := process.Result(); result.Outcome == Unknown {
-		return nil, fault.New(codeSudoFailed, "sudo on %s did not answer, so nothing was done; try again", n.ID)
+		return nil, fault.New(fault.SudoFailed, "sudo on %s did not answer, so nothing was done; try again", n.ID)
 	} else if result.Err != nil {
 		return nil, result.Err
 	}

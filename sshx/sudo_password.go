@@ -33,17 +33,17 @@ func sudoPassword(n *Node, mode string) *Secret {
 func (p *Process) sendPassword() error {
 	secret := sudoPassword(p.node, p.launch.mode)
 	if secret == nil {
-		return fault.New(codeSudoFailed, "%s on %s asks for a password, so nothing was run; an operator must set privilege_password_ref", p.launch.mode, p.node.ID)
+		return fault.New(fault.SudoFailed, "%s on %s asks for a password, so nothing was run; an operator must set privilege_password_ref", p.launch.mode, p.node.ID)
 	}
 	password, err := secret.Read(p.wanted)
 	switch {
 	case p.wanted.Err() != nil:
-		return fault.New("cancelled", "nothing was run: stopped at the password prompt")
+		return fault.New(fault.Cancelled, "nothing was run: stopped at the password prompt")
 	case err != nil:
 		return err
 	case bytes.ContainsAny(password, "\r\n\x00"):
 		// The prompt would take the first line, and the command the rest.
-		return fault.New(codeSudoFailed, "the password for %s has more than one line, so nothing was run; an operator must correct it", p.node.ID)
+		return fault.New(fault.SudoFailed, "the password for %s has more than one line, so nothing was run; an operator must correct it", p.node.ID)
 	}
 	p.password = string(password)
 	io.WriteString(p.session, p.password+"\n") // a failure shows as the end of the output
@@ -82,7 +82,7 @@ func (p *Process) enterTrial() (leave func(failed *Result), err error) {
 	case <-p.wanted.Done():
 		return nil, waitError(p.wanted, p.node)
 	case <-time.After(startTimeout):
-		return nil, fault.New(codeBusy, "%s on %s is still busy with an earlier call, so nothing was run; try again", p.launch.mode, p.node.ID)
+		return nil, fault.New(fault.NodeBusy, "%s on %s is still busy with an earlier call, so nothing was run; try again", p.launch.mode, p.node.ID)
 	}
 	pass := sync.OnceFunc(func() { <-t.turn })
 	if last := t.last.Load(); last != nil && time.Now().Before(last.until) {
@@ -94,7 +94,7 @@ func (p *Process) enterTrial() (leave func(failed *Result), err error) {
 		defer pass()
 		if failed == nil {
 			t.last.Store(&verdict{nil, time.Now().Add(acceptedFor)})
-		} else if p.password != "" && fault.Code(failed.Err) == codeSudoFailed {
+		} else if p.password != "" && fault.Is(failed.Err, fault.SudoFailed) {
 			failed.Err = fmt.Errorf("%w. XOps tries the password again after a reload, or in %.0f minutes", failed.Err, refusedFor.Minutes())
 			t.last.Store(&verdict{failed.Err, time.Now().Add(refusedFor)})
 		}

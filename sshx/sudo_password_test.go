@@ -85,7 +85,7 @@ func TestAWrongSudoPasswordIsTriedOnceUntilAReload(t *testing.T) {
 		}
 		want("wrong from the start", 20, 0, 1)
 		_, err := p.sudoChannel(t.Context(), s.Node, []string{"sh"})
-		wantFault(t, err, codeSudoFailed, "after a reload")
+		wantFault(t, err, "sudo_failed", "after a reload")
 		for _, c := range p.allConns() {
 			c.Close()
 		}
@@ -131,7 +131,7 @@ func TestAStopTriesARefusedPasswordAndSaysHowThatWent(t *testing.T) {
 			job, pid := started(t, p, n, Execution{}, Command{Text: "sleep 50 >/dev/null 2>&1 & echo $!; wait", Sudo: true})
 			putFile(t, secret, "wrong")
 			_, result := runAs(t, p, n, Execution{}, Command{Text: "id", Sudo: true})
-			wantFault(t, result.Err, codeSudoFailed, "after a reload")
+			wantFault(t, result.Err, "sudo_failed", "after a reload")
 			if mended {
 				putFile(t, secret, c[2])
 			}

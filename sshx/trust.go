@@ -190,7 +190,7 @@ func (n *Node) checkHostKey(offered ssh.PublicKey) error {
 		key = cert.Key
 	}
 	if holds(t.revoked, key) || certified && holds(t.revoked, cert.SignatureKey) {
-		return fault.New(CodeHostKeyRevoked, "%s offered the key %s, which known_hosts revokes, or whose authority it revokes; an operator must replace it", n.ID, ssh.FingerprintSHA256(key))
+		return fault.New(fault.HostKeyRevoked, "%s offered the key %s, which known_hosts revokes, or whose authority it revokes; an operator must replace it", n.ID, ssh.FingerprintSHA256(key))
 	}
 	if certified {
 		checker := ssh.CertChecker{IsHostAuthority: func(ca ssh.PublicKey, _ string) bool { return holds(t.authorities, ca) }}
@@ -208,9 +208,9 @@ func (n *Node) checkHostKey(offered ssh.PublicKey) error {
 	}
 	files := strings.Join(n.KnownHosts, " or ")
 	if len(t.keys) > 0 {
-		return fault.New(CodeHostKeyChanged, "%s offered the %s key %s%s, which is not the one that %s has for %s, so this may be another machine; "+
+		return fault.New(fault.HostKeyChanged, "%s offered the %s key %s%s, which is not the one that %s has for %s, so this may be another machine; "+
 			"an operator must compare it with the host's own, replace the entry, and reload XOps", n.ID, key.Type(), ssh.FingerprintSHA256(key), why, files, t.name)
 	}
-	return fault.New(CodeHostKeyUnknown, "%s offered the %s key %s%s, and %s has none for %s; "+
+	return fault.New(fault.HostKeyUnknown, "%s offered the %s key %s%s, and %s has none for %s; "+
 		"an operator must compare it with the host's own, add it under that name, and reload XOps", n.ID, key.Type(), ssh.FingerprintSHA256(key), why, files, t.name)
 }

@@ -84,7 +84,7 @@ func wantLogin(t *testing.T, n *Node, code string, words ...string) {
 
 func wantFault(t *testing.T, err error, code string, words ...string) {
 	t.Helper()
-	if fault.Code(err) != code || code == "" && err != nil {
+	if fault.CodeOf(err).String() != code || code == "" && err != nil {
 		t.Fatalf("got %v, want code %q", err, code)
 	}
 	for _, word := range words {
@@ -116,15 +116,15 @@ func TestKnownHostsDecideWhoIsBelieved(t *testing.T) {
 		"a list with a wildcard":   {[]string{keyLine("db,[127.0.0.?]:*", ed)}, ""},
 		"an untidy file":           {[]string{"\ufeff# hosts\r", "\r", "torn ssh-ed25519 AAAA", "\t" + keyLine(name, ed) + " a comment\r"}, ""},
 		"one type revoked":         {[]string{keyLine(name, ed), keyLine(name, rsa), keyLine("@revoked *", ed)}, ""},
-		"empty":                    {nil, CodeHostKeyUnknown},
-		"another port":             {[]string{keyLine("127.0.0.1", ed)}, CodeHostKeyUnknown},
-		"another host, hashed":     {[]string{keyLine(knownhosts.HashHostname("db"), ed)}, CodeHostKeyUnknown},
-		"a torn hash":              {[]string{keyLine("|1|", ed)}, CodeHostKeyUnknown},
-		"negated":                  {[]string{keyLine("*,!"+name, ed)}, CodeHostKeyUnknown},
-		"an authority's own key":   {[]string{keyLine("@cert-authority *", ed)}, CodeHostKeyUnknown},
-		"changed":                  {[]string{keyLine(name, other)}, CodeHostKeyChanged},
-		"revoked":                  {[]string{keyLine(name, ed), keyLine("@revoked *", ed)}, CodeHostKeyRevoked},
-		"revoked for another name": {[]string{keyLine(name, ed), keyLine("@revoked db", ed)}, CodeHostKeyRevoked},
+		"empty":                    {nil, "host_key_unknown"},
+		"another port":             {[]string{keyLine("127.0.0.1", ed)}, "host_key_unknown"},
+		"another host, hashed":     {[]string{keyLine(knownhosts.HashHostname("db"), ed)}, "host_key_unknown"},
+		"a torn hash":              {[]string{keyLine("|1|", ed)}, "host_key_unknown"},
+		"negated":                  {[]string{keyLine("*,!"+name, ed)}, "host_key_unknown"},
+		"an authority's own key":   {[]string{keyLine("@cert-authority *", ed)}, "host_key_unknown"},
+		"changed":                  {[]string{keyLine(name, other)}, "host_key_changed"},
+		"revoked":                  {[]string{keyLine(name, ed), keyLine("@revoked *", ed)}, "host_key_revoked"},
+		"revoked for another name": {[]string{keyLine(name, ed), keyLine("@revoked db", ed)}, "host_key_revoked"},
 	} {
 		t.Run(title, func(t *testing.T) {
 			n := nodeOf(t, h, trusting(t, c.lines...), func(n *Node) { n.HostKeyAlias = "" })
@@ -160,13 +160,13 @@ func TestHostCertificates(t *testing.T) {
 		"by its plain key":            {ca, sshtest.Alias, 0, []string{plain}, ""},
 		"plain key, other authority":  {rsaCA, sshtest.Alias, 0, []string{plain, authority}, ""},
 		"plain key, expired":          {ca, sshtest.Alias, past, []string{plain, authority}, ""},
-		"expired":                     {ca, sshtest.Alias, past, []string{authority}, CodeHostKeyUnknown},
-		"for another host":            {ca, "db", 0, []string{authority}, CodeHostKeyUnknown},
-		"by another authority":        {rsaCA, sshtest.Alias, 0, []string{authority}, CodeHostKeyUnknown},
-		"an authority of other hosts": {ca, sshtest.Alias, 0, []string{keyLine("@cert-authority db*", ca.PublicKey())}, CodeHostKeyUnknown},
-		"signed with SHA-1":           {sha1CA, sshtest.Alias, 0, []string{keyLine("@cert-authority *", rsaCA.PublicKey())}, CodeHostKeyUnknown},
-		"its key revoked":             {ca, sshtest.Alias, 0, []string{authority, keyLine("@revoked *", host.PublicKey())}, CodeHostKeyRevoked},
-		"its authority revoked":       {ca, sshtest.Alias, 0, []string{authority, keyLine("@revoked *", ca.PublicKey())}, CodeHostKeyRevoked},
+		"expired":                     {ca, sshtest.Alias, past, []string{authority}, "host_key_unknown"},
+		"for another host":            {ca, "db", 0, []string{authority}, "host_key_unknown"},
+		"by another authority":        {rsaCA, sshtest.Alias, 0, []string{authority}, "host_key_unknown"},
+		"an authority of other hosts": {ca, sshtest.Alias, 0, []string{keyLine("@cert-authority db*", ca.PublicKey())}, "host_key_unknown"},
+		"signed with SHA-1":           {sha1CA, sshtest.Alias, 0, []string{keyLine("@cert-authority *", rsaCA.PublicKey())}, "host_key_unknown"},
+		"its key revoked":             {ca, sshtest.Alias, 0, []string{authority, keyLine("@revoked *", host.PublicKey())}, "host_key_revoked"},
+		"its authority revoked":       {ca, sshtest.Alias, 0, []string{authority, keyLine("@revoked *", ca.PublicKey())}, "host_key_revoked"},
 	} {
 		t.Run(title, func(t *testing.T) {
 			cert := signedBy(t, c.ca, ssh.Certificate{Key: host.PublicKey(), CertType: ssh.HostCert, ValidPrincipals: []string{c.principal}, ValidBefore: c.until})
@@ -181,7 +181,7 @@ func TestARevokedCertificateRevokesItsKey(t *testing.T) {
 	_, ca := freshKey(t)
 	cert, _ := os.ReadFile(signedBy(t, ca, ssh.Certificate{Key: host.PublicKey(), CertType: ssh.HostCert, ValidPrincipals: []string{"db"}}))
 	trust := trusting(t, keyLine(sshtest.Alias, host.PublicKey()), "@revoked * "+string(cert))
-	wantLogin(t, nodeOf(t, sshtest.OpenSSH(t, "HostKey "+path), trust), CodeHostKeyRevoked)
+	wantLogin(t, nodeOf(t, sshtest.OpenSSH(t, "HostKey "+path), trust), "host_key_revoked")
 }
 
 func TestAConnectionOutlivesItsHostCertificate(t *testing.T) {
@@ -196,9 +196,9 @@ func TestAConnectionOutlivesItsHostCertificate(t *testing.T) {
 		wantFault(t, old.check("", nil, cert), "")
 		time.Sleep(time.Hour)
 		wantFault(t, old.check("", nil, cert), "")
-		wantFault(t, old.check("", nil, ca.PublicKey()), CodeHostKeyUnknown)
+		wantFault(t, old.check("", nil, ca.PublicKey()), "host_key_unknown")
 		for range 2 {
-			wantFault(t, fresh.check("", nil, cert), CodeHostKeyUnknown, "expired")
+			wantFault(t, fresh.check("", nil, cert), "host_key_unknown", "expired")
 		}
 	})
 }
@@ -267,7 +267,7 @@ func TestOldAlgorithmsAreOptedIntoPerNode(t *testing.T) {
 	for _, old := range []string{"KexAlgorithms diffie-hellman-group14-sha1", "Ciphers aes128-cbc", "Ciphers aes128-ctr\nMACs hmac-sha1", "HostKeyAlgorithms ssh-rsa"} {
 		h := sshtest.OpenSSH(t, old, "HostKey "+rsa)
 		trust := trusting(t, keyLine(sshtest.Alias, publicOf(t, rsa)))
-		wantLogin(t, nodeOf(t, h, trust), CodeUnreachable, "legacy_algorithms")
+		wantLogin(t, nodeOf(t, h, trust), "node_unreachable", "legacy_algorithms")
 		wantLogin(t, nodeOf(t, h, trust, func(n *Node) { n.LegacyAlgorithms = true }), "")
 	}
 }

@@ -30,7 +30,7 @@ func (s *Service) owned(endpoint, id string) (*task, error) {
 			return t, nil
 		}
 	}
-	return nil, fault.New("transfer_not_found", "this endpoint has no such task, or its record is past retention; pass task.transferID from the prepare result")
+	return nil, fault.New(fault.TransferNotFound, "this endpoint has no such task, or its record is past retention; pass task.transferID from the prepare result")
 }
 
 // Status returns one of an endpoint's tasks.
@@ -56,7 +56,7 @@ func (s *Service) Cancel(endpoint, id string) (Status, error) {
 	return st, nil
 }
 
-var errCancelled = fault.New("cancelled", "the task was cancelled on request")
+var errCancelled = fault.New(fault.Cancelled, "the task was cancelled on request")
 
 func (s *Service) cancel(t *task) error {
 	r, err := s.requestCancel(t)
@@ -77,9 +77,9 @@ func (s *Service) requestCancel(t *task) (*run, error) {
 	next := *t.Load()
 	switch {
 	case next.State == Committing:
-		return nil, fault.New("transfer_conflict", "the upload is being committed and can no longer be cancelled; check its final status")
+		return nil, fault.New(fault.TransferConflict, "the upload is being committed and can no longer be cancelled; check its final status")
 	case next.State == Unknown:
-		return nil, fault.New("commit_outcome_unknown", "it is too late to cancel. %s", t.status().Next())
+		return nil, fault.New(fault.CommitOutcomeUnknown, "it is too late to cancel. %s", t.status().Next())
 	case next.State.final() || next.CancelRequested:
 		return t.run, nil
 	}

@@ -26,7 +26,7 @@ func (s *Service) checkServiceLocks(sp *spec) error {
 	}
 	records, _, err := s.dir.readAll()
 	if err != nil {
-		return fault.New("transfer_unavailable", "cannot tell whether the destination is locked: %w", err)
+		return fault.New(fault.TransferUnavailable, "cannot tell whether the destination is locked: %w", err)
 	}
 	for _, r := range records {
 		r.restart()
@@ -79,12 +79,12 @@ func (s *Service) direct(ctx context.Context, p *Plan, permit store.Entry, repor
 		t.mu.Lock()
 		r, err := s.start(ctx, t, report)
 		t.mu.Unlock()
-		if fault.Code(err) == "transfer_busy" {
+		if fault.Is(err, fault.TransferBusy) {
 			select {
 			case <-time.After(busyPause):
 				continue
 			case <-ctx.Done():
-				err = fault.New("cancelled", "nothing moved, while waiting for other transfers to end: %w", context.Cause(ctx))
+				err = fault.New(fault.Cancelled, "nothing moved, while waiting for other transfers to end: %w", context.Cause(ctx))
 			}
 		}
 		if err == nil {
@@ -98,7 +98,7 @@ func (s *Service) direct(ctx context.Context, p *Plan, permit store.Entry, repor
 func explain(r *record, err error) error {
 	switch {
 	case err != nil && r.State == Unknown:
-		return fault.New("outcome_unknown", "%w; compare %q on the node with SHA-256 %s before sending it again, and remove %q if it remains",
+		return fault.Unknown("%w; compare %q on the node with SHA-256 %s before sending it again, and remove %q if it remains",
 			errors.Unwrap(err), r.Spec.RemotePath, r.SHA256, r.tempPath())
 	case err != nil && r.Warning != "":
 		return errors.Join(err, errors.New(r.Warning))

@@ -20,20 +20,20 @@ import (
 // we refused to read.
 const replyTime = 5 * time.Second
 
-var httpStatus = map[string]int{
-	"invalid_transfer_body":       http.StatusBadRequest,
-	"invalid_transfer_credential": http.StatusUnauthorized,
-	"method_not_allowed":          http.StatusMethodNotAllowed,
-	"transfer_conflict":           http.StatusConflict,
-	"transfer_binding_stale":      http.StatusConflict,
-	"commit_outcome_unknown":      http.StatusConflict,
-	"transfer_expired":            http.StatusGone,
-	"transfer_busy":               http.StatusTooManyRequests,
-	"transfer_failed":             http.StatusBadGateway,
-	"transfer_unavailable":        http.StatusServiceUnavailable,
+var httpStatus = map[fault.Code]int{
+	fault.InvalidTransferBody:       http.StatusBadRequest,
+	fault.InvalidTransferCredential: http.StatusUnauthorized,
+	fault.MethodNotAllowed:          http.StatusMethodNotAllowed,
+	fault.TransferConflict:          http.StatusConflict,
+	fault.TransferBindingStale:      http.StatusConflict,
+	fault.CommitOutcomeUnknown:      http.StatusConflict,
+	fault.TransferExpired:           http.StatusGone,
+	fault.TransferBusy:              http.StatusTooManyRequests,
+	fault.TransferFailed:            http.StatusBadGateway,
+	fault.TransferUnavailable:       http.StatusServiceUnavailable,
 }
 
-var errCredential = fault.New("invalid_transfer_credential", "the address or credential is not that of a task on record; use those of the latest prepare result, since repeating it replaces the credential")
+var errCredential = fault.New(fault.InvalidTransferCredential, "the address or credential is not that of a task on record; use those of the latest prepare result, since repeating it replaces the credential")
 
 // ServeHTTP is the data plane. Only a task's own credential opens it.
 func (s *Service) ServeHTTP(w http.ResponseWriter, req *http.Request) {
@@ -52,7 +52,7 @@ func (s *Service) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	case content && direction == Upload:
 		reply(w, t, s.serveUpload(w, req, t))
 	case req.ContentLength != 0 && (req.Method == http.MethodGet || req.Method == http.MethodDelete):
-		reply(w, t, fault.New("invalid_transfer_body", "this request takes no body"))
+		reply(w, t, fault.New(fault.InvalidTransferBody, "this request takes no body"))
 	case content:
 		if err := s.serveDownload(w, req, t); err != nil {
 			reply(w, t, err)
@@ -68,7 +68,7 @@ func (s *Service) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 
 func wrongMethod(w http.ResponseWriter, allowed string) error {
 	w.Header().Set("Allow", allowed)
-	return fault.New("method_not_allowed", "use %s", allowed)
+	return fault.New(fault.MethodNotAllowed, "use %s", allowed)
 }
 
 // authorizes reports whether req bears the task's credential, and nothing in its URL.
@@ -88,10 +88,12 @@ func reply(w http.ResponseWriter, t *task, err error) {
 	rc.SetWriteDeadline(time.Now().Add(replyTime))
 	h.Set("Content-Type", "application/json")
 	if err != nil {
-		if body.Error = fault.Code(err); httpStatus[body.Error] == 0 {
-			body.Error = "transfer_failed"
+		code := fault.CodeOf(err)
+		if httpStatus[code] == 0 {
+			code = fault.TransferFailed
 		}
-		body.Message, status = strings.TrimPrefix(err.Error(), body.Error+": "), httpStatus[body.Error]
+		body.Error = code.String()
+		body.Message, status = strings.TrimPrefix(err.Error(), body.Error+": "), httpStatus[code]
 		rc.SetReadDeadline(time.Now().Add(replyTime))
 		h.Set("Connection", "close")
 	}
@@ -124,10 +126,10 @@ func (s *Service) accept(w http.ResponseWriter, req *http.Request, t *task) (*ru
 func (s *Service) serveUpload(w http.ResponseWriter, req *http.Request, t *task) (err error) {
 	size := t.Load().Spec.Size
 	if media, _, _ := mime.ParseMediaType(req.Header.Get("Content-Type")); media != "application/octet-stream" || req.Header.Get("Content-Encoding") != "" {
-		return fault.New("invalid_transfer_body", "send the file's bytes as they are, with Content-Type: application/octet-stream")
+		return fault.New(fault.InvalidTransferBody, "send the file's bytes as they are, with Content-Type: application/octet-stream")
 	}
 	if req.ContentLength >= 0 && req.ContentLength != size {
-		return fault.New("invalid_transfer_body", "Content-Length is %d, but the task is for %d bytes; send the file that it was prepared for", req.ContentLength, size)
+		return fault.New(fault.InvalidTransferBody, "Content-Length is %d, but the task is for %d bytes; send the file that it was prepared for", req.ContentLength, size)
 	}
 	r, err := s.accept(w, req, t)
 	if err != nil {
@@ -141,7 +143,7 @@ func (s *Service) serveUpload(w http.ResponseWriter, req *http.Request, t *task)
 		return r.upload(endReader{req.Body, func() error { disarm(); return nil }})
 	})
 	if err != nil && t.Load().State == Unknown {
-		return fault.New("commit_outcome_unknown", "%w; %s", errors.Unwrap(err), unknownAdvice)
+		return fault.New(fault.CommitOutcomeUnknown, "%w; %s", errors.Unwrap(err), unknownAdvice)
 	}
 	return err
 }
@@ -165,7 +167,7 @@ func (e endReader) Read(p []byte) (int, error) {
 // serveDownload returns an error only while a reply can still carry it.
 func (s *Service) serveDownload(w http.ResponseWriter, req *http.Request, t *task) error {
 	if req.Header.Get("Range") != "" {
-		return fault.New("invalid_transfer_body", "a download cannot resume; ask for the whole file, without Range")
+		return fault.New(fault.InvalidTransferBody, "a download cannot resume; ask for the whole file, without Range")
 	}
 	r, err := s.accept(w, req, t)
 	if err != nil {

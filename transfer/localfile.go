@@ -30,11 +30,11 @@ func (l LocalFile) Stat() (fs.FileInfo, error) {
 	info, err := l.Dir.Lstat(l.Name)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		return nil, fault.New("not_found", "local file %q: %w; check the path", l.Path(), fs.ErrNotExist)
+		return nil, fault.New(fault.NotFound, "local file %q: %w; check the path", l.Path(), fs.ErrNotExist)
 	case err != nil:
 		return nil, l.failed(err)
 	case !info.Mode().IsRegular():
-		return nil, fault.New("not_regular_file", "local path %q is a directory, link or special file; name an ordinary file (archive a directory first)", l.Path())
+		return nil, fault.New(fault.NotRegularFile, "local path %q is a directory, link or special file; name an ordinary file (archive a directory first)", l.Path())
 	}
 	return info, nil
 }
@@ -56,7 +56,7 @@ func (l LocalFile) Open(seen fs.FileInfo) (*os.File, error) {
 func (l LocalFile) Unchanged(f *os.File, seen fs.FileInfo) error {
 	now, err := f.Stat()
 	if err != nil || !os.SameFile(seen, now) || now.Size() != seen.Size() || !now.ModTime().Equal(seen.ModTime()) {
-		return fault.New("file_changed", "local file %q changed meanwhile; send it when nothing is writing to it", l.Path())
+		return fault.New(fault.FileChanged, "local file %q changed meanwhile; send it when nothing is writing to it", l.Path())
 	}
 	return nil
 }
@@ -68,7 +68,7 @@ func (l LocalFile) CanSave(overwrite bool) error {
 	case errors.Is(err, fs.ErrNotExist):
 		return nil
 	case err == nil && !overwrite:
-		return fault.New("file_exists", "local file %q exists; choose another name, or ask to overwrite it", l.Path())
+		return fault.New(fault.FileExists, "local file %q exists; choose another name, or ask to overwrite it", l.Path())
 	}
 	return err
 }
@@ -132,7 +132,7 @@ func (l LocalFile) publish(temp string, overwrite bool) error {
 	}
 	// Unlike a rename, a link fails if the name was taken a moment ago.
 	if err := l.Dir.Link(temp, l.Name); err != nil {
-		return fault.New("local_failed", "cannot link the download to %q (%w); if that directory lacks hard links, choose another and start again", l.Path(), err)
+		return fault.New(fault.LocalFailed, "cannot link the download to %q (%w); if that directory lacks hard links, choose another and start again", l.Path(), err)
 	}
 	return nil
 }
@@ -141,5 +141,5 @@ func (l LocalFile) failed(err error) error {
 	if err == nil {
 		return nil
 	}
-	return fault.New("local_failed", "local file %q: %w; check its directory's permissions and free space", l.Path(), err)
+	return fault.New(fault.LocalFailed, "local file %q: %w; check its directory's permissions and free space", l.Path(), err)
 }

@@ -49,18 +49,18 @@ func (p *Plan) Size() int64 { return p.spec.Size }
 func (s *Service) checkRequest(req Request) error {
 	switch path, recorded := req.RemotePath, s.lock != nil; {
 	case recorded && (req.RequestID == "" || len(req.RequestID) > maxRequestID):
-		return fault.New("invalid_arguments", "requestID must have 1 to %d bytes; make up a new one for each file", maxRequestID)
+		return fault.New(fault.InvalidArguments, "requestID must have 1 to %d bytes; make up a new one for each file", maxRequestID)
 	case recorded && req.Direction == Upload && !IsHex(req.SHA256, 64):
-		return fault.New("invalid_arguments", "sha256 must be 64 lower-case hex digits; take it from `sha256sum FILE`")
+		return fault.New(fault.InvalidArguments, "sha256 must be 64 lower-case hex digits; take it from `sha256sum FILE`")
 	case !strings.HasPrefix(path, "/") || strings.HasSuffix(path, "/"):
-		return fault.New("invalid_path", "remotePath must be absolute and end in the file's name")
+		return fault.New(fault.InvalidPath, "remotePath must be absolute and end in the file's name")
 	}
 	return s.checkSize(req.Size)
 }
 
 func (s *Service) checkSize(size int64) error {
 	if limit := s.opts.Limits.MaxFileBytes; size < 0 || size > limit {
-		return fault.New("file_too_large", "%d bytes is not from 0 to mcp.max_file_bytes (%d); split the file, or have an operator raise the limit", size, limit)
+		return fault.New(fault.FileTooLarge, "%d bytes is not from 0 to mcp.max_file_bytes (%d); split the file, or have an operator raise the limit", size, limit)
 	}
 	return nil
 }
@@ -87,7 +87,7 @@ func (s *Service) Plan(ctx context.Context, req Request, n *sshx.Node, binding s
 	switch {
 	case err != nil:
 	case !utf8.ValidString(loc.Path): // a record could not hold it
-		err = fault.New("invalid_path", "remotePath resolves to %q, which is not UTF-8; use another directory", loc.Path)
+		err = fault.New(fault.InvalidPath, "remotePath resolves to %q, which is not UTF-8; use another directory", loc.Path)
 	case req.Direction == Download:
 		if err = loc.Regular(); err == nil {
 			p.spec.Size, p.spec.SourceModTime = loc.Info.Size, loc.Info.ModTime.UnixNano()
@@ -141,9 +141,9 @@ func (s *Service) checkRoom(sp *spec) error {
 	}
 	switch limits := s.opts.Limits; {
 	case ready >= limits.MaxReady:
-		return fault.New("transfer_busy", "%d tasks wait to start (mcp.max_ready_transfers); run or cancel some, then repeat this call", ready)
+		return fault.New(fault.TransferBusy, "%d tasks wait to start (mcp.max_ready_transfers); run or cancel some, then repeat this call", ready)
 	case kept >= limits.MaxRecords:
-		return fault.New("transfer_busy", "%d tasks are on record (mcp.max_transfer_records); wait for old ones to pass mcp.transfer_retention, or have an operator raise the limit", kept)
+		return fault.New(fault.TransferBusy, "%d tasks are on record (mcp.max_transfer_records); wait for old ones to pass mcp.transfer_retention, or have an operator raise the limit", kept)
 	}
 	return nil
 }
@@ -153,7 +153,7 @@ func (r *record) checkLock(sp *spec) error {
 	if !r.inDoubt() || !r.Spec.sameDestination(sp) {
 		return nil
 	}
-	return fault.New("transfer_conflict", "%q is locked, because the outcome of upload %s to it is unknown; use another name, or ask an operator to settle that task with `xops mcp recover`", sp.RemotePath, r.ID)
+	return fault.New(fault.TransferConflict, "%q is locked, because the outcome of upload %s to it is unknown; use another name, or ask an operator to settle that task with `xops mcp recover`", sp.RemotePath, r.ID)
 }
 
 // newRecord is a ready task, under the permit whose audit fields e holds.
@@ -180,7 +180,7 @@ func (s *Service) earlierLocked(endpoint, requestID, digest string) (string, err
 		switch r := t.Load(); {
 		case r.Spec.RequestID != requestID || r.Grant.Endpoint != endpoint || r.legacy() || r.outlived(now):
 		case r.Spec.RequestDigest != digest:
-			return "", fault.New("transfer_conflict", "this requestID made task %s with other arguments; use a new requestID", id)
+			return "", fault.New(fault.TransferConflict, "this requestID made task %s with other arguments; use a new requestID", id)
 		default:
 			return id, nil
 		}
@@ -213,7 +213,7 @@ func (s *Service) Prepare(p *Plan, permit store.Entry) (Prepared, error) {
 	}
 
 	if err = s.stopIfUnwritten(s.dir.Create(r.ID, r)); errors.Is(err, store.ErrTooLarge) {
-		err = fault.New("record_too_large", "the task's record would pass 64 KiB; use a shorter path")
+		err = fault.New(fault.RecordTooLarge, "the task's record would pass 64 KiB; use a shorter path")
 	}
 	if err != nil {
 		s.forget(r.ID)
@@ -255,7 +255,7 @@ func (s *Service) Reissue(endpoint, id string) (Prepared, error) {
 		return s.prepared(t.status(), ""), nil
 	}
 	if data, _ := s.dir.Read(id); len(data) >= store.MaxRecord-reserve {
-		return Prepared{}, fault.New("record_too_large", "task %s has no room to record another credential; use the last one, or a new requestID", id)
+		return Prepared{}, fault.New(fault.RecordTooLarge, "task %s has no room to record another credential; use the last one, or a new requestID", id)
 	}
 	credential := next.newCredential()
 	if err := s.save(t, next, string(Ready)); err != nil {

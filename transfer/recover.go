@@ -77,7 +77,7 @@ func List(dir, id string) (reports []Report, err error) {
 func (s stateDir) named(id string) (*record, error) {
 	r, err := s.read(id)
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, errIncomplete) {
-		err = fault.New("transfer_not_found", "%s has no task %q; list the tasks without --id", s.Dir, id)
+		err = fault.New(fault.TransferNotFound, "%s has no task %q; list the tasks without --id", s.Dir, id)
 	}
 	return r, err
 }
@@ -153,11 +153,11 @@ func (s *Service) allow(r *record, a Actions) (*sshx.Files, error) {
 	cleanup := a.Cleanup && r.CleanupPending
 	switch {
 	case a.Resolve && r.State != Unknown:
-		return nil, fault.New("transfer_conflict", "the task is %s, not unknown; there is nothing to resolve", r.State)
+		return nil, fault.New(fault.TransferConflict, "the task is %s, not unknown; there is nothing to resolve", r.State)
 	case a.Resolve && r.Resolved && a.Reason != r.Resolution:
-		return nil, fault.New("transfer_conflict", "the task is already resolved (%q); leave out --resolve-unknown", r.Resolution)
+		return nil, fault.New(fault.TransferConflict, "the task is already resolved (%q); leave out --resolve-unknown", r.Resolution)
 	case cleanup && r.inDoubt() && !a.Resolve:
-		return nil, fault.New("transfer_conflict", "the temporary file is evidence while the outcome is unknown; use --verify and --resolve-unknown first")
+		return nil, fault.New(fault.TransferConflict, "the temporary file is evidence while the outcome is unknown; use --verify and --resolve-unknown first")
 	case !a.Verify && !cleanup:
 		return nil, nil
 	}
@@ -166,7 +166,7 @@ func (s *Service) allow(r *record, a Actions) (*sshx.Files, error) {
 		return nil, fmt.Errorf("%w; check the original host by hand (--resolve-unknown still works)", err)
 	}
 	if cleanup && !r.TempOwned && strings.TrimSpace(a.Reason) == "" {
-		return nil, fault.New("ownership_unconfirmed", "XOps never saw %q created; inspect it, then give --reason to say why it is this task's", r.tempPath())
+		return nil, fault.New(fault.OwnershipUnconfirmed, "XOps never saw %q created; inspect it, then give --reason to say why it is this task's", r.tempPath())
 	}
 	return s.opts.Pool.Files(n, false), nil
 }

@@ -31,10 +31,10 @@ type run struct {
 func (s *Service) start(ctx context.Context, t *task, report func(int64)) (*run, error) {
 	next := *t.Load()
 	if next.State == Expired {
-		return nil, fault.New("transfer_expired", "%s", cmp.Or(next.Error, errExpired.Error()))
+		return nil, fault.New(fault.TransferExpired, "%s", cmp.Or(next.Error, errExpired.Error()))
 	}
 	if err := next.apply(onStart, nil); err != nil {
-		return nil, fault.New("transfer_conflict", "%w, and a task runs only once. %s", err, t.status().Next())
+		return nil, fault.New(fault.TransferConflict, "%w, and a task runs only once. %s", err, t.status().Next())
 	}
 	n, err := s.currentNode(&next)
 	if err != nil {
@@ -56,7 +56,7 @@ func (s *Service) start(ctx context.Context, t *task, report func(int64)) (*run,
 	r, limits := &run{Service: s, spec: next.Spec, task: t, files: s.opts.Pool.Files(n, false), done: make(chan struct{})}, s.opts.Limits
 	r.ctx, r.stop = context.WithCancelCause(ctx)
 	r.meter = NewMeter(limits.Idle, func(total int64) { t.moved.Store(total); report(total) }, func() {
-		r.stop(fault.New(codeTimeout, "no bytes moved for %v (mcp.stream_idle_timeout); check the network on both sides", limits.Idle))
+		r.stop(fault.New(fault.TransferTimeout, "no bytes moved for %v (mcp.stream_idle_timeout); check the network on both sides", limits.Idle))
 	})
 	go func() {
 		select {
@@ -64,15 +64,12 @@ func (s *Service) start(ctx context.Context, t *task, report func(int64)) (*run,
 		case <-s.life.Done():
 			r.stop(errStopping)
 		case <-time.After(limits.Timeout):
-			r.stop(fault.New(codeTimeout, "the transfer took over %v (mcp.transfer_timeout); split the file", limits.Timeout))
+			r.stop(fault.New(fault.TransferTimeout, "the transfer took over %v (mcp.transfer_timeout); split the file", limits.Timeout))
 		}
 	}()
 	t.run = r
 	return r, nil
 }
-
-// codeTimeout marks the causes that fail a run; any other cancels it.
-const codeTimeout = "transfer_timeout"
 
 // admit gives a task its slot and its destination, which it holds for as long as
 // its state is a running one.
@@ -99,11 +96,11 @@ func (s *Service) admit(t *task, next record) error {
 	const retry = "; the task is still ready, so run it again when one has ended"
 	switch limits := s.opts.Limits; {
 	case sameFile:
-		return fault.New("transfer_busy", "another upload to this path is running"+retry)
+		return fault.New(fault.TransferBusy, "another upload to this path is running"+retry)
 	case active >= limits.MaxActive:
-		return fault.New("transfer_busy", "%d transfers are running (mcp.max_active_transfers)"+retry, active)
+		return fault.New(fault.TransferBusy, "%d transfers are running (mcp.max_active_transfers)"+retry, active)
 	case onTarget >= limits.MaxPerTarget:
-		return fault.New("transfer_busy", "%d transfers are running on this host and account (mcp.max_transfers_per_target)"+retry, onTarget)
+		return fault.New(fault.TransferBusy, "%d transfers are running on this host and account (mcp.max_transfers_per_target)"+retry, onTarget)
 	}
 	t.Store(&next)
 	s.work.Add(1)
@@ -152,12 +149,12 @@ func (r *run) finish(err error) error {
 	case err == nil:
 		e = onFlushed
 	case committing && (errors.Is(err, sshx.ErrUnknown) || err == errRunPanicked):
-		e, err = onLost, fault.New("outcome_unknown", "the reply to the final rename was lost, so the file may or may not be in place (%v)", err)
+		e, err = onLost, fault.Unknown("the reply to the final rename was lost, so the file may or may not be in place (%v)", err)
 	case committing || cause == nil:
-	case fault.Code(cause) == codeTimeout:
+	case fault.Is(cause, fault.TransferTimeout):
 		err = cause
 	case cause == context.Canceled:
-		e, err = onCancel, fault.New("cancelled", "the client went away after %d of %d bytes", r.meter.Total(), r.Size)
+		e, err = onCancel, fault.New(fault.Cancelled, "the client went away after %d of %d bytes", r.meter.Total(), r.Size)
 	default:
 		e, err = onCancel, cause
 	}

@@ -119,7 +119,7 @@ func (s *Service) takeDir() error {
 		}
 		time.Sleep(10 * time.Millisecond)
 	}
-	return fault.New("state_dir_in_use", "a running xops has %s; stop that service first (each service needs a state directory of its own)", dir)
+	return fault.New(fault.StateDirInUse, "a running xops has %s; stop that service first (each service needs a state directory of its own)", dir)
 }
 
 func (s *Service) add(r *record) *task {
@@ -182,7 +182,7 @@ func (s *Service) expire(t *task) {
 	}
 }
 
-var errStopping = fault.New("transfer_unavailable", "the service is stopping; prepare a new task once it is back")
+var errStopping = fault.New(fault.TransferUnavailable, "the service is stopping; prepare a new task once it is back")
 
 // Close cancels the transfers that have not reserved their commit, and waits
 // for all to end, or for ctx. The state directory stays locked until the process
@@ -265,7 +265,7 @@ func (s *Service) stopIfUnwritten(err error) error {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.broken = fault.New("transfer_unavailable", "a transfer record could not be written (%w); an operator must repair the state directory and restart the service", err)
+	s.broken = fault.New(fault.TransferUnavailable, "a transfer record could not be written (%w); an operator must repair the state directory and restart the service", err)
 	return s.broken
 }
 
@@ -284,7 +284,7 @@ func (s *Service) audit(r *record, outcomes ...string) error {
 		}
 	}
 	if err := s.opts.Audit.Write(entries...); err != nil {
-		return fault.New("transfer_unavailable", "the audit log cannot be written (%w); an operator must repair it", err)
+		return fault.New(fault.TransferUnavailable, "the audit log cannot be written (%w); an operator must repair it", err)
 	}
 	return nil
 }
@@ -292,12 +292,12 @@ func (s *Service) audit(r *record, outcomes ...string) error {
 // node returns a task's node if all that the task was allowed under still holds.
 func (s *Service) node(r *record) (*sshx.Node, error) {
 	if r.legacy() {
-		return nil, fault.New("transfer_binding_stale", "a version %d record is bound to no configuration, so its node is never contacted for it", r.Version)
+		return nil, fault.New(fault.TransferBindingStale, "a version %d record is bound to no configuration, so its node is never contacted for it", r.Version)
 	}
 	if n, binding := s.opts.Lookup(r.Grant.Endpoint, r.Spec.NodeID); n != nil && binding == r.Grant.Binding {
 		return n, nil
 	}
-	return nil, fault.New("transfer_binding_stale", "the address, credential, jumps, trust or policy of node %s changed after the task was prepared", r.Spec.NodeID)
+	return nil, fault.New(fault.TransferBindingStale, "the address, credential, jumps, trust or policy of node %s changed after the task was prepared", r.Spec.NodeID)
 }
 
 // currentNode is node for a task that is about to be used.
@@ -307,7 +307,7 @@ func (s *Service) currentNode(r *record) (*sshx.Node, error) {
 		return nil, fmt.Errorf("%w; prepare a task with a new requestID", err)
 	}
 	if !s.opts.Offers(r.Grant.Endpoint, r.Grant.Tool) {
-		return nil, fault.New("transfer_binding_stale", "the endpoint no longer has %s; list the tools again", r.Grant.Tool)
+		return nil, fault.New(fault.TransferBindingStale, "the endpoint no longer has %s; list the tools again", r.Grant.Tool)
 	}
 	return n, nil
 }

@@ -69,7 +69,7 @@ func (in *intake) Read(p []byte) (int, error) {
 	case total == in.Size && (err == nil || err == io.EOF):
 		err = in.complete()
 	case err == io.EOF:
-		err = fault.New("size_mismatch", "the body ended after %d of %d bytes; declare the file's true size", total, in.Size)
+		err = fault.New(fault.SizeMismatch, "the body ended after %d of %d bytes; declare the file's true size", total, in.Size)
 	}
 	if in.err = err; err != nil {
 		return 0, err
@@ -79,14 +79,14 @@ func (in *intake) Read(p []byte) (int, error) {
 
 func (in *intake) complete() error {
 	if _, err := io.ReadFull(in.body, make([]byte, 1)); err == nil {
-		return fault.New("size_mismatch", "the body is longer than %d bytes; declare the file's true size", in.Size)
+		return fault.New(fault.SizeMismatch, "the body is longer than %d bytes; declare the file's true size", in.Size)
 	} else if err != io.EOF {
 		return err
 	}
 	in.meter.Stop() // the node may take long to sync a large file
 	sum := in.hash.Sum()
 	if in.SHA256 != "" && sum != in.SHA256 {
-		return fault.New("digest_mismatch", "the body's SHA-256 is %s, not the declared %s; hash the file again, and keep it unchanged", sum, in.SHA256)
+		return fault.New(fault.DigestMismatch, "the body's SHA-256 is %s, not the declared %s; hash the file again, and keep it unchanged", sum, in.SHA256)
 	}
 	in.verified(sum)
 	return nil

@@ -62,13 +62,13 @@ func (f *nodeFinding) examine(ctx context.Context, pool *sshx.Pool, n *sshx.Node
 			return
 		}
 	}
-	switch err := pool.Connect(ctx, n); fault.Code(err) {
-	case sshx.CodeCredential:
+	switch err := pool.Connect(ctx, n); fault.CodeOf(err) {
+	case fault.CredentialUnavailable:
 		f.flag(&f.Login, statusFail, err)
-	case sshx.CodeHostKeyUnknown, sshx.CodeHostKeyChanged, sshx.CodeHostKeyRevoked:
+	case fault.HostKeyUnknown, fault.HostKeyChanged, fault.HostKeyRevoked:
 		f.Reachable = statusOK
 		f.flag(&f.HostKey, statusFail, err)
-	case sshx.CodeLogin:
+	case fault.LoginFailed:
 		f.Reachable, f.HostKey = statusOK, statusOK
 		f.flag(&f.Login, statusFail, err)
 	default:

@@ -43,7 +43,7 @@ type edit struct {
 
 func editFile(ctx context.Context, r *request, in editInput) (*operation, error) {
 	if in.OldText == "" || in.OldText == in.NewText {
-		return nil, fault.New(codeInvalidArguments, "oldText must not be empty or equal to newText; to write a whole file use xops_write_file")
+		return nil, fault.New(fault.InvalidArguments, "oldText must not be empty or equal to newText; to write a whole file use xops_write_file")
 	}
 	var e *edit
 	var plan filePlan
@@ -76,7 +76,7 @@ func editFile(ctx context.Context, r *request, in editInput) (*operation, error)
 	if plan.seen && r.Rules.Decide(verdict.Node, read, nil) == policy.Allow {
 		// A caller that can neither read nor approve must not learn by guessing.
 		blind := !r.Offers(r.endpoint.Name, "xops_read_file") && r.Rules.Decide(verdict.Node, verdict.Rating, nil) > policy.Ask
-		if e, err = in.find(ctx, plan.files, l); err != nil && !blind && !(in.Sudo && fault.Code(err) == "permission_denied") {
+		if e, err = in.find(ctx, plan.files, l); err != nil && !blind && !(in.Sudo && fault.Is(err, fault.PermissionDenied)) {
 			return nil, err
 		}
 	}
@@ -94,7 +94,7 @@ func editFile(ctx context.Context, r *request, in editInput) (*operation, error)
 }
 
 func (in editInput) find(ctx context.Context, files *sshx.Files, l sshx.Location) (*edit, error) {
-	tooLarge := fault.New("too_large", "%q is over the %d MiB that can be edited; use a command", l.Path, maxEditBytes>>20)
+	tooLarge := fault.New(fault.TooLarge, "%q is over the %d MiB that can be edited; use a command", l.Path, maxEditBytes>>20)
 	if l.Info.Size > maxEditBytes {
 		return nil, tooLarge
 	}
@@ -108,14 +108,14 @@ func (in editInput) find(ctx context.Context, files *sshx.Files, l sshx.Location
 	case !chunk.EOF:
 		return nil, tooLarge
 	case in.ExpectedSHA256 != "" && !strings.EqualFold(in.ExpectedSHA256, e.sum):
-		return nil, fault.New("file_changed", "%q has sha256 %s, not the expected one; read it again", l.Path, e.sum)
+		return nil, fault.New(fault.FileChanged, "%q has sha256 %s, not the expected one; read it again", l.Path, e.sum)
 	case e.at < 0 && bytes.Contains(data, bytes.ReplaceAll(old, []byte("\n"), []byte("\r\n"))):
-		return nil, fault.New("no_match", `lines in %q end in CRLF; write them with \r\n in oldText and newText`, l.Path)
+		return nil, fault.New(fault.NoMatch, `lines in %q end in CRLF; write them with \r\n in oldText and newText`, l.Path)
 	case e.at < 0:
-		return nil, fault.New("no_match", "oldText does not occur in %q; read the file and copy the text exactly, with its spaces and tabs", l.Path)
+		return nil, fault.New(fault.NoMatch, "oldText does not occur in %q; read the file and copy the text exactly, with its spaces and tabs", l.Path)
 	}
 	if next := bytes.Index(data[e.at+1:], old); next >= 0 {
-		return nil, fault.New("many_matches", "oldText occurs more than once in %q, first at lines %d and %d; add the text around the one you mean",
+		return nil, fault.New(fault.ManyMatches, "oldText occurs more than once in %q, first at lines %d and %d; add the text around the one you mean",
 			l.Path, lineAt(data, e.at), lineAt(data, e.at+1+next))
 	}
 	return e, nil

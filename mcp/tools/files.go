@@ -70,7 +70,7 @@ type readResult struct {
 func readFile(ctx context.Context, r *request, in readInput) (*operation, error) {
 	offset, limit := in.Offset, min(cmp.Or(in.Limit, defaultReadBytes), maxReadBytes)
 	if in.Tail && offset != 0 {
-		return nil, fault.New(codeInvalidArguments, "tail and offset both say where to start; give one of them")
+		return nil, fault.New(fault.InvalidArguments, "tail and offset both say where to start; give one of them")
 	} else if in.Tail {
 		offset = -limit
 	}

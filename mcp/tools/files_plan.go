@@ -136,7 +136,7 @@ func (job fileJob) run(ctx context.Context, n *sshx.Node, files *sshx.Files, app
 			return nil, err
 		}
 		if at[i].Path != approved[i].Path {
-			return nil, fault.New("path_changed", "%q leads to %q, not to %q as approved, so nothing was done; call again with the path you mean",
+			return nil, fault.New(fault.PathChanged, "%q leads to %q, not to %q as approved, so nothing was done; call again with the path you mean",
 				p.name, at[i].Path, approved[i].Path)
 		}
 	}
@@ -153,7 +153,7 @@ func (p place) resolve(ctx context.Context, files *sshx.Files) (sshx.Location, e
 	case l.Info.Mode.IsDir() && p.inside != "":
 		return files.Resolve(ctx, p.name+"/"+p.inside, p.follow)
 	case !l.Info.Mode.IsDir() && strings.HasSuffix(p.name, "/"):
-		err = fault.New("not_directory", "%q ends in a slash but is a file or a link; leave the slash out", p.name)
+		err = fault.New(fault.NotDirectory, "%q ends in a slash but is a file or a link; leave the slash out", p.name)
 	}
 	return l, err
 }
@@ -182,7 +182,7 @@ func fileTarget(l sshx.Location) error {
 		return l.Regular()
 	}
 	if strings.HasSuffix(l.Named, "/") {
-		return fault.New("not_found", "the directory %q does not exist; make it with xops_fs_mkdir, or name a file", l.Path)
+		return fault.New(fault.NotFound, "the directory %q does not exist; make it with xops_fs_mkdir, or name a file", l.Path)
 	}
 	return l.HasParent()
 }

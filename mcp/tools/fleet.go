@@ -51,14 +51,14 @@ func newFleet(r *request, in targetInput) (*fleet, error) {
 	case in.NodeID != "" && !list && !tag:
 		names = []string{in.NodeID}
 	case in.NodeID != "" || list == tag:
-		return nil, fault.New(codeInvalidArguments, "give exactly one of nodeID, nodeIDs and tag; xops_list_nodes shows them")
+		return nil, fault.New(fault.InvalidArguments, "give exactly one of nodeID, nodeIDs and tag; xops_list_nodes shows them")
 	case tag:
 		if nodes = r.endpoint.Nodes.Tagged(in.Tag); len(nodes) == 0 {
-			return nil, fault.New("node_not_found", "no node has the tag %.80q; xops_list_nodes shows the tags", in.Tag)
+			return nil, fault.New(fault.NodeNotFound, "no node has the tag %.80q; xops_list_nodes shows the tags", in.Tag)
 		}
 	}
 	if n := len(names) + len(nodes); n > maxFleetNodes {
-		return nil, fault.New(codeInvalidArguments, "that is %d nodes, and one call takes %d; split them over several calls", n, maxFleetNodes)
+		return nil, fault.New(fault.InvalidArguments, "that is %d nodes, and one call takes %d; split them over several calls", n, maxFleetNodes)
 	}
 	for _, name := range names {
 		n, err := r.node(name)

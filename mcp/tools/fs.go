@@ -18,7 +18,7 @@ func makeDir(ctx context.Context, r *request, in pathInput) (*operation, error) 
 		places: []place{{name: in.Path, access: policy.Write, follow: true}},
 		check: func(at []sshx.Location) error {
 			if at[0].Info != nil && !at[0].Info.Mode.IsDir() {
-				return fault.New("file_exists", "%q exists and is not a directory; choose another name", at[0].Path)
+				return fault.New(fault.FileExists, "%q exists and is not a directory; choose another name", at[0].Path)
 			}
 			return nil
 		},
@@ -55,13 +55,13 @@ func (in overwriteInput) allows(from, to sshx.Location) error {
 	case from.Info == nil:
 		return from.Exists()
 	case from.Path == to.Path || from.IsDir() && strings.HasPrefix(to.Path, strings.TrimSuffix(from.Path, "/")+"/"):
-		return fault.New("invalid_path", "%q is, or lies in, %q itself; choose a destination outside it", to.Path, from.Path)
+		return fault.New(fault.InvalidPath, "%q is, or lies in, %q itself; choose a destination outside it", to.Path, from.Path)
 	case to.Info == nil && !from.IsDir():
 		return fileTarget(to)
 	case to.Info == nil:
 		return to.HasParent()
 	case to.IsDir() || from.IsDir():
-		return fault.New("file_exists", "%q already exists, and a directory neither replaces nor is replaced; give the full new name, or remove it first", to.Path)
+		return fault.New(fault.FileExists, "%q already exists, and a directory neither replaces nor is replaced; give the full new name, or remove it first", to.Path)
 	case !in.Overwrite:
 		return sshx.ErrExists(to.Path)
 	case to.Info.Mode&fs.ModeSymlink != 0:
@@ -159,7 +159,7 @@ func ownName(name string) error {
 	base := path.Base(name)
 	drive := len(base) == 2 && base[1] == ':' && path.Clean(name) == "/"+base
 	if base == "/" || base == "." || base == ".." || path.Clean(name) == "~" || drive {
-		return fault.New("invalid_path", "%q is a root, a home, or ends in . or ..; name the file or directory itself", name)
+		return fault.New(fault.InvalidPath, "%q is a root, a home, or ends in . or ..; name the file or directory itself", name)
 	}
 	return nil
 }

@@ -63,7 +63,7 @@ var (
 )
 
 func (q question) check() error {
-	refuse := func(format string, args ...any) error { return fault.New(codeInvalidArguments, format, args...) }
+	refuse := func(format string, args ...any) error { return fault.New(fault.InvalidArguments, format, args...) }
 	for _, field := range []struct {
 		name  string
 		value any
@@ -127,8 +127,8 @@ func planInspect(ctx context.Context, r *request, in inspectInput) (*operation, 
 	}
 	script := memo(func(root inspectRoot) string { return q.script(r.Rules, root) })
 	return f.plan(ctx, summary, func(ctx context.Context, n *sshx.Node) (c sshx.Command, v policy.Rated, err error) {
-		if c.Plan, err = r.svc.Pool.Plan(ctx, n, sshx.Execution{Interpreter: "sh", Login: new(false)}); fault.Code(err) == "invalid_execution" {
-			return c, v, fault.New("inspect_unavailable", "%s has no POSIX shell to look with; use xops_ssh_run or the file tools", n.ID)
+		if c.Plan, err = r.svc.Pool.Plan(ctx, n, sshx.Execution{Interpreter: "sh", Login: new(false)}); fault.Is(err, fault.InvalidExecution) {
+			return c, v, fault.New(fault.InspectUnavailable, "%s has no POSIX shell to look with; use xops_ssh_run or the file tools", n.ID)
 		} else if err != nil {
 			return c, v, err
 		}
@@ -162,13 +162,13 @@ func resolveRoot(ctx context.Context, pool *sshx.Pool, n *sshx.Node, plan sshx.P
 	case result.Outcome == sshx.NotStarted:
 		return inspectRoot{}, result.Err
 	case result.Outcome == sshx.Unknown, result.Cut:
-		return inspectRoot{}, fault.New("inspect_failed", "%s did not say where %q leads; try again", n.ID, name)
+		return inspectRoot{}, fault.New(fault.InspectFailed, "%s did not say where %q leads; try again", n.ID, name)
 	case result.OK() && len(output) > 1 && output[1] == '/':
 		return inspectRoot{strings.TrimSuffix(output[1:], "\n"), output[0] == 'f'}, nil
 	case sudo:
 		return inspectRoot{path: path.Clean(name)}, nil // the script refuses it if it has links
 	}
-	return inspectRoot{}, fault.New("not_found", "%q is no file or directory that the account can reach on %s; check the path, or set sudo", name, n.ID)
+	return inspectRoot{}, fault.New(fault.NotFound, "%q is no file or directory that the account can reach on %s; check the path, or set sudo", name, n.ID)
 }
 
 // rate goes by what the answer reads: the commands are our own.

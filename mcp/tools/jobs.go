@@ -60,7 +60,7 @@ func (js *Jobs) room(r *request) error {
 
 func (js *Jobs) makeRoom(r *request) error {
 	if js.closed {
-		return fault.New("service_stopping", "nothing ran, because XOps is shutting down; repeat the call once it is back")
+		return fault.New(fault.ServiceStopping, "nothing ran, because XOps is shutting down; repeat the call once it is back")
 	}
 	running, own := 0, 0
 	for _, j := range js.all {
@@ -78,7 +78,7 @@ func (js *Jobs) makeRoom(r *request) error {
 	// No endpoint can stop another's jobs, so none may take every place.
 	limit := r.Limits.MaxJobs
 	if running >= limit || len(r.Endpoints) > 1 && own >= limit-limit/4 || js.budget.Used() > maxKeptOutput {
-		return fault.New("job_limit", "nothing ran: %d jobs are running, which fills this endpoint's part of mcp.max_jobs or the memory for output; wait for one, or stop one with xops_job_cancel", running)
+		return fault.New(fault.JobLimit, "nothing ran: %d jobs are running, which fills this endpoint's part of mcp.max_jobs or the memory for output; wait for one, or stop one with xops_job_cancel", running)
 	}
 	return nil
 }
@@ -148,7 +148,7 @@ func (js *Jobs) find(endpoint, id string) (*job, error) {
 			return j, nil
 		}
 	}
-	return nil, fault.New("job_not_found", "no job %.40q is kept; a restart forgets all jobs, and newer ones push out finished ones. Its command may have run: check its effects before repeating it", id)
+	return nil, fault.New(fault.JobNotFound, "no job %.40q is kept; a restart forgets all jobs, and newer ones push out finished ones. Its command may have run: check its effects before repeating it", id)
 }
 
 // leave ends the call that started j. A job whose ID nobody needs is not kept.
@@ -218,7 +218,7 @@ func planJobStatus(ctx context.Context, r *request, in jobStatusInput) (*operati
 	wait := waitFor(in.WaitSeconds)
 	if in.Offset != nil {
 		if size, _ := one.output.Sum(); *in.Offset > size {
-			return nil, fault.New(codeInvalidArguments, "the output has only %d bytes so far; pass the last nextOffset", size)
+			return nil, fault.New(fault.InvalidArguments, "the output has only %d bytes so far; pass the last nextOffset", size)
 		} else if size-*in.Offset >= maxOutput {
 			wait = 0 // a full page is there
 		}
@@ -249,11 +249,11 @@ func (j *job) pick(r *request, in jobStatusInput) (*run, error) {
 		if i := slices.IndexFunc(j.runs, func(run *run) bool { return run.node.ID == id }); i >= 0 {
 			return j.runs[i], nil
 		}
-		return nil, fault.New(codeInvalidArguments, "job %s has no node %.80q; leave nodeID out to see its nodes", j.id, id)
+		return nil, fault.New(fault.InvalidArguments, "job %s has no node %.80q; leave nodeID out to see its nodes", j.id, id)
 	case in.Offset != nil && len(j.runs) == 1:
 		return j.runs[0], nil
 	case in.Offset != nil:
-		return nil, fault.New(codeInvalidArguments, "job %s ran on several nodes; give nodeID with offset", j.id)
+		return nil, fault.New(fault.InvalidArguments, "job %s ran on several nodes; give nodeID with offset", j.id)
 	}
 	return j.only(), nil
 }

@@ -15,10 +15,10 @@ import (
 )
 
 var (
-	errCancelled = fault.New("cancelled", "the command was cancelled")
-	errStopping  = fault.New("service_stopping", "XOps is shutting down")
-	errSkipped   = fault.New("skipped", "nothing ran here, because another node failed and stopOnError is set")
-	errStale     = fault.New("binding_stale", "nothing ran here: the configuration of the node or of the policy changed meanwhile; repeat the call for it")
+	errCancelled = fault.New(fault.Cancelled, "the command was cancelled")
+	errStopping  = fault.New(fault.ServiceStopping, "XOps is shutting down")
+	errSkipped   = fault.New(fault.Skipped, "nothing ran here, because another node failed and stopOnError is set")
+	errStale     = fault.New(fault.BindingStale, "nothing ran here: the configuration of the node or of the policy changed meanwhile; repeat the call for it")
 )
 
 // A job is a fleet at work.
@@ -156,7 +156,7 @@ func (j *job) runOne(run *run) (state runState) {
 		return notStarted(errStale)
 	}
 
-	timeout := fault.New("timeout", "the command ran past its limit of %v; raise timeoutSeconds if it needs longer", j.timeout)
+	timeout := fault.New(fault.Timeout, "the command ran past its limit of %v; raise timeoutSeconds if it needs longer", j.timeout)
 	limited, cancel := context.WithTimeoutCause(j.stopped, j.timeout, timeout)
 	defer cancel()
 	starting, cancel := context.WithTimeoutCause(j.admitting, min(j.timeout, r.Limits.ToolTimeout), errToolTimeout)

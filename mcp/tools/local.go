@@ -104,7 +104,7 @@ func (r *request) moveLocal(path string, plan *transfer.Plan, move func(transfer
 func (r *request) withLocal(name, approved string, use func(transfer.LocalFile) error) (string, error) {
 	abs, err := filepath.Abs(name)
 	if name == "" || os.IsPathSeparator(name[len(name)-1]) {
-		return "", fault.New("invalid_path", "localPath must end in the file's name")
+		return "", fault.New(fault.InvalidPath, "localPath must end in the file's name")
 	}
 	dir, dirErr := filepath.EvalSymlinks(filepath.Dir(abs))
 	err = cmp.Or(err, dirErr)
@@ -112,24 +112,24 @@ func (r *request) withLocal(name, approved string, use func(transfer.LocalFile) 
 	root, rel := r.localRoot(path)
 	switch {
 	case len(r.Limits.LocalRoots) == 0:
-		return "", fault.New("local_path_denied", "no local directory is open to transfers, as XOps was started in or above the home directory; ask the user to set mcp.local_roots")
+		return "", fault.New(fault.LocalPathDenied, "no local directory is open to transfers, as XOps was started in or above the home directory; ask the user to set mcp.local_roots")
 	case root == "":
-		return "", fault.New("local_path_denied", "%q is outside mcp.local_roots; use a path under %s", name, strings.Join(r.Limits.LocalRoots, " or "))
+		return "", fault.New(fault.LocalPathDenied, "%q is outside mcp.local_roots; use a path under %s", name, strings.Join(r.Limits.LocalRoots, " or "))
 	case r.Rules.Secret(abs) || r.Rules.Secret(path):
-		return "", fault.New("local_path_denied", "%q is a secret or protected path, which transfers never touch; no approval can allow it", name)
+		return "", fault.New(fault.LocalPathDenied, "%q is a secret or protected path, which transfers never touch; no approval can allow it", name)
 	case err != nil:
-		return "", fault.New("not_found", "the directory of %q: %w; name an existing one", name, err)
+		return "", fault.New(fault.NotFound, "the directory of %q: %w; name an existing one", name, err)
 	case approved != "" && path != approved:
-		return "", fault.New("file_changed", "%q now leads elsewhere; repeat the call", name)
+		return "", fault.New(fault.FileChanged, "%q now leads elsewhere; repeat the call", name)
 	}
 	top, err := os.OpenRoot(root)
 	if err != nil {
-		return "", fault.New("local_failed", "%w; check mcp.local_roots", err)
+		return "", fault.New(fault.LocalFailed, "%w; check mcp.local_roots", err)
 	}
 	defer top.Close()
 	parent, err := top.OpenRoot(filepath.Dir(rel))
 	if err != nil {
-		return "", fault.New("local_failed", "the directory of %q: %w; name one that this account can use", name, err)
+		return "", fault.New(fault.LocalFailed, "the directory of %q: %w; name one that this account can use", name, err)
 	}
 	defer parent.Close()
 	return path, use(transfer.LocalFile{Dir: parent, Name: filepath.Base(rel)})

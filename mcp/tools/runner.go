@@ -2,7 +2,6 @@ package tools
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"strings"
 
@@ -12,9 +11,6 @@ import (
 	"xops/policy"
 	"xops/sshx"
 )
-
-// codeUnknown marks an error after which the operation may have taken effect.
-const codeUnknown = "outcome_unknown"
 
 // A request is one call, with the configuration that was current when it came.
 type request struct {
@@ -68,7 +64,7 @@ func define[In any](s spec, plan func(ctx context.Context, r *request, in In) (*
 			r.endpoint = r.Endpoints[endpoint]
 			head := policy.Summary{OpID: r.opID, Endpoint: endpoint, Client: call.Client, Tool: name}
 			if !r.Offers(endpoint, name) {
-				return nil, svc.Gate.Note(head, fault.New("tool_withdrawn", "this endpoint no longer has %s; list the tools again", name))
+				return nil, svc.Gate.Note(head, fault.New(fault.ToolWithdrawn, "this endpoint no longer has %s; list the tools again", name))
 			}
 			planning, cancel := r.timed(ctx)
 			op, err := plan(planning, r, in)
@@ -105,7 +101,7 @@ func (r *request) timed(ctx context.Context) (context.Context, context.CancelFun
 	return context.WithTimeoutCause(ctx, r.Limits.ToolTimeout, errToolTimeout)
 }
 
-var errToolTimeout = fault.New("tool_timeout", "the call took longer than mcp.tool_timeout; ask for less at a time")
+var errToolTimeout = fault.New(fault.ToolTimeout, "the call took longer than mcp.tool_timeout; ask for less at a time")
 
 // run takes a planned operation through the gate, acts, and writes the outcome.
 func (r *request) run(ctx context.Context, op *operation, arguments any) (result any, err error) {
@@ -138,7 +134,7 @@ func (r *request) run(ctx context.Context, op *operation, arguments any) (result
 	defer func() {
 		outcome := policy.Outcome{Result: policy.Executed, Err: err, Details: r.details}
 		switch {
-		case fault.Code(err) == codeUnknown:
+		case fault.EffectOf(err) == fault.UnknownEffect:
 			outcome.Result = policy.Unknown
 		case err != nil:
 			outcome.Result = policy.Errored
@@ -150,7 +146,7 @@ func (r *request) run(ctx context.Context, op *operation, arguments any) (result
 	return op.act(ctx, permit)
 }
 
-var errPanic error = &fault.Error{Code: codeUnknown, Err: errors.New("the tool failed on a fault in XOps")}
+var errPanic = fault.Unknown("the tool failed on a fault in XOps")
 
 // digest is what the operation depends on in a snapshot.
 func (r *request) digest(s *Snapshot, op *operation) []string {

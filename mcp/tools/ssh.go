@@ -18,7 +18,6 @@ const (
 	maxCwdBytes     = 4096
 	defaultWait     = 45 * time.Second // clients give up near 60 s
 
-	codeInvalidArguments = "invalid_arguments"
 )
 
 func commandTools() []tool {
@@ -107,11 +106,11 @@ func (e *executionInput) execution() (sshx.Execution, error) {
 		return sshx.Execution{}, nil
 	}
 	if e.Dialect != "" && e.Alias != "" && e.Dialect != e.Alias {
-		return sshx.Execution{}, fault.New("invalid_execution", "launchDialect and launch_dialect disagree; give one of them")
+		return sshx.Execution{}, fault.New(fault.InvalidExecution, "launchDialect and launch_dialect disagree; give one of them")
 	}
 	out := sshx.Execution{Interpreter: e.Interpreter, Dialect: cmp.Or(e.Dialect, e.Alias), Login: e.Login.Value}
 	if err := out.Validate(); err != nil {
-		return out, fault.New("invalid_execution", "%w", err)
+		return out, fault.New(fault.InvalidExecution, "%w", err)
 	}
 	return out, nil
 }
@@ -119,15 +118,15 @@ func (e *executionInput) execution() (sshx.Execution, error) {
 func (in runInput) check(limits Limits) error {
 	switch {
 	case in.Command == "":
-		return fault.New(codeInvalidArguments, "command is empty; give the text to run")
+		return fault.New(fault.InvalidArguments, "command is empty; give the text to run")
 	case len(in.Command) > maxCommandBytes:
-		return fault.New(codeInvalidArguments, "command has %d bytes, and %d is the limit; pass the script as stdin to `sh -s`", len(in.Command), maxCommandBytes)
+		return fault.New(fault.InvalidArguments, "command has %d bytes, and %d is the limit; pass the script as stdin to `sh -s`", len(in.Command), maxCommandBytes)
 	case len(in.Stdin) > maxStdinBytes:
-		return fault.New(codeInvalidArguments, "stdin has %d bytes, and %d is the limit; put the data in a file on the node", len(in.Stdin), maxStdinBytes)
+		return fault.New(fault.InvalidArguments, "stdin has %d bytes, and %d is the limit; put the data in a file on the node", len(in.Stdin), maxStdinBytes)
 	case len(in.Cwd) > maxCwdBytes:
-		return fault.New(codeInvalidArguments, "cwd is longer than any path can be; give at most %d bytes", maxCwdBytes)
+		return fault.New(fault.InvalidArguments, "cwd is longer than any path can be; give at most %d bytes", maxCwdBytes)
 	case float64(in.TimeoutSeconds) > limits.JobTimeout.Seconds():
-		return fault.New(codeInvalidArguments, "timeoutSeconds is above mcp.job_timeout; give at most %.0f", limits.JobTimeout.Seconds())
+		return fault.New(fault.InvalidArguments, "timeoutSeconds is above mcp.job_timeout; give at most %.0f", limits.JobTimeout.Seconds())
 	}
 	return nil
 }

@@ -62,7 +62,7 @@ func (c *Client) send(ctx context.Context, method, suffix string, body io.Reader
 	transport := &http.Transport{TLSClientConfig: &tls.Config{RootCAs: c.Roots}, DisableKeepAlives: true, DisableCompression: true}
 	resp, err := transport.RoundTrip(req)
 	if err != nil {
-		return nil, fault.New("connection_failed", "%w; check the address, network permission and --ca-file", err)
+		return nil, fault.New(fault.ConnectionFailed, "%w; check the address, network permission and --ca-file", err)
 	}
 	return resp, nil
 }
@@ -77,20 +77,24 @@ func (c *Client) ask(ctx context.Context, method, suffix string, body io.Reader)
 	return c.readReply(resp)
 }
 
-var errServerBusy = fault.New("request_limit", "the server has too many open requests (HTTP 429); try again shortly")
+var errServerBusy = fault.New(fault.RequestLimit, "the server has too many open requests (HTTP 429); try again shortly")
 
 func (c *Client) readReply(resp *http.Response) (transfer.Status, error) {
 	var reply transfer.Reply
 	data, err := io.ReadAll(io.LimitReader(resp.Body, maxJSON))
 	switch err = cmp.Or(err, json.Unmarshal(data, &reply)); {
 	case err == nil && reply.Error != "":
-		err = fault.New(text.Clip(reply.Error, 60), "%s (HTTP %d)", text.Clip(reply.Message, 2000), resp.StatusCode)
+		code, known := fault.Lookup(reply.Error)
+		if !known { // a later release may have more
+			code, reply.Message = fault.TransferFailed, text.Clip(reply.Error, 60)+": "+reply.Message
+		}
+		err = fault.New(code, "%s (HTTP %d)", text.Clip(reply.Message, 2000), resp.StatusCode)
 	case resp.StatusCode == http.StatusTooManyRequests:
 		err = errServerBusy
 	case resp.StatusCode != http.StatusOK:
-		err = fault.New("bad_reply", "HTTP %d %q; check --server and any proxy before it (redirects are not followed)", resp.StatusCode, text.Clip(strings.TrimSpace(string(data)), 200))
+		err = fault.New(fault.BadReply, "HTTP %d %q; check --server and any proxy before it (redirects are not followed)", resp.StatusCode, text.Clip(strings.TrimSpace(string(data)), 200))
 	case err != nil || reply.Task == nil || reply.Task.ID != c.Task.ID:
-		err = fault.New("bad_reply", "the reply is not this task's status in at most 64 KiB; check --server and any proxy before it")
+		err = fault.New(fault.BadReply, "the reply is not this task's status in at most 64 KiB; check --server and any proxy before it")
 	default:
 		return *reply.Task, nil
 	}
@@ -125,7 +129,7 @@ func (c *Client) confirm(st transfer.Status, want transfer.State, sum string) er
 	case st.State != want:
 		return fmt.Errorf("the task is %s: %s\n%s", st.State, cmp.Or(st.Error, "the server gives no reason"), st.Next())
 	case st.Bytes != c.Task.Size || st.SHA256 != sum:
-		return fault.New("digest_mismatch", "the server moved %d bytes with SHA-256 %s, but the local file has %d with %s; prepare a new task", st.Bytes, st.SHA256, c.Task.Size, sum)
+		return fault.New(fault.DigestMismatch, "the server moved %d bytes with SHA-256 %s, but the local file has %d with %s; prepare a new task", st.Bytes, st.SHA256, c.Task.Size, sum)
 	}
 	return nil
 }
@@ -143,7 +147,7 @@ func (c *Client) Upload(ctx context.Context, local transfer.LocalFile) (Result, 
 		return Result{}, err
 	}
 	if info.Size() != c.Task.Size {
-		return Result{}, fault.New("size_mismatch", "nothing was sent: %q has %d bytes, but the task is for %d; name the right file, or prepare a new task", local.Path(), info.Size(), c.Task.Size)
+		return Result{}, fault.New(fault.SizeMismatch, "nothing was sent: %q has %d bytes, but the task is for %d; name the right file, or prepare a new task", local.Path(), info.Size(), c.Task.Size)
 	}
 	f, err := local.Open(info)
 	if err != nil {
@@ -164,7 +168,7 @@ func (c *Client) Upload(ctx context.Context, local transfer.LocalFile) (Result, 
 	var connected atomic.Bool
 	sending = httptrace.WithClientTrace(sending, &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected.Store(true) }})
 	st, putErr := c.put(sending, io.LimitReader(f, info.Size()))
-	if fault.Code(putErr) == "invalid_transfer_credential" || fault.Code(putErr) == "connection_failed" && !connected.Load() {
+	if fault.Is(putErr, fault.InvalidTransferCredential) || fault.Is(putErr, fault.ConnectionFailed) && !connected.Load() {
 		return Result{}, fmt.Errorf("the upload did not start: %w", putErr)
 	}
 	if putErr != nil || st.State.Running() {
@@ -172,12 +176,12 @@ func (c *Client) Upload(ctx context.Context, local transfer.LocalFile) (Result, 
 	}
 	switch {
 	case err != nil:
-		return Result{}, errors.Join(putErr, fault.New("outcome_unknown", "the upload's outcome could not be confirmed (%w); do not send it again before xops_transfer_status shows it", err))
+		return Result{}, errors.Join(putErr, fault.Unknown("the upload's outcome could not be confirmed (%w); do not send it again before xops_transfer_status shows it", err))
 	case st.State == transfer.Completed:
 		return Result{Status: st}, c.confirm(st, transfer.Completed, <-sum)
 	case st.State == transfer.Ready && putErr != nil:
 		return Result{}, fmt.Errorf("the upload did not start, and the task is still ready: %w", putErr)
-	case fault.Code(putErr) == "transfer_failed":
+	case fault.Is(putErr, fault.TransferFailed):
 		putErr = nil // the status repeats it
 	}
 	return Result{}, errors.Join(putErr, c.confirm(st, transfer.Completed, ""))
@@ -219,15 +223,15 @@ func (c *Client) Download(ctx context.Context, local transfer.LocalFile, overwri
 	res.TemporaryPath, err = local.Save(overwrite, func(w io.Writer) error {
 		var hash transfer.Hasher
 		err := c.get(ctx, io.MultiWriter(w, &hash))
-		if fault.Code(err) != "" {
+		if fault.HasCode(err) {
 			return err
 		}
 		st, unsettled := c.settle(ctx)
 		switch res.Status = st; {
 		case err != nil && st.Error != "":
-			return fault.New("download_failed", "nothing was saved: %w; the task is %s: %s", err, st.State, st.Error)
+			return fault.New(fault.DownloadFailed, "nothing was saved: %w; the task is %s: %s", err, st.State, st.Error)
 		case err != nil || unsettled != nil:
-			return fault.New("download_failed", "nothing was saved: %w; prepare a new task", cmp.Or(err, unsettled))
+			return fault.New(fault.DownloadFailed, "nothing was saved: %w; prepare a new task", cmp.Or(err, unsettled))
 		}
 		return c.confirm(st, transfer.Streamed, hash.Sum())
 	})
@@ -256,7 +260,7 @@ func (c *Client) get(ctx context.Context, w io.Writer) error {
 		return err
 	}
 	if resp.ContentLength != c.Task.Size {
-		return fault.New("bad_reply", "nothing was saved: Content-Length is %d, but the task is for %d bytes; a proxy must not compress or change the body", resp.ContentLength, c.Task.Size)
+		return fault.New(fault.BadReply, "nothing was saved: Content-Length is %d, but the task is for %d bytes; a proxy must not compress or change the body", resp.ContentLength, c.Task.Size)
 	}
 	if _, err := io.CopyBuffer(io.MultiWriter(w, meter), resp.Body, make([]byte, copyBuffer)); err != nil {
 		return fmt.Errorf("after %d of %d bytes: %w", meter.Total(), c.Task.Size, err)

@@ -69,7 +69,7 @@ func TestReadTask(t *testing.T) {
 		{"a status elsewhere", edit(`"statusURL":"https://mcp`, `"statusURL":"https://other`), "wrong_server"},
 	} {
 		_, err := ReadTask(strings.NewReader(c.file), server)
-		if fault.Code(err) != c.code || err != nil && strings.Contains(err.Error(), credential[1:]) {
+		if fault.CodeOf(err).String() != c.code || err != nil && strings.Contains(err.Error(), credential[1:]) {
 			t.Errorf("%s: got %v, want %q", c.name, err, c.code)
 		}
 	}
@@ -105,7 +105,7 @@ func FuzzTask(f *testing.F) {
 	f.Fuzz(func(t *testing.T, data []byte) {
 		task, err := ReadTask(bytes.NewReader(data), server)
 		if err != nil {
-			if fault.Code(err) == "" {
+			if fault.CodeOf(err).String() == "" {
 				t.Fatalf("no code: %v", err)
 			}
 			return

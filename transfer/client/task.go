@@ -53,7 +53,7 @@ func origin(u *url.URL) string {
 // ReadTask reads a task file, whose addresses must all be on server.
 func ReadTask(r io.Reader, server *url.URL) (*Task, error) {
 	invalid := func(format string, args ...any) (*Task, error) {
-		return nil, fault.New("invalid_task", format+"; save the whole object that the prepare tool returned, unedited, as UTF-8", args...)
+		return nil, fault.New(fault.InvalidTask, format+"; save the whole object that the prepare tool returned, unedited, as UTF-8", args...)
 	}
 	data, err := io.ReadAll(io.LimitReader(r, maxJSON+1))
 	if err != nil {
@@ -82,7 +82,7 @@ func ReadTask(r io.Reader, server *url.URL) (*Task, error) {
 	case p.Task.Size < 0 || p.Task.Size > transfer.MaxSize:
 		return invalid("task.size is not from 0 to 2^50")
 	case p.URL == "" && p.Task.State != transfer.Ready:
-		return nil, fault.New("invalid_task", "the task has no credential, because it was already %q when it was saved; ask xops_transfer_status, or prepare a task with a new requestID", text.Clip(string(p.Task.State), 20))
+		return nil, fault.New(fault.InvalidTask, "the task has no credential, because it was already %q when it was saved; ask xops_transfer_status, or prepare a task with a new requestID", text.Clip(string(p.Task.State), 20))
 	case !bearer || !transfer.IsHex(credential, 64):
 		return invalid("headers.Authorization is not Bearer and 64 hex digits")
 	}
@@ -93,7 +93,7 @@ func ReadTask(r io.Reader, server *url.URL) (*Task, error) {
 			return invalid("%s is not the address of this task", field.name)
 		}
 		if origin(u) != origin(server) {
-			return nil, fault.New("wrong_server", "nothing was sent: the task is for %s, not for --server %s; pass the server's public URL", text.Clip(origin(u), 200), server)
+			return nil, fault.New(fault.WrongServer, "nothing was sent: the task is for %s, not for --server %s; pass the server's public URL", text.Clip(origin(u), 200), server)
 		}
 	}
 	return &Task{p.Task, p.Method, server.String() + path, "Bearer " + credential}, nil
@@ -103,9 +103,9 @@ func ReadTask(r io.Reader, server *url.URL) (*Task, error) {
 func (t *Task) fits(d transfer.Direction) error {
 	switch {
 	case t.Direction != d || t.method != d.Method():
-		return fault.New("invalid_task", "this is not a task to %s; use the one from xops_prepare_%[1]s", d)
+		return fault.New(fault.InvalidTask, "this is not a task to %s; use the one from xops_prepare_%[1]s", d)
 	case t.State != transfer.Ready:
-		return fault.New("invalid_task", "the task was not saved as ready; prepare one with a new requestID")
+		return fault.New(fault.InvalidTask, "the task was not saved as ready; prepare one with a new requestID")
 	}
 	return nil
 }

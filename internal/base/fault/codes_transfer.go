@@ -1,0 +1,28 @@
+package fault
+
+// Transfers, and the `xops transfer` client.
+var (
+	BadReply                  = newCode("bad_reply")
+	CommitOutcomeUnknown      = newCode("commit_outcome_unknown")
+	ConnectionFailed          = newCode("connection_failed")
+	DigestMismatch            = newCode("digest_mismatch")
+	DownloadFailed            = newCode("download_failed")
+	FileTooLarge              = newCode("file_too_large")
+	InvalidTask               = newCode("invalid_task")
+	InvalidTransferBody       = newCode("invalid_transfer_body")
+	InvalidTransferCredential = newCode("invalid_transfer_credential")
+	LocalFailed               = newCode("local_failed")
+	OwnershipUnconfirmed      = newCode("ownership_unconfirmed")
+	RecordTooLarge            = newCode("record_too_large")
+	SizeMismatch              = newCode("size_mismatch")
+	StateDirInUse             = newCode("state_dir_in_use")
+	TransferBindingStale      = newCode("transfer_binding_stale")
+	TransferBusy              = newCode("transfer_busy")
+	TransferConflict          = newCode("transfer_conflict")
+	TransferExpired           = newCode("transfer_expired")
+	TransferFailed            = newCode("transfer_failed")
+	TransferNotFound          = newCode("transfer_not_found")
+	TransferTimeout           = newCode("transfer_timeout")
+	TransferUnavailable       = newCode("transfer_unavailable")
+	WrongServer               = newCode("wrong_server")
+)
