@@ -16,6 +16,8 @@ import (
 
 	"xops/internal/base/digest"
 	"xops/internal/base/fault"
+	"xops/internal/base/localfile"
+	"xops/sshx/secret"
 )
 
 // unlocking shares the work of decrypting a key, which is slow on purpose,
@@ -47,9 +49,9 @@ func (n *Node) auth(ctx context.Context, sent *bool) (methods []ssh.AuthMethod, 
 		if *sent { // a second try would only count toward a lockout
 			return "", errors.New("the password was refused, or more than a password is asked for")
 		}
-		secret, err := read()
+		value, err := read()
 		*sent = err == nil
-		return string(secret), err
+		return string(value), err
 	}
 	return append(methods, ssh.PasswordCallback(password), ssh.KeyboardInteractive(func(_, _ string, questions []string, echo []bool) ([]string, error) {
 		if len(questions) == 0 {
@@ -91,7 +93,7 @@ func (n *Node) signers(ctx context.Context) (signers []ssh.Signer, err error) {
 
 // fileKey returns the key, or else the fingerprint by which an agent may have it.
 func (n *Node) fileKey(ctx context.Context) (signers []ssh.Signer, fingerprint string, err error) {
-	data, err := readBounded(n.KeyPath, maxSecretBytes)
+	data, err := localfile.Read(n.KeyPath, secret.MaxBytes)
 	if err != nil {
 		return nil, "", err
 	}
@@ -103,7 +105,7 @@ func (n *Node) fileKey(ctx context.Context) (signers []ssh.Signer, fingerprint s
 		if n.Passphrase == nil {
 			if locked.PublicKey != nil {
 				fingerprint = ssh.FingerprintSHA256(locked.PublicKey)
-			} else if data, err := readBounded(n.KeyPath+".pub", maxSecretBytes); err == nil { // PEM hides the public half too
+			} else if data, err := localfile.Read(n.KeyPath+".pub", secret.MaxBytes); err == nil { // PEM hides the public half too
 				fingerprint = publicFingerprint(data)
 			}
 			return nil, fingerprint, fmt.Errorf("%s needs a passphrase, and no agent has it", n.KeyPath)
@@ -139,7 +141,7 @@ func (n *Node) certify(signers []ssh.Signer) ([]ssh.Signer, error) {
 	if n.CertPath == "" && n.KeyPath == "" {
 		return signers, nil
 	}
-	data, err := readBounded(cmp.Or(n.CertPath, n.KeyPath+"-cert.pub"), maxSecretBytes)
+	data, err := localfile.Read(cmp.Or(n.CertPath, n.KeyPath+"-cert.pub"), secret.MaxBytes)
 	key, _, _, _, _ := ssh.ParseAuthorizedKey(data)
 	if cert, ok := key.(*ssh.Certificate); ok {
 		for _, s := range signers {

@@ -16,12 +16,13 @@ import (
 	"golang.org/x/crypto/ssh"
 	"golang.org/x/crypto/ssh/agent"
 
+	"xops/sshx/secret"
 	"xops/sshx/sshtest"
 )
 
-func secretOf(t *testing.T, value string) *Secret {
+func secretOf(t *testing.T, value string) *secret.Secret {
 	dir, item := filepath.Split(saved(t, value))
-	return &Secret{&Store{Name: "test", Type: "directory", Path: dir}, item}
+	return &secret.Secret{&secret.Store{Name: "test", Type: "directory", Path: dir}, item}
 }
 
 // agentWith serves twenty useless keys, and then the keys in these files.
@@ -208,7 +209,7 @@ func TestFailedLoginsBackOffUntilAReload(t *testing.T) {
 		n.AuthType, n.Password = "password", secretOf(t, "barley")
 		n.Jump = nodeOf(t, sshtest.OpenSSH(t), func(n *Node) { n.ID = "jump" })
 	})
-	_, err := p.bulk(t.Context(), n, 8)
+	_, err := p.Bulk(t.Context(), n, 8)
 	wantFault(t, err, "login_failed")
 	p.mu.Lock()
 	if p.peer(n).backoff != firstBackoff {
@@ -218,7 +219,7 @@ func TestFailedLoginsBackOffUntilAReload(t *testing.T) {
 	p.mu.Unlock()
 	for range 20 {
 		wantFault(t, p.Connect(t.Context(), n), "login_failed")
-		_, err := p.bulk(t.Context(), n, 8)
+		_, err := p.Bulk(t.Context(), n, 8)
 		wantFault(t, err, "login_failed")
 	}
 	if len(heard()) != 1 {

@@ -7,10 +7,10 @@ import (
 	"time"
 )
 
-// bulk dials connections that share no TCP socket with commands, and that the
+// Bulk dials connections that share no TCP socket with commands, and that the
 // caller closes. Directly it is one. Inside a jump one connection is one
 // window, so there it is up to want.
-func (p *Pool) bulk(ctx context.Context, n *Node, want int) ([]*conn, error) {
+func (p *Pool) Bulk(ctx context.Context, n *Node, want int) ([]*Conn, error) {
 	if err := p.resting(n); err != nil {
 		return nil, err
 	}
@@ -18,9 +18,9 @@ func (p *Pool) bulk(ctx context.Context, n *Node, want int) ([]*conn, error) {
 		return early.await()
 	}
 	if n.Jump == nil {
-		return p.dialBulk(ctx, n, []*conn{nil}, 1)
+		return p.dialBulk(ctx, n, []*Conn{nil}, 1)
 	}
-	vias, err := p.bulk(ctx, n.Jump, want)
+	vias, err := p.Bulk(ctx, n.Jump, want)
 	if err != nil {
 		return nil, err
 	}
@@ -30,8 +30,8 @@ func (p *Pool) bulk(ctx context.Context, n *Node, want int) ([]*conn, error) {
 	return p.dialBulk(ctx, n, vias, want)
 }
 
-func (p *Pool) dialBulk(ctx context.Context, n *Node, vias []*conn, want int) ([]*conn, error) {
-	conns, errs := make([]*conn, want), make([]error, want)
+func (p *Pool) dialBulk(ctx context.Context, n *Node, vias []*Conn, want int) ([]*Conn, error) {
+	conns, errs := make([]*Conn, want), make([]error, want)
 	var wg sync.WaitGroup
 	for i := range conns {
 		wg.Go(func() { conns[i], errs[i] = p.dial(ctx, n, vias[i%len(vias)]) })
@@ -42,7 +42,7 @@ func (p *Pool) dialBulk(ctx context.Context, n *Node, vias []*conn, want int) ([
 		}
 	}
 	wg.Wait()
-	if conns = slices.DeleteFunc(conns, func(c *conn) bool { return c == nil }); len(conns) == 0 {
+	if conns = slices.DeleteFunc(conns, func(c *Conn) bool { return c == nil }); len(conns) == 0 {
 		if penalised(errs[0]) { // any other failure, such as our caller's deadline, is no business of the commands
 			p.mu.Lock()
 			defer p.mu.Unlock()
@@ -53,7 +53,12 @@ func (p *Pool) dialBulk(ctx context.Context, n *Node, vias []*conn, want int) ([
 	return conns, nil
 }
 
-type earlyDial struct{ await func() ([]*conn, error) }
+const (
+	earlyDialTimeout = time.Minute
+	earlyDialKept    = 5 * time.Second
+)
+
+type earlyDial struct{ await func() ([]*Conn, error) }
 
 // takeEarly returns n's early dial, whose connection is then the caller's, or nil.
 func (p *Pool) takeEarly(n *Node) *earlyDial {
@@ -62,9 +67,9 @@ func (p *Pool) takeEarly(n *Node) *earlyDial {
 	return early
 }
 
-// dialEarly starts bulk's first login beside n's own first one. The connection
+// DialEarly starts bulk's first login beside n's own first one. The connection
 // closes unless it is soon taken. Two wrong passwords could lock an account.
-func (p *Pool) dialEarly(n *Node) {
+func (p *Pool) DialEarly(n *Node) {
 	first := n
 	for first.Jump != nil {
 		first = first.Jump
@@ -72,10 +77,10 @@ func (p *Pool) dialEarly(n *Node) {
 	if first.Password != nil || p.resting(n) != nil || p.resting(first) != nil || p.connected(n) {
 		return
 	}
-	early := &earlyDial{sync.OnceValues(func() ([]*conn, error) {
-		ctx, cancel := context.WithTimeout(p.ctx, sftpStart)
+	early := &earlyDial{sync.OnceValues(func() ([]*Conn, error) {
+		ctx, cancel := context.WithTimeout(p.ctx, earlyDialTimeout)
 		defer cancel()
-		return p.dialBulk(ctx, first, []*conn{nil}, 1)
+		return p.dialBulk(ctx, first, []*Conn{nil}, 1)
 	})}
 	if _, begun := p.early.LoadOrStore(first.Digest(), early); begun {
 		return
@@ -83,7 +88,7 @@ func (p *Pool) dialEarly(n *Node) {
 	go func() {
 		conns, err := early.await()
 		if err == nil {
-			time.Sleep(lanesRecent)
+			time.Sleep(earlyDialKept)
 		}
 		if p.early.CompareAndDelete(first.Digest(), early) && err == nil {
 			conns[0].Close()

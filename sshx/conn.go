@@ -21,8 +21,8 @@ const (
 	reopenPause = 5 * time.Millisecond // before a refused channel is asked for again
 )
 
-// A conn is one logged-in connection.
-type conn struct {
+// A Conn is one logged-in connection.
+type Conn struct {
 	*ssh.Client
 	pool  *Pool
 	node  *Node
@@ -36,12 +36,12 @@ type conn struct {
 	busy      int   // sessions and inner connections in use
 	used      time.Time
 	retired   bool
-	spare     *session // opened in advance, which saves a command a round trip
+	spare     *Session // opened in advance, which saves a command a round trip
 	refilling bool
 }
 
-func (p *Pool) adopt(n *Node, client *ssh.Client, sock *socket) *conn {
-	c := &conn{Client: client, pool: p, node: n, sock: sock, used: time.Now()}
+func (p *Pool) adopt(n *Node, client *ssh.Client, sock *socket) *Conn {
+	c := &Conn{Client: client, pool: p, node: n, sock: sock, used: time.Now()}
 	p.mu.Lock()
 	p.conns[c] = true
 	p.mu.Unlock()
@@ -50,7 +50,7 @@ func (p *Pool) adopt(n *Node, client *ssh.Client, sock *socket) *conn {
 }
 
 // watch owns the connection's keepalives and its end.
-func (c *conn) watch() {
+func (c *Conn) watch() {
 	defer c.Close()
 	o, ended := &c.pool.options, make(chan struct{})
 	go func() {
@@ -90,11 +90,11 @@ func (c *conn) watch() {
 }
 
 // Close drops the connection at once, whatever runs on it.
-func (c *conn) Close() error {
+func (c *Conn) Close() error {
 	c.pool.mu.Lock()
 	delete(c.pool.conns, c)
 	if c.retired = true; c.peer != nil {
-		c.peer.conns = slices.DeleteFunc(c.peer.conns, func(other *conn) bool { return other == c })
+		c.peer.conns = slices.DeleteFunc(c.peer.conns, func(other *Conn) bool { return other == c })
 		c.peer.notify()
 	}
 	c.pool.mu.Unlock()
@@ -102,7 +102,7 @@ func (c *conn) Close() error {
 }
 
 // update changes the counts, and closes a retired connection that has no work left.
-func (c *conn) update(change func()) {
+func (c *Conn) update(change func()) {
 	c.pool.mu.Lock()
 	change()
 	finished := c.retired && c.busy == 0
@@ -112,42 +112,42 @@ func (c *conn) update(change func()) {
 	}
 }
 
-func (c *conn) retire()  { c.update(func() { c.retired = true }) }
-func (c *conn) release() { c.update(func() { c.busy, c.used = c.busy-1, time.Now() }) }
+func (c *Conn) retire()  { c.update(func() { c.retired = true }) }
+func (c *Conn) release() { c.update(func() { c.busy, c.used = c.busy-1, time.Now() }) }
 
-// usable reports whether new work may go to the connection.
-func (c *conn) usable() bool {
+// Usable reports whether new work may go to the connection.
+func (c *Conn) Usable() bool {
 	c.pool.mu.Lock()
 	defer c.pool.mu.Unlock()
 	return !c.retired
 }
 
-// hold keeps the connection from idling or retiring until done is called.
-func (c *conn) hold() (done func()) {
+// Hold keeps the connection from idling or retiring until done is called.
+func (c *Conn) Hold() (done func()) {
 	c.update(func() { c.busy++ })
 	return sync.OnceFunc(c.release)
 }
 
-// A session is a channel for one command or subsystem.
-type session struct {
+// A Session is a channel for one command or subsystem.
+type Session struct {
 	ssh.Channel
-	requests <-chan *ssh.Request // closed when the channel is
-	conn     *conn
+	Requests <-chan *ssh.Request // closed when the channel is
+	Conn     *Conn
 	done     func()
 	discard  context.CancelFunc
 	gone     atomic.Bool
 }
 
 // Close may be called more than once, and can block behind a full socket.
-func (s *session) Close() error {
+func (s *Session) Close() error {
 	s.discard()
 	defer s.done()
 	return s.Channel.Close()
 }
 
-// session opens a channel on this very connection, without queueing.
-func (c *conn) session(ctx context.Context) (*session, error) {
-	done := c.hold()
+// Session opens a channel on this very connection, without queueing.
+func (c *Conn) Session(ctx context.Context) (*Session, error) {
+	done := c.Hold()
 	c.update(func() { c.open++ })
 	s, _, err := c.openCounted(ctx)
 	if err != nil {
@@ -159,9 +159,9 @@ func (c *conn) session(ctx context.Context) (*session, error) {
 }
 
 // openCounted opens a channel that c.open already counts.
-func (c *conn) openCounted(ctx context.Context) (s *session, crowded bool, err error) {
+func (c *Conn) openCounted(ctx context.Context) (s *Session, crowded bool, err error) {
 	type opened struct {
-		s       *session
+		s       *Session
 		crowded bool
 		err     error
 	}
@@ -175,7 +175,7 @@ func (c *conn) openCounted(ctx context.Context) (s *session, crowded bool, err e
 		wanted, discard := context.WithCancel(context.Background())
 		defer discard()
 		if err == nil {
-			got.s = &session{Channel: channel, requests: requests, conn: c, done: func() {}, discard: discard}
+			got.s = &Session{Channel: channel, Requests: requests, Conn: c, done: func() {}, discard: discard}
 		}
 		select {
 		case result <- got:
@@ -214,7 +214,7 @@ func (c *conn) openCounted(ctx context.Context) (s *session, crowded bool, err e
 // sshd frees a slot a moment after its close, but before it reads a request sent
 // after its next reply. So at a second refusal it held at most the sessions that
 // were open at some time since the first request, and the limit is never set too low.
-func (c *conn) claimSlot(ctx context.Context) (channel ssh.Channel, incoming <-chan *ssh.Request, crowded bool, err error) {
+func (c *Conn) claimSlot(ctx context.Context) (channel ssh.Channel, incoming <-chan *ssh.Request, crowded bool, err error) {
 	var endedBefore int
 	c.update(func() { endedBefore = c.ended })
 	if channel, incoming, err = c.OpenChannel("session", nil); isRefusal(err) && sleep(ctx, reopenPause) {
@@ -237,7 +237,7 @@ func isRefusal(err error) bool {
 	return ok
 }
 
-func (c *conn) freeSlot() {
+func (c *Conn) freeSlot() {
 	c.update(func() {
 		if c.peer != nil {
 			c.peer.notify()
@@ -248,7 +248,7 @@ func (c *conn) freeSlot() {
 // takeSpare returns the spare if the peer was heard lately. A command sent
 // down a dead link has an unknown outcome, whereas a failed open has none.
 // The caller holds the lock.
-func (c *conn) takeSpare() *session {
+func (c *Conn) takeSpare() *Session {
 	s := c.spare
 	if c.spare = nil; s == nil || !s.gone.Load() && !c.sock.broken.Load() && c.sock.silence() < freshFor*c.pool.options.Keepalive {
 		return s
@@ -259,8 +259,8 @@ func (c *conn) takeSpare() *session {
 
 // refill opens the next spare if there is room. Devices with old or no shells
 // are left alone, since some take only one channel.
-func (c *conn) refill() {
-	device := c.node.LegacyAlgorithms || c.node.Execution.device()
+func (c *Conn) refill() {
+	device := c.node.LegacyAlgorithms || c.node.Execution.Device()
 	c.pool.mu.Lock()
 	defer c.pool.mu.Unlock()
 	if device || c.peer == nil || c.retired || c.spare != nil || c.refilling || c.open >= c.peer.limit {
@@ -286,16 +286,16 @@ type memo struct {
 // passing are the failures that need not last as long as the connection.
 var passing = []fault.Code{fault.NodeUnreachable, fault.HostKeyUnknown, fault.HostKeyChanged, fault.HostKeyRevoked, fault.CredentialUnavailable, fault.LoginFailed, fault.NodeBusy, fault.NodeChanged, fault.SessionRefused, fault.ProbeFailed, fault.SudoUnavailable, fault.SudoFailed}
 
-// remember runs find once for a connection, or again if it ran out of time or
+// Remember runs find once for a connection, or again if it ran out of time or
 // met a passing failure.
-func remember[T any](ctx context.Context, c *conn, key string, find func(context.Context) (T, error)) (value T, err error) {
+func Remember[T any](ctx context.Context, c *Conn, key string, find func(context.Context) (T, error)) (value T, err error) {
 	entry, _ := c.memos.LoadOrStore(key, &memo{turn: make(chan struct{}, 1)})
 	m := entry.(*memo)
 	select {
 	case m.turn <- struct{}{}:
 		defer func() { <-m.turn }()
 	case <-ctx.Done():
-		return value, waitError(ctx, c.node)
+		return value, WaitError(ctx, c.node)
 	}
 	if !m.known {
 		m.value, m.err = find(ctx)
@@ -305,3 +305,27 @@ func remember[T any](ctx context.Context, c *conn, key string, find func(context
 	value, _ = m.value.(T)
 	return value, m.err
 }
+
+// maxDrains bounds the parked sessions on one node, as does half of its sessions.
+const maxDrains = 32
+
+// Park counts a session that only leftover children hold open. When there are
+// too many, the oldest one's evict is called.
+func (s *Session) Park(evict context.CancelFunc) (unpark func()) {
+	pool, peer := s.Conn.pool, s.Conn.peer
+	pool.mu.Lock()
+	defer pool.mu.Unlock()
+	peer.drains = append(peer.drains, &evict)
+	if len(peer.drains) > min(maxDrains, peer.limit*maxConns/2) {
+		(*peer.drains[0])()
+		peer.drains = peer.drains[1:]
+	}
+	return func() {
+		pool.mu.Lock()
+		defer pool.mu.Unlock()
+		peer.drains = slices.DeleteFunc(peer.drains, func(e *context.CancelFunc) bool { return e == &evict })
+	}
+}
+
+// Unhold lets the connection idle or retire although the session stays open.
+func (s *Session) Unhold() { s.done() }

@@ -19,6 +19,7 @@ import (
 
 	"xops/internal/base/fault"
 	"xops/internal/base/text"
+	"xops/sshx/hostkey"
 )
 
 const (
@@ -71,7 +72,7 @@ func (s *socket) Close() error {
 }
 
 // openSocket reaches n directly, or through via, which it keeps busy.
-func openSocket(ctx context.Context, n *Node, via *conn) (*socket, error) {
+func openSocket(ctx context.Context, n *Node, via *Conn) (*socket, error) {
 	if via == nil {
 		c, err := new(net.Dialer).DialContext(ctx, "tcp", n.HostPort())
 		if err != nil {
@@ -80,7 +81,7 @@ func openSocket(ctx context.Context, n *Node, via *conn) (*socket, error) {
 		raw, _ := c.(*net.TCPConn).SyscallConn()
 		return &socket{Conn: c, raw: raw, release: func() { c.Close() }}, nil
 	}
-	done := via.hold()
+	done := via.Hold()
 	c, err := via.DialContext(ctx, "tcp", n.HostPort())
 	if err != nil {
 		done()
@@ -112,7 +113,7 @@ func (n *Node) clientConfig() *ssh.ClientConfig {
 	}
 	return &ssh.ClientConfig{
 		Config: ssh.Config{KeyExchanges: a.KeyExchanges, Ciphers: a.Ciphers, MACs: a.MACs},
-		User:   n.User, HostKeyAlgorithms: n.trust.prefer(a.HostKeys), ClientVersion: "SSH-2.0-xops",
+		User:   n.User, HostKeyAlgorithms: n.trust.Prefer(a.HostKeys), ClientVersion: "SSH-2.0-xops",
 	}
 }
 
@@ -132,7 +133,7 @@ func (p *Pool) door(n *Node) *door {
 }
 
 // dial makes a new connection to n, through via if n has a jump host.
-func (p *Pool) dial(ctx context.Context, n *Node, via *conn) (*conn, error) {
+func (p *Pool) dial(ctx context.Context, n *Node, via *Conn) (*Conn, error) {
 	d := p.door(n)
 	turns, passed := int64(1), d.passed.Load()
 	for drops := 1; ; drops++ {
@@ -154,14 +155,15 @@ func (p *Pool) dial(ctx context.Context, n *Node, via *conn) (*conn, error) {
 	}
 }
 
-func (p *Pool) dialOnce(ctx context.Context, n *Node, via *conn) (_ *conn, dropped bool, err error) {
+func (p *Pool) dialOnce(ctx context.Context, n *Node, via *Conn) (_ *Conn, dropped bool, err error) {
 	if p.current.Load().outdates(n) { // its host key may be revoked by now
 		return nil, false, errOutdated(n)
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, p.options.DialTimeout, fmt.Errorf("no login within %s", p.options.DialTimeout))
 	defer cancel()
-	config, host, passwordSent := n.clientConfig(), &hostKeyCheck{node: n}, false
-	config.HostKeyCallback = host.check
+	config := n.clientConfig()
+	host, passwordSent := &hostkey.Check{Trust: n.trust}, false
+	config.HostKeyCallback = host.Verify
 	if config.Auth, err = n.auth(ctx, &passwordSent); err != nil {
 		return nil, false, err
 	}
@@ -193,11 +195,11 @@ func (p *Pool) dialOnce(ctx context.Context, n *Node, via *conn) (_ *conn, dropp
 	if _, ok := errors.AsType[*ssh.AlgorithmNegotiationError](err); ok {
 		return nil, false, fault.New(fault.NodeUnreachable, "%s shares no algorithm with XOps (%s); update it, or set legacy_algorithms for the node", n.ID, shown(err))
 	}
-	if host.greeted.Load() && !broken || passwordSent { // some devices refuse a password by hanging up
+	if host.Greeted.Load() && !broken || passwordSent { // some devices refuse a password by hanging up
 		return nil, false, fault.New(fault.LoginFailed, "%s refused the login as %s (%s); an operator must check the node's user and credential, "+
 			"and choose among an agent's keys with key_fingerprint", n.ID, n.User, shown(err))
 	}
-	return nil, broken && !host.greeted.Load(), unreachable(n, err)
+	return nil, broken && !host.Greeted.Load(), unreachable(n, err)
 }
 
 // shown is for errors whose text is partly the server's.

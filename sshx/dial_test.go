@@ -15,6 +15,7 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
+	"xops/sshx/secret"
 	"xops/sshx/sshtest"
 )
 
@@ -102,7 +103,7 @@ func TestBulkConnectionsShareNoSocketWithCommands(t *testing.T) {
 			n = nodeOf(t, h, called(fmt.Sprint("hop-", i)), behind(n))
 		}
 		wantEcho(t, p, n)
-		conns, err := p.bulk(t.Context(), n, 4)
+		conns, err := p.Bulk(t.Context(), n, 4)
 		if err != nil || len(conns) != want || link.Dials.Load() != 2 {
 			t.Fatalf("%d jumps: %d connections on %d sockets, %v", jumps, len(conns), link.Dials.Load(), err)
 		}
@@ -131,7 +132,7 @@ func TestATransferThatGivesUpFailsNoCommand(t *testing.T) {
 	<-asked
 	gone, cancel := context.WithCancel(t.Context())
 	cancel()
-	_, err := p.bulk(gone, n, 1)
+	_, err := p.Bulk(gone, n, 1)
 	wantFault(t, err, "node_unreachable")
 	p.Retire(nil) // which makes the waiting call look again
 	time.Sleep(50 * time.Millisecond)
@@ -142,13 +143,13 @@ func TestATransferThatGivesUpFailsNoCommand(t *testing.T) {
 func TestClosingInsideAJumpWakesABlockedWriter(t *testing.T) {
 	link, p := sshtest.Via(t, sshtest.OpenSSH(t), 0, 0), poolFor(t, PoolOptions{})
 	jump := nodeOf(t, link.Host)
-	via, err := p.conn(t.Context(), jump)
+	via, err := p.Conn(t.Context(), jump)
 	wantFault(t, err, "")
 	sock, err := openSocket(t.Context(), nodeOf(t, notSSH(t, func(c net.Conn) { io.Copy(io.Discard, c) }), behind(jump)), via)
 	wantFault(t, err, "")
 	link.Freeze()
 	time.AfterFunc(100*time.Millisecond, func() { sock.Close() })
-	if _, err := sock.Write(make([]byte, 8<<20)); err == nil || !via.usable() {
+	if _, err := sock.Write(make([]byte, 8<<20)); err == nil || !via.Usable() {
 		t.Errorf("the write gave %v, or waited for the jump host's end", err)
 	}
 }
@@ -180,7 +181,7 @@ func TestOneSlowLoginDoesNotFailTheOthers(t *testing.T) {
 	// This store holds a login open for longer than all retries take, and gives no password.
 	store := helperStore(t, `echo >"$0/asked"; sleep 2.5; exit 1`)
 	stranger, _ := freshKey(t)
-	slow := nodeOf(t, h, called("slow"), func(n *Node) { n.AuthType, n.KeyPath, n.Password = "auto", stranger, &Secret{store, "login"} })
+	slow := nodeOf(t, h, called("slow"), func(n *Node) { n.AuthType, n.KeyPath, n.Password = "auto", stranger, &secret.Secret{store, "login"} })
 	go p.Connect(t.Context(), slow)
 	soon(t, "the slow login is under way", func() bool {
 		_, err := os.Stat(filepath.Join(store.Args[2], "asked"))

@@ -9,6 +9,7 @@ import (
 
 	"xops/internal/base/fault"
 	"xops/internal/base/text"
+	"xops/sshx/hostkey"
 )
 
 // An Inventory is the nodes that can be reached, sorted by ID.
@@ -23,13 +24,13 @@ var generations atomic.Int64
 
 // NewInventory reads the known_hosts files of the nodes and their jumps.
 func NewInventory(nodes []*Node) (*Inventory, error) {
-	files, generation := map[string][]knownHost{}, generations.Add(1)
+	files, generation := map[string]hostkey.File{}, generations.Add(1)
 	for _, n := range nodes {
 		for ; n != nil && n.trustFiles == nil; n = n.Jump {
-			n.generation, n.trustFiles = generation, [][]knownHost{}
+			n.generation, n.trustFiles = generation, []hostkey.File{}
 			for _, name := range n.KnownHosts {
 				if _, read := files[name]; !read {
-					file, err := readKnownHosts(name)
+					file, err := hostkey.ReadFile(name)
 					if err != nil {
 						return nil, err
 					}

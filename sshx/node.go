@@ -10,16 +10,12 @@ import (
 	"sync"
 
 	"xops/internal/base/digest"
+	"xops/sshx/hostkey"
+	"xops/sshx/secret"
 )
 
 // MaxJumps bounds a chain of jump hosts.
 const MaxJumps = 32
-
-// Execution says how text is run. An empty field is inherited, or probed.
-type Execution struct {
-	Interpreter, Dialect string
-	Login                *bool
-}
 
 // A Node is an account on a host. It does not change once it is in an Inventory.
 type Node struct {
@@ -36,7 +32,7 @@ type Node struct {
 	User, AuthType                          string
 	KeyPath, KeyFingerprint                 string
 	CertPath, AgentSocket                   string
-	Password, Passphrase, PrivilegePassword *Secret
+	Password, Passphrase, PrivilegePassword *secret.Secret
 
 	SudoMode       string
 	PasswordPrompt *regexp.Regexp
@@ -44,10 +40,10 @@ type Node struct {
 	Execution      Execution
 
 	generation int64 // of its inventory
-	trustFiles [][]knownHost
+	trustFiles []hostkey.File
 	// Worked out on first use: against hashed entries it takes an HMAC a line.
 	once   sync.Once
-	trust  trust
+	trust  hostkey.Trust
 	digest string
 }
 
@@ -66,14 +62,28 @@ func (n *Node) TargetID() string {
 // Digest changes with the target, credential, jumps, trust or execution.
 func (n *Node) Digest() string {
 	n.once.Do(func() {
-		n.trust = trustFor(n)
+		n.trust = hostkey.TrustFor(hostkey.Host{
+			ID: n.ID, Address: n.Address, Port: n.Port, HostKeyAlias: n.HostKeyAlias,
+			KnownHosts: n.KnownHosts, LegacyAlgorithms: n.LegacyAlgorithms,
+		}, n.trustFiles)
 		var jump string
 		if n.Jump != nil {
 			jump = n.Jump.Digest()
 		}
-		n.digest = digest.Of(n.ID, n.Account(), jump, n.HostKeyAlias, n.trust.fingerprints(), n.LegacyAlgorithms,
+		n.digest = digest.Of(n.ID, n.Account(), jump, n.HostKeyAlias, n.trust.Fingerprints(), n.LegacyAlgorithms,
 			n.AuthType, n.KeyPath, n.KeyFingerprint, n.CertPath, n.AgentSocket, n.Password, n.Passphrase, n.PrivilegePassword,
 			n.SudoMode, n.PasswordPrompt, n.SFTPServer, n.Execution)
 	})
 	return n.digest
+}
+
+// Machine is equal for all nodes that name one SSH server, whatever the account.
+// It counts the jump hosts, since one private address can be many hosts.
+func (n *Node) Machine() string {
+	host := strings.TrimSuffix(strings.ToLower(n.Address), ".")
+	machine := net.JoinHostPort(host, strconv.Itoa(n.Port))
+	if n.Jump != nil {
+		return machine + " via " + n.Jump.Machine()
+	}
+	return machine
 }

@@ -35,20 +35,18 @@ type Pool struct {
 	options PoolOptions
 	doors   sync.Map                  // route to *door
 	early   sync.Map                  // Node.Digest to *earlyDial
-	trials  sync.Map                  // Node.Digest and sudo mode to *trial
 	current atomic.Pointer[Inventory] // as Retire last saw it
 	ctx     context.Context
 	cancel  context.CancelFunc
-	sftp    keptChannels
 
 	mu    sync.Mutex       // also guards every peer, and each conn's counts
 	peers map[string]*peer // by Node.Digest
-	conns map[*conn]bool
+	conns map[*Conn]bool
 }
 
 // A peer is the connections for commands to one version of a node.
 type peer struct {
-	conns   []*conn               // oldest first
+	conns   []*Conn               // oldest first
 	limit   int                   // sessions on one connection
 	changed chan struct{}         // closed and replaced when it is worth looking again
 	drains  []*context.CancelFunc // of channels that only leftover children hold, oldest first
@@ -107,14 +105,14 @@ func (p *Pool) connected(n *Node) bool {
 
 // NewPool returns a pool without connections.
 func NewPool(o PoolOptions) *Pool {
-	p := &Pool{peers: map[string]*peer{}, conns: map[*conn]bool{}, options: PoolOptions{
+	p := &Pool{peers: map[string]*peer{}, conns: map[*Conn]bool{}, options: PoolOptions{
 		cmp.Or(o.DialTimeout, 20*time.Second), cmp.Or(o.QueueTimeout, 2*time.Minute), cmp.Or(o.Keepalive, 3*time.Second), cmp.Or(o.Idle, 5*time.Minute),
 	}}
 	p.ctx, p.cancel = context.WithCancel(context.Background())
 	return p
 }
 
-func (p *Pool) allConns() []*conn {
+func (p *Pool) allConns() []*Conn {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return slices.Collect(maps.Keys(p.conns))
@@ -129,11 +127,10 @@ func (p *Pool) Close() {
 }
 
 // Retire lets the connections to nodes that have changed or gone finish their
-// work, and then closes them; no more are made. It forgets failed logins and
-// sudo passwords, which may be mended.
+// work, and then closes them; no more are made. It forgets failed logins,
+// which may be mended.
 func (p *Pool) Retire(current *Inventory) {
 	p.current.Store(current)
-	p.trials.Clear()
 	for _, c := range p.allConns() {
 		if current.outdates(c.node) {
 			c.retire()
@@ -156,13 +153,13 @@ func errOutdated(n *Node) error {
 // acquire waits until pick, called under the lock, accepts one of n's
 // connections, and dials while there are fewer than most. Work begun before a
 // reload stays on its old connections, where its processes and files are.
-func (p *Pool) acquire(ctx context.Context, n *Node, most int, pick func(*conn) bool) (*conn, error) {
+func (p *Pool) acquire(ctx context.Context, n *Node, most int, pick func(*Conn) bool) (*Conn, error) {
 	n.Digest() // slow at first, so not under the lock
 	for began := time.Now(); ; {
 		outdated := p.current.Load().outdates(n)
 		p.mu.Lock()
 		pe := p.peer(n)
-		conns := slices.DeleteFunc(slices.Clone(pe.conns), func(c *conn) bool { return c.retired && !outdated })
+		conns := slices.DeleteFunc(slices.Clone(pe.conns), func(c *Conn) bool { return c.retired && !outdated })
 		if ctx.Err() == nil {
 			if i := slices.IndexFunc(conns[:min(most, len(conns))], pick); i >= 0 {
 				p.mu.Unlock()
@@ -174,9 +171,9 @@ func (p *Pool) acquire(ctx context.Context, n *Node, most int, pick func(*conn) 
 		case ctx.Err() == context.DeadlineExceeded && len(conns) == 0:
 			err = fault.New(fault.NodeUnreachable, "%s at %s gave no login in time (%w), so nothing was sent; check that it is up, then try again", n.ID, n.HostPort(), ctx.Err())
 		case ctx.Err() != nil:
-			err = waitError(ctx, n)
+			err = WaitError(ctx, n)
 		case p.ctx.Err() != nil:
-			err = waitError(p.ctx, n)
+			err = WaitError(p.ctx, n)
 		case outdated:
 			err = errOutdated(n)
 		case len(conns) == 0 && pe.failure != nil && (rested < pe.backoff || pe.failed.After(began)):
@@ -198,7 +195,8 @@ func (p *Pool) acquire(ctx context.Context, n *Node, most int, pick func(*conn) 
 	}
 }
 
-func waitError(ctx context.Context, n *Node) error {
+// WaitError explains why ctx ended before anything was sent to n.
+func WaitError(ctx context.Context, n *Node) error {
 	if ctx.Err() == context.Canceled {
 		return fault.New(fault.Cancelled, "the call was cancelled, or XOps began to stop, before anything was sent to %s (%w); repeat it if it is still wanted", n.ID, ctx.Err())
 	}
@@ -208,15 +206,15 @@ func waitError(ctx context.Context, n *Node) error {
 func (p *Pool) grow(pe *peer, n *Node) {
 	ctx, cancel := context.WithTimeout(p.ctx, p.options.QueueTimeout)
 	defer cancel()
-	var c, via *conn
+	var c, via *Conn
 	var err error
 	for range 2 { // the jump's connection may turn out to be dead
 		if n.Jump != nil {
-			if via, err = p.conn(ctx, n.Jump); err != nil {
+			if via, err = p.Conn(ctx, n.Jump); err != nil {
 				break
 			}
 		}
-		if c, err = p.dial(ctx, n, via); err == nil || penalised(err) || via == nil || via.usable() {
+		if c, err = p.dial(ctx, n, via); err == nil || penalised(err) || via == nil || via.Usable() {
 			break
 		}
 	}
@@ -243,11 +241,11 @@ func (p *Pool) grow(pe *peer, n *Node) {
 	p.mu.Unlock()
 }
 
-// conn returns n's oldest connection.
-func (p *Pool) conn(ctx context.Context, n *Node) (*conn, error) {
+// Conn returns n's oldest connection.
+func (p *Pool) Conn(ctx context.Context, n *Node) (*Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, p.options.QueueTimeout)
 	defer cancel()
-	return p.acquire(ctx, n, 1, func(c *conn) bool {
+	return p.acquire(ctx, n, 1, func(c *Conn) bool {
 		c.used = time.Now()
 		return true
 	})
@@ -255,27 +253,27 @@ func (p *Pool) conn(ctx context.Context, n *Node) (*conn, error) {
 
 // Connect logs in to n, unless that is done.
 func (p *Pool) Connect(ctx context.Context, n *Node) error {
-	_, err := p.conn(ctx, n)
+	_, err := p.Conn(ctx, n)
 	return err
 }
 
-// session returns a channel on which nothing has been asked yet. So whatever
+// Session returns a channel on which nothing has been asked yet. So whatever
 // fails in here is safe to retry.
-func (p *Pool) session(ctx context.Context, n *Node) (*session, error) {
+func (p *Pool) Session(ctx context.Context, n *Node) (*Session, error) {
 	return p.sessionWithin(ctx, n, maxConns)
 }
 
-// urgentSession does not queue behind running commands.
-func (p *Pool) urgentSession(ctx context.Context, n *Node) (*session, error) {
+// UrgentSession does not queue behind running commands.
+func (p *Pool) UrgentSession(ctx context.Context, n *Node) (*Session, error) {
 	return p.sessionWithin(ctx, n, maxConns+urgentConns)
 }
 
-func (p *Pool) sessionWithin(ctx context.Context, n *Node, most int) (*session, error) {
+func (p *Pool) sessionWithin(ctx context.Context, n *Node, most int) (*Session, error) {
 	ctx, cancel := context.WithTimeout(ctx, p.options.QueueTimeout)
 	defer cancel()
 	for failures := 0; ; {
-		var s *session
-		c, err := p.acquire(ctx, n, most, func(c *conn) bool {
+		var s *Session
+		c, err := p.acquire(ctx, n, most, func(c *Conn) bool {
 			if s = c.takeSpare(); s == nil && c.open >= c.peer.limit {
 				return false
 			}
@@ -301,7 +299,7 @@ func (p *Pool) sessionWithin(ctx context.Context, n *Node, most int) (*session, 
 			continue
 		}
 		if failures++; ctx.Err() != nil {
-			return nil, waitError(ctx, n)
+			return nil, WaitError(ctx, n)
 		} else if failures == openAttempts {
 			return nil, fault.New(fault.SessionRefused, "%s opens no session (%s), so nothing was sent; check the account's MaxSessions and shell", n.ID, shown(err))
 		}
@@ -310,3 +308,6 @@ func (p *Pool) sessionWithin(ctx context.Context, n *Node, most int) (*session, 
 		}
 	}
 }
+
+// Context ends when the pool is closed. It is for work that several calls share.
+func (p *Pool) Context() context.Context { return p.ctx }

@@ -17,7 +17,7 @@ import (
 
 // echoOn runs a line on a bare session.
 func echoOn(ctx context.Context, p *Pool, n *Node, line string) (string, error) {
-	s, err := p.session(ctx, n)
+	s, err := p.Session(ctx, n)
 	if err != nil {
 		return "", err
 	}
@@ -72,9 +72,9 @@ func reload(t *testing.T, p *Pool, nodes ...*Node) {
 }
 
 // catOn starts a command that runs until finish, which checks that it still works.
-func catOn(t *testing.T, p *Pool, n *Node) (s *session, finish func()) {
+func catOn(t *testing.T, p *Pool, n *Node) (s *Session, finish func()) {
 	t.Helper()
-	s, err := p.session(t.Context(), n)
+	s, err := p.Session(t.Context(), n)
 	wantFault(t, err, "")
 	s.SendRequest("exec", true, ssh.Marshal(struct{ Line string }{"cat"}))
 	return s, func() {
@@ -88,9 +88,9 @@ func catOn(t *testing.T, p *Pool, n *Node) (s *session, finish func()) {
 	}
 }
 
-func awaitSpare(t *testing.T, p *Pool, n *Node) (c *conn, spare *session) {
+func awaitSpare(t *testing.T, p *Pool, n *Node) (c *Conn, spare *Session) {
 	t.Helper()
-	c, err := p.conn(t.Context(), n)
+	c, err := p.Conn(t.Context(), n)
 	wantFault(t, err, "")
 	soon(t, "there is a spare", func() bool {
 		c.update(func() { spare = c.spare })
@@ -139,7 +139,7 @@ func TestTheSpareIsRefilledWhileACommandRunsAndUsedOnlyWhenFresh(t *testing.T) {
 	})
 	time.AfterFunc(100*time.Millisecond, link.Cut)
 	last, finish := catOn(t, p, n)
-	if finish(); last.conn == c {
+	if finish(); last.Conn == c {
 		t.Error("a command went down a silent link")
 	}
 }
@@ -150,7 +150,7 @@ func TestASpareAnswersTheServersKeepalives(t *testing.T) {
 	n := nodeOf(t, sshtest.OpenSSH(t, "ClientAliveInterval 1", "ClientAliveCountMax 3"))
 	wantEcho(t, p, n)
 	c, _ := awaitSpare(t, p, n)
-	if time.Sleep(6500 * time.Millisecond); !c.usable() {
+	if time.Sleep(6500 * time.Millisecond); !c.Usable() {
 		t.Error("the server gave up on us")
 	}
 }
@@ -194,13 +194,13 @@ func TestAFullNodeQueuesCallsButNotStops(t *testing.T) {
 	}
 	impatient, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
 	defer cancel()
-	_, err := p.session(impatient, n)
+	_, err := p.Session(impatient, n)
 	wantFault(t, err, "node_busy", "nothing was sent")
 	gone, cancel := context.WithCancel(t.Context())
 	cancel()
-	_, err = p.session(gone, n)
+	_, err = p.Session(gone, n)
 	wantFault(t, err, "cancelled", "before anything was sent")
-	urgent, err := p.urgentSession(t.Context(), n)
+	urgent, err := p.UrgentSession(t.Context(), n)
 	wantFault(t, err, "")
 	defer urgent.Close()
 	running[0]()
@@ -212,7 +212,7 @@ func TestAFullNodeQueuesCallsButNotStops(t *testing.T) {
 
 func TestAServerWithoutSessionsIsNamed(t *testing.T) {
 	p, jump := poolFor(t, PoolOptions{}), nodeOf(t, sshtest.OpenSSH(t, "MaxSessions 0"), called("jump"))
-	_, err := p.session(t.Context(), jump)
+	_, err := p.Session(t.Context(), jump)
 	wantFault(t, err, "session_refused", "MaxSessions")
 	wantEcho(t, p, nodeOf(t, sshtest.OpenSSH(t), behind(jump)))
 }
@@ -269,25 +269,25 @@ func TestAReloadRetiresOnlyWhatChangedAndLetsItFinish(t *testing.T) {
 		h, p := sshtest.OpenSSH(t), poolFor(t, PoolOptions{})
 		old, same, removed := nodeOf(t, h, route), nodeOf(t, h, called("same")), nodeOf(t, h, called("removed"))
 		running, finish := catOn(t, p, old)
-		kept, _ := p.conn(t.Context(), same)
-		dropped, _ := p.conn(t.Context(), removed)
+		kept, _ := p.Conn(t.Context(), same)
+		dropped, _ := p.Conn(t.Context(), removed)
 
 		revoked := nodeOf(t, h, route, trusting(t, keyLine("@revoked *", publicOf(t, filepath.Join(h.Dir, "host_key")))))
 		reload(t, p, revoked, nodeOf(t, h, called("same")))
-		if !kept.usable() || dropped.usable() || running.conn.usable() {
+		if !kept.Usable() || dropped.Usable() || running.Conn.Usable() {
 			t.Error("the wrong connections were retired")
 		}
 		wantEcho(t, p, same)
 		wantFault(t, p.Connect(t.Context(), removed), "node_changed")
-		stop, err := p.urgentSession(t.Context(), old)
-		if wantFault(t, err, ""); stop.conn != running.conn {
+		stop, err := p.UrgentSession(t.Context(), old)
+		if wantFault(t, err, ""); stop.Conn != running.Conn {
 			t.Error("a stop left its command's connection")
 		}
 		stop.Close()
 		finish()
 		soon(t, "the old connections have closed", func() bool { return len(p.allConns()) == 1 })
 		wantFault(t, p.Connect(t.Context(), old), "node_changed")
-		_, err = p.bulk(t.Context(), old, 1)
+		_, err = p.Bulk(t.Context(), old, 1)
 		wantFault(t, err, "node_changed")
 		wantFault(t, p.Connect(t.Context(), nodeOf(t, h, func(n *Node) { n.KnownHosts = revoked.KnownHosts })), "host_key_revoked")
 	})
@@ -295,12 +295,12 @@ func TestAReloadRetiresOnlyWhatChangedAndLetsItFinish(t *testing.T) {
 
 func TestRememberKeepsAnswersButNotMishaps(t *testing.T) {
 	p, n := poolFor(t, PoolOptions{}), nodeOf(t, sshtest.InProcess(t, sshtest.Options{}).Host)
-	c, err := p.conn(t.Context(), n)
+	c, err := p.Conn(t.Context(), n)
 	wantFault(t, err, "")
 	for first, want := range map[error]int{nil: 1, io.EOF: 1, context.DeadlineExceeded: 2, unreachable(n, io.EOF): 2} {
 		runs := 0
 		for range 2 {
-			remember(t.Context(), c, fmt.Sprint(first), func(context.Context) (any, error) { runs++; return nil, first })
+			Remember(t.Context(), c, fmt.Sprint(first), func(context.Context) (any, error) { runs++; return nil, first })
 		}
 		if runs != want {
 			t.Errorf("after %v: %d runs, want %d", first, runs, want)
@@ -360,11 +360,11 @@ func TestALoginThatAReloadOvertakesIsDropped(t *testing.T) {
 		c.AuthLogCallback = func(ssh.ConnMetadata, string, error) { hold() } // the host key has passed by now
 	}}).Host
 	p, old := poolFor(t, PoolOptions{}), nodeOf(t, h)
-	p.dialEarly(old)
+	p.DialEarly(old)
 	<-arrived
 	reload(t, p, nodeOf(t, h, trusting(t, keyLine("@revoked *", publicOf(t, filepath.Join(h.Dir, "host_key"))))))
 	close(resume)
-	_, err := p.bulk(t.Context(), old, 1)
+	_, err := p.Bulk(t.Context(), old, 1)
 	if wantFault(t, err, "node_changed"); len(p.allConns()) > 0 {
 		t.Error("its connection stays open")
 	}

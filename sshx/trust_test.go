@@ -15,6 +15,8 @@ import (
 	"golang.org/x/crypto/ssh/knownhosts"
 
 	"xops/internal/base/fault"
+	"xops/sshx/hostkey"
+	"xops/sshx/secret"
 	"xops/sshx/sshtest"
 )
 
@@ -192,13 +194,13 @@ func TestAConnectionOutlivesItsHostCertificate(t *testing.T) {
 		wantFault(t, cert.SignCert(rand.Reader, ca), "")
 		n := nodeOf(t, &sshtest.Host{}, trusting(t, keyLine("@cert-authority *", ca.PublicKey())))
 		n.Digest()
-		old, fresh := &hostKeyCheck{node: n}, &hostKeyCheck{node: n}
-		wantFault(t, old.check("", nil, cert), "")
+		old, fresh := &hostkey.Check{Trust: n.trust}, &hostkey.Check{Trust: n.trust}
+		wantFault(t, old.Verify("", nil, cert), "")
 		time.Sleep(time.Hour)
-		wantFault(t, old.check("", nil, cert), "")
-		wantFault(t, old.check("", nil, ca.PublicKey()), "host_key_unknown")
+		wantFault(t, old.Verify("", nil, cert), "")
+		wantFault(t, old.Verify("", nil, ca.PublicKey()), "host_key_unknown")
 		for range 2 {
-			wantFault(t, fresh.check("", nil, cert), "host_key_unknown", "expired")
+			wantFault(t, fresh.Verify("", nil, cert), "host_key_unknown", "expired")
 		}
 	})
 }
@@ -241,8 +243,8 @@ func TestDigestFollowsWhatMattersToTheNode(t *testing.T) {
 			t.Errorf("%s changed the digest", title)
 		}
 	}
-	secret := func(store, item string) *Secret {
-		return &Secret{&Store{Name: "s", Type: "directory", Path: store}, item}
+	secret := func(store, item string) *secret.Secret {
+		return &secret.Secret{&secret.Store{Name: "s", Type: "directory", Path: store}, item}
 	}
 	authority := keyLine("@cert-authority *", a.PublicKey())
 	seen := map[string]int{digest(): -1}

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"time"
 
-	"xops/sshx"
+	"xops/sshx/files"
 )
 
 const (
@@ -19,15 +19,15 @@ func (r *record) tempPath() string {
 	if r.Spec.Direction != Upload {
 		return ""
 	}
-	return sshx.TempPath(r.Spec.RemotePath, r.ID)
+	return files.TempPath(r.Spec.RemotePath, r.ID)
 }
 
 // cleanUp removes a temporary file that is known to be the task's.
-func (s *Service) cleanUp(ctx context.Context, t *task, files *sshx.Files) (err error) {
+func (s *Service) cleanUp(ctx context.Context, t *task, remote *files.Files) (err error) {
 	ctx, cancel := context.WithTimeout(ctx, cleanupTime)
 	defer cancel()
 	for try := 1; ; try++ {
-		if err = files.Remove(ctx, t.Load().tempPath()); err == nil {
+		if err = remote.Remove(ctx, t.Load().tempPath()); err == nil {
 			return s.update(t, "cleaned", (*record).cleaned)
 		}
 		if try == cleanupTries || ctx.Err() != nil {
@@ -54,13 +54,13 @@ func (s *Service) retryCleanups() {
 		if err != nil || s.life.Err() != nil {
 			continue
 		}
-		files := s.opts.Pool.Files(n, false)
+		remote := s.opts.Files.On(n, false)
 		if r.TempOwned {
-			s.cleanUp(s.life, t, files)
+			s.cleanUp(s.life, t, remote)
 			continue
 		}
 		ctx, cancel := context.WithTimeout(s.life, cleanupTime)
-		if loc, err := files.Recheck(ctx, r.tempPath()); err == nil && loc.Info == nil {
+		if loc, err := remote.Recheck(ctx, r.tempPath()); err == nil && loc.Info == nil {
 			s.update(t, "cleaned", (*record).cleaned)
 		}
 		cancel()

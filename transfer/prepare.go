@@ -12,6 +12,7 @@ import (
 	"xops/internal/base/digest"
 	"xops/internal/base/fault"
 	"xops/sshx"
+	"xops/sshx/files"
 	"xops/store"
 )
 
@@ -71,11 +72,11 @@ func (s *Service) Plan(ctx context.Context, req Request, n *sshx.Node, binding s
 	if err := s.checkRequest(req); err != nil {
 		return nil, err
 	}
-	files := s.opts.Pool.Files(n, false)
-	if files.Warm(req.Size); req.Direction == Download {
-		files.Expect()
+	remote := s.opts.Files.On(n, false)
+	if remote.Warm(req.Size); req.Direction == Download {
+		remote.Expect()
 	}
-	loc, err := files.Resolve(ctx, req.RemotePath, false)
+	loc, err := remote.Resolve(ctx, req.RemotePath, false)
 	if !loc.Answered(err) {
 		return nil, err
 	}
@@ -94,7 +95,7 @@ func (s *Service) Plan(ctx context.Context, req Request, n *sshx.Node, binding s
 			err = s.checkSize(p.spec.Size)
 		}
 	case req.Overwrite:
-		err = cmp.Or(p.spec.checkDestination(loc), files.CanReplace(ctx))
+		err = cmp.Or(p.spec.checkDestination(loc), remote.CanReplace(ctx))
 	default:
 		err = p.spec.checkDestination(loc)
 	}
@@ -111,14 +112,14 @@ func hostOf(n *sshx.Node) string {
 }
 
 // checkDestination refuses what an upload may not take the place of.
-func (s *spec) checkDestination(loc sshx.Location) error {
+func (s *spec) checkDestination(loc files.Location) error {
 	if loc.Info == nil {
 		return loc.HasParent()
 	}
 	if err := loc.Regular(); err != nil || s.Overwrite {
 		return err
 	}
-	return sshx.ErrExists(s.RemotePath)
+	return files.ErrExists(s.RemotePath)
 }
 
 // checkRoom checks that a task can be added. s.mu is held.
@@ -222,7 +223,7 @@ func (s *Service) Prepare(p *Plan, permit store.Entry) (Prepared, error) {
 		t.Store(&lost)
 		return Prepared{}, err
 	}
-	s.opts.Pool.Files(p.node, false).Warm(p.spec.Size)
+	s.opts.Files.On(p.node, false).Warm(p.spec.Size)
 	if err := s.audit(r, "authorized", string(Ready)); err != nil {
 		s.stepLocked(t, onFail, err)
 		return Prepared{}, err

@@ -11,7 +11,7 @@ import (
 	"strings"
 
 	"xops/internal/base/fault"
-	"xops/sshx"
+	"xops/sshx/files"
 	"xops/store"
 )
 
@@ -117,14 +117,14 @@ func Recover(ctx context.Context, o Options, id string, a Actions) (rep Report, 
 		return rep, err
 	}
 	r.restart() // in memory; the line of a resolution or cleanup then holds it too
-	files, err := s.allow(r, a)
+	remote, err := s.allow(r, a)
 	if err != nil {
 		return rep, err
 	}
 	t := s.add(r)
 	defer func() { rep.describe(t.Load()) }()
 	if a.Verify {
-		if err := s.verify(ctx, r, files, &rep); err != nil {
+		if err := s.verify(ctx, r, remote, &rep); err != nil {
 			return rep, err
 		}
 	}
@@ -143,13 +143,13 @@ func Recover(ctx context.Context, o Options, id string, a Actions) (rep Report, 
 		ctx, cancel := context.WithTimeout(ctx, o.Limits.Idle)
 		defer cancel()
 		next.Resolution = cmp.Or(next.Resolution, a.Reason)
-		return cmp.Or(files.Remove(ctx, next.tempPath()), next.cleaned())
+		return cmp.Or(remote.Remove(ctx, next.tempPath()), next.cleaned())
 	})
 }
 
 // allow checks the actions against the record, and returns the node's files if
 // they are needed.
-func (s *Service) allow(r *record, a Actions) (*sshx.Files, error) {
+func (s *Service) allow(r *record, a Actions) (*files.Files, error) {
 	cleanup := a.Cleanup && r.CleanupPending
 	switch {
 	case a.Resolve && r.State != Unknown:
@@ -168,7 +168,7 @@ func (s *Service) allow(r *record, a Actions) (*sshx.Files, error) {
 	if cleanup && !r.TempOwned && strings.TrimSpace(a.Reason) == "" {
 		return nil, fault.New(fault.OwnershipUnconfirmed, "XOps never saw %q created; inspect it, then give --reason to say why it is this task's", r.tempPath())
 	}
-	return s.opts.Pool.Files(n, false), nil
+	return s.opts.Files.On(n, false), nil
 }
 
 // audited logs an operator's action, with its reason, before and after.
@@ -182,13 +182,13 @@ func (s *Service) audited(t *task, a Actions, intent, outcome string, act func(*
 }
 
 // verify reads the remote file back. A mismatch is a finding, not an error.
-func (s *Service) verify(ctx context.Context, r *record, files *sshx.Files, rep *Report) error {
+func (s *Service) verify(ctx context.Context, r *record, remote *files.Files, rep *Report) error {
 	limits := s.opts.Limits
 	ctx, cancel := context.WithTimeout(ctx, limits.Timeout)
 	defer cancel()
 	meter := NewMeter(limits.Idle, func(int64) {}, cancel)
 	defer meter.Stop()
-	loc, err := files.Recheck(ctx, r.Spec.RemotePath)
+	loc, err := remote.Recheck(ctx, r.Spec.RemotePath)
 	if err != nil {
 		return err
 	}
@@ -197,7 +197,7 @@ func (s *Service) verify(ctx context.Context, r *record, files *sshx.Files, rep 
 			return err
 		}
 		var hash Hasher
-		if err := files.Download(ctx, loc.Path, loc.Info.Size, loc.Info.ModTime, io.MultiWriter(&hash, meter)); err != nil {
+		if err := remote.Download(ctx, loc.Path, loc.Info.Size, loc.Info.ModTime, io.MultiWriter(&hash, meter)); err != nil {
 			return err
 		}
 		rep.ActualSize, rep.ActualSHA256 = &loc.Info.Size, hash.Sum()

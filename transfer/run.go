@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"xops/internal/base/fault"
-	"xops/sshx"
+	"xops/sshx/files"
 )
 
 // A run is a task's one attempt to move its bytes. It keeps the node that it
@@ -17,13 +17,13 @@ import (
 type run struct {
 	*Service
 	spec
-	task  *task
-	files *sshx.Files
-	ctx   context.Context
-	stop  context.CancelCauseFunc
-	meter *Meter
-	hash  Hasher
-	done  chan struct{}
+	task   *task
+	remote *files.Files
+	ctx    context.Context
+	stop   context.CancelCauseFunc
+	meter  *Meter
+	hash   Hasher
+	done   chan struct{}
 }
 
 // start begins a ready task. After a refusal the task is as it was; otherwise
@@ -53,7 +53,7 @@ func (s *Service) start(ctx context.Context, t *task, report func(int64)) (*run,
 		return nil, err
 	}
 
-	r, limits := &run{Service: s, spec: next.Spec, task: t, files: s.opts.Pool.Files(n, false), done: make(chan struct{})}, s.opts.Limits
+	r, limits := &run{Service: s, spec: next.Spec, task: t, remote: s.opts.Files.On(n, false), done: make(chan struct{})}, s.opts.Limits
 	r.ctx, r.stop = context.WithCancelCause(ctx)
 	r.meter = NewMeter(limits.Idle, func(total int64) { t.moved.Store(total); report(total) }, func() {
 		r.stop(fault.New(fault.TransferTimeout, "no bytes moved for %v (mcp.stream_idle_timeout); check the network on both sides", limits.Idle))
@@ -148,7 +148,7 @@ func (r *run) finish(err error) error {
 		e = onRenamed
 	case err == nil:
 		e = onFlushed
-	case committing && (errors.Is(err, sshx.ErrUnknown) || err == errRunPanicked):
+	case committing && (errors.Is(err, files.ErrUnknown) || err == errRunPanicked):
 		e, err = onLost, fault.Unknown("the reply to the final rename was lost, so the file may or may not be in place (%v)", err)
 	case committing || cause == nil:
 	case fault.Is(cause, fault.TransferTimeout):
@@ -160,7 +160,7 @@ func (r *run) finish(err error) error {
 	}
 	r.inMemory(func(next *record) { next.Bytes = r.meter.Total() })
 	r.step(r.task, e, err)
-	if rec := r.task.Load(); rec.CleanupPending && rec.State != Unknown && (!rec.TempOwned || r.cleanUp(context.Background(), r.task, r.files) != nil) {
+	if rec := r.task.Load(); rec.CleanupPending && rec.State != Unknown && (!rec.TempOwned || r.cleanUp(context.Background(), r.task, r.remote) != nil) {
 		r.update(r.task, "cleanup_pending", func(next *record) error {
 			if next.CleanupPending { // unless the periodic cleanup came first
 				next.Warning = clipJSON(fmt.Sprintf("%s may remain on the node", next.tempPath()), maxWarning)
@@ -196,7 +196,7 @@ func (r *run) download(w io.Writer, flush func() error) error {
 	if r.Size > oneRead {
 		r.awaitNextSecond(modified)
 	}
-	if err := r.files.Download(r.ctx, r.RemotePath, r.Size, modified, io.MultiWriter(&r.hash, w, r.meter)); err != nil {
+	if err := r.remote.Download(r.ctx, r.RemotePath, r.Size, modified, io.MultiWriter(&r.hash, w, r.meter)); err != nil {
 		return err
 	}
 	r.verified(r.hash.Sum())

@@ -15,6 +15,7 @@ import (
 
 	"xops/internal/base/fault"
 	"xops/sshx"
+	"xops/sshx/files"
 	"xops/store"
 )
 
@@ -28,7 +29,7 @@ type Options struct {
 	Dir       string
 	PublicURL string
 	Limits    Limits
-	Pool      *sshx.Pool
+	Files     *files.Service
 	Audit     *store.Audit
 	// Lookup returns a node as an endpoint sees it now, or nil, and the digest of
 	// the configuration that a task for it is bound to.

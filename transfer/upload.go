@@ -7,7 +7,7 @@ import (
 	"io"
 
 	"xops/internal/base/fault"
-	"xops/sshx"
+	"xops/sshx/files"
 )
 
 // upload fills a temporary file from body, and commits it if all of it is right.
@@ -15,9 +15,9 @@ func (r *run) upload(body io.Reader) error {
 	// The commit has the last word on the destination. Looking now, in the same
 	// round trip as the open, spares a body that is bound to fail.
 	looked := meanwhile(r.lookAtDestination)
-	up, err := r.files.Create(r.ctx, r.task.Load().tempPath(), r.Size)
+	up, err := r.remote.Create(r.ctx, r.task.Load().tempPath(), r.Size)
 	if err != nil {
-		r.inMemory(func(next *record) { next.CleanupPending = errors.Is(err, sshx.ErrLeftover) })
+		r.inMemory(func(next *record) { next.CleanupPending = errors.Is(err, files.ErrLeftover) })
 		return cmp.Or(looked(), err)
 	}
 	defer up.Close()
@@ -49,7 +49,7 @@ func (r *run) upload(body io.Reader) error {
 }
 
 func (r *run) lookAtDestination() error {
-	loc, err := r.files.Recheck(r.ctx, r.RemotePath)
+	loc, err := r.remote.Recheck(r.ctx, r.RemotePath)
 	return cmp.Or(err, r.checkDestination(loc))
 }
 

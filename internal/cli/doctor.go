@@ -16,6 +16,8 @@ import (
 	"xops/internal/config"
 	"xops/mcp/front"
 	"xops/sshx"
+	"xops/sshx/command"
+	"xops/sshx/secret"
 	"xops/store"
 	"xops/transfer"
 )
@@ -162,8 +164,8 @@ func (d *diagnosis) checkHost(ctx context.Context, c *config.Config, nodes []*ss
 	d.report("state directory", fmt.Sprintf("%s, tasks: %d", c.StateDir, len(tasks)), status, err)
 }
 
-func secretsOf(n *sshx.Node) []*sshx.Secret {
-	return slices.DeleteFunc([]*sshx.Secret{n.Password, n.Passphrase, n.PrivilegePassword}, func(s *sshx.Secret) bool { return s == nil })
+func secretsOf(n *sshx.Node) []*secret.Secret {
+	return slices.DeleteFunc([]*secret.Secret{n.Password, n.Passphrase, n.PrivilegePassword}, func(s *secret.Secret) bool { return s == nil })
 }
 
 // checkModes finds files that other accounts can change, or secrets that they can read.
@@ -190,7 +192,7 @@ func (d *diagnosis) checkModes(c *config.Config, nodes []*sshx.Node) {
 	check := func(names []string, bits fs.FileMode, harm, fix string) {
 		for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
 			if info, err := os.Stat(name); err == nil && info.Mode()&bits != 0 && name != os.DevNull {
-				d.report("file modes", "", statusFail, fmt.Errorf("other accounts can %s %s; run chmod %s %s", harm, name, fix, sshx.Quote(name)))
+				d.report("file modes", "", statusFail, fmt.Errorf("other accounts can %s %s; run chmod %s %s", harm, name, fix, command.Quote(name)))
 			}
 		}
 	}

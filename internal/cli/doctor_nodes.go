@@ -10,6 +10,8 @@ import (
 
 	"xops/internal/base/fault"
 	"xops/sshx"
+	"xops/sshx/command"
+	"xops/sshx/files"
 )
 
 const (
@@ -84,15 +86,16 @@ func (f *nodeFinding) examine(ctx context.Context, pool *sshx.Pool, n *sshx.Node
 // examineAccount only warns if one of shell and SFTP works: devices and
 // SFTP-only accounts are like that.
 func (f *nodeFinding) examineAccount(ctx context.Context, pool *sshx.Pool, n *sshx.Node) {
-	plan, errShell := pool.Plan(ctx, n, sshx.Execution{})
+	commands := command.NewRunner(pool)
+	plan, errShell := commands.Shell(ctx, n, sshx.Execution{})
 	if errShell == nil && plan.Interpreter != "server" { // a device would act on any text
-		if _, result := pool.Run(ctx, n, sshx.Command{Plan: plan, Text: "exit 0"}); result.Err != nil {
+		if _, result := commands.Run(ctx, n, command.Command{Shell: plan, Text: "exit 0"}); result.Err != nil {
 			errShell = result.Err
 		} else if !result.OK() {
 			errShell = fmt.Errorf("%s does not start; install it, or change the node's execution", plan)
 		}
 	}
-	has, lacks, errSFTP := pool.Files(n, false).Extensions(ctx)
+	has, lacks, errSFTP := files.NewService(pool, commands, files.Options{}).On(n, false).Extensions(ctx)
 	status := statusWarn
 	if errShell != nil && errSFTP != nil {
 		status = statusFail
@@ -106,15 +109,15 @@ func (f *nodeFinding) examineAccount(ctx context.Context, pool *sshx.Pool, n *ss
 		f.flag(&f.SFTP, statusWarn, fmt.Errorf("SFTP lacks %s, so some writes are refused or not synced; OpenSSH 6.5 or later has them", strings.Join(lacks, ", ")))
 	}
 
-	asRoot := sshx.Command{Plan: plan, Text: "exit 0", Sudo: true}
+	asRoot := command.Command{Shell: plan, Text: "exit 0", Sudo: true}
 	if errShell != nil {
 		return
 	} else if f.Sudo = "none"; asRoot.Check(n) != nil {
 		return
 	}
-	mode, err := pool.SudoMode(ctx, n)
+	mode, err := commands.SudoMode(ctx, n)
 	if err == nil {
-		if _, result := pool.Run(ctx, n, asRoot); result.OK() {
+		if _, result := commands.Run(ctx, n, asRoot); result.OK() {
 			f.Sudo = mode
 			return
 		} else if err = result.Err; err == nil {

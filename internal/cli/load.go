@@ -5,7 +5,7 @@ import (
 
 	"xops/internal/config"
 	"xops/policy"
-	"xops/sshx"
+	"xops/sshx/command"
 	"xops/store"
 )
 
@@ -29,7 +29,7 @@ func newGate(c *config.Config) *policy.Gate {
 	g := &policy.Gate{Audit: store.NewAudit(c.AuditLog, c.AuditMaxBytes), Approvals: policy.NewApprovals(c.ApprovalsDir)}
 	// The operator's shell will not have the server's XOPS_CONFIG_DIR.
 	if usual, err := config.DefaultPath(); err != nil || usual != c.Path || os.Getenv("XOPS_CONFIG_DIR") != "" {
-		g.Flags = " --config " + sshx.Quote(c.Path)
+		g.Flags = " --config " + command.Quote(c.Path)
 	}
 	return g
 }

@@ -15,6 +15,7 @@ import (
 	"xops/internal/config"
 	"xops/policy"
 	"xops/sshx"
+	"xops/sshx/command"
 )
 
 // maxCheckLine is above the largest request that the server takes by default.
@@ -76,7 +77,7 @@ func configuredLanguage(e sshx.Execution) string {
 	if e.Interpreter == "server" && e.Dialect == "" {
 		return "unknown"
 	}
-	return sshx.Plan{Interpreter: e.Interpreter, Dialect: e.Dialect}.Language()
+	return command.Shell{Interpreter: e.Interpreter, Dialect: e.Dialect}.Language()
 }
 
 // rate goes the server's way: first what is blocked in any dialect, then the rating.

@@ -16,6 +16,8 @@ import (
 	"xops/internal/config"
 	"xops/mcp/tools"
 	"xops/sshx"
+	"xops/sshx/command"
+	"xops/sshx/files"
 	"xops/store"
 	"xops/transfer"
 )
@@ -67,16 +69,16 @@ func Recover(ctx context.Context, env *Env, args []string) error {
 	}
 	pool := sshx.NewPool(sshx.PoolOptions{})
 	defer pool.Close()
-	report, err := transfer.Recover(ctx, transferOptions(c, pool, newGate(c).Audit, func() *tools.Snapshot { return c.Snapshot(c.Endpoints) }), *id, a)
+	report, err := transfer.Recover(ctx, transferOptions(c, files.NewService(pool, command.NewRunner(pool), files.Options{}), newGate(c).Audit, func() *tools.Snapshot { return c.Snapshot(c.Endpoints) }), *id, a)
 	if err != nil {
 		return err
 	}
 	return printReports(env.Stdout, []transfer.Report{report}, true)
 }
 
-func transferOptions(c *config.Config, pool *sshx.Pool, audit *store.Audit, current func() *tools.Snapshot) transfer.Options {
+func transferOptions(c *config.Config, remote *files.Service, audit *store.Audit, current func() *tools.Snapshot) transfer.Options {
 	return transfer.Options{
-		Dir: c.StateDir, Limits: c.Transfers, Pool: pool, Audit: audit, DefaultEndpoint: config.DefaultEndpoint,
+		Dir: c.StateDir, Limits: c.Transfers, Files: remote, Audit: audit, DefaultEndpoint: config.DefaultEndpoint,
 		Lookup: func(endpoint, nodeID string) (*sshx.Node, string) { return current().Lookup(endpoint, nodeID) },
 		Offers: func(endpoint, tool string) bool { return current().Offers(endpoint, tool) },
 	}

@@ -16,6 +16,8 @@ import (
 	"xops/mcp"
 	"xops/mcp/tools"
 	"xops/sshx"
+	"xops/sshx/command"
+	"xops/sshx/files"
 )
 
 // Some clients show a model only the first 250 characters.
@@ -92,6 +94,8 @@ func Serve(ctx context.Context, env *Env, args []string) error {
 	s := &service{env: env, started: c, load: load, hangups: hangups, servers: map[string]*mcp.Server{}}
 	s.Pool, s.Gate, s.Jobs, s.HTTP = sshx.NewPool(sshx.PoolOptions{}), newGate(c), tools.NewJobs(), c.Transport == "http"
 	defer s.Pool.Close()
+	s.Commands = command.NewRunner(s.Pool)
+	s.Files = files.NewService(s.Pool, s.Commands, files.Options{})
 	switch {
 	case s.HTTP:
 		return s.serveHTTP(ctx)

@@ -46,6 +46,7 @@ func (s *service) adopt(c *config.Config, served []config.Endpoint, door func() 
 		s.server(e.Name).SetTools(s.Tools(e.Endpoint))
 	}
 	s.Pool.Retire(c.Nodes)
+	s.Commands.Reloaded()
 	return nil
 }
 
@@ -62,7 +63,7 @@ func (s *service) serveStdio(ctx context.Context, endpoint string) error {
 	if err := apply(s.started); err != nil {
 		return err
 	}
-	s.Transfers = transfer.Direct(transferOptions(s.started, s.Pool, s.Gate.Audit, s.Current))
+	s.Transfers = transfer.Direct(transferOptions(s.started, s.Files, s.Gate.Audit, s.Current))
 	server, o := s.server(endpoint), s.started.HTTP
 	ctx, stop := context.WithCancel(ctx) // the end of the input is a shutdown too
 	defer stop()
@@ -96,7 +97,7 @@ func (s *service) serveHTTP(ctx context.Context) error {
 	}
 	defer listener.Close()
 	s.adopt(c, c.HTTPEndpoints(), func() error { return nil }) // first, since cleanup after a crash needs the nodes
-	transfers := transferOptions(c, s.Pool, s.Gate.Audit, s.Current)
+	transfers := transferOptions(c, s.Files, s.Gate.Audit, s.Current)
 	transfers.PublicURL = o.URL()
 	if s.Transfers, err = transfer.Open(transfers); err != nil {
 		return err

@@ -6,21 +6,21 @@ import (
 	"strings"
 
 	"xops/internal/base/text"
-	"xops/sshx"
+	"xops/sshx/command"
 )
 
 const antigravity = "# Antigravity: under mcpServers in ~/.gemini/config/mcp_config.json"
 
 // Stdio is for a client that starts the command itself.
-func Stdio(command ...string) string {
-	program, _ := text.JSON(command[0])
-	args, _ := text.JSON(command[1:])
+func Stdio(argv ...string) string {
+	program, _ := text.JSON(argv[0])
+	args, _ := text.JSON(argv[1:])
 	return indent(`claude mcp add --scope user xops -- %[1]s
 codex mcp add xops -- %[1]s
 gemini mcp add --scope user xops %[2]s -- %[3]s
 %[4]s
-#   "xops": {"command": %[5]s, "args": %[6]s}
-`, sshx.Quote(command...), sshx.Quote(command[0]), sshx.Quote(command[1:]...), antigravity, program, args)
+#   "xops": {"argv": %[5]s, "args": %[6]s}
+`, command.Quote(argv...), command.Quote(argv[0]), command.Quote(argv[1:]...), antigravity, program, args)
 }
 
 // HTTP is for a running service. The single quotes keep the token out of the
@@ -32,7 +32,7 @@ codex mcp add xops --url %[1]s --bearer-token-env-var XOPS_MCP_TOKEN
 gemini mcp add --scope user --transport http xops %[1]s --header 'Authorization: Bearer ${XOPS_MCP_TOKEN}'
 %[3]s
 #   "xops": {"serverUrl": %[4]q, "headers": {"Authorization": "Bearer THE_TOKEN"}}
-`, sshx.Quote(url), sshx.Quote(tokenFile), antigravity, url)
+`, command.Quote(url), command.Quote(tokenFile), antigravity, url)
 }
 
 func indent(format string, args ...any) string {

@@ -19,6 +19,7 @@ import (
 	"xops/mcp/tools"
 	"xops/policy"
 	"xops/sshx"
+	"xops/sshx/secret"
 	"xops/store"
 	"xops/transfer"
 )
@@ -27,7 +28,7 @@ import (
 type Config struct {
 	Path      string
 	Nodes     *sshx.Inventory
-	Stores    []*sshx.Store
+	Stores    []*secret.Store
 	Rules     *policy.Rules
 	Limits    tools.Limits
 	Endpoints []Endpoint // the default one, then the named ones in order

@@ -10,6 +10,7 @@ import (
 
 	"xops/internal/base/text"
 	"xops/sshx"
+	"xops/sshx/secret"
 )
 
 var fingerprint = regexp.MustCompile(`^SHA256:[A-Za-z0-9+/]{43}$`)
@@ -25,11 +26,11 @@ func oneOf[V any](m map[string]V) string {
 	return cmp.Or(strings.Join(names, ", "), "none is defined")
 }
 
-func (l *loader) stores() map[string]*sshx.Store {
-	stores := map[string]*sshx.Store{}
+func (l *loader) stores() map[string]*secret.Store {
+	stores := map[string]*secret.Store{}
 	for _, name := range sorted(l.Credential.Stores) {
 		k, at := l.Credential.Stores[name], l.at("credential", "stores", name)
-		s := &sshx.Store{Name: name, Type: k.Type, Command: k.Command, Args: k.Args, Prefix: k.Prefix, Path: l.path(k.Path), Timeout: k.Timeout, CacheTTL: k.CacheTTL}
+		s := &secret.Store{Name: name, Type: k.Type, Command: k.Command, Args: k.Args, Prefix: k.Prefix, Path: l.path(k.Path), Timeout: k.Timeout, CacheTTL: k.CacheTTL}
 		if strings.Contains(k.Command, "/") {
 			s.Command = l.path(k.Command)
 		}
@@ -52,7 +53,7 @@ func (l *loader) stores() map[string]*sshx.Store {
 	return stores
 }
 
-func (l *loader) secret(ref *secretRef, stores map[string]*sshx.Store, at key) *sshx.Secret {
+func (l *loader) secret(ref *secretRef, stores map[string]*secret.Store, at key) *secret.Secret {
 	if ref == nil {
 		return nil
 	}
@@ -66,7 +67,7 @@ func (l *loader) secret(ref *secretRef, stores map[string]*sshx.Store, at key) *
 	case store == nil:
 		l.fail(at, "store %s is of type %s, which cannot be read; move the secret to a helper, pass, env or directory store", name, l.Credential.Stores[name].Type)
 	}
-	return &sshx.Secret{Store: store, Item: ref.Item}
+	return &secret.Secret{Store: store, Item: ref.Item}
 }
 
 func (l *loader) prompt(pattern string, at key) *regexp.Regexp {
@@ -89,7 +90,7 @@ func (l *loader) execution(k executionKeys, base sshx.Execution, at key) sshx.Ex
 }
 
 // nodes builds every node, its own keys laid over those it refers to.
-func (l *loader) nodes(stores map[string]*sshx.Store) []*sshx.Node {
+func (l *loader) nodes(stores map[string]*secret.Store) []*sshx.Node {
 	var (
 		execution  = l.execution(l.Execution, sshx.Execution{}, l.at("execution"))
 		prompt     = l.prompt(l.PasswordPrompt, l.at("password_prompt_pattern"))

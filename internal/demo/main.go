@@ -21,7 +21,7 @@ import (
 	"xops/internal/base/text"
 	"xops/internal/clientsetup"
 	"xops/internal/e2e"
-	"xops/sshx"
+	"xops/sshx/command"
 	"xops/sshx/sshtest"
 )
 
@@ -148,7 +148,7 @@ func (d *demo) cli(stdin string, args ...string) {
 	if d.err != nil {
 		return
 	}
-	fmt.Fprintf(d.out, "\n$ xops %s\n", sshx.Quote(args...))
+	fmt.Fprintf(d.out, "\n$ xops %s\n", command.Quote(args...))
 	cmd := d.gateway.Command(args...)
 	cmd.Stdin = strings.NewReader(stdin)
 	var output []byte

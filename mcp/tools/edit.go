@@ -10,7 +10,7 @@ import (
 	"xops/internal/base/digest"
 	"xops/internal/base/fault"
 	"xops/policy"
-	"xops/sshx"
+	"xops/sshx/files"
 )
 
 const (
@@ -49,20 +49,20 @@ func editFile(ctx context.Context, r *request, in editInput) (*operation, error)
 	var plan filePlan
 	plan, err := r.planFiles(ctx, in.fileNode, fileJob{
 		places: []place{{name: in.Path, access: policy.Write, follow: true}},
-		check:  func(at []sshx.Location) error { return at[0].Regular() },
-		act: func(ctx context.Context, files *sshx.Files, at []sshx.Location) (_ any, err error) {
+		check:  func(at []files.Location) error { return at[0].Regular() },
+		act: func(ctx context.Context, remote *files.Files, at []files.Location) (_ any, err error) {
 			if e == nil {
 				if seen := plan.at[0].Info; seen != nil && *seen != *at[0].Info {
-					return nil, sshx.ErrChanged(at[0].Path)
+					return nil, files.ErrChanged(at[0].Path)
 				}
-				if e, err = in.find(ctx, files, at[0]); err != nil {
+				if e, err = in.find(ctx, remote, at[0]); err != nil {
 					return nil, err
 				}
 			}
 			after := slices.Concat(e.before[:e.at], []byte(in.NewText), e.before[e.at+len(in.OldText):])
 			result := editResult{lineAt(e.before, e.at), len(after), digest.Sum(after), doneAt(at[0])}
 			r.details = "sha256 from " + e.sum + " to " + result.SHA256
-			return result, files.Write(ctx, at[0], after, sshx.WriteOptions{InPlace: in.InPlace, Expect: e.before})
+			return result, remote.Write(ctx, at[0], after, files.WriteOptions{InPlace: in.InPlace, Expect: e.before})
 		},
 	})
 	if err != nil {
@@ -76,7 +76,7 @@ func editFile(ctx context.Context, r *request, in editInput) (*operation, error)
 	if plan.seen && r.Rules.Decide(verdict.Node, read, nil) == policy.Allow {
 		// A caller that can neither read nor approve must not learn by guessing.
 		blind := !r.Offers(r.endpoint.Name, "xops_read_file") && r.Rules.Decide(verdict.Node, verdict.Rating, nil) > policy.Ask
-		if e, err = in.find(ctx, plan.files, l); err != nil && !blind && !(in.Sudo && fault.Is(err, fault.PermissionDenied)) {
+		if e, err = in.find(ctx, plan.remote, l); err != nil && !blind && !(in.Sudo && fault.Is(err, fault.PermissionDenied)) {
 			return nil, err
 		}
 	}
@@ -93,12 +93,12 @@ func editFile(ctx context.Context, r *request, in editInput) (*operation, error)
 	return plan.operation, nil
 }
 
-func (in editInput) find(ctx context.Context, files *sshx.Files, l sshx.Location) (*edit, error) {
+func (in editInput) find(ctx context.Context, remote *files.Files, l files.Location) (*edit, error) {
 	tooLarge := fault.New(fault.TooLarge, "%q is over the %d MiB that can be edited; use a command", l.Path, maxEditBytes>>20)
 	if l.Info.Size > maxEditBytes {
 		return nil, tooLarge
 	}
-	chunk, err := files.Read(ctx, l, 0, maxEditBytes)
+	chunk, err := remote.Read(ctx, l, 0, maxEditBytes)
 	if err != nil {
 		return nil, err
 	}

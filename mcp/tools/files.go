@@ -13,7 +13,7 @@ import (
 	"xops/internal/base/fault"
 	"xops/mcp"
 	"xops/policy"
-	"xops/sshx"
+	"xops/sshx/files"
 )
 
 const (
@@ -76,9 +76,9 @@ func readFile(ctx context.Context, r *request, in readInput) (*operation, error)
 	}
 	plan, err := r.planFiles(ctx, in.fileNode, fileJob{
 		places: []place{{name: in.Path, access: policy.Read, follow: true}},
-		check:  func(at []sshx.Location) error { return at[0].Regular() },
-		act: func(ctx context.Context, files *sshx.Files, at []sshx.Location) (any, error) {
-			chunk, err := files.Read(ctx, at[0], offset, limit)
+		check:  func(at []files.Location) error { return at[0].Regular() },
+		act: func(ctx context.Context, remote *files.Files, at []files.Location) (any, error) {
+			chunk, err := remote.Read(ctx, at[0], offset, limit)
 			if err != nil {
 				return nil, err
 			}
@@ -99,7 +99,7 @@ func readFile(ctx context.Context, r *request, in readInput) (*operation, error)
 }
 
 // shorten keeps the first n bytes of a chunk, or the last.
-func shorten(c sshx.Chunk, n int, tail bool) sshx.Chunk {
+func shorten(c files.Chunk, n int, tail bool) files.Chunk {
 	if cut := len(c.Data) - n; tail {
 		c.Data, c.Offset = c.Data[cut:], c.Offset+int64(cut)
 	} else if cut > 0 {
@@ -110,7 +110,7 @@ func shorten(c sshx.Chunk, n int, tail bool) sshx.Chunk {
 
 // present gives a chunk as text, less any character that our own cuts split, or
 // else as base64.
-func present(c sshx.Chunk, tail bool) readResult {
+func present(c files.Chunk, tail bool) readResult {
 	from, to := 0, len(c.Data)
 	for tail && c.Offset > 0 && from < min(to, utf8.UTFMax-1) && !utf8.RuneStart(c.Data[from]) {
 		from++
@@ -167,17 +167,17 @@ func writeFile(ctx context.Context, r *request, in writeInput) (*operation, erro
 	plan, err := r.planFiles(ctx, in.fileNode, fileJob{
 		places: []place{{name: in.Path, access: policy.Write, follow: true}},
 		facts:  []policy.Fact{action, {Label: "Content", Value: in.Content, Content: true}},
-		check:  func(at []sshx.Location) error { return fileTarget(at[0]) },
-		act: func(ctx context.Context, files *sshx.Files, at []sshx.Location) (any, error) {
+		check:  func(at []files.Location) error { return fileTarget(at[0]) },
+		act: func(ctx context.Context, remote *files.Files, at []files.Location) (any, error) {
 			result.done = doneAt(at[0])
-			return result, files.Write(ctx, at[0], data, sshx.WriteOptions{Append: in.Append, InPlace: in.InPlace, Mode: r.newMode(at[0])})
+			return result, remote.Write(ctx, at[0], data, files.WriteOptions{Append: in.Append, InPlace: in.InPlace, Mode: r.newMode(at[0])})
 		},
 	})
 	return plan.operation, err
 }
 
 // newMode is the mode of a new file, before the server's umask.
-func (r *request) newMode(l sshx.Location) fs.FileMode {
+func (r *request) newMode(l files.Location) fs.FileMode {
 	if r.Rules.Secret(l.Path) {
 		return 0o600
 	}

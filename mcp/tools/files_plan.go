@@ -10,6 +10,8 @@ import (
 	"xops/internal/base/fault"
 	"xops/policy"
 	"xops/sshx"
+	"xops/sshx/command"
+	"xops/sshx/files"
 )
 
 type fileNode struct {
@@ -31,16 +33,16 @@ type fileJob struct {
 	facts  []policy.Fact
 	// check refuses what cannot work: before anyone is asked where it can see the
 	// places, and always just before act.
-	check func(at []sshx.Location) error
-	act   func(ctx context.Context, files *sshx.Files, at []sshx.Location) (any, error)
+	check func(at []files.Location) error
+	act   func(ctx context.Context, remote *files.Files, at []files.Location) (any, error)
 }
 
 // A filePlan is the operation for a fileJob, with what was seen on the way.
 type filePlan struct {
 	*operation
-	files *sshx.Files // without sudo
-	at    []sshx.Location
-	seen  bool // false if what is there could not, or may not, be told yet
+	remote *files.Files // without sudo
+	at     []files.Location
+	seen   bool // false if what is there could not, or may not, be told yet
 }
 
 var sudoRating = policy.Rating{Risk: policy.Moderate, Reason: "uses sudo"}
@@ -55,21 +57,21 @@ func (r *request) planFiles(ctx context.Context, in fileNode, job fileJob) (file
 	}
 	var rating policy.Rating
 	if in.Sudo {
-		if err := sshx.CheckFileSudo(n); err != nil {
+		if err := command.CheckFileSudo(n); err != nil {
 			return filePlan{}, err
 		}
 		rating = rating.Max(sudoRating)
 	}
-	plan := filePlan{files: r.svc.Pool.Files(n, false), seen: true}
+	plan := filePlan{remote: r.svc.Files.On(n, false), seen: true}
 	var shown []string
 	for _, p := range job.places {
-		if err := sshx.CheckPath(p.name); err != nil {
+		if err := files.CheckPath(p.name); err != nil {
 			return filePlan{}, err
 		}
-		l := sshx.Location{Named: p.name, Path: path.Clean(p.name)}
+		l := files.Location{Named: p.name, Path: path.Clean(p.name)}
 		blocked := path.IsAbs(p.name) && p.inside == "" && r.Rules.RatePath(p.access, p.name).Risk == policy.Blocked
 		if !blocked {
-			l, err = p.resolve(ctx, plan.files)
+			l, err = p.resolve(ctx, plan.remote)
 		}
 		look := r.rateLook(l.Named, l.Path)
 		guarded := blocked || look.Risk > policy.Safe
@@ -88,11 +90,11 @@ func (r *request) planFiles(ctx context.Context, in fileNode, job fileJob) (file
 	plan.operation = on(n, rating)
 	plan.Sudo, plan.Paths, plan.Facts = in.Sudo, shown, job.facts
 	plan.act = func(ctx context.Context, _ *policy.Permit) (any, error) {
-		files := r.svc.Pool.Files(n, in.Sudo)
+		remote := r.svc.Files.On(n, in.Sudo)
 		if rating.Risk == policy.Safe && plan.seen {
-			return job.act(ctx, files, plan.at) // reading looks at the path again by itself
+			return job.act(ctx, remote, plan.at) // reading looks at the path again by itself
 		}
-		return job.run(ctx, n, files, plan.at)
+		return job.run(ctx, n, remote, plan.at)
 	}
 	return plan, nil
 }
@@ -114,7 +116,7 @@ func (r *request) rateLook(named, resolved string) policy.Rating {
 }
 
 // run acts on a fresh look at the places, since approval may have taken long.
-func (job fileJob) run(ctx context.Context, n *sshx.Node, files *sshx.Files, approved []sshx.Location) (any, error) {
+func (job fileJob) run(ctx context.Context, n *sshx.Node, remote *files.Files, approved []files.Location) (any, error) {
 	var written []string
 	for i, p := range job.places {
 		if p.access >= policy.Write {
@@ -129,10 +131,10 @@ func (job fileJob) run(ctx context.Context, n *sshx.Node, files *sshx.Files, app
 		}
 		defer unlock()
 	}
-	at := make([]sshx.Location, len(job.places))
+	at := make([]files.Location, len(job.places))
 	for i, p := range job.places {
 		var err error
-		if at[i], err = p.resolve(ctx, files); err != nil {
+		if at[i], err = p.resolve(ctx, remote); err != nil {
 			return nil, err
 		}
 		if at[i].Path != approved[i].Path {
@@ -143,15 +145,15 @@ func (job fileJob) run(ctx context.Context, n *sshx.Node, files *sshx.Files, app
 	if err := job.check(at); err != nil {
 		return nil, err
 	}
-	return job.act(ctx, files, at)
+	return job.act(ctx, remote, at)
 }
 
-func (p place) resolve(ctx context.Context, files *sshx.Files) (sshx.Location, error) {
-	l, err := files.Resolve(ctx, p.name, p.follow)
+func (p place) resolve(ctx context.Context, remote *files.Files) (files.Location, error) {
+	l, err := remote.Resolve(ctx, p.name, p.follow)
 	switch {
 	case err != nil || l.Info == nil:
 	case l.Info.Mode.IsDir() && p.inside != "":
-		return files.Resolve(ctx, p.name+"/"+p.inside, p.follow)
+		return remote.Resolve(ctx, p.name+"/"+p.inside, p.follow)
 	case !l.Info.Mode.IsDir() && strings.HasSuffix(p.name, "/"):
 		err = fault.New(fault.NotDirectory, "%q ends in a slash but is a file or a link; leave the slash out", p.name)
 	}
@@ -177,7 +179,7 @@ func lockPath(ctx context.Context, key string) (unlock func(), err error) {
 }
 
 // fileTarget refuses a place where no ordinary file can be written.
-func fileTarget(l sshx.Location) error {
+func fileTarget(l files.Location) error {
 	if l.Info != nil {
 		return l.Regular()
 	}
@@ -193,4 +195,4 @@ type done struct {
 	Status string `json:"status"`
 }
 
-func doneAt(l sshx.Location) done { return done{l.Path, "success"} }
+func doneAt(l files.Location) done { return done{l.Path, "success"} }

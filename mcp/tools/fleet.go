@@ -14,6 +14,7 @@ import (
 	"xops/internal/base/fault"
 	"xops/policy"
 	"xops/sshx"
+	"xops/sshx/command"
 )
 
 const (
@@ -95,7 +96,7 @@ func (f *fleet) blocked(summary policy.Summary, rating policy.Rating) *operation
 
 // plan has prepare build and rate the command for each node. A node where that
 // fails is not rated, so nothing will run on it.
-func (f *fleet) plan(ctx context.Context, summary policy.Summary, prepare func(context.Context, *sshx.Node) (sshx.Command, policy.Rated, error)) (*operation, error) {
+func (f *fleet) plan(ctx context.Context, summary policy.Summary, prepare func(context.Context, *sshx.Node) (command.Command, policy.Rated, error)) (*operation, error) {
 	r := f.request
 	if err := r.svc.Jobs.room(r); err != nil { // before an approval is spent on it
 		return nil, err
@@ -132,7 +133,7 @@ func (f *fleet) plan(ctx context.Context, summary policy.Summary, prepare func(c
 		}
 		verdicts[i].Node, risk = run.node.ID, max(risk, verdicts[i].Rating.Risk)
 		op.verdicts = append(op.verdicts, verdicts[i])
-		plans = append(plans, run.command.Plan.String())
+		plans = append(plans, run.command.Shell.String())
 	}
 	slices.Sort(plans)
 	op.Interpreter = strings.Join(slices.Compact(plans), ", ")

@@ -10,20 +10,20 @@ import (
 
 	"xops/internal/base/fault"
 	"xops/policy"
-	"xops/sshx"
+	"xops/sshx/files"
 )
 
 func makeDir(ctx context.Context, r *request, in pathInput) (*operation, error) {
 	plan, err := r.planFiles(ctx, in.fileNode, fileJob{
 		places: []place{{name: in.Path, access: policy.Write, follow: true}},
-		check: func(at []sshx.Location) error {
+		check: func(at []files.Location) error {
 			if at[0].Info != nil && !at[0].Info.Mode.IsDir() {
 				return fault.New(fault.FileExists, "%q exists and is not a directory; choose another name", at[0].Path)
 			}
 			return nil
 		},
-		act: func(ctx context.Context, files *sshx.Files, at []sshx.Location) (any, error) {
-			return doneAt(at[0]), files.MakeDir(ctx, at[0])
+		act: func(ctx context.Context, remote *files.Files, at []files.Location) (any, error) {
+			return doneAt(at[0]), remote.MakeDir(ctx, at[0])
 		},
 	})
 	return plan.operation, err
@@ -32,14 +32,14 @@ func makeDir(ctx context.Context, r *request, in pathInput) (*operation, error) 
 func touch(ctx context.Context, r *request, in pathInput) (*operation, error) {
 	plan, err := r.planFiles(ctx, in.fileNode, fileJob{
 		places: []place{{name: in.Path, access: policy.Write, follow: true}},
-		check: func(at []sshx.Location) error {
+		check: func(at []files.Location) error {
 			if at[0].IsDir() {
 				return nil
 			}
 			return fileTarget(at[0])
 		},
-		act: func(ctx context.Context, files *sshx.Files, at []sshx.Location) (any, error) {
-			return doneAt(at[0]), files.Touch(ctx, at[0], r.newMode(at[0]))
+		act: func(ctx context.Context, remote *files.Files, at []files.Location) (any, error) {
+			return doneAt(at[0]), remote.Touch(ctx, at[0], r.newMode(at[0]))
 		},
 	})
 	return plan.operation, err
@@ -50,7 +50,7 @@ type overwriteInput struct {
 }
 
 // allows refuses a move or copy that would lose something unasked, or never end.
-func (in overwriteInput) allows(from, to sshx.Location) error {
+func (in overwriteInput) allows(from, to files.Location) error {
 	switch {
 	case from.Info == nil:
 		return from.Exists()
@@ -63,7 +63,7 @@ func (in overwriteInput) allows(from, to sshx.Location) error {
 	case to.IsDir() || from.IsDir():
 		return fault.New(fault.FileExists, "%q already exists, and a directory neither replaces nor is replaced; give the full new name, or remove it first", to.Path)
 	case !in.Overwrite:
-		return sshx.ErrExists(to.Path)
+		return files.ErrExists(to.Path)
 	case to.Info.Mode&fs.ModeSymlink != 0:
 		return nil
 	}
@@ -92,9 +92,9 @@ func move(ctx context.Context, r *request, in moveInput) (*operation, error) {
 	plan, err := r.planFiles(ctx, in.fileNode, fileJob{
 		places: []place{{name: in.OldPath, access: policy.WriteTree}, {name: in.NewPath, access: policy.WriteTree}},
 		facts:  []policy.Fact{{Label: "Action", Value: in.describe("move", in.OldPath, in.NewPath)}},
-		check:  func(at []sshx.Location) error { return in.allows(at[0], at[1]) },
-		act: func(ctx context.Context, files *sshx.Files, at []sshx.Location) (any, error) {
-			return doneAt(at[1]), files.Move(ctx, at[0], at[1])
+		check:  func(at []files.Location) error { return in.allows(at[0], at[1]) },
+		act: func(ctx context.Context, remote *files.Files, at []files.Location) (any, error) {
+			return doneAt(at[1]), remote.Move(ctx, at[0], at[1])
 		},
 	})
 	return plan.operation, err
@@ -125,14 +125,14 @@ func copyPath(ctx context.Context, r *request, in copyInput) (*operation, error)
 			{name: in.DestPath, access: policy.WriteTree, follow: true, inside: inside},
 		},
 		facts: []policy.Fact{in.note(in.describe("copy", in.SrcPath, in.DestPath))},
-		check: func(at []sshx.Location) error {
+		check: func(at []files.Location) error {
 			if err := in.allows(at[0], at[1]); err != nil || at[0].IsDir() {
 				return err
 			}
 			return at[0].Regular()
 		},
-		act: func(ctx context.Context, files *sshx.Files, at []sshx.Location) (any, error) {
-			n, err := files.Copy(ctx, at[0], at[1], in.InPlace)
+		act: func(ctx context.Context, remote *files.Files, at []files.Location) (any, error) {
+			n, err := remote.Copy(ctx, at[0], at[1], in.InPlace)
 			return treeResult{n, doneAt(at[1])}, err
 		},
 	})
@@ -145,9 +145,9 @@ func remove(ctx context.Context, r *request, in pathInput) (*operation, error) {
 	}
 	plan, err := r.planFiles(ctx, in.fileNode, fileJob{
 		places: []place{{name: in.Path, access: policy.Remove}},
-		check:  func(at []sshx.Location) error { return cmp.Or(ownName(at[0].Path), at[0].Exists()) },
-		act: func(ctx context.Context, files *sshx.Files, at []sshx.Location) (any, error) {
-			n, err := files.RemoveAll(ctx, at[0])
+		check:  func(at []files.Location) error { return cmp.Or(ownName(at[0].Path), at[0].Exists()) },
+		act: func(ctx context.Context, remote *files.Files, at []files.Location) (any, error) {
+			n, err := remote.RemoveAll(ctx, at[0])
 			return treeResult{n, doneAt(at[0])}, err
 		},
 	})

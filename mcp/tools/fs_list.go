@@ -13,7 +13,7 @@ import (
 	"xops/internal/base/digest"
 	"xops/internal/base/text"
 	"xops/policy"
-	"xops/sshx"
+	"xops/sshx/files"
 )
 
 const (
@@ -49,17 +49,17 @@ func listDir(ctx context.Context, r *request, in listInput) (*operation, error) 
 	var plan filePlan
 	plan, err := r.planFiles(ctx, in.fileNode, fileJob{
 		places: []place{{name: in.Path, access: policy.List, follow: true}},
-		check:  func(at []sshx.Location) error { return at[0].Exists() },
-		act: func(ctx context.Context, files *sshx.Files, at []sshx.Location) (_ any, err error) {
+		check:  func(at []files.Location) error { return at[0].Exists() },
+		act: func(ctx context.Context, remote *files.Files, at []files.Location) (_ any, err error) {
 			l, key := at[0], digest.Of(plan.nodes[0].Digest(), in.Sudo, []byte(at[0].Path))
 			if in.Offset == 0 {
 				listings.drop(key)
 			}
 			entries, kept := listings.get(key)
 			if !l.IsDir() {
-				entries = []sshx.Entry{{Name: path.Base(l.Path), FileInfo: *l.Info}}
+				entries = []files.Entry{{Name: path.Base(l.Path), FileInfo: *l.Info}}
 			} else if !kept {
-				if entries, err = files.List(ctx, l); err != nil {
+				if entries, err = remote.List(ctx, l); err != nil {
 					return nil, err
 				}
 			}
@@ -81,7 +81,7 @@ func listDir(ctx context.Context, r *request, in listInput) (*operation, error) 
 	return plan.operation, err
 }
 
-func page(entries []sshx.Entry, offset, limit int) listResult {
+func page(entries []files.Entry, offset, limit int) listResult {
 	result := listResult{Files: []listedFile{}, Total: len(entries)}
 	if entries = entries[min(offset, len(entries)):]; len(entries) > limit {
 		entries, result.NextOffset = entries[:limit], offset+limit
@@ -126,11 +126,11 @@ type keptListings struct {
 
 type listing struct {
 	key     string
-	entries []sshx.Entry
+	entries []files.Entry
 	expires time.Time
 }
 
-func (k *keptListings) get(key string) ([]sshx.Entry, bool) {
+func (k *keptListings) get(key string) ([]files.Entry, bool) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	if i := slices.IndexFunc(k.kept, func(l listing) bool { return l.key == key }); i >= 0 {
@@ -146,7 +146,7 @@ func (k *keptListings) drop(key string) {
 	k.kept = slices.DeleteFunc(k.kept, func(l listing) bool { return l.key == key || time.Now().After(l.expires) })
 }
 
-func (k *keptListings) add(key string, entries []sshx.Entry) {
+func (k *keptListings) add(key string, entries []files.Entry) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	k.kept = append(k.kept, listing{key, entries, time.Now().Add(listingLife)})

@@ -14,6 +14,7 @@ import (
 	"xops/internal/base/text"
 	"xops/policy"
 	"xops/sshx"
+	"xops/sshx/command"
 )
 
 const (
@@ -126,15 +127,15 @@ func planInspect(ctx context.Context, r *request, in inspectInput) (*operation, 
 		summary.Paths = []string{q.Path}
 	}
 	script := memo(func(root inspectRoot) string { return q.script(r.Rules, root) })
-	return f.plan(ctx, summary, func(ctx context.Context, n *sshx.Node) (c sshx.Command, v policy.Rated, err error) {
-		if c.Plan, err = r.svc.Pool.Plan(ctx, n, sshx.Execution{Interpreter: "sh", Login: new(false)}); fault.Is(err, fault.InvalidExecution) {
+	return f.plan(ctx, summary, func(ctx context.Context, n *sshx.Node) (c command.Command, v policy.Rated, err error) {
+		if c.Shell, err = r.svc.Commands.Shell(ctx, n, sshx.Execution{Interpreter: "sh", Login: new(false)}); fault.Is(err, fault.InvalidExecution) {
 			return c, v, fault.New(fault.InspectUnavailable, "%s has no POSIX shell to look with; use xops_ssh_run or the file tools", n.ID)
 		} else if err != nil {
 			return c, v, err
 		}
 		var root inspectRoot
 		if q.walks() {
-			if root, err = resolveRoot(ctx, r.svc.Pool, n, c.Plan, q.Path, in.Sudo); err != nil {
+			if root, err = resolveRoot(ctx, r.svc.Commands, n, c.Shell, q.Path, in.Sudo); err != nil {
 				return c, v, err
 			}
 		}
@@ -153,15 +154,15 @@ type inspectRoot struct {
 }
 
 // resolveRoot follows links as the account, since sudo must wait for approval.
-func resolveRoot(ctx context.Context, pool *sshx.Pool, n *sshx.Node, plan sshx.Plan, name string, sudo bool) (inspectRoot, error) {
+func resolveRoot(ctx context.Context, pool *command.Runner, n *sshx.Node, plan command.Shell, name string, sudo bool) (inspectRoot, error) {
 	ctx, cancel := context.WithTimeout(ctx, resolveTimeout)
 	defer cancel()
-	output, result := pool.Run(ctx, n, sshx.Command{Plan: plan, Text: "p=" + sshx.Quote(name) +
+	output, result := pool.Run(ctx, n, command.Command{Shell: plan, Text: "p=" + command.Quote(name) +
 		`; if [ -d "$p" ]; then printf d; elif [ -f "$p" ]; then printf f; else exit 1; fi; readlink -f "$p"`})
 	switch {
-	case result.Outcome == sshx.NotStarted:
+	case result.Outcome == command.NotStarted:
 		return inspectRoot{}, result.Err
-	case result.Outcome == sshx.Unknown, result.Cut:
+	case result.Outcome == command.Unknown, result.Cut:
 		return inspectRoot{}, fault.New(fault.InspectFailed, "%s did not say where %q leads; try again", n.ID, name)
 	case result.OK() && len(output) > 1 && output[1] == '/':
 		return inspectRoot{strings.TrimSuffix(output[1:], "\n"), output[0] == 'f'}, nil

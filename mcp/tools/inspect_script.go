@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"xops/policy"
-	"xops/sshx"
+	"xops/sshx/command"
 )
 
 const (
@@ -24,7 +24,7 @@ const (
 	portsScript = `if command -v ss >/dev/null; then ss -tulnp; else netstat -tulnp; fi`
 )
 
-// script is the sh text that answers q. Every field reaches it through sshx.Quote.
+// script is the sh text that answers q. Every field reaches it through command.Quote.
 func (q question) script(rules *policy.Rules, root inspectRoot) string {
 	limit := cmp.Or(q.Limit, defaultLines)
 	script := ""
@@ -37,7 +37,7 @@ func (q question) script(rules *policy.Rules, root inspectRoot) string {
 		script = "systemctl --no-pager --full --failed"
 		if q.Unit != "" {
 			// Status 3 says that the unit is not running, which is an answer.
-			script = sshx.Quote("systemctl", "--no-pager", "--full", "-n", strconv.Itoa(cmp.Or(q.Limit, 10)), "status", "--", q.Unit) + `; s=$?; [ $s = 3 ] || exit $s`
+			script = command.Quote("systemctl", "--no-pager", "--full", "-n", strconv.Itoa(cmp.Or(q.Limit, 10)), "status", "--", q.Unit) + `; s=$?; [ $s = 3 ] || exit $s`
 		}
 	case "logs":
 		script = q.logs(limit)
@@ -48,7 +48,7 @@ func (q question) script(rules *policy.Rules, root inspectRoot) string {
 	}
 	if q.walks() {
 		// What was rated, and what a walk skips, hold only for a path without links.
-		script = "p=" + sshx.Quote(root.path) + `; r=$(readlink -f "$p"); [ "${r:-$p}" = "$p" ] || { printf '%s leads to %s; ask about that path\n' "$p" "$r"; exit 1; }; ` + script
+		script = "p=" + command.Quote(root.path) + `; r=$(readlink -f "$p"); [ "${r:-$p}" = "$p" ] || { printf '%s leads to %s; ask about that path\n' "$p" "$r"; exit 1; }; ` + script
 	}
 	return inspectPrelude + script
 }
@@ -60,14 +60,14 @@ func (q question) grep(pattern string) (setUp, grep string) {
 	if q.IgnoreCase {
 		grep += " -i"
 	}
-	return "export pattern=" + sshx.Quote(pattern) + "; " + grep + ` </dev/null; [ $? = 1 ] || exit 2; `, grep
+	return "export pattern=" + command.Quote(pattern) + "; " + grep + ` </dev/null; [ $? = 1 ] || exit 2; `, grep
 }
 
 // search takes no match, grep's status 1, for an answer. One NUL makes a log
 // binary to grep: in a tree such a match is named, and in one file it is shown.
 func (q question) search(rules *policy.Rules, root inspectRoot, limit int) string {
 	setUp, grep := q.grep(q.Pattern)
-	source := grep + " -aHn -- " + sshx.Quote(root.path) + ` || [ $? = 1 ]`
+	source := grep + " -aHn -- " + command.Quote(root.path) + ` || [ $? = 1 ]`
 	if !root.file {
 		source = q.find(rules, root, "-type", "f", "!", "-iname", "core", "-exec", "sh", "-c", grep+` -Hn -- "$@" || [ $? = 1 ]`, "sh", "{}", "+")
 	}
@@ -88,7 +88,7 @@ func (q question) logs(limit int) string {
 		setUp, filter = q.grep(q.Match)
 		filter = "| " + filter + " -a"
 	}
-	return setUp + "echo '[newest first]'; " + firstLines(sshx.Quote(argv...), filter, limit)
+	return setUp + "echo '[newest first]'; " + firstLines(command.Quote(argv...), filter, limit)
 }
 
 // find walks from root without following links, and skips what policy hides.
@@ -118,7 +118,7 @@ func (q question) find(rules *policy.Rules, root inspectRoot, action ...string) 
 		}
 	}
 	argv = append(argv, ")", "-prune", "-o")
-	return sshx.Quote(slices.Concat(argv, tests, action)...)
+	return command.Quote(slices.Concat(argv, tests, action)...)
 }
 
 // findTests are what an entry must pass to be wanted.

@@ -10,7 +10,7 @@ import (
 	"xops/internal/base/fault"
 	"xops/internal/base/text"
 	"xops/policy"
-	"xops/sshx"
+	sshjob "xops/sshx/job"
 )
 
 const (
@@ -26,7 +26,7 @@ const (
 // Jobs are the commands that are running, and the finished ones whose results
 // may still be asked for. They last as long as the process.
 type Jobs struct {
-	budget sshx.Budget
+	budget sshjob.Budget
 
 	mu     sync.Mutex
 	all    []*job // oldest first
@@ -34,7 +34,7 @@ type Jobs struct {
 }
 
 // NewJobs returns an empty table.
-func NewJobs() *Jobs { return &Jobs{budget: sshx.Budget{Limit: keptOutput}} }
+func NewJobs() *Jobs { return &Jobs{budget: sshjob.Budget{Limit: keptOutput}} }
 
 // Close stops read-only jobs. It never signals a change: it waits for the
 // shutdown timeout, then audits the outcome as unknown.
@@ -66,7 +66,7 @@ func (js *Jobs) makeRoom(r *request) error {
 	for _, j := range js.all {
 		ended := j.finished()
 		if used := js.budget.Used(); used > maxKeptOutput || ended && used > keptOutput-freeOutput {
-			j.eachOutput((*sshx.Output).Shrink)
+			j.eachOutput((*sshjob.Output).Shrink)
 		}
 		if !ended {
 			if running++; j.owner() == r.endpoint.Name {
@@ -106,13 +106,13 @@ func (js *Jobs) evict(tooMany func() bool) {
 // forget takes a finished job out of the table. Whoever holds it can still read it.
 func (js *Jobs) forget(j *job) {
 	if i := slices.Index(js.all, j); i >= 0 {
-		j.eachOutput((*sshx.Output).Release)
+		j.eachOutput((*sshjob.Output).Release)
 		js.all = slices.Delete(js.all, i, i+1)
 	}
 }
 
 // start runs a planned fleet. The caller must attend it.
-func (js *Jobs) start(f *fleet, permit *policy.Permit, command string) (*job, error) {
+func (js *Jobs) start(f *fleet, permit *policy.Permit, label string) (*job, error) {
 	js.mu.Lock()
 	defer js.mu.Unlock()
 	if err := js.makeRoom(f.request); err != nil {
@@ -122,14 +122,14 @@ func (js *Jobs) start(f *fleet, permit *policy.Permit, command string) (*job, er
 	kept.Call = nil // a job outlives its call, and need not hold the message
 	f.request = &kept
 	j := &job{
-		fleet: f, id: digest.Random(8), label: text.Clip(command, maxListedCommand), permit: permit,
+		fleet: f, id: digest.Random(8), label: text.Clip(label, maxListedCommand), permit: permit,
 		done: make(chan struct{}), attended: true,
 	}
 	j.stopped, j.stop = context.WithCancelCause(context.Background())
 	j.admitting, j.halt = context.WithCancelCause(j.stopped)
 	j.abandoned, j.abandon = context.WithCancel(context.Background())
 	for _, run := range f.runs {
-		run.output = sshx.NewOutput(&js.budget, len(f.runs))
+		run.output = sshjob.NewOutput(&js.budget, len(f.runs))
 	}
 	if !f.many {
 		f.runs[0].digest = digest.Of(f.runs[0].command)

@@ -9,7 +9,8 @@ import (
 
 	"xops/internal/base/digest"
 	"xops/internal/base/text"
-	"xops/sshx"
+	"xops/sshx/command"
+	sshjob "xops/sshx/job"
 )
 
 const (
@@ -129,7 +130,7 @@ func (j *job) reportOne(run *run, offset *int64, limit int) commandResult {
 }
 
 // showEnds sets the output, or its two ends, and returns the offset after it.
-func (r *commandResult) showEnds(output *sshx.Output, limit int) int64 {
+func (r *commandResult) showEnds(output *sshjob.Output, limit int) int64 {
 	head, tail, omitted := output.Ends(limit)
 	if omitted > 0 {
 		head, tail, omitted = output.Ends(max(limit-minShare, 0))
@@ -148,7 +149,7 @@ func (r *commandResult) setOutput(s string) {
 // A group is the nodes of a fleet with equal results.
 type group struct {
 	commandResult
-	output *sshx.Output // nil if they differ in it
+	output *sshjob.Output // nil if they differ in it
 	size   int64
 }
 
@@ -194,7 +195,7 @@ func (j *job) reportAll(limit int) commandResult {
 			g.Error, g.Truncated = text.Clip(g.Error, share), true
 		}
 		limit, share = limit-len(g.Error), share-len(g.Error)
-		if g.output != nil && g.Outcome != sshx.NotStarted {
+		if g.output != nil && g.Outcome != command.NotStarted {
 			g.showEnds(g.output, share)
 			limit -= len(*g.Output)
 		}

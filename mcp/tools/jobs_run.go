@@ -12,6 +12,8 @@ import (
 	"xops/mcp"
 	"xops/policy"
 	"xops/sshx"
+	"xops/sshx/command"
+	sshjob "xops/sshx/job"
 )
 
 var (
@@ -43,16 +45,16 @@ type job struct {
 // A run is a job on one node.
 type run struct {
 	node      *sshx.Node
-	command   sshx.Command
+	command   command.Command
 	unplanned error  // why there is no command
 	digest    string // of the command
-	output    *sshx.Output
+	output    *sshjob.Output
 	state     runState
 }
 
 type runState struct {
 	started bool
-	sshx.Result
+	command.Result
 	stopConfirmed *bool // nil unless it was stopped
 }
 
@@ -69,7 +71,7 @@ func (j *job) finished() bool {
 
 func (j *job) owner() string { return j.request.endpoint.Name }
 
-func (j *job) eachOutput(f func(*sshx.Output)) {
+func (j *job) eachOutput(f func(*sshjob.Output)) {
 	for _, run := range j.runs {
 		f(run.output)
 	}
@@ -144,9 +146,9 @@ func (j *job) runAll() {
 func (j *job) runOne(run *run) (state runState) {
 	r := j.request
 	notStarted := func(err error) runState {
-		return runState{Result: sshx.Result{Outcome: sshx.NotStarted, Err: err}}
+		return runState{Result: command.Result{Outcome: command.NotStarted, Err: err}}
 	}
-	state.Outcome = sshx.Unknown
+	state.Outcome = command.Unknown
 	defer recoverInto(&state.Err)
 	if run.unplanned != nil {
 		return notStarted(run.unplanned)
@@ -161,7 +163,7 @@ func (j *job) runOne(run *run) (state runState) {
 	defer cancel()
 	starting, cancel := context.WithTimeoutCause(j.admitting, min(j.timeout, r.Limits.ToolTimeout), errToolTimeout)
 	defer cancel()
-	process, err := r.svc.Pool.Start(starting, run.node, run.command, run.output)
+	process, err := r.svc.Commands.Start(starting, run.node, run.command, run.output)
 	if err != nil && j.admitting.Err() != nil {
 		return notStarted(context.Cause(j.admitting))
 	} else if err != nil {
@@ -199,7 +201,7 @@ func (r *request) current(n *sshx.Node) bool {
 func (j *job) record(run *run, state runState) {
 	state.started = true
 	j.mu.Lock()
-	if state.Outcome == sshx.NotStarted && !j.many && j.attended {
+	if state.Outcome == command.NotStarted && !j.many && j.attended {
 		j.refusal, run.state = state.Err, state // the runner audits an error
 		j.mu.Unlock()
 		return
@@ -211,9 +213,9 @@ func (j *job) record(run *run, state runState) {
 	switch {
 	case state.ok():
 		outcome.Result = policy.Executed
-	case state.Outcome == sshx.NotStarted:
+	case state.Outcome == command.NotStarted:
 		outcome.Result = policy.Errored
-	case state.Outcome == sshx.Unknown:
+	case state.Outcome == command.Unknown:
 		outcome.Result = policy.Unknown
 	}
 	if j.many {
@@ -224,7 +226,7 @@ func (j *job) record(run *run, state runState) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	run.state = state
-	run.command = sshx.Command{} // a kept job need not hold its stdin
+	run.command = command.Command{} // a kept job need not hold its stdin
 	if err != nil {
 		j.auditErr = err
 		log.Printf("the outcome of operation %s on %s is missing from the audit log: %v", j.permit.OpID(), run.node.ID, err)

@@ -11,6 +11,8 @@ import (
 	"xops/mcp"
 	"xops/policy"
 	"xops/sshx"
+	"xops/sshx/command"
+	"xops/sshx/files"
 	"xops/transfer"
 )
 
@@ -56,6 +58,8 @@ func (s *Snapshot) Lookup(endpoint, nodeID string) (*sshx.Node, string) {
 // A Service runs tools for all endpoints of a process.
 type Service struct {
 	Pool      *sshx.Pool
+	Commands  *command.Runner
+	Files     *files.Service
 	Gate      *policy.Gate
 	Jobs      *Jobs
 	Transfers *transfer.Service

@@ -10,6 +10,7 @@ import (
 	"xops/mcp"
 	"xops/policy"
 	"xops/sshx"
+	"xops/sshx/command"
 )
 
 const (
@@ -163,7 +164,7 @@ func planRun(ctx context.Context, r *request, in runInput) (*operation, error) {
 	}
 
 	// Nodes with the same shell share one rating.
-	rate := memo(func(plan sshx.Plan) policy.Rated {
+	rate := memo(func(plan command.Shell) policy.Rated {
 		c := asked
 		c.Dialect, c.Vouched, c.BSD = plan.Language(), plan.Vouched, plan.BSD
 		v := policy.Rated{Rating: r.Rules.RateCommand(c), Command: &c}
@@ -177,13 +178,13 @@ func planRun(ctx context.Context, r *request, in runInput) (*operation, error) {
 		}
 		return v
 	})
-	return f.plan(ctx, summary, func(ctx context.Context, n *sshx.Node) (sshx.Command, policy.Rated, error) {
-		plan, err := r.svc.Pool.Plan(ctx, n, execution)
+	return f.plan(ctx, summary, func(ctx context.Context, n *sshx.Node) (command.Command, policy.Rated, error) {
+		plan, err := r.svc.Commands.Shell(ctx, n, execution)
 		if err != nil {
-			return sshx.Command{}, policy.Rated{}, err
+			return command.Command{}, policy.Rated{}, err
 		}
 		v := rate(plan)
-		return sshx.Command{Plan: plan, Text: in.Command, Stdin: in.Stdin, Cwd: in.Cwd, Sudo: in.Sudo, Safe: v.Rating.Risk == policy.Safe}, v, nil
+		return command.Command{Shell: plan, Text: in.Command, Stdin: in.Stdin, Cwd: in.Cwd, Sudo: in.Sudo, Safe: v.Rating.Risk == policy.Safe}, v, nil
 	})
 }
 

@@ -72,3 +72,13 @@ func Clip(s string, n int) string {
 	}
 	return s[:n] + "..."
 }
+
+// WholeRunes is the length of p without an unfinished character at its end.
+func WholeRunes(p []byte) int {
+	for i := len(p) - 1; i >= max(len(p)-utf8.UTFMax+1, 0); i-- {
+		if utf8.RuneStart(p[i]) && !utf8.FullRune(p[i:]) {
+			return i
+		}
+	}
+	return len(p)
+}

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"xops/sshx"
+	"xops/sshx/files"
 	"xops/store"
 )
 
@@ -131,7 +131,7 @@ func (f findings) judge(o *op, lines []line) {
 	}
 }
 
-func (o *op) tempPath() string { return sshx.TempPath(o.path, o.task) }
+func (o *op) tempPath() string { return files.TempPath(o.path, o.task) }
 
 // judgeLitter is for HTTP uploads: nothing else keeps a record of its temporary file.
 func (f findings) judgeLitter(o *op) {

@@ -1,0 +1,20 @@
+// Package localfile reads the small files that a configuration names.
+package localfile
+
+import (
+	"fmt"
+	"os"
+)
+
+// Read refuses a pipe or device, which could block or never end.
+func Read(name string, limit int64) ([]byte, error) {
+	switch info, err := os.Stat(name); {
+	case err != nil:
+		return nil, err
+	case name == os.DevNull: // how ssh spells "no file"
+		return nil, nil
+	case !info.Mode().IsRegular() || info.Size() > limit:
+		return nil, fmt.Errorf("%s is not a regular file of at most %d KiB", name, limit>>10)
+	}
+	return os.ReadFile(name)
+}

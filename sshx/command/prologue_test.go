@@ -1,0 +1,92 @@
+package command
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+
+	"golang.org/x/crypto/ssh"
+
+	"xops/internal/base/fault"
+	"xops/sshx"
+	"xops/sshx/sshtest"
+	"xops/sshx/sshtest/nodetest"
+)
+
+func TestNothingStartsUnannounced(t *testing.T) {
+	ran := filepath.Join(t.TempDir(), "ran")
+	for _, vouched := range []bool{false, true} {
+		l := Command{Shell: Shell{Interpreter: "sh", Dialect: "posix", Vouched: vouched}, Text: "touch " + Quote(ran)}.wrap(sudoRoot)
+		// Writes fail without a signal, as they do on a terminal that was hung up.
+		exec.Command(sshtest.Need(t, "sh"), "-c", "exec 1</dev/null; "+l.line).Run()
+		if os.Remove(ran) == nil {
+			t.Errorf("%s ran its command", l.line)
+		}
+	}
+}
+
+func TestDivertedOutputIsNotTakenForARefusal(t *testing.T) {
+	h, p := sshtest.Accounts(t), runnerFor(t, sshx.PoolOptions{})
+	putFile(t, filepath.Join(h.Home, ".bashrc"), "echo this is logged >&2; exec >/dev/null")
+	for _, sudo := range []bool{false, true} {
+		_, result := runAs(t, p, rootBy(t, h, "trusted", "sudoer", ""), sshx.Execution{Interpreter: "sh", Dialect: "posix"}, Command{Text: "touch " + h.Home + "/ran; exit 3", Sudo: sudo})
+		if err := os.Remove(h.Home + "/ran"); err != nil || result.Outcome != Unknown {
+			t.Errorf("sudo %t: %+v, %v", sudo, result, err)
+		}
+	}
+}
+
+func TestRootsLoginScriptIsNotASecondPrompt(t *testing.T) {
+	h := sshtest.Accounts(t)
+	putFile(t, filepath.Join(h.Home, ".profile"), "printf 'Password expires: '; sleep 0.3; echo never")
+	got, result := runAs(t, runnerFor(t, sshx.PoolOptions{}), rootBy(t, h, "plain", "su", sshtest.RootPassword), sshx.Execution{}, Command{Text: "id -u", Sudo: true})
+	if got != "0\n" || !result.OK() {
+		t.Errorf("%+v, %q", result, got)
+	}
+}
+
+func TestAnEchoedPasswordReachesNoError(t *testing.T) {
+	s := sshtest.InProcess(t, sshtest.Options{Exec: func(_ context.Context, _ *sshtest.Host, line string, channel ssh.Channel) int {
+		fmt.Fprint(channel, regexp.MustCompile(`xops-\w+`).FindString(line), ":%:")
+		typed, _ := bufio.NewReader(channel).ReadString('\n')
+		fmt.Fprint(channel, typed, "not in sudoers")
+		return 1
+	}})
+	n := nodetest.Node(t, s.Host, func(n *sshx.Node) { n.SudoMode, n.PrivilegePassword = "sudo", secretOf(t, "hunter2") })
+	_, result := runAs(t, runnerFor(t, sshx.PoolOptions{}), n, sshx.Execution{Interpreter: "sh", Dialect: "posix"}, Command{Text: "id", Sudo: true})
+	if said := fmt.Sprint(result.Err); fault.CodeOf(result.Err).String() != "sudo_failed" || strings.Contains(said, "hunter2") || !strings.Contains(said, "not in sudoers") {
+		t.Errorf("got %s", said)
+	}
+}
+
+func TestAChildOutlivesTheTerminalOfSu(t *testing.T) {
+	h := sshtest.Accounts(t)
+	runAs(t, runnerFor(t, sshx.PoolOptions{}), rootBy(t, h, "plain", "su", sshtest.RootPassword), sshx.Execution{}, Command{Text: "(sleep 0.5; echo late; touch ~/lived) &", Sudo: true})
+	for began := time.Now(); os.Remove(h.Home+"/lived") != nil; time.Sleep(10 * time.Millisecond) {
+		if time.Since(began) > 20*time.Second {
+			t.Fatal("the child was ended")
+		}
+	}
+}
+
+func TestALoginScriptThatReadsStdinStallsNothing(t *testing.T) {
+	h, p := sshtest.Accounts(t), runnerFor(t, sshx.PoolOptions{})
+	putFile(t, filepath.Join(h.Home, ".bashrc"), "read -r answer")
+	n := rootBy(t, h, "trusted", "sudoer", "")
+	for _, sudo := range []bool{false, true} {
+		if got, result := runAs(t, p, n, sshx.Execution{}, Command{Text: "echo ran", Sudo: sudo}); got != "ran\n" || !result.OK() {
+			t.Errorf("sudo %t: %+v, %q", sudo, result, got)
+		}
+	}
+	process, _ := started(t, p, n, sshx.Execution{}, Command{Text: "echo began; sleep 50"})
+	if _, confirmed := process.Stop(); !confirmed {
+		t.Error("the stop was not confirmed")
+	}
+}

@@ -1,5 +1,0 @@
-package sshx
-
-import "os/exec"
-
-func detach(*exec.Cmd) {}

@@ -1,0 +1,352 @@
+//go:build unix
+
+package files
+
+import (
+	"bytes"
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"math/rand/v2"
+	"os"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	"golang.org/x/crypto/ssh"
+
+	"xops/internal/base/fault"
+	"xops/sshx"
+	"xops/sshx/sshtest"
+	"xops/sshx/sshtest/nodetest"
+)
+
+func TestTransfersKeepEveryByte(t *testing.T) {
+	onEachServer(t, func(s site) {
+		for _, edge := range []int{1, safeBlock, maxBlock, firstWindow, smallFile, large} {
+			for size := edge - 1; size <= edge+1; size++ {
+				s.roundTrip(fmt.Sprint(size), noise(size))
+			}
+		}
+		for _, name := range []string{"a b", `it's "x"`, "*?[a]", "line\nbreak", "-rf", "файл 文件", "$(id)", `back\slash`, "\xff"} {
+			s.roundTrip(name, []byte(name))
+		}
+	})
+}
+
+func TestTransfersFallBack(t *testing.T) {
+	for _, config := range []string{
+		"MaxSessions 1", "MaxSessions 3", "ForceCommand internal-sftp",
+		"Subsystem sftp internal-sftp -P posix-rename,hardlink,fsync,limits,copy-data",
+	} {
+		t.Run(config, func(t *testing.T) {
+			s := siteOn(t, sshtest.OpenSSH(t, config))
+			s.roundTrip("small", noise(10))
+			s.roundTrip("large", noise(large))
+		})
+	}
+}
+
+func TestLargeFilesAreStripedOnAConnectionOfTheirOwn(t *testing.T) {
+	h := sshtest.OpenSSH(t)
+	for _, jump := range []bool{false, true} {
+		link := sshtest.Via(t, h, 0, 0)
+		s := siteOn(t, link.Host)
+		if jump {
+			s = siteOn(t, h, func(n *sshx.Node) { n.Jump = nodetest.Node(t, link.Host, func(n *sshx.Node) { n.ID = "jump" }) })
+		}
+		if s.roundTrip("small", noise(smallFile)); link.Dials.Load() != 1 {
+			t.Fatalf("a small file took %d connections", link.Dials.Load())
+		}
+		s.Warm(large)
+		s.roundTrip("a", noise(large))
+		s.must(os.Mkdir(s.path("shared"), 0o755))
+		s.must(os.Chmod(s.path("shared"), 0o777))
+		for dir, want := range map[string]int{"": maxLanes, "shared/": 1} {
+			u, err := s.Create(t.Context(), s.path(dir+"b"), large)
+			s.must(err)
+			_, err = u.spread(t.Context(), bytes.NewReader(noise(large)))
+			if s.must(err); len(u.stripes.handles) != want || link.Dials.Load() != 2 {
+				t.Errorf("jump %t, in %q: %d channels and %d connections, want %d and 2", jump, dir, len(u.stripes.handles), link.Dials.Load(), want)
+			}
+			u.Close()
+		}
+	}
+}
+
+func TestShortReadsLeaveNoGaps(t *testing.T) {
+	s := siteOn(t, tap(t, func(kind byte, packet []byte, _ func()) {
+		if length := packet[len(packet)-4:]; kind == fxpRead && binary.BigEndian.Uint32(length) > 5000 {
+			binary.BigEndian.PutUint32(length, 5000) // whatever its limits said
+		}
+	}))
+	s.roundTrip("f", noise(large))
+}
+
+func TestSwapWhileChannelsOpen(t *testing.T) {
+	var mu sync.Mutex
+	var opens int
+	var swap func()
+	s := siteOn(t, tap(t, func(kind byte, _ []byte, _ func()) {
+		mu.Lock()
+		defer mu.Unlock()
+		if kind == fxpOpen {
+			if opens++; opens == 2 {
+				swap()
+			}
+		}
+	}))
+	onSecondOpen := func(f func()) {
+		mu.Lock()
+		defer mu.Unlock()
+		opens, swap = 0, f
+	}
+	victim := s.put("victim", []byte("precious"))
+	for name, replace := range map[string]func(string) error{
+		"link": func(temp string) error { return os.Symlink(victim, temp) },
+		"twin": func(temp string) error { return os.WriteFile(temp, nil, 0o600) },
+	} {
+		onSecondOpen(func() { os.Remove(s.path(name)); replace(s.path(name)) })
+		u, err := s.Create(t.Context(), s.path(name), large)
+		s.must(err)
+		s.fails(u.Fill(t.Context(), bytes.NewReader(noise(large))), "file_changed")
+		u.Close()
+		s.holds("victim", []byte("precious"))
+	}
+
+	// The opens race, so the swap may come before all of them. Then the twin is the file.
+	for range 50 {
+		s.put("source", noise(large))
+		twin, when := s.put("twin2", noise(large + 1)[:large]), s.at("source").Info.ModTime
+		s.must(os.Chtimes(twin, when, when))
+		onSecondOpen(func() { time.Sleep(10 * time.Millisecond); os.Rename(twin, s.path("source")) })
+		var got bytes.Buffer
+		if err := s.download("source", &got); err != nil {
+			if s.fails(err, "file_changed"); got.Len() > 0 {
+				t.Errorf("%d bytes moved before the check", got.Len())
+			}
+			return
+		}
+		s.holds("source", got.Bytes())
+	}
+	t.Error("no swap was noticed")
+}
+
+func TestTemporaryFileIsExclusiveAndPrivate(t *testing.T) {
+	s := siteOn(t, sshtest.OpenSSH(t, "Subsystem sftp internal-sftp -u 0"))
+	u, err := s.Create(t.Context(), s.path("temp"), 1)
+	s.must(err)
+	defer u.Close()
+	if mode := s.at("temp").Info.Mode; mode != 0o600 {
+		t.Errorf("mode %v", mode)
+	}
+	s.must(os.Symlink("elsewhere", s.path("link")))
+	_, err = s.Create(t.Context(), s.path("link"), 1)
+	s.fails(err, "file_exists")
+
+	s.must(os.Symlink(".", s.path("moved")))
+	_, err = s.Create(t.Context(), s.path("moved/.xops-x"), 1)
+	s.fails(err, "file_changed")
+	s.tidy()
+
+	if err := u.Fill(t.Context(), strings.NewReader("")); !errors.Is(err, io.ErrUnexpectedEOF) {
+		t.Errorf("a short source gave %v", err)
+	}
+}
+
+func TestPublishLeavesWhatAppearedMeanwhile(t *testing.T) {
+	test := func(s site) {
+		u := s.staged("f", []byte("ours"))
+		s.put("f", []byte("theirs"))
+		_, err := u.Publish(s.Context(), s.path("f"), false)
+		s.fails(err, "file_exists")
+		s.holds("f", []byte("theirs"))
+		s.must(os.Symlink("f", s.path("link")))
+		_, err = u.Publish(s.Context(), s.path("link"), true)
+		s.fails(err, "not_regular_file")
+		_, err = u.Publish(s.Context(), s.path("f"), true)
+		s.must(err)
+		s.holds("f", []byte("ours"))
+	}
+	onEachServer(t, test)
+	test(siteOn(t, sshtest.OpenSSH(t, "Subsystem sftp internal-sftp -P hardlink")))
+}
+
+func TestOnlyALostReplyIsUnknown(t *testing.T) {
+	s := siteOn(t, tap(t, func(_ byte, packet []byte, hangUp func()) {
+		if bytes.Contains(packet, []byte(extRename)) {
+			hangUp()
+		}
+	}))
+	u := s.staged("f", []byte("new"))
+	if _, err := u.Publish(t.Context(), s.path("f"), true); !errors.Is(err, ErrUnknown) || fault.CodeOf(err).String() != "outcome_unknown" {
+		t.Errorf("a lost reply gave %v", err)
+	}
+	if _, err := u.Publish(t.Context(), s.path("g"), false); fault.CodeOf(err).String() != "connection_lost" {
+		t.Errorf("a request that was never sent gave %v", err)
+	}
+}
+
+func TestChangedSourceComesShort(t *testing.T) {
+	s := siteOn(t, sshtest.OpenSSH(t))
+	for name, change := range map[string]func(string) error{
+		"grown":   func(p string) error { return os.Truncate(p, large+1) },
+		"cut":     func(p string) error { return os.Truncate(p, 10) },
+		"touched": func(p string) error { return os.Chtimes(p, time.Time{}, time.Unix(1, 0)) },
+		"removed": os.Remove,
+	} {
+		p, got := s.put(name, noise(large)), 0
+		err := s.download(name, writerFunc(func(data []byte) (int, error) {
+			if got == 0 {
+				s.must(change(p))
+			}
+			got += len(data)
+			return len(data), nil
+		}))
+		if s.fails(err, "file_changed"); got >= large {
+			t.Errorf("%s: all %d bytes arrived", name, got)
+		}
+	}
+}
+
+func TestStartFailuresNameTheirCause(t *testing.T) {
+	for config, want := range map[string]string{
+		"Subsystem sftp echo Welcome to web-1; sleep 1": `printed "Welcome to web-1\n"`,
+		"Subsystem sftp echo; sleep 1":                  `printed "\n"`,
+		"Subsystem sftp true":                           "no SFTP version 3 server",
+		"Subsystem other true":                          "refuses SFTP",
+	} {
+		s := siteOn(t, sshtest.OpenSSH(t, config))
+		_, err := s.Resolve(t.Context(), s.dir, false)
+		s.fails(err, "sftp_unavailable", want)
+	}
+}
+
+func TestALinkCutAsSFTPStartsIsNotBlamedOnTheServer(t *testing.T) {
+	links := make(chan *sshtest.Link, 1)
+	server := sshtest.InProcess(t, sshtest.Options{SFTP: func(channel ssh.Channel) {
+		channel.Read(make([]byte, 1))
+		link := <-links
+		link.Cut()
+		links <- link
+		io.Copy(io.Discard, channel)
+	}})
+	link := sshtest.Via(t, server.Host, 0, 0)
+	links <- link
+	s := siteOn(t, link.Host)
+	_, err := s.Resolve(t.Context(), s.dir, false)
+	s.fails(err, "connection_lost")
+}
+
+func TestDeadLinksNeitherHangNorLinger(t *testing.T) {
+	link := sshtest.Via(t, sshtest.OpenSSH(t), 0, 0)
+	s := siteOn(t, link.Host)
+	s.roundTrip("a", noise(large))
+	link.Cut()
+	s.at("a")
+	s.roundTrip("b", noise(large))
+
+	u, err := s.Create(t.Context(), s.path("c"), 100*large)
+	s.must(err)
+	defer u.Close()
+	link.Freeze()
+	ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
+	defer cancel()
+	if err := u.Fill(ctx, rand.NewChaCha8([32]byte{})); !errors.Is(err, context.DeadlineExceeded) {
+		t.Errorf("on a silent link: %v", err)
+	}
+}
+
+func TestAStuckRequestHoldsUpNoLaterCall(t *testing.T) {
+	s := siteOn(t, sshtest.OpenSSH(t))
+	p := s.put("f", nil)
+	l := s.at("f")
+	s.must(os.Remove(p))
+	s.must(syscall.Mkfifo(p, 0o600))
+	defer func() { // lets the server process go
+		if f, err := os.OpenFile(p, os.O_RDWR, 0); err == nil {
+			f.Close()
+		}
+	}()
+	ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
+	defer cancel()
+	if _, err := s.Read(ctx, l, 0, 1); !errors.Is(err, context.DeadlineExceeded) {
+		t.Errorf("opening a pipe gave %v", err)
+	}
+	if mode := s.at("f").Info.Mode; mode.Type() != fs.ModeNamedPipe {
+		t.Errorf("mode %v", mode)
+	}
+}
+
+func TestWindowFollowsTheLink(t *testing.T) {
+	for _, link := range []struct{ roundTrip, rate, least, most float64 }{
+		{0.04, 400e6, 16e6, maxWindow}, // full speed
+		{0.2, 1.25e6, 0.5e6, 1.25e6},   // full speed, and under a second of queue
+	} {
+		s := newStripes(make([]handle, maxLanes)...)
+		for i := range 500 {
+			queued := min(float64(s.window), float64(i+1)*maxBlock)
+			took := max(link.roundTrip+maxBlock/link.rate, queued/link.rate)
+			s.pace(maxBlock, time.Duration(took*1e9))
+		}
+		if w := float64(s.window); w < link.least || w > link.most {
+			t.Errorf("%+v: window %d", link, s.window)
+		}
+	}
+}
+
+func TestAColdDownloadLogsInTwiceAtOnce(t *testing.T) {
+	t.Parallel()
+	h := sshtest.OpenSSH(t)
+	cold := func(changes ...func(*sshx.Node)) (site, *sshtest.Link) {
+		link := sshtest.Via(t, h, 0, 0)
+		s := siteOn(t, h, func(n *sshx.Node) {
+			n.Jump = nodetest.Node(t, link.Host, append(changes, func(n *sshx.Node) { n.ID = "jump" })...)
+		})
+		s.put("f", noise(large))
+		s.Expect()
+		return s, link
+	}
+	unused, _ := cold()
+	soon(t, "the early login is made", func() bool { return len(unused.pool.allConns()) == 1 })
+
+	s, link := cold()
+	s.must(s.download("f", io.Discard))
+	if s.Expect(); link.Dials.Load() != 2 {
+		t.Errorf("%d connections, want one for commands and the early one", link.Dials.Load())
+	}
+	if _, begun := s.pool.early.Load(s.node.Jump.Digest()); begun {
+		t.Error("a connected node got an early login")
+	}
+
+	s, link = cold(func(n *sshx.Node) { n.Password = secretOf(t, "may be wrong") })
+	if s.at("f"); link.Dials.Load() != 1 {
+		t.Errorf("%d logins at once to a jump host with a password", link.Dials.Load())
+	}
+	soon(t, "the unused connection is closed", func() bool { return len(unused.pool.allConns()) == 0 })
+}
+
+func TestAnEarlyLoginShutsNoOneOut(t *testing.T) {
+	eachRoute(t, func(t *testing.T, route func(*sshx.Node)) {
+		for _, early := range []func(*Files){(*Files).Expect, func(f *Files) { f.Warm(large) }} {
+			var logins atomic.Int64
+			s := siteOn(t, sshtest.InProcess(t, sshtest.Options{Configure: func(c *ssh.ServerConfig) {
+				c.VerifiedPublicKeyCallback = func(ssh.ConnMetadata, ssh.PublicKey, *ssh.Permissions, string) (*ssh.Permissions, error) {
+					if logins.Add(1) > 1 {
+						return nil, errors.New("too many logins")
+					}
+					return nil, nil
+				}
+			}}).Host, route)
+			early(s.Files)
+			soon(t, "a login has won", func() bool { return len(s.pool.allConns()) > 0 })
+			s.roundTrip("f", noise(large))
+		}
+	})
+}

@@ -1,0 +1,5 @@
+package secret
+
+import "os/exec"
+
+func detach(*exec.Cmd) {}
