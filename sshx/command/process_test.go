@@ -83,13 +83,13 @@ func started(t *testing.T, p *Runner, n *sshx.Node, e sshx.Execution, c Command)
 	if c.Shell, err = p.Shell(t.Context(), n, e); err != nil {
 		t.Fatal(err)
 	}
-	output := NewOutput(&Budget{}, 1)
+	output := new(recording)
 	process, err := p.Start(t.Context(), n, c, output)
 	if err != nil {
 		t.Fatal(err)
 	}
 	for began := time.Now(); time.Since(began) < time.Minute && !isDone(process.done); time.Sleep(5 * time.Millisecond) {
-		if line, _ := output.Page(0, 100); strings.HasSuffix(line, "\n") {
+		if line := output.String(); strings.HasSuffix(line, "\n") {
 			return process, strings.TrimSpace(line)
 		}
 	}
@@ -152,7 +152,7 @@ func TestLeftoverChild(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, size := range []int64{5, 2<<20 + 60_000} {
-		dir, output := t.TempDir(), NewOutput(&Budget{}, 1)
+		dir, output := t.TempDir(), new(recording)
 		process, err := p.Start(t.Context(), n, Command{Shell: plan, Cwd: dir, Text: fmt.Sprintf(
 			`(for i in $(seq 600); do [ -e go ] && break; sleep 0.05; done; head -c 5000000 /dev/zero && touch survived) & head -c %d /dev/zero`, size)}, output)
 		if err != nil {
@@ -167,7 +167,7 @@ func TestLeftoverChild(t *testing.T) {
 				t.Fatal("the child could not write its output")
 			}
 		}
-		if got, _ := output.Sum(); got != size || !result.OK() || result.Cut {
+		if got := int64(len(output.String())); got != size || !result.OK() || result.Cut {
 			t.Errorf("%d of %d bytes, %+v", got, size, result)
 		}
 	}
@@ -191,9 +191,9 @@ func TestLostLinkIsUnknown(t *testing.T) {
 
 func TestQuietCommandOutlivesIdleAndKeepaliveLimits(t *testing.T) {
 	t.Parallel()
-	const keepalive = 500 * time.Millisecond // sshd may stall for deadAfter of these
+	const keepalive = 500 * time.Millisecond // sshd may stall for ten of these
 	p := runnerFor(t, sshx.PoolOptions{Keepalive: keepalive, Idle: 2 * keepalive})
-	text := fmt.Sprintf("sleep %.0f; echo awake", ((deadAfter + 4) * keepalive).Seconds())
+	text := fmt.Sprintf("sleep %.0f; echo awake", (14 * keepalive).Seconds())
 	if got, result := runAs(t, p, nodetest.Node(t, sshtest.OpenSSH(t)), sshx.Execution{}, Command{Text: text}); got != "awake\n" || !result.OK() {
 		t.Errorf("%+v, %q", result, got)
 	}
@@ -202,7 +202,7 @@ func TestQuietCommandOutlivesIdleAndKeepaliveLimits(t *testing.T) {
 func TestStopWhenEverySessionIsTaken(t *testing.T) {
 	p, n := runnerFor(t, sshx.PoolOptions{}), nodetest.Node(t, sshtest.OpenSSH(t, "MaxSessions 1"))
 	var all []*Process
-	for range maxConns {
+	for range 16 { // the connections that a node gets
 		process, _ := started(t, p, n, sshx.Execution{Interpreter: "sh", Dialect: "posix"}, Command{Text: "echo up; sleep 50"})
 		all = append(all, process)
 	}

@@ -77,17 +77,30 @@ var suTerminal = ssh.Marshal(struct {
 	Modes                        []byte
 }{"dumb", 200, 50, 0, 0, []byte{ssh.ECHO, 0, 0, 0, 0, ssh.ISIG, 0, 0, 0, 0, ssh.OPOST, 0, 0, 0, 0, 0}})
 
-// RootChannel starts argv as root, and returns a clean byte stream to it. ctx
-// bounds only the start.
+// RootChannel is Channel with sudo.
 func (p *Runner) RootChannel(ctx context.Context, n *sshx.Node, argv []string) (*Channel, error) {
-	if n.Execution.Device() || n.Execution.Interpreter == "server" && !slices.Contains(sshx.UnixDialects, n.Execution.Dialect) {
-		return nil, fault.New(fault.SudoUnavailable, "%s has no known shell to start sudo in; do without sudo", n.ID)
+	return p.Channel(ctx, n, true, argv)
+}
+
+// Channel starts argv, as root if sudo is set, and returns a clean byte stream
+// to it. ctx bounds only the start.
+func (p *Runner) Channel(ctx context.Context, n *sshx.Node, sudo bool, argv []string) (*Channel, error) {
+	code := fault.ShellUnknown
+	if sudo {
+		code = fault.SudoUnavailable
 	}
-	mode, err := p.SudoMode(ctx, n)
-	if err != nil {
-		return nil, err
-	} else if mode == sudoSu {
-		return nil, fault.New(fault.SudoUnavailable, "%s becomes root by su, whose terminal cannot carry SFTP; use xops_ssh_run with sudo", n.ID)
+	if n.Execution.Device() || n.Execution.Interpreter == "server" && !slices.Contains(sshx.UnixDialects, n.Execution.Dialect) {
+		return nil, fault.New(code, "%s has no known shell to start a program in", n.ID)
+	}
+	mode := sudoRoot
+	if sudo {
+		var err error
+		if mode, err = p.SudoMode(ctx, n); err != nil {
+			return nil, err
+		}
+	}
+	if mode == sudoSu {
+		return nil, fault.New(fault.SudoUnavailable, "%s becomes root by su, whose terminal cannot carry SFTP; use a command with sudo", n.ID)
 	}
 	s, err := p.pool.Session(ctx, n)
 	if err != nil {
@@ -105,6 +118,9 @@ func (p *Runner) RootChannel(ctx context.Context, n *sshx.Node, argv []string) (
 	}()
 	defer context.AfterFunc(ctx, process.Abandon)()
 	if result := process.Result(); result.Outcome == Unknown {
+		if !sudo {
+			return nil, fault.New(fault.ShellUnknown, "the shell on %s did not start the program, so nothing was done; check its start-up files", n.ID)
+		}
 		return nil, fault.New(fault.SudoFailed, "sudo on %s did not answer, so nothing was done; try again", n.ID)
 	} else if result.Err != nil {
 		return nil, result.Err

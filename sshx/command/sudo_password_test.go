@@ -88,13 +88,13 @@ func TestAWrongSudoPasswordIsTriedOnceUntilAReload(t *testing.T) {
 		want("wrong from the start", 20, 0, 1)
 		_, err := p.RootChannel(t.Context(), s.Node, []string{"sh"})
 		wantFault(t, err, "sudo_failed", "after a reload")
-		for _, c := range p.allConns() {
-			c.Close()
-		}
+		conn, err := p.pool.Conn(t.Context(), s.Node)
+		wantFault(t, err, "")
+		conn.Close()
 		want("on a new connection", 20, 0, 1)
 
 		s.accepts.Store(true)
-		reload(t, p, s.Node)
+		p.Reloaded()
 		want("mended", 20, 20, 1)
 
 		s.accepts.Store(false)
