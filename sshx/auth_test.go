@@ -22,7 +22,7 @@ import (
 
 func secretOf(t *testing.T, value string) *secret.Secret {
 	dir, item := filepath.Split(saved(t, value))
-	return &secret.Secret{&secret.Store{Name: "test", Type: "directory", Path: dir}, item}
+	return &secret.Secret{Store: &secret.Store{Name: "test", Type: "directory", Path: dir}, Item: item}
 }
 
 // agentWith serves twenty useless keys, and then the keys in these files.
@@ -247,4 +247,8 @@ func TestPasswordsOnOpenSSH(t *testing.T) {
 			wantLogin(t, nodeOf(t, h, func(n *Node) { n.AuthType, n.Password = "password", secretOf(t, password) }), code)
 		}
 	}
+}
+
+func helperStore(t *testing.T, script string) *secret.Store {
+	return &secret.Store{Name: "vault", Type: "helper", Command: sshtest.Need(t, "sh"), Args: []string{"-c", script, t.TempDir()}}
 }

@@ -136,6 +136,7 @@ type Session struct {
 	done     func()
 	discard  context.CancelFunc
 	gone     atomic.Bool
+	started  atomic.Bool
 }
 
 // Close may be called more than once, and can block behind a full socket.
@@ -263,7 +264,7 @@ func (c *Conn) refill() {
 	device := c.node.LegacyAlgorithms || c.node.Execution.Device()
 	c.pool.mu.Lock()
 	defer c.pool.mu.Unlock()
-	if device || c.peer == nil || c.retired || c.spare != nil || c.refilling || c.open >= c.peer.limit {
+	if device || !c.IsOpenSSH() || c.peer == nil || c.retired || c.spare != nil || c.refilling || c.open >= c.peer.limit {
 		return
 	}
 	c.refilling, c.open = true, c.open+1
@@ -288,7 +289,7 @@ var passing = []fault.Code{fault.NodeUnreachable, fault.HostKeyUnknown, fault.Ho
 
 // Remember runs find once for a connection, or again if it ran out of time or
 // met a passing failure.
-func Remember[T any](ctx context.Context, c *Conn, key string, find func(context.Context) (T, error)) (value T, err error) {
+func Remember[T any](ctx context.Context, c *Conn, key string, find func(context.Context) (T, error), transient ...fault.Code) (value T, err error) {
 	entry, _ := c.memos.LoadOrStore(key, &memo{turn: make(chan struct{}, 1)})
 	m := entry.(*memo)
 	select {
@@ -300,7 +301,7 @@ func Remember[T any](ctx context.Context, c *Conn, key string, find func(context
 	if !m.known {
 		m.value, m.err = find(ctx)
 		m.known = m.err == nil || ctx.Err() == nil && !errors.Is(m.err, context.DeadlineExceeded) && !errors.Is(m.err, context.Canceled) &&
-			!slices.Contains(passing, fault.CodeOf(m.err))
+			!fault.Is(m.err, passing...) && !fault.Is(m.err, transient...)
 	}
 	value, _ = m.value.(T)
 	return value, m.err
@@ -329,3 +330,43 @@ func (s *Session) Park(evict context.CancelFunc) (unpark func()) {
 
 // Unhold lets the connection idle or retire although the session stays open.
 func (s *Session) Unhold() { s.done() }
+
+// TryPark counts a session that only leftover children hold open. It refuses
+// when the node has too many of them, and the caller must then close it.
+func (s *Session) TryPark() (unpark func(), ok bool) {
+	pool, peer := s.Conn.pool, s.Conn.peer
+	pool.mu.Lock()
+	defer pool.mu.Unlock()
+	if peer.parked >= min(maxDrains, peer.limit*maxConns/2) {
+		return nil, false
+	}
+	peer.parked++
+	return sync.OnceFunc(func() { s.Conn.update(func() { peer.parked-- }) }), true
+}
+
+// IsOpenSSH reports whether the server's version line is that of OpenSSH.
+func (c *Conn) IsOpenSSH() bool { return strings.HasPrefix(c.Software(), "OpenSSH") }
+
+// Software is the server's version line without the protocol, such as dropbear_2022.83.
+func (c *Conn) Software() string {
+	_, software, _ := strings.Cut(strings.TrimPrefix(string(c.ServerVersion()), "SSH-"), "-")
+	return software
+}
+
+// ErrDropped says that the server closed a session before it started anything.
+var ErrDropped = errors.New("the server closed the session before anything was started on it")
+
+// SendRequest is that of the channel, but for ErrDropped.
+func (s *Session) SendRequest(name string, wantReply bool, payload []byte) (bool, error) {
+	ok, err := s.Channel.SendRequest(name, wantReply, payload)
+	if err == nil && (name == "exec" || name == "subsystem") {
+		s.started.Store(true)
+	}
+	if err == nil || s.started.Load() || !strings.HasPrefix(s.Conn.Software(), "dropbear") {
+		return ok, err
+	}
+	if _, _, lost := s.Conn.SendRequest("keepalive@openssh.com", true, nil); lost != nil {
+		return ok, err
+	}
+	return false, ErrDropped
+}

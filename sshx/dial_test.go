@@ -181,7 +181,9 @@ func TestOneSlowLoginDoesNotFailTheOthers(t *testing.T) {
 	// This store holds a login open for longer than all retries take, and gives no password.
 	store := helperStore(t, `echo >"$0/asked"; sleep 2.5; exit 1`)
 	stranger, _ := freshKey(t)
-	slow := nodeOf(t, h, called("slow"), func(n *Node) { n.AuthType, n.KeyPath, n.Password = "auto", stranger, &secret.Secret{store, "login"} })
+	slow := nodeOf(t, h, called("slow"), func(n *Node) {
+		n.AuthType, n.KeyPath, n.Password = "auto", stranger, &secret.Secret{Store: store, Item: "login"}
+	})
 	go p.Connect(t.Context(), slow)
 	soon(t, "the slow login is under way", func() bool {
 		_, err := os.Stat(filepath.Join(store.Args[2], "asked"))

@@ -50,6 +50,7 @@ type peer struct {
 	limit   int                   // sessions on one connection
 	changed chan struct{}         // closed and replaced when it is worth looking again
 	drains  []*context.CancelFunc // of channels that only leftover children hold, oldest first
+	parked  int
 
 	dialing bool
 	failure error // of the last dial

@@ -244,7 +244,7 @@ func TestDigestFollowsWhatMattersToTheNode(t *testing.T) {
 		}
 	}
 	secret := func(store, item string) *secret.Secret {
-		return &secret.Secret{&secret.Store{Name: "s", Type: "directory", Path: store}, item}
+		return &secret.Secret{Store: &secret.Store{Name: "s", Type: "directory", Path: store}, Item: item}
 	}
 	authority := keyLine("@cert-authority *", a.PublicKey())
 	seen := map[string]int{digest(): -1}
