@@ -27,7 +27,8 @@ type Call struct {
 	tool    *Tool
 
 	answer   *answer // that came with the request
-	question []byte  // members of the result that asks for one
+	resumed  string
+	question []byte // members of the result that asks for one
 
 	// sending is held over a beat, so that none follows the response.
 	sending sync.Mutex

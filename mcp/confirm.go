@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/hmac"
 	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"strconv"
@@ -28,32 +29,68 @@ const (
 // client then repeats the call with the answer.
 var ErrInputRequired = errors.New("mcp: input required")
 
-// Confirm shows the user a form with message and one box to tick. If the client
-// has no forms, asked is false. A form that is declined, dismissed, late or
-// answered before is asked but not approved.
+// A Form asks the client's user to approve one operation.
+type Form struct {
+	Message     string // what the user reads
+	Binding     string // a digest of all that the approval is for
+	OperationID string // comes back from [Call.ResumedOperation]
+}
+
+// An Answer is what came of a form.
+type Answer int
+
+const (
+	NotApproved Answer = iota // declined, dismissed, late or replayed
+	Approved
+	NoForms // the client cannot show a form, so nobody was asked
+)
+
+const changedNotice = "The operation changed while the form was open. Review it again.\n\n"
+
+// Ask shows the user a form with one box to tick.
 //
 // The tool must return any error unchanged: in the modern era the first round
-// ends with [ErrInputRequired], and the tool runs again from its start. The
-// answer counts only if that run gives the same binding.
-func (c *Call) Confirm(ctx context.Context, message, binding string) (approved, asked bool, err error) {
-	binding = digest.Of(c.server.info.Endpoint, c.tool.name, binding)
-	switch a := c.answer; {
-	case a != nil:
+// ends with [ErrInputRequired], and the tool runs again from its start. If that
+// run gives another binding, a yes counts for nothing and Ask shows a fresh form.
+func (c *Call) Ask(ctx context.Context, form Form) (Answer, error) {
+	binding := digest.Of(c.server.info.Endpoint, c.tool.name, form.Binding)
+	if a := c.answer; a != nil {
 		c.answer = nil
-		return a.approved && a.binding == binding, true, nil
+		if a.approved && a.binding == binding {
+			return Approved, nil
+		}
+		if !a.approved || !c.peer.forms {
+			return NotApproved, nil
+		}
+		form.Message = changedNotice + form.Message
+	}
+	switch {
 	case !c.peer.forms:
-		return false, false, nil
+		return NoForms, nil
 	case c.peer.modern():
-		state := fmt.Sprintf("%s.%d.%s", digest.Random(16), c.server.age()+formTimeout, binding)
+		state := fmt.Sprintf("%s.%d.%s.%x.%x", digest.Random(16), c.server.age()+formTimeout, binding, c.tool.name, form.OperationID)
 		c.question = fmt.Appendf(nil, `"resultType":"input_required","requestState":"%s","inputRequests":{"approval":`+
 			`{"method":"elicitation/create","params":{"mode":"form","message":%s,"requestedSchema":%s}}}`,
-			c.server.sign(state), encode(message), formSchema)
-		return false, true, ErrInputRequired
+			c.server.sign(state), encode(form.Message), formSchema)
+		return NotApproved, ErrInputRequired
 	case c.link.send == nil:
-		return false, false, nil
+		return NoForms, nil
 	}
-	approved, err = c.elicit(ctx, message)
-	return approved, true, err
+	approved, err := c.elicit(ctx, form.Message)
+	if !approved {
+		return NotApproved, err
+	}
+	return Approved, nil
+}
+
+// ResumedOperation returns the OperationID of the form that this call answers. It
+// is "" for a first call, and for a state that is replayed or has expired.
+func (c *Call) ResumedOperation() string { return c.resumed }
+
+// Confirm is Ask with its answer as two booleans.
+func (c *Call) Confirm(ctx context.Context, message, binding string) (approved, asked bool, err error) {
+	answer, err := c.Ask(ctx, Form{Message: message, Binding: binding})
+	return answer == Approved, answer != NoForms, err
 }
 
 // elicit sends a legacy form on the call's own stream and awaits the answer.
@@ -120,6 +157,11 @@ func (c *Call) takeAnswer() *rpcError {
 	expiry, _ := strconv.ParseInt(parts[1], 10, 64)
 	// The clock is read last, for a nonce is forgotten only after it has expired.
 	fresh := c.server.spent.add(parts[0]) && c.server.age() < time.Duration(expiry)
+	fresh = fresh && parts[3] == hex.EncodeToString([]byte(c.tool.name))
+	if fresh {
+		id, _ := hex.DecodeString(parts[4])
+		c.resumed = string(id)
+	}
 
 	var result strictjson.Value
 	err := p.inputResponses.Pick([]string{"approval"}, &result)

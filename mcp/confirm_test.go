@@ -88,7 +88,7 @@ func TestAnswerCountsForItsOwnFormOnly(t *testing.T) {
 func TestStateIsBoundExpiresAndIsSpentOnce(t *testing.T) {
 	inEra(t, modernEra, func(t *testing.T, p *pipe) {
 		ask := func() string { return p.call("change", "a").Result.RequestState }
-		equal(t, p.call("change", "b", answering(ask(), yes)).text(), unapproved)
+		equal(t, p.call("change", "b", answering(ask(), yes)).Result.ResultType, "input_required")
 		equal(t, p.call("other_change", "a", answering(ask(), yes)).text(), unapproved)
 		equal(t, p.call("change", "a", `"inputResponses":{"approval":`+yes+`},`).Result.ResultType, "input_required")
 		equal(t, p.call("change", "a", fmt.Sprintf(`"requestState":%q,`, ask())).Result.ResultType, "input_required")

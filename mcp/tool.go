@@ -1,24 +1,33 @@
 package mcp
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"log"
 	"net/http"
 	"reflect"
-	"runtime"
-	"runtime/debug"
 
 	"xops/internal/base/fault"
+	"xops/internal/base/panics"
 	"xops/internal/base/strictjson"
 )
 
 // Hints tell a client how careful to be with a tool.
-type Hints struct{ ReadOnly, Destructive, Idempotent bool }
+type Hints struct {
+	ReadOnly, Destructive, Idempotent bool
+
+	// Stops marks a tool that only ends other work. Its calls get through when
+	// the limit on requests is reached. Clients are not told of it.
+	Stops bool
+}
 
 // A Tool is something that clients can call.
 type Tool struct {
+	// BadArguments, if set, is called in place of the tool when the arguments
+	// are refused. Its result is what the caller gets.
+	BadArguments func(c *Call, err error) error
+
 	name    string
 	listing []byte // its entry in tools/list
 	run     func(context.Context, *Call, strictjson.Value) (any, error)
@@ -52,6 +61,9 @@ func NewTool[In any](name, description string, hints Hints, run func(context.Con
 		run: func(ctx context.Context, c *Call, arguments strictjson.Value) (any, error) {
 			var in In
 			if err := input.decodeObject(arguments, reflect.ValueOf(&in).Elem(), ""); err != nil {
+				if c != nil && c.tool.BadArguments != nil {
+					err = cmp.Or(c.tool.BadArguments(c, err), err)
+				}
 				return nil, err
 			}
 			return run(ctx, c, in)
@@ -95,10 +107,7 @@ func (s *Server) acceptCall(l *link, m *Message, p peer) task {
 func (c *Call) run(ctx context.Context) (structured []byte, err error) {
 	defer func() {
 		if v := recover(); v != nil {
-			if _, safe := v.(runtime.Error); !safe {
-				v = reflect.TypeOf(v) // the value itself might be a secret
-			}
-			log.Printf("panic in %s: %v\n%s", c.tool.name, v, debug.Stack())
+			panics.Recovered(c.tool.name, v)
 			err = fault.New(fault.InternalError, "%s failed on a fault in XOps, and its outcome is unknown; check the node before calling again", c.tool.name)
 		}
 	}()

@@ -36,6 +36,10 @@ type Options struct {
 	ShutdownTimeout time.Duration `yaml:"shutdown_timeout"`
 	// WriteTimeout is stream_idle_timeout, a key that transfers share.
 	WriteTimeout time.Duration
+
+	// Health, if set, says why the service cannot work. Anyone can ask /healthz,
+	// so the door calls it at most once a second, and shows none of its text.
+	Health func() error
 }
 
 // DefaultOptions serve loopback only.

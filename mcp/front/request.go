@@ -98,6 +98,9 @@ func (x *exchange) serve() *refusal {
 			header.Set("Allow", "GET, HEAD")
 			return errMethod
 		}
+		if x.options.Health != nil && x.options.Health() != nil {
+			return &refusal{http.StatusServiceUnavailable, "unhealthy", "run xops doctor on the gateway"}
+		}
 		x.reply(http.StatusOK, "ok\n")
 	case !x.names.allowHost(x.r.Host):
 		return errHost
