@@ -11,21 +11,27 @@ import (
 type Access int
 
 const (
-	Read      Access = iota // one file's content
-	List                    // names and metadata
-	ListTree                // the names of everything below
-	ReadTree                // the content of everything below
-	Write                   // create, replace or remove one file or empty directory
-	WriteTree               // move a directory away, or copy one into place
-	Remove                  // remove a directory with everything below
+	Read       Access = iota // one file's content
+	List                     // names and metadata
+	ListTree                 // the names of everything below
+	ReadTree                 // the content of everything below
+	Write                    // create, replace or remove one file or empty directory
+	WriteTree                // move a directory away, or copy one into place
+	Remove                   // remove a directory with everything below
+	RemoveFile               // remove one file or link
 )
+
+// Changes reports whether the access alters what is at the path.
+func (a Access) Changes() bool { return a >= Write }
 
 // RatePath rates an access by the riskiest of paths. Pass both the path that
 // was requested and what it resolved to.
 func (r *Rules) RatePath(access Access, paths ...string) Rating {
 	rating := Rating{Safe, "reads no secret or protected path"}
 	for _, p := range paths {
-		if access >= Write {
+		if access == RemoveFile {
+			rating = rating.Max(r.rateWrite(Write, p)).Max(rated(Moderate, "removes %s", show(p)))
+		} else if access >= Write {
 			rating = rating.Max(r.rateWrite(access, p)).Max(rated(Moderate, "changes %s", show(p)))
 		} else {
 			rating = rating.Max(r.rateRead(access, p))

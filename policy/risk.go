@@ -1,16 +1,7 @@
-// Package policy decides what may run. It rates commands and paths, and
-// takes whatever is not safe through approval.
-//
-// Rating has two halves that share nothing but the path tables. The proof
-// (proof*.go) accepts a tiny grammar and a table of programs, and
-// is the only way to Safe. The search (search*.go) looks
-// through quotes and wrappers for what destroys, and can only raise a rating:
-// what it misses is still Moderate.
 package policy
 
 import (
 	"fmt"
-	"slices"
 
 	"xops/internal/base/text"
 )
@@ -19,25 +10,39 @@ import (
 type Risk int
 
 const (
-	Safe      Risk = iota // proven to change nothing and to name no secret
-	Moderate              // not proven safe
-	Dangerous             // loses data or service
-	Blocked               // destroys a machine, or the operator forbids it
+	Unrated   Risk = iota - 1 // nobody has rated it, so it may not run
+	Safe                      // proven to change nothing and to name no secret
+	Moderate                  // not proven safe
+	Dangerous                 // loses data or service
+	Blocked                   // destroys a machine, or the operator forbids it
 )
 
-var riskNames = []string{"safe", "moderate", "dangerous", "blocked"}
+func (r Risk) String() string {
+	switch r {
+	case Safe:
+		return "safe"
+	case Moderate:
+		return "moderate"
+	case Dangerous:
+		return "dangerous"
+	case Blocked:
+		return "blocked"
+	}
+	return "unrated"
+}
 
-func (r Risk) String() string { return riskNames[r] }
-
+// MarshalText gives the name that records and digests hold.
 func (r Risk) MarshalText() ([]byte, error) { return []byte(r.String()), nil }
 
+// UnmarshalText reads the name of any risk but Unrated.
 func (r *Risk) UnmarshalText(name []byte) error {
-	i := slices.Index(riskNames, string(name))
-	if i < 0 {
-		return fmt.Errorf("unknown risk %s; use safe, moderate or dangerous", show(string(name)))
+	for risk := Safe; risk <= Blocked; risk++ {
+		if risk.String() == string(name) {
+			*r = risk
+			return nil
+		}
 	}
-	*r = Risk(i)
-	return nil
+	return fmt.Errorf("unknown risk %s; use safe, moderate or dangerous", show(string(name)))
 }
 
 // A Rating is a risk and its reason, which is one line and fit to print.
@@ -55,7 +60,7 @@ func (r Rating) Max(other Rating) Rating {
 }
 
 func rated(risk Risk, format string, args ...any) Rating {
-	return Rating{risk, fmt.Sprintf(format, args...)}
+	return Rating{Risk: risk, Reason: fmt.Sprintf(format, args...)}
 }
 
 // maxShown bounds the caller's text in a reason.
@@ -74,4 +79,17 @@ const (
 	Deny
 )
 
-func (d Decision) String() string { return []string{"allow", "ask", "ask_operator", "deny"}[d] }
+// Stricter returns the one of the two that lets less run.
+func (d Decision) Stricter(other Decision) Decision { return max(d, other) }
+
+func (d Decision) String() string {
+	switch d {
+	case Allow:
+		return "allow"
+	case Ask:
+		return "ask"
+	case AskOperator:
+		return "ask_operator"
+	}
+	return "deny"
+}

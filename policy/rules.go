@@ -124,6 +124,8 @@ func (r *Rules) Digest(node string) string {
 func (r *Rules) Decide(node string, rating Rating, c *Command) Decision {
 	own := r.forNode(node)
 	switch {
+	case rating.Risk == Unrated:
+		return Deny
 	case !own.Enabled:
 		return Allow
 	case rating.Risk == Blocked:

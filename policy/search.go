@@ -35,23 +35,25 @@ type search struct {
 	vars     map[string]string // assigned earlier in the text
 	files    map[string]string // what was written earlier in the text, by base name
 	sudo     bool
+	elevates bool
 	boxed    bool // inside a container, whose root is not the machine's
 }
 
-func (r *Rules) findHarm(c Command, in *syntax) Rating {
+func (r *Rules) findHarm(c Command, in *syntax) *search {
 	s := &search{syntax: in, rules: r, sudo: c.Sudo, vars: map[string]string{}, files: map[string]string{}}
 	s.work = workFloor + workFactor*(len(c.Text)+len(c.Stdin)+len(c.Cwd)+len(r.OwnPaths))
 	s.changeDir(c.Cwd)
 	for _, glob := range r.BlockedPatterns {
 		re, err := compileGlob(glob, in.windows)
 		if err != nil {
-			return rated(Blocked, "the blocked pattern %s is malformed", show(glob))
+			s.worst = rated(Blocked, "the blocked pattern %s is malformed", show(glob))
+			return s
 		}
 		s.patterns = append(s.patterns, re)
 	}
 	s.matchPatterns(c.Stdin)
 	s.script(c.Text, c.Stdin, in)
-	return s.worst
+	return s
 }
 
 func (s *search) raise(r Rating) {
@@ -253,6 +255,9 @@ func (s *search) run(args []string, input string) string {
 	}
 	if args = args[1:]; len(args) == 1 && listed("--help --version /?", args[0]) {
 		return unknown
+	}
+	if listed("sudo sudoedit doas su pkexec run0 runuser", name) {
+		s.elevates = true
 	}
 	if s.windows {
 		if output, known := s.runWindows(name, args, input); known {
