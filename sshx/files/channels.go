@@ -12,6 +12,7 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"xops/internal/base/fault"
+	"xops/internal/base/keyed"
 	"xops/sshx"
 	"xops/sshx/command"
 )
@@ -40,6 +41,8 @@ type Service struct {
 	commands *command.Runner
 	kept     keptChannels
 	options  Options
+
+	pathLocks keyed.Mutex[string]
 }
 
 // Options say how writes to one path keep out of each other's way.

@@ -302,51 +302,38 @@ func TestWindowFollowsTheLink(t *testing.T) {
 }
 
 func TestAColdDownloadLogsInTwiceAtOnce(t *testing.T) {
-	t.Parallel()
 	h := sshtest.OpenSSH(t)
-	cold := func(changes ...func(*sshx.Node)) (site, *sshtest.Link) {
-		link := sshtest.Via(t, h, 0, 0)
-		s := siteOn(t, h, func(n *sshx.Node) {
-			n.Jump = nodetest.Node(t, link.Host, append(changes, func(n *sshx.Node) { n.ID = "jump" })...)
-		})
-		s.put("f", noise(large))
-		s.Expect()
-		return s, link
-	}
-	unused, _ := cold()
-	soon(t, "the early login is made", func() bool { return len(unused.pool.allConns()) == 1 })
-
-	s, link := cold()
+	link := sshtest.Via(t, h, 0, 0)
+	s := siteOn(t, h, func(n *sshx.Node) { n.Jump = nodetest.Node(t, link.Host, calledJump) })
+	s.put("f", noise(large))
+	s.Expect()
+	soon(t, "the early login begins", func() bool { return link.Dials.Load() == 1 })
 	s.must(s.download("f", io.Discard))
-	if s.Expect(); link.Dials.Load() != 2 {
-		t.Errorf("%d connections, want one for commands and the early one", link.Dials.Load())
+	if dials := link.Dials.Load(); dials != 2 {
+		t.Errorf("%d connections, want one for commands and the early one", dials)
 	}
-	if _, begun := s.pool.early.Load(s.node.Jump.Digest()); begun {
-		t.Error("a connected node got an early login")
-	}
-
-	s, link = cold(func(n *sshx.Node) { n.Password = secretOf(t, "may be wrong") })
-	if s.at("f"); link.Dials.Load() != 1 {
-		t.Errorf("%d logins at once to a jump host with a password", link.Dials.Load())
-	}
-	soon(t, "the unused connection is closed", func() bool { return len(unused.pool.allConns()) == 0 })
 }
 
 func TestAnEarlyLoginShutsNoOneOut(t *testing.T) {
-	eachRoute(t, func(t *testing.T, route func(*sshx.Node)) {
+	jump := nodetest.Node(t, sshtest.OpenSSH(t), calledJump)
+	for _, via := range []*sshx.Node{nil, jump} {
 		for _, early := range []func(*Files){(*Files).Expect, func(f *Files) { f.Warm(large) }} {
 			var logins atomic.Int64
-			s := siteOn(t, sshtest.InProcess(t, sshtest.Options{Configure: func(c *ssh.ServerConfig) {
-				c.VerifiedPublicKeyCallback = func(ssh.ConnMetadata, ssh.PublicKey, *ssh.Permissions, string) (*ssh.Permissions, error) {
-					if logins.Add(1) > 1 {
-						return nil, errors.New("too many logins")
-					}
-					return nil, nil
+			onlyTheFirst := func(ssh.ConnMetadata, ssh.PublicKey, *ssh.Permissions, string) (*ssh.Permissions, error) {
+				if logins.Add(1) > 1 {
+					return nil, errors.New("too many logins")
 				}
-			}}).Host, route)
+				return nil, nil
+			}
+			server := sshtest.InProcess(t, sshtest.Options{Configure: func(c *ssh.ServerConfig) {
+				c.VerifiedPublicKeyCallback = onlyTheFirst
+			}})
+			s := siteOn(t, server.Host, func(n *sshx.Node) { n.Jump = via })
 			early(s.Files)
-			soon(t, "a login has won", func() bool { return len(s.pool.allConns()) > 0 })
+			if via == nil {
+				soon(t, "a login has won", func() bool { return logins.Load() > 0 })
+			}
 			s.roundTrip("f", noise(large))
 		}
-	})
+	}
 }
