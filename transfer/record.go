@@ -229,3 +229,6 @@ func (r *record) check(id string) error {
 	}
 	return nil
 }
+
+// IsID reports whether s has the form of a task's ID.
+func IsID(s string) bool { return IsHex(s, 32) }

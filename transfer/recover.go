@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"strings"
 
@@ -60,7 +59,7 @@ func List(dir, id string) (reports []Report, err error) {
 	records := make([]*record, 1)
 	if id == "" {
 		records, _, err = state.readAll()
-	} else if records[0], err = state.named(id); err != nil {
+	} else if records[0], err = state.readByID(id); err != nil {
 		return nil, err
 	}
 	live = live || store.Held(state.lockPath()) // one may have started meanwhile
@@ -72,14 +71,6 @@ func List(dir, id string) (reports []Report, err error) {
 		reports[i].describe(r)
 	}
 	return reports, err
-}
-
-func (s stateDir) named(id string) (*record, error) {
-	r, err := s.read(id)
-	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, errIncomplete) {
-		err = fault.New(fault.TransferNotFound, "%s has no task %q; list the tasks without --id", s.Dir, id)
-	}
-	return r, err
 }
 
 // Actions are what an operator asks for on one task. They run in this order.
@@ -112,7 +103,7 @@ func Recover(ctx context.Context, o Options, id string, a Actions) (rep Report, 
 		return rep, err
 	}
 	defer s.lock.Close()
-	r, err := s.dir.named(id)
+	r, err := s.dir.readByID(id)
 	if err != nil {
 		return rep, err
 	}

@@ -242,7 +242,7 @@ func (s *Service) save(t *task, next record, outcome string) error {
 	}
 	var err error
 	if s.lock != nil {
-		err = s.stopIfUnwritten(s.dir.write(&next))
+		err = s.stopIfUnwritten(s.dir.writeProgress(&next))
 	}
 	if err = cmp.Or(err, audited()); err != nil {
 		next.Warning = clipJSON("shown from memory: "+err.Error(), maxWarning)
