@@ -1,16 +1,12 @@
-// Package sshtest starts SSH servers on loopback: real OpenSSH, one in this
-// process, and a link in front of either that can be slowed or cut. It is for
-// tests, the demo and the benchmark, and is not part of the binary.
 package sshtest
 
 import (
-	"cmp"
 	"crypto/ed25519"
 	"encoding/pem"
 	"fmt"
 	"net"
 	"os"
-	"os/exec"
+	"path"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -22,78 +18,111 @@ import (
 // Alias is the name of a Host in its known_hosts, whatever port leads to it.
 const Alias = "sshtest"
 
-// A Host is a running server and what it takes to log in to it.
+const loopback = "127.0.0.1"
+
+// A Host is a running server and what it takes to log in to it. Its paths are
+// those of this machine; Local and Remote translate where the node's differ.
 type Host struct {
 	Port       int
 	User       string
 	Dir        string // holds the files below
-	Home       string // $HOME of commands
+	Home       string // $HOME of commands, and where SFTP starts
+	Root       string // the folder that the node shows as "/"; empty if it shows this machine's
 	KeyPath    string
 	KnownHosts string
 	Close      func()
 
-	hostKey, userKey ssh.Signer
+	hostKey ssh.Signer
+	userKey ssh.Signer
 }
 
-func newHost(dir, user string) (h *Host, err error) {
-	h = &Host{User: user, Dir: dir, Home: filepath.Join(dir, "home"), KeyPath: filepath.Join(dir, "id"), KnownHosts: filepath.Join(dir, "known_hosts")}
-	if err := os.MkdirAll(h.Home, 0o755); err != nil {
+// newHost fills dir with the keys and the home of a server that is yet to start.
+func newHost(dir, user string) (*Host, error) {
+	h := &Host{
+		User:       user,
+		Dir:        dir,
+		Home:       filepath.Join(dir, "home"),
+		KeyPath:    filepath.Join(dir, "id"),
+		KnownHosts: filepath.Join(dir, "known_hosts"),
+	}
+	err := os.MkdirAll(h.Home, 0o755)
+	if err != nil {
 		return nil, err
 	}
-	if h.hostKey, err = NewKey(filepath.Join(dir, "host_key")); err != nil {
+	h.hostKey, err = NewKey(h.hostKeyPath())
+	if err != nil {
 		return nil, err
 	}
-	if h.userKey, err = NewKey(h.KeyPath); err != nil {
+	h.userKey, err = NewKey(h.KeyPath)
+	if err != nil {
 		return nil, err
 	}
-	return h, os.WriteFile(h.KnownHosts, append([]byte(Alias+" "), ssh.MarshalAuthorizedKey(h.hostKey.PublicKey())...), 0o600)
+	line := Alias + " " + string(ssh.MarshalAuthorizedKey(h.hostKey.PublicKey()))
+	if err := os.WriteFile(h.KnownHosts, []byte(line), 0o600); err != nil {
+		return nil, err
+	}
+	return h, nil
+}
+
+func (h *Host) hostKeyPath() string {
+	return filepath.Join(h.Dir, "host_key")
 }
 
 // NewKey writes an Ed25519 key to path and path.pub.
 func NewKey(path string) (ssh.Signer, error) {
-	_, key, _ := ed25519.GenerateKey(nil)
-	block, errBlock := ssh.MarshalPrivateKey(key, "")
-	signer, err := ssh.NewSignerFromKey(key)
-	if err = cmp.Or(errBlock, err); err != nil {
+	_, key, err := ed25519.GenerateKey(nil)
+	if err != nil {
 		return nil, err
 	}
-	return signer, cmp.Or(os.WriteFile(path, pem.EncodeToMemory(block), 0o600), os.WriteFile(path+".pub", ssh.MarshalAuthorizedKey(signer.PublicKey()), 0o644))
+	block, err := ssh.MarshalPrivateKey(key, "")
+	if err != nil {
+		return nil, err
+	}
+	signer, err := ssh.NewSignerFromKey(key)
+	if err != nil {
+		return nil, err
+	}
+	if err := os.WriteFile(path, pem.EncodeToMemory(block), 0o600); err != nil {
+		return nil, err
+	}
+	if err := os.WriteFile(path+".pub", ssh.MarshalAuthorizedKey(signer.PublicKey()), 0o644); err != nil {
+		return nil, err
+	}
+	return signer, nil
 }
 
 // Addr is host:port.
-func (h *Host) Addr() string { return net.JoinHostPort("127.0.0.1", strconv.Itoa(h.Port)) }
+func (h *Host) Addr() string {
+	return loopbackAddr(h.Port)
+}
+
+// Local returns where a path of the node is on this machine. A relative one
+// starts at the home.
+func (h *Host) Local(nodePath string) string {
+	if !path.IsAbs(nodePath) {
+		return filepath.Join(h.Home, nodePath)
+	}
+	return filepath.Join(h.Root, nodePath)
+}
+
+// Remote returns the node's name for an absolute path of this machine, which
+// must be inside Root.
+func (h *Host) Remote(localPath string) string {
+	return path.Join("/", strings.TrimPrefix(localPath, h.Root))
+}
 
 // YAML is one line under nodes: in a configuration. Each extra is "key: value".
 func (h *Host) YAML(id string, extra ...string) string {
-	return fmt.Sprintf("  %s: {address: 127.0.0.1, port: %d, user: %q, key_path: %q, known_hosts: %q, host_key_alias: %s}\n",
-		id, h.Port, h.User, h.KeyPath, h.KnownHosts, strings.Join(append([]string{Alias}, extra...), ", "))
-}
-
-// Find looks for a program, also where daemons are kept.
-func Find(program string) (path string, err error) {
-	if path, err = exec.LookPath(program); err != nil {
-		return exec.LookPath("/usr/sbin/" + program)
+	settings := []string{
+		"address: " + loopback,
+		fmt.Sprintf("port: %d", h.Port),
+		fmt.Sprintf("user: %q", h.User),
+		fmt.Sprintf("key_path: %q", h.KeyPath),
+		fmt.Sprintf("known_hosts: %q", h.KnownHosts),
+		"host_key_alias: " + Alias,
 	}
-	return filepath.Abs(path)
-}
-
-// Need returns the path of a program, or ends the test as Lacks does.
-func Need(t testing.TB, program string) string {
-	t.Helper()
-	path, err := Find(program)
-	if err != nil {
-		Lacks(t, program)
-	}
-	return path
-}
-
-// Lacks skips the test, or under CI fails it.
-func Lacks(t testing.TB, what string) {
-	t.Helper()
-	if os.Getenv("CI") != "" {
-		t.Fatalf("this test needs %s, which CI must provide", what)
-	}
-	t.Skipf("this test needs %s", what)
+	settings = append(settings, extra...)
+	return fmt.Sprintf("  %s: {%s}\n", id, strings.Join(settings, ", "))
 }
 
 // Down returns a Host whose port refuses connections. The port stays bound for
@@ -101,19 +130,31 @@ func Lacks(t testing.TB, what string) {
 func Down(t testing.TB) *Host {
 	t.Helper()
 	h := InProcess(t, Options{}).Host
-	holder, err := (&net.Dialer{LocalAddr: &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)}}).Dial("tcp", h.Addr())
-	if err != nil {
-		t.Fatal(err)
-	}
+	dialer := net.Dialer{LocalAddr: &net.TCPAddr{IP: net.ParseIP(loopback)}}
+	holder, err := dialer.Dial("tcp", h.Addr())
+	check(t, err)
 	t.Cleanup(func() { holder.Close() })
 	h.Port = holder.LocalAddr().(*net.TCPAddr).Port
 	return h
 }
 
+func loopbackAddr(port int) string {
+	return net.JoinHostPort(loopback, strconv.Itoa(port))
+}
+
+// listen opens a free loopback port.
 func listen() (net.Listener, int, error) {
-	l, err := net.Listen("tcp", "127.0.0.1:0")
+	l, err := net.Listen("tcp", loopbackAddr(0))
 	if err != nil {
 		return nil, 0, err
 	}
 	return l, l.Addr().(*net.TCPAddr).Port, nil
+}
+
+// check ends a test whose server could not be set up.
+func check(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
 }

@@ -3,13 +3,13 @@ package sshtest
 import (
 	"fmt"
 	"os"
-	"os/exec"
 	"os/user"
 	"path/filepath"
+	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
-	"time"
 
 	"golang.org/x/crypto/ssh"
 )
@@ -23,11 +23,100 @@ func OpenSSH(t testing.TB, config ...string) *Host {
 		Lacks(t, fmt.Sprintf("an account that is not locked and has a shell (%v)", err))
 	}
 	h, err := StartOpenSSH(t.TempDir(), nil, config...)
-	if err != nil {
-		t.Fatal(err)
-	}
+	check(t, err)
 	t.Cleanup(h.Close)
 	return h
+}
+
+// StartOpenSSH is OpenSSH without a test. If wrapper is set, sshd's command
+// line is appended to it, and it must end by exec of that.
+func StartOpenSSH(dir string, wrapper []string, config ...string) (*Host, error) {
+	program, err := Find("sshd")
+	if err != nil {
+		return nil, err
+	}
+	me, err := user.Current()
+	if err != nil {
+		return nil, err
+	}
+	h, err := newHost(dir, me.Username)
+	if err != nil {
+		return nil, err
+	}
+	if os.Getuid() == 0 {
+		os.MkdirAll("/run/sshd", 0o755) // root's sshd insists on it, and says so if this fails
+	}
+	sshd, err := configureSSHD(h, program, config)
+	if err != nil {
+		return nil, err
+	}
+	sshd.wrapper = wrapper
+	if err := sshd.start(h); err != nil {
+		return nil, err
+	}
+	return h, nil
+}
+
+// NewestOpenSSH starts conda-forge's sshd, in a namespace with the accounts
+// root, asked, plain and trusted. Lines of config beat the defaults, by which
+// it penalises a source whose logins fail.
+func NewestOpenSSH(t testing.TB, config ...string) *Host {
+	t.Helper()
+	program := NeedUnpacked(t, "openssh/bin/sshd")
+	s := newSandbox(t)
+	s.addAccounts(Need(t, "bash"))
+	check(t, os.MkdirAll("/var/empty", 0o755)) // this build's /run/sshd
+	return s.startSSHD(program, config...)
+}
+
+// Chroot starts an sshd that forces internal-sftp inside Host.Root, and so runs
+// no command. It has the accounts of NewestOpenSSH.
+func Chroot(t testing.TB) *Host {
+	t.Helper()
+	program := Need(t, "sshd")
+	s := newSandbox(t)
+	s.jail()
+	s.addAccounts("/bin/sh")
+	s.mounts = append(s.mounts, s.host.Root, "/run/jail")
+	return s.startSSHD(program, "ChrootDirectory /run/jail", "ForceCommand internal-sftp -d "+jailHome)
+}
+
+func (s *sandbox) startSSHD(program string, config ...string) *Host {
+	s.t.Helper()
+	sshd, err := configureSSHD(s.host, program, config)
+	check(s.t, err)
+	return s.start(sshd)
+}
+
+// configureSSHD writes sshd_config. In that file the first value of a setting wins.
+func configureSSHD(h *Host, program string, config []string) (daemon, error) {
+	lines := slices.Concat(config, []string{
+		"ListenAddress " + loopback,
+		"PidFile none",
+		"UsePAM no",
+		"StrictModes no",
+		"PermitRootLogin yes",
+		"PasswordAuthentication no",
+		"KbdInteractiveAuthentication no",
+		"PermitUserRC no",
+		fmt.Sprintf("HostKey %q", h.hostKeyPath()),
+		fmt.Sprintf("AuthorizedKeysFile %q", h.KeyPath+".pub"),
+		fmt.Sprintf(`SetEnv "HOME=%s"`, h.Home),
+	})
+	if !strings.Contains(strings.Join(config, "\n"), "Subsystem") {
+		lines = append(lines, "Subsystem sftp internal-sftp")
+	}
+	configPath := filepath.Join(h.Dir, "sshd_config")
+	if err := os.WriteFile(configPath, []byte(strings.Join(lines, "\n")+"\n"), 0o600); err != nil {
+		return daemon{}, err
+	}
+	return daemon{
+		name: "sshd",
+		argv: func(port int) []string {
+			return []string{program, "-D", "-e", "-f", configPath, "-p", strconv.Itoa(port)}
+		},
+		ready: logged("listening on " + loopback),
+	}, nil
 }
 
 // loginProblem is what keeps sshd from running commands as this user, such as nobody.
@@ -42,85 +131,24 @@ var loginProblem = sync.OnceValue(func() error {
 		return err
 	}
 	defer h.Close()
-	c, err := ssh.Dial("tcp", h.Addr(), &ssh.ClientConfig{User: h.User, Auth: []ssh.AuthMethod{ssh.PublicKeys(h.userKey)}, HostKeyCallback: ssh.FixedHostKey(h.hostKey.PublicKey())})
+	client, err := h.Dial()
 	if err != nil {
 		return err
 	}
-	defer c.Close()
-	s, err := c.NewSession()
+	defer client.Close()
+	session, err := client.NewSession()
 	if err != nil {
 		return err
 	}
-	return s.Run("true")
+	return session.Run("true")
 })
 
-// StartOpenSSH is OpenSSH without a test. If wrapper is set, sshd's command
-// line is appended to it, and it must end by exec of that.
-func StartOpenSSH(dir string, wrapper []string, config ...string) (*Host, error) {
-	sshd, err := Find("sshd")
-	if err != nil {
-		return nil, err
-	}
-	me, err := user.Current()
-	if err != nil {
-		return nil, err
-	}
-	h, err := newHost(dir, me.Username)
-	if err != nil {
-		return nil, err
-	}
-	if os.Getuid() == 0 {
-		os.MkdirAll("/run/sshd", 0o755) // root's sshd insists on it
-	}
-	lines := append(config[:len(config):len(config)], "ListenAddress 127.0.0.1", "PidFile none", "UsePAM no", "StrictModes no", "PermitRootLogin yes",
-		"PasswordAuthentication no", "KbdInteractiveAuthentication no", "PermitUserRC no",
-		fmt.Sprintf("HostKey %q", filepath.Join(dir, "host_key")), fmt.Sprintf("AuthorizedKeysFile %q", h.KeyPath+".pub"), fmt.Sprintf(`SetEnv "HOME=%s"`, h.Home))
-	if !strings.Contains(strings.Join(config, "\n"), "Subsystem") {
-		lines = append(lines, "Subsystem sftp internal-sftp")
-	}
-	configPath, logPath := filepath.Join(dir, "sshd_config"), filepath.Join(dir, "sshd.log")
-	if err := os.WriteFile(configPath, []byte(strings.Join(lines, "\n")+"\n"), 0o600); err != nil {
-		return nil, err
-	}
-	// Given a name, a late connection would create the log again while dir is being removed.
-	logFile, err := os.Create(logPath)
-	if err != nil {
-		return nil, err
-	}
-	defer logFile.Close()
-	var log []byte
-	for range 5 { // another process may take the port first
-		l, port, err := listen()
-		if err != nil {
-			return nil, err
-		}
-		l.Close()
-		argv := append(wrapper[:len(wrapper):len(wrapper)], sshd, "-D", "-f", configPath, "-e", "-p", fmt.Sprint(port))
-		cmd := exec.Command(argv[0], argv[1:]...)
-		cmd.Env, cmd.Stderr = []string{"PATH=" + os.Getenv("PATH")}, logFile
-		if err := cmd.Start(); err != nil {
-			return nil, err
-		}
-		exited := make(chan struct{})
-		go func() {
-			cmd.Wait()
-			close(exited)
-		}()
-		h.Port, h.Close = port, func() {
-			cmd.Process.Kill()
-			<-exited
-		}
-		for began, running := time.Now(), true; running && time.Since(began) < time.Minute; {
-			if log, _ = os.ReadFile(logPath); strings.Contains(string(log), fmt.Sprintf("listening on 127.0.0.1 port %d.", port)) {
-				return h, nil
-			}
-			select {
-			case <-exited:
-				running = false
-			case <-time.After(2 * time.Millisecond):
-			}
-		}
-		h.Close()
-	}
-	return nil, fmt.Errorf("sshd did not start: %s", log)
+// Dial logs in without XOps, to see what the server itself does.
+func (h *Host) Dial() (*ssh.Client, error) {
+	return ssh.Dial("tcp", h.Addr(), &ssh.ClientConfig{
+		User:              h.User,
+		Auth:              []ssh.AuthMethod{ssh.PublicKeys(h.userKey)},
+		HostKeyCallback:   ssh.FixedHostKey(h.hostKey.PublicKey()),
+		HostKeyAlgorithms: []string{ssh.KeyAlgoED25519},
+	})
 }
