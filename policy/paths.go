@@ -2,9 +2,11 @@ package policy
 
 import (
 	"path"
-	"regexp"
 	"slices"
 	"strings"
+
+	"xops/policy/internal/pathname"
+	"xops/policy/internal/show"
 )
 
 // Access is what an operation does to a path.
@@ -30,14 +32,14 @@ func (r *Rules) RatePath(access Access, paths ...string) Rating {
 	rating := Rating{Safe, "reads no secret or protected path"}
 	for _, p := range paths {
 		if access == RemoveFile {
-			rating = rating.Max(r.rateWrite(Write, p)).Max(rated(Moderate, "removes %s", show(p)))
+			rating = rating.Max(r.rateWrite(Write, p)).Max(rated(Moderate, "removes %s", show.Text(p)))
 		} else if access >= Write {
-			rating = rating.Max(r.rateWrite(access, p)).Max(rated(Moderate, "changes %s", show(p)))
+			rating = rating.Max(r.rateWrite(access, p)).Max(rated(Moderate, "changes %s", show.Text(p)))
 		} else {
 			rating = rating.Max(r.rateRead(access, p))
 		}
 	}
-	if len(r.ProtectedPaths) > 0 && !slices.ContainsFunc(paths, absolute) {
+	if len(r.ProtectedPaths) > 0 && !slices.ContainsFunc(paths, pathname.IsAbs) {
 		rating = rating.Max(Rating{Moderate, "a relative path may lie in protected_paths; give an absolute one"})
 	}
 	return rating
@@ -65,54 +67,54 @@ func (r *Rules) Hidden() (names, dirs, paths []string) {
 }
 
 func (r *Rules) rateRead(access Access, name string) Rating {
-	p := normal(name)
+	p := pathname.Normal(name)
 	content := access == Read || access == ReadTree
 	switch {
 	// Our own files lie on this host, so they do not stop a du of every other.
 	case touches(name, r.ProtectedPaths, access == ListTree || access == ReadTree), touches(name, r.OwnPaths, access == ReadTree):
-		return rated(Moderate, "%s is or holds a protected path", show(name))
-	case secret(p, content), !absolute(name) && secret("/home"+p, content):
-		return rated(Moderate, "%s may hold secrets", show(name))
+		return rated(Moderate, "%s is or holds a protected path", show.Text(name))
+	case secret(p, content), !pathname.IsAbs(name) && secret("/home"+p, content):
+		return rated(Moderate, "%s may hold secrets", show.Text(name))
 	case content && strings.HasPrefix(p, "/dev/") && !readableDevice.MatchString(p):
-		return rated(Moderate, "%s is a raw device", show(name))
-	case access == ReadTree && (!absolute(name) || climbs(name) || !within(p, openTrees)):
-		return rated(Moderate, "a recursive read of %s may reach secrets; name the files", show(name))
+		return rated(Moderate, "%s is a raw device", show.Text(name))
+	case access == ReadTree && (!pathname.IsAbs(name) || pathname.Climbs(name) || !within(p, openTrees)):
+		return rated(Moderate, "a recursive read of %s may reach secrets; name the files", show.Text(name))
 	}
 	return Rating{}
 }
 
 // rateWrite returns the zero Rating for an ordinary write.
 func (r *Rules) rateWrite(access Access, name string) Rating {
-	p := normal(name)
+	p := pathname.Normal(name)
 	// Where a relative path starts is unknown; only one that climbs is taken to reach the root.
-	rooted := absolute(name) || strings.HasPrefix(name, "../../")
+	rooted := pathname.IsAbs(name) || strings.HasPrefix(name, "../../")
 	if !rooted {
 		p = "/home/~" + p
 	}
 	switch {
-	case isRoot(name) && access != Write:
+	case pathname.IsRoot(name) && access != Write:
 		return Rating{Blocked, "removes or replaces the root directory"}
-	case isDisk(name):
-		return rated(Blocked, "overwrites the block device %s", show(name))
+	case pathname.IsDisk(name):
+		return rated(Blocked, "overwrites the block device %s", show.Text(name))
 	case touches(name, r.ProtectedPaths, access != Write), touches(name, r.OwnPaths, access != Write):
-		return rated(Dangerous, "changes the protected path %s", show(name))
-	case isRoot(name), within(p, systemPaths) && !ordinaryDevice.MatchString(p), access != Write && liesAbove(p, systemPaths):
-		return rated(Dangerous, "changes the system path %s", show(name))
+		return rated(Dangerous, "changes the protected path %s", show.Text(name))
+	case pathname.IsRoot(name), within(p, systemPaths) && !ordinaryDevice.MatchString(p), access != Write && liesAbove(p, systemPaths):
+		return rated(Dangerous, "changes the system path %s", show.Text(name))
 	case access == Remove:
-		return rated(Dangerous, "removes %s recursively", show(name))
+		return rated(Dangerous, "removes %s recursively", show.Text(name))
 	}
 	return Rating{}
 }
 
 // touches reports whether name lies in one of dirs or, for a tree, holds one.
 func touches(name string, dirs []string, tree bool) bool {
-	p, relative := normal(name), !absolute(name)
+	p, relative := pathname.Normal(name), !pathname.IsAbs(name)
 	for _, dir := range dirs {
 		if dir == "" {
 			continue
 		}
 		// A relative path may start in any directory on the way to dir.
-		for dir = normal(dir); dir != ""; _, dir = firstName(dir) {
+		for dir = pathname.Normal(dir); dir != ""; _, dir = firstName(dir) {
 			if restP, restDir, ok := commonStart(p, dir); ok && (restDir == "" || tree && !relative && restP == "") {
 				return true
 			}
@@ -137,7 +139,7 @@ func secret(p string, content bool) bool {
 		return false
 	}
 	for dir := range strings.SplitSeq(p, "/") {
-		if matchAny(secretDirs, dir) {
+		if pathname.MatchAny(secretDirs, dir) {
 			return true
 		}
 	}
@@ -167,7 +169,7 @@ var backupWords = []string{"", "old", "new", "bak", "backup", "orig", "copy", "s
 
 func secretName(name string) bool {
 	for range maxSuffixes + 1 {
-		if matchAny(secretNames, name) {
+		if pathname.MatchAny(secretNames, name) {
 			return true
 		}
 		cut := strings.LastIndexAny(name, ".~")
@@ -180,16 +182,6 @@ func secretName(name string) bool {
 		name = name[:cut]
 	}
 	return false
-}
-
-func matchAny(globs []string, name string) bool {
-	return slices.ContainsFunc(globs, func(g string) bool { return match(g, name) })
-}
-
-// match also takes glob literally: a file's own name may hold brackets.
-func match(glob, name string) bool {
-	ok, _ := path.Match(glob, name)
-	return ok || glob == name
 }
 
 // within reports whether p is one of dirs or lies below one.
@@ -218,7 +210,7 @@ func commonStart(p, glob string) (restP, restGlob string, ok bool) {
 		var name, pattern string
 		name, p = firstName(p)
 		pattern, glob = firstName(glob)
-		if !match(pattern, name) {
+		if !pathname.Match(pattern, name) {
 			return "", "", false
 		}
 	}
@@ -231,60 +223,4 @@ func firstName(p string) (name, rest string) {
 	return name, p[1+len(name):]
 }
 
-var (
-	procRoot = regexp.MustCompile(`^(/proc/[^/]+(/task/[^/]+)?/root)+/`)
-	drive    = regexp.MustCompile(`^[A-Za-z]:[/\\]`)
-)
-
-// normal spells a path as the tables do: rooted, clean, in lower case, and
-// past the links that systems come with.
-func normal(name string) string {
-	if !strings.HasPrefix(name, "/") || drive.MatchString(name[1:]) { // elsewhere \ is part of a name
-		name = strings.ReplaceAll(name, `\`, "/")
-	}
-	p := path.Clean("/" + strings.ToLower(name))
-	if strings.HasPrefix(p, "/proc/") {
-		p = procRoot.ReplaceAllString(p, "/")
-	}
-	for _, link := range [][2]string{{"/private/etc", "/etc"}, {"/private/var", "/var"}, {"/var/run", "/run"}} {
-		if rest, ok := strings.CutPrefix(p, link[0]); ok && (rest == "" || rest[0] == '/') {
-			p = link[1] + rest
-		}
-	}
-	return p
-}
-
-func absolute(name string) bool { return strings.HasPrefix(name, "/") || drive.MatchString(name) }
-
-// climbs reports whether a .. follows a name. That name may be a link, so the
-// text no longer tells where the path leads.
-func climbs(name string) bool {
-	named := false
-	for part := range strings.SplitSeq(name, "/") {
-		if part == ".." && named {
-			return true
-		}
-		named = named || part != ".." && part != "." && part != ""
-	}
-	return false
-}
-
-var rootPath = regexp.MustCompile(`^(/[a-z]:)?(/|(/\*+)+|/\*\.\*|/\{\*,.*)?$`)
-
-// isRoot reports whether name is the root directory or all that is in it.
-func isRoot(name string) bool {
-	return absolute(name) && !strings.Contains(name, "$") && rootPath.MatchString(normal(name))
-}
-
-func isDisk(name string) bool {
-	p := normal(name)
-	return strings.HasPrefix(name, "/") && blockDevice.MatchString(p) && !otherDevice.MatchString(p)
-}
-
-// inDir joins without cleaning, so that climbs still sees each "..".
-func inDir(dir, name string) string {
-	if dir == "" || absolute(name) || strings.HasPrefix(name, "~") || strings.HasPrefix(name, "$") {
-		return name
-	}
-	return strings.TrimSuffix(dir, "/") + "/" + name
-}
+func number(s string) bool { return s != "" && strings.Trim(s, "0123456789") == "" }

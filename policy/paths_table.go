@@ -75,12 +75,6 @@ var readableDevice = regexp.MustCompile(`^/dev/(null|stdin|shm(/.*)?)$`)
 // ordinaryDevice matches all of /dev that may be written like any file.
 var ordinaryDevice = regexp.MustCompile(`^/dev/(null|zero|full|u?random|tty|std(in|out|err)|fd/[012]|(shm|tcp|udp)(/.*)?)$`)
 
-var (
-	// blockDevice matches disks by their kernel names, and /dev/GROUP/VOLUME.
-	blockDevice = regexp.MustCompile(`^/dev/((sd|hd|vd|xvd|dasd)[a-z*?[{$]|(nvme|mmcblk|md|dm-|r?disk|nbd|rbd|drbd|bcache|pmem|a?da|nvd)[0-9*?[{$]|root$|[^/]+/.)`)
-	otherDevice = regexp.MustCompile(`^/dev/(shm|tcp|udp|fd|pts|mqueue|hugepages|net|input|snd|bus|dri|cpu|serial|usb)/`)
-)
-
 // openTrees hold no secrets, so their content may be read recursively. A web
 // server's conf.d is not among them: password files and keys are often put there.
 var openTrees = strings.Fields(`

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"xops/policy/internal/pathname"
 )
 
 func guardedRules() Rules {
@@ -87,9 +89,9 @@ func TestHiddenCoversEverySecretCase(t *testing.T) {
 			continue
 		}
 		p := strings.ToLower(c.Command[strings.LastIndex(c.Command, " ")+1:])
-		inPaths := slices.ContainsFunc(paths, func(g string) bool { return matchWord(g, p) || matchWord(g+"/*", p) })
-		inDirs := slices.ContainsFunc(strings.Split(p, "/"), func(dir string) bool { return matchAny(dirs, dir) })
-		if !rules.Secret(p) || !inPaths && !inDirs && !matchAny(names, path.Base(p)) {
+		inPaths := slices.ContainsFunc(paths, func(g string) bool { return pathname.MatchWord(g, p) || pathname.MatchWord(g+"/*", p) })
+		inDirs := slices.ContainsFunc(strings.Split(p, "/"), func(dir string) bool { return pathname.MatchAny(dirs, dir) })
+		if !rules.Secret(p) || !inPaths && !inDirs && !pathname.MatchAny(names, path.Base(p)) {
 			t.Errorf("a walk would read %s", p)
 		}
 	}

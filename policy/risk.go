@@ -3,7 +3,7 @@ package policy
 import (
 	"fmt"
 
-	"xops/internal/base/text"
+	"xops/policy/internal/show"
 )
 
 // Risk orders operations by the harm they can do.
@@ -42,7 +42,7 @@ func (r *Risk) UnmarshalText(name []byte) error {
 			return nil
 		}
 	}
-	return fmt.Errorf("unknown risk %s; use safe, moderate or dangerous", show(string(name)))
+	return fmt.Errorf("unknown risk %s; use safe, moderate or dangerous", show.Text(string(name)))
 }
 
 // A Rating is a risk and its reason, which is one line and fit to print.
@@ -65,9 +65,6 @@ func rated(risk Risk, format string, args ...any) Rating {
 
 // maxShown bounds the caller's text in a reason.
 const maxShown = 80
-
-// show quotes the caller's text for a reason.
-func show(s string) string { return `"` + text.Visible(text.Clip(s, maxShown)) + `"` }
 
 // A Decision says who must agree before an operation runs.
 type Decision int

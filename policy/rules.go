@@ -8,6 +8,10 @@ import (
 
 	"xops/internal/base/digest"
 	"xops/internal/base/text"
+	"xops/policy/harm"
+	"xops/policy/internal/pathname"
+	"xops/policy/internal/show"
+	"xops/policy/shell"
 )
 
 // Rules is the guardrail section of the configuration.
@@ -50,13 +54,13 @@ func (e *RuleError) Error() string {
 func (r *Rules) Validate() error {
 	for _, p := range r.BlockedPatterns {
 		// A regular expression would load, and block nothing.
-		if _, err := compileGlob(p, false); err != nil || strings.TrimSpace(p) == "" || p[0] == '^' {
-			return &RuleError{[]string{"blocked_patterns"}, "globs of commands, such as \"docker rm *\", not " + show(p)}
+		if _, err := harm.CompilePattern(p, false); err != nil || strings.TrimSpace(p) == "" || p[0] == '^' {
+			return &RuleError{[]string{"blocked_patterns"}, "globs of commands, such as \"docker rm *\", not " + show.Text(p)}
 		}
 	}
 	for _, p := range r.ProtectedPaths {
 		if _, err := path.Match(p, ""); err != nil || !strings.HasPrefix(p, "/") || strings.Contains(p, "**/") || strings.Contains(p, "{") {
-			return &RuleError{[]string{"protected_paths"}, "absolute paths or globs without **/ and braces, such as /srv/*/private, not " + show(p)}
+			return &RuleError{[]string{"protected_paths"}, "absolute paths or globs without **/ and braces, such as /srv/*/private, not " + show.Text(p)}
 		}
 	}
 	if err := (NodeRule{AllowedCommands: r.AllowedCommands}).validate(); err != nil {
@@ -76,15 +80,15 @@ func (n NodeRule) validate(at ...string) error {
 	}
 	for _, p := range n.AllowedCommands {
 		words := strings.Fields(p)
-		if len(words) == 0 || strings.Contains(words[0], "*") || strings.ContainsFunc(p, func(c rune) bool { return !plainChar(c) && c != ' ' && c != '*' }) {
-			return &RuleError{append(at, "allowed_commands"), "plain words that start with a program, such as systemctl reload app-*, not " + show(p)}
+		if len(words) == 0 || strings.Contains(words[0], "*") || strings.ContainsFunc(p, func(c rune) bool { return !shell.IsPlain(c) && c != ' ' && c != '*' }) {
+			return &RuleError{append(at, "allowed_commands"), "plain words that start with a program, such as systemctl reload app-*, not " + show.Text(p)}
 		}
 	}
 	return nil
 }
 
 // Matches reports whether the rule is for the node with this ID.
-func (n NodeRule) Matches(id string) bool { return id != "" && matchWord(n.Glob, id) }
+func (n NodeRule) Matches(id string) bool { return id != "" && pathname.MatchWord(n.Glob, id) }
 
 // forNode folds the matching overrides into the global rules, and keeps of
 // them only their allowed_commands. An override may be laxer than the global

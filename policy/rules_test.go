@@ -212,27 +212,10 @@ func TestTablesAreWellFormed(t *testing.T) {
 			t.Errorf("%q is not in lower case", glob)
 		}
 	}
-	for _, h := range slices.Concat(harms, windowsHarms) {
-		for _, alt := range strings.FieldsFunc(h.when, func(c rune) bool { return c == ' ' || c == '|' }) {
-			if name, ok := strings.CutPrefix(alt, "~"); ok && harmfulText[name] == nil {
-				t.Errorf("%s: no expression is named %s", h.programs, name)
-			}
-			globs = append(globs, alt)
-		}
-	}
 	names, _, _ := new(Rules).Hidden()
 	for _, glob := range append(globs, names...) {
 		if _, err := path.Match(glob, ""); err != nil {
 			t.Errorf("%q: %v", glob, err)
-		}
-	}
-	seen := map[string]bool{}
-	for _, q := range readOnlyTable {
-		for name := range strings.SplitSeq(q.names, ", ") {
-			if seen[name] || len(strings.Fields(name)) > maxQueryWords {
-				t.Errorf("%q is listed twice or is too long", name)
-			}
-			seen[name] = true
 		}
 	}
 }

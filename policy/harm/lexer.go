@@ -1,4 +1,4 @@
-package policy
+package harm
 
 import (
 	"regexp"
@@ -29,7 +29,7 @@ var (
 	powershell = &syntax{'`', `'"`, " \t\r\n;&|<>){}", true}
 	cmdExe     = &syntax{'^', `"`, " \t\r\n&|<>()", true}
 
-	syntaxes = map[string]*syntax{"posix": posix, "fish": fish, "powershell": powershell, "cmd": cmdExe}
+	Syntaxes = map[string]*syntax{"posix": posix, "fish": fish, "powershell": powershell, "cmd": cmdExe}
 )
 
 type pipeline struct {
@@ -292,4 +292,12 @@ func unescape(s string) string {
 		s = rest
 	}
 	return b.String()
+}
+func prefixAmong(s string, prefixes ...string) string {
+	for _, p := range prefixes {
+		if strings.HasPrefix(s, p) {
+			return p
+		}
+	}
+	return ""
 }

@@ -1,4 +1,4 @@
-package policy
+package readonly
 
 import (
 	"context"
@@ -42,6 +42,17 @@ func TestTheTableKnowsWhichOptionsTakeAValue(t *testing.T) {
 				}
 				cancel()
 			}
+		}
+	}
+}
+func TestEachNameIsListedOnce(t *testing.T) {
+	seen := map[string]bool{}
+	for _, q := range readOnlyTable {
+		for name := range strings.SplitSeq(q.names, ", ") {
+			if seen[name] || len(strings.Fields(name)) > maxQueryWords {
+				t.Errorf("%q is listed twice or is too long", name)
+			}
+			seen[name] = true
 		}
 	}
 }

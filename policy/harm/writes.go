@@ -1,8 +1,11 @@
-package policy
+package harm
 
 import (
 	"slices"
 	"strings"
+
+	"xops/policy/internal/pathname"
+	"xops/policy/internal/show"
 )
 
 // splitOptions returns the operands in args, and the values of the options in
@@ -106,15 +109,15 @@ func (s *search) findWrites(name string, args []string) {
 
 // changeNode is write for programs that change a device's name or mode, not its content.
 func (s *search) changeNode(access Access, name string) {
-	if s.spend(len(s.cwd)) && isDisk(inDir(s.cwd, name)) {
-		s.raise(rated(Dangerous, "changes the device node %s", show(name)))
+	if s.spend(len(s.cwd)) && pathname.IsDisk(pathname.InDir(s.cwd, name)) {
+		s.raise(rated(Dangerous, "changes the device node %s", show.Text(name)))
 	} else {
 		s.write(access, name)
 	}
 }
 
 func (s *search) write(access Access, name string) {
-	if name != "" && s.spend(len(s.cwd)+len(s.rules.ProtectedPaths)+len(s.rules.OwnPaths)) {
-		s.raise(s.rules.rateWrite(access, inDir(s.cwd, name)))
+	if name != "" && s.spend(len(s.cwd)+s.rules.Paths) {
+		s.raise(s.rules.Writes.RateWrite(access, pathname.InDir(s.cwd, name)))
 	}
 }

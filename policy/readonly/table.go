@@ -1,4 +1,4 @@
-package policy
+package readonly
 
 // readOnlyTable is every program that can be safe. See query for the notation.
 //

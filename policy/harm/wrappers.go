@@ -1,10 +1,12 @@
-package policy
+package harm
 
 import (
 	"cmp"
 	"regexp"
 	"slices"
 	"strings"
+
+	"xops/policy/internal/pathname"
 )
 
 // A wrapper runs the command that follows its own options and operands.
@@ -188,7 +190,7 @@ func (s *search) find(args []string) {
 			s.run(command, "")
 		case !narrowed && strings.HasPrefix(arg, "-") && !listed("-xdev -mount -depth -mindepth -maxdepth -type -print", arg):
 			for j := range found {
-				found[j] = inDir(found[j], "{}")
+				found[j] = pathname.InDir(found[j], "{}")
 			}
 			narrowed = true
 		}

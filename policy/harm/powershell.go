@@ -1,4 +1,4 @@
-package policy
+package harm
 
 import (
 	"cmp"
@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"sync"
+
+	"xops/policy/internal/show"
 )
 
 const removeItem = "remove-item ri rm del erase rd rmdir"
@@ -86,7 +88,7 @@ func (s *search) runWindows(name string, args []string, input string) (output st
 	case listed(removeItem, name) && strings.HasPrefix(input, wholeTree):
 		s.write(Remove, cmp.Or(input[len(wholeTree):], "."))
 	case strings.HasPrefix(name, "[") && strings.Contains(name, "directory]::delete"):
-		s.raise(rated(Dangerous, "%s removes recursively", show(name)))
+		s.raise(rated(Dangerous, "%s removes recursively", show.Text(name)))
 	case s.syntax == cmdExe && cmdCondition.MatchString(name+" "+line):
 		return s.script(cmdCondition.ReplaceAllString(name+" "+line, ""), input, cmdExe), true
 	case s.syntax == cmdExe && name == "for" && slices.Contains(lower, "do"):

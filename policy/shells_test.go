@@ -11,6 +11,8 @@ import (
 	"strings"
 	"testing"
 
+	"xops/policy/readonly"
+	"xops/policy/shell"
 	"xops/sshx/sshtest"
 )
 
@@ -44,14 +46,14 @@ func safeMutants(t *testing.T, n int) (mutants []string) {
 }
 
 // expectedCalls is what a shell should run if every program exits with status.
-func expectedCalls(steps []step, status int) (calls []string) {
+func expectedCalls(steps []shell.Step, status int) (calls []string) {
 	runs := true
 	for _, s := range steps {
 		if runs {
-			calls = append(calls, "<"+strings.Join(s.words, "><")+">")
+			calls = append(calls, "<"+strings.Join(s.Words, "><")+">")
 		}
-		if s.then != "|" {
-			runs = s.then == ";" || (s.then == "&&") == (status == 0)
+		if s.Then != "|" {
+			runs = s.Then == ";" || (s.Then == "&&") == (status == 0)
 		}
 	}
 	slices.Sort(calls)
@@ -62,7 +64,7 @@ func expectedCalls(steps []step, status int) (calls []string) {
 func TestShellsPassExactlyTheWordsThatWereProven(t *testing.T) {
 	bin := t.TempDir()
 	recorder := "#!/bin/sh\nline=\"<${0##*/}>\"; for word; do line=\"$line<$word>\"; done; printf '%s\\n' \"$line\" >>\"$RECORD\"; exit $STATUS\n"
-	for name := range queriesByName() {
+	for _, name := range readonly.Names() {
 		if err := os.WriteFile(filepath.Join(bin, strings.Fields(name)[0]), []byte(recorder), 0o700); err != nil {
 			t.Fatal(err)
 		}
@@ -76,17 +78,17 @@ func TestShellsPassExactlyTheWordsThatWereProven(t *testing.T) {
 		count = 3000
 	}
 	mutants := safeMutants(t, count)
-	for _, shell := range [][]string{{"bash", "--norc", "-O", "extglob"}, {"dash"}, {"zsh", "-f", "-o", "extendedglob", "-o", "magicequalsubst"}} {
-		t.Run(shell[0], func(t *testing.T) {
-			sshtest.Need(t, shell[0])
+	for _, argv := range [][]string{{"bash", "--norc", "-O", "extglob"}, {"dash"}, {"zsh", "-f", "-o", "extendedglob", "-o", "magicequalsubst"}} {
+		t.Run(argv[0], func(t *testing.T) {
+			sshtest.Need(t, argv[0])
 			home, record := t.TempDir(), filepath.Join(t.TempDir(), "calls")
 			for i, text := range mutants {
-				cmd := exec.Command(shell[0], append(shell[1:], "-c", prelude+text)...)
+				cmd := exec.Command(argv[0], append(argv[1:], "-c", prelude+text)...)
 				cmd.Dir, cmd.Env = home, []string{"PATH=" + bin, "HOME=" + home, "RECORD=" + record, fmt.Sprint("STATUS=", i%2)}
 				output, _ := cmd.CombinedOutput() // the status is the recorders'
 				data, _ := os.ReadFile(record)
 				os.Remove(record)
-				steps, _ := splitPlain(text)
+				steps, _ := shell.Parse(text)
 				got, want := slices.Sorted(strings.FieldsSeq(string(data))), expectedCalls(steps, i%2)
 				if !slices.Equal(got, want) || len(output) > 0 {
 					t.Errorf("%q ran %q, want %q; it printed %q", text, got, want, output)

@@ -1,10 +1,13 @@
-package policy
+package harm
 
 import (
 	"regexp"
 	"slices"
 	"strings"
 	"sync"
+
+	"xops/policy/internal/pathname"
+	"xops/policy/internal/show"
 )
 
 // A harm is a row of the table of destructive invocations.
@@ -42,7 +45,7 @@ func (s *search) judge(rows []harm, name string, args []string, input string) {
 	rehearsal := slices.ContainsFunc(args, func(a string) bool { return listed("--help --dry-run --dry-run=client --dry-run=server --dryrun", a) })
 	for _, h := range rows {
 		if (h.risk == Blocked || !rehearsal || slices.Contains(args, "--")) && s.meets(strings.Fields(h.when), args, input) {
-			s.raise(rated(h.risk, "%s %s", show(name), h.does))
+			s.raise(rated(h.risk, "%s %s", show.Text(name), h.does))
 		}
 	}
 }
@@ -71,7 +74,7 @@ func (s *search) meets(terms, args []string, input string) bool {
 // an option may be its value, so the search goes on past it.
 func subcommand(args, verbs []string) (rest []string, ok bool) {
 	for i, arg := range args {
-		if matchAny(verbs, arg) {
+		if pathname.MatchAny(verbs, arg) {
 			return args[i+1:], true
 		}
 		if !strings.HasPrefix(arg, "-") && (i == 0 || !strings.HasPrefix(args[i-1], "-") || strings.Contains(args[i-1], "=")) {
@@ -97,23 +100,18 @@ func (s *search) holds(alt string, args []string, input string) bool {
 			if arg == "" || arg[0] == '-' || !s.spend(len(s.cwd)) {
 				return false
 			}
-			p := inDir(s.cwd, arg)
-			return alt == "@root" && isRoot(p) || alt == "@disk" && (isDisk(p) || s.windows && driveLetter.MatchString(arg))
+			p := pathname.InDir(s.cwd, arg)
+			return alt == "@root" && pathname.IsRoot(p) || alt == "@disk" && (pathname.IsDisk(p) || s.windows && driveLetter.MatchString(arg))
 		case alt[0] == '\'':
-			return matchWord(alt[1:], arg)
+			return pathname.MatchWord(alt[1:], arg)
 		case s.windows && alt[0] == '-' && len(alt) > 2 && alt[1] != '-': // PowerShell takes any prefix
 			option, _, _ = strings.Cut(arg, ":")
 			return len(option) > 1 && strings.HasPrefix(alt, option)
 		case strings.HasPrefix(alt, "--"):
-			return len(option) > 2 && strings.HasPrefix(alt, option) || match(alt, option)
+			return len(option) > 2 && strings.HasPrefix(alt, option) || pathname.Match(alt, option)
 		case alt[0] == '-':
 			return strings.Contains(cluster.FindString(arg), alt[1:])
 		}
-		return matchWord(alt, arg)
+		return pathname.MatchWord(alt, arg)
 	})
-}
-
-// matchWord is match with a * that crosses /.
-func matchWord(glob, word string) bool {
-	return match(strings.ReplaceAll(glob, "/", " "), strings.ReplaceAll(word, "/", " "))
 }

@@ -1,4 +1,4 @@
-package policy
+package harm
 
 import (
 	"cmp"
@@ -7,6 +7,9 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"xops/policy/internal/pathname"
+	"xops/policy/internal/show"
 )
 
 // Stand-ins for text that only running the command would tell.
@@ -39,21 +42,21 @@ type search struct {
 	boxed    bool // inside a container, whose root is not the machine's
 }
 
-func (r *Rules) findHarm(c Command, in *syntax) *search {
+func Search(c Command, in *syntax, r *Rules) (Rating, bool) {
 	s := &search{syntax: in, rules: r, sudo: c.Sudo, vars: map[string]string{}, files: map[string]string{}}
-	s.work = workFloor + workFactor*(len(c.Text)+len(c.Stdin)+len(c.Cwd)+len(r.OwnPaths))
+	s.work = workFloor + workFactor*(len(c.Text)+len(c.Stdin)+len(c.Cwd)+r.Paths)
 	s.changeDir(c.Cwd)
 	for _, glob := range r.BlockedPatterns {
-		re, err := compileGlob(glob, in.windows)
+		re, err := CompilePattern(glob, in.windows)
 		if err != nil {
-			s.worst = rated(Blocked, "the blocked pattern %s is malformed", show(glob))
-			return s
+			s.worst = rated(Blocked, "the blocked pattern %s is malformed", show.Text(glob))
+			return s.worst, false
 		}
 		s.patterns = append(s.patterns, re)
 	}
 	s.matchPatterns(c.Stdin)
 	s.script(c.Text, c.Stdin, in)
-	return s
+	return s.worst, s.elevates
 }
 
 func (s *search) raise(r Rating) {
@@ -84,7 +87,7 @@ func (s *search) giveUp() {
 func (s *search) matchPatterns(text string) {
 	for i, re := range s.patterns {
 		if text != "" && (re.MatchString(text) || s.sudo && re.MatchString("sudo "+text)) {
-			s.worst = s.worst.Max(rated(Blocked, "matches the blocked pattern %s", show(s.rules.BlockedPatterns[i])))
+			s.worst = s.worst.Max(rated(Blocked, "matches the blocked pattern %s", show.Text(s.rules.BlockedPatterns[i])))
 		}
 	}
 }
@@ -221,7 +224,7 @@ func (s *search) content(name string) string {
 }
 
 func (s *search) changeDir(dir string) {
-	if s.cwd = inDir(s.cwd, dir); !absolute(s.cwd) || len(s.cwd) > maxPath || strings.Contains(dir, "$") || dir == "" || dir == "-" {
+	if s.cwd = pathname.InDir(s.cwd, dir); !pathname.IsAbs(s.cwd) || len(s.cwd) > pathname.MaxBytes || strings.Contains(dir, "$") || dir == "" || dir == "-" {
 		s.cwd = ""
 	}
 }

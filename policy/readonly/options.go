@@ -1,13 +1,16 @@
-package policy
+package readonly
 
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"path"
 	"regexp"
 	"slices"
 	"strings"
 	"sync"
+
+	"xops/policy/internal/show"
 )
 
 // A query is a row of the read-only table: what may follow a program's name.
@@ -90,7 +93,7 @@ func (q query) check(words []string) ([]use, error) {
 		if (mark == "=" || mark == "<") && !attached {
 			// A value that looks like an option is one, to a version that takes no value here.
 			if i++; i == len(words) || optionLike.MatchString(words[i]) && word != "--sort" {
-				return nil, fmt.Errorf("%s lacks its value", show(word))
+				return nil, fmt.Errorf("%s lacks its value", show.Text(word))
 			}
 			if value = words[i]; a.operands != nil && !number(value) {
 				a.late = append(a.late, value)
@@ -118,7 +121,7 @@ func (q query) readOption(word string, a *arguments) (mark, value string, attach
 		name = "-" + word[i:i+1]
 		mark, ok := q.option(name)
 		if !ok {
-			return "", "", false, fmt.Errorf("%s is not among its read-only options", show(word))
+			return "", "", false, fmt.Errorf("%s is not among its read-only options", show.Text(word))
 		}
 		if !a.has(name) {
 			a.options = append(a.options, name)
@@ -148,7 +151,7 @@ func like(pattern string) operands {
 	re := sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile("^(?:" + pattern + ")$") })
 	return func(a arguments) ([]use, error) {
 		if all := strings.Join(a.operands, " "); !re().MatchString(all) {
-			return nil, fmt.Errorf("the operands %s are not a read-only form", show(all))
+			return nil, fmt.Errorf("the operands %s are not a read-only form", show.Text(all))
 		}
 		return nil, nil
 	}
@@ -203,7 +206,7 @@ func refuse(pattern, why string, then operands) operands {
 	re := regexp.MustCompile(pattern)
 	return func(a arguments) ([]use, error) {
 		if i := slices.IndexFunc(a.raw, re.MatchString); i >= 0 {
-			return nil, fmt.Errorf("%s: %s", show(a.raw[i]), why)
+			return nil, fmt.Errorf("%s: %s", show.Text(a.raw[i]), why)
 		}
 		return then(a)
 	}
@@ -215,7 +218,7 @@ func refuse(pattern, why string, then operands) operands {
 func ownParser(then operands) operands {
 	return func(a arguments) ([]use, error) {
 		if i := slices.IndexFunc(a.attached, func(v string) bool { return v != "" && !number(v) }); i >= 0 {
-			return nil, fmt.Errorf("put a space between the option and %s", show(a.attached[i]))
+			return nil, fmt.Errorf("put a space between the option and %s", show.Text(a.attached[i]))
 		}
 		return then(a)
 	}
@@ -320,3 +323,6 @@ func kubeOperands(a arguments) ([]use, error) {
 }
 
 var kubeOutput = regexp.MustCompile(` -A*o`)
+
+// Names lists the table.
+func Names() []string { return slices.Sorted(maps.Keys(queriesByName())) }

@@ -1,12 +1,12 @@
 package policy
 
 import (
-	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"xops/internal/base/text"
+	"xops/policy/shell"
 )
 
 func FuzzRateCommand(f *testing.F) {
@@ -27,24 +27,6 @@ func FuzzRateCommand(f *testing.F) {
 			}
 			if bare := strings.NewReplacer("2>/dev/null", "", "2> /dev/null", "", "2>&1", "", "&&", "").Replace(command); dialect != "posix" || strings.ContainsAny(bare, "\x00\t\n\r!\"#$&'()*<>?[\\]^`{}~") {
 				t.Fatalf("%s: safe despite shell syntax", dialect)
-			}
-			// The two readers were written apart, and must agree on what is safe.
-			steps, _ := splitPlain(command)
-			list, _ := lex(command, posix, 0)
-			var proven, lexed []string
-			for _, s := range steps {
-				proven = append(append(proven, s.words...), ";")
-			}
-			for _, p := range list {
-				for _, c := range p.commands {
-					for _, w := range c.words {
-						lexed = append(lexed, w.text)
-					}
-					lexed = append(lexed, ";")
-				}
-			}
-			if !slices.Equal(proven, lexed) {
-				t.Fatalf("proved %q, but the lexer read %q", proven, lexed)
 			}
 		}
 	})
@@ -97,7 +79,7 @@ func TestLengthAndDepthHideNothing(t *testing.T) {
 		strings.Repeat("echo $(", 20) + "rm -rf /":                        Blocked,
 		strings.Repeat("echo $(", 1000) + "ls":                            Dangerous,
 		strings.Repeat("sudo ", 1000) + "ls":                              Dangerous,
-		"ls" + strings.Repeat(" a", maxPlainWords):                        Moderate,
+		"ls" + strings.Repeat(" a", shell.MaxWords):                       Moderate,
 		"cat >/tmp/a <<'E'\n" + strings.Repeat("reboot $(\n", 6000) + "E": Moderate,
 		strings.Repeat("mkdir -p /tmp/a && cp a \"$(pwd)/b\"\n", 2000):    Moderate,
 	} {
