@@ -42,7 +42,7 @@ func TestChainHoldsAcrossWritersAndRotation(t *testing.T) {
 	seen := map[string]bool{}
 	check(t, ReadAudit(path, func(e Entry, _ []byte) error { seen[e.OpID] = true; return nil }))
 	n, _, err := VerifyAudit(path, "", "")
-	if old, _ := rotated(path); err != nil || n != 240 || len(seen) != 240 || len(old) < 2 {
+	if old, _, _ := findRotated(path, ""); err != nil || n != 240 || len(seen) != 240 || len(old) < 2 {
 		t.Fatalf("%d lines, %d distinct, %d rotated files, %v", n, len(seen), len(old), err)
 	}
 }
@@ -83,9 +83,9 @@ func TestKeptHashShowsACutEnd(t *testing.T) {
 
 func TestArchivedFilesNeedTheirLastHash(t *testing.T) {
 	path, _ := logOf(t, 3, 1)
-	old, _ := rotated(path)
+	old, _, _ := findRotated(path, "")
 	archive := filepath.Join(t.TempDir(), "old.log")
-	check(t, os.Rename(old[0], archive))
+	check(t, os.Rename(old[0].path, archive))
 	_, from, err := VerifyAudit(archive, "", "")
 	check(t, err)
 	if _, _, err := VerifyAudit(path, "", ""); err == nil {
@@ -100,6 +100,7 @@ func TestWritingGoesOnAfterACrashAtAnyByte(t *testing.T) {
 	path, data := logOf(t, 2, DefaultRotateBytes)
 	for cut := range len(data) + 1 {
 		check(t, os.WriteFile(path, data[:cut], 0o600))
+		check(t, os.Remove(lockPath(path))) // a line is noted only once it is whole
 		check(t, NewAudit(path, DefaultRotateBytes).Write(Entry{OpID: "after"}))
 		if n, _, err := VerifyAudit(path, "", ""); err != nil || int(n) != 1+bytes.Count(data[:cut], []byte("\n")) {
 			t.Fatalf("cut at %d: %d lines, %v", cut, n, err)

@@ -2,22 +2,37 @@ package store
 
 import (
 	"os"
-	"syscall"
-	"unsafe"
+	"path/filepath"
+
+	"golang.org/x/sys/windows"
 )
 
-var lockFileEx = syscall.NewLazyDLL("kernel32.dll").NewProc("LockFileEx")
-
-func lockFile(f *os.File) error {
-	const exclusiveNoWait, lockViolation = 3, syscall.Errno(33)
-	ok, _, err := lockFileEx.Call(f.Fd(), exclusiveNoWait, 0, 1, 0, uintptr(unsafe.Pointer(new(syscall.Overlapped))))
-	switch {
-	case ok != 0:
-		return nil
-	case err == lockViolation:
+func tryLockFile(f *os.File) error {
+	err := lockFirstByte(f, windows.LOCKFILE_EXCLUSIVE_LOCK|windows.LOCKFILE_FAIL_IMMEDIATELY)
+	if err == windows.ERROR_LOCK_VIOLATION {
 		return ErrLocked
 	}
 	return err
+}
+
+func waitLockFile(f *os.File) error { return lockFirstByte(f, windows.LOCKFILE_EXCLUSIVE_LOCK) }
+
+func lockFirstByte(f *os.File, flags uint32) error {
+	return windows.LockFileEx(windows.Handle(f.Fd()), flags, 0, 1, 0, new(windows.Overlapped))
+}
+
+// freeSpace is how many bytes this account may still write on the volume of f,
+// or 0 if that is not known.
+func freeSpace(f *os.File) uint64 {
+	dir, err := windows.UTF16PtrFromString(filepath.Dir(f.Name()))
+	if err != nil {
+		return 0
+	}
+	var available uint64
+	if err := windows.GetDiskFreeSpaceEx(dir, &available, nil, nil); err != nil {
+		return 0
+	}
+	return available
 }
 
 // SyncDir does nothing: Windows cannot flush a directory, and NTFS journals names.

@@ -1,6 +1,3 @@
-// Package store keeps what must outlive a crash: one small append-only file
-// per task or approval, and the hash-chained audit log. A write that has
-// returned is on disk, and a torn last line is the only damage tolerated.
 package store
 
 import (
@@ -19,7 +16,10 @@ import (
 // MaxRecord is the size limit of one record file.
 const MaxRecord = 64 << 10
 
-const recordSuffix = ".json"
+const (
+	recordSuffix = ".json"
+	maxIDLength  = 64
+)
 
 // ErrTooLarge refuses one line before anything is written; the store is unharmed.
 var ErrTooLarge = errors.New("record would exceed 64 KiB")
@@ -33,13 +33,13 @@ type Records struct {
 
 func (r Records) path(id string) (string, error) {
 	if !isID(id) {
-		return "", fmt.Errorf("no record %q: %w", text.Clip(id, 80), fs.ErrNotExist)
+		return "", fmt.Errorf("no record %q: %w", text.Clip(id, maxIDLength), fs.ErrNotExist)
 	}
 	return filepath.Join(r.Dir, id+recordSuffix), nil
 }
 
 func isID(id string) bool {
-	return id != "" && len(id) <= 64 && strings.Trim(id, "0123456789abcdef") == ""
+	return id != "" && len(id) <= maxIDLength && strings.Trim(id, "0123456789abcdef") == ""
 }
 
 // Create makes a record with its first line, in a directory that exists.
@@ -55,15 +55,20 @@ func (r Records) Create(id string, first any) error {
 	if err != nil {
 		return err
 	}
-	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, privateFile)
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(putLine(f, 0, line), f.Close(), SyncDir(r.Dir)); err != nil {
-		os.Remove(path)
-		return err
+	defer f.Close()
+	err = putLine(f, 0, line)
+	if err == nil {
+		err = SyncDir(r.Dir)
 	}
-	return nil
+	if err != nil {
+		f.Close() // Windows removes no open file
+		os.Remove(path)
+	}
+	return err
 }
 
 // Append adds a line, in place of a torn one if a crash left that.
@@ -99,19 +104,22 @@ func putLine(f *os.File, at int, line []byte) error {
 // Read returns a record's bytes; Lines splits them.
 func (r Records) Read(id string) ([]byte, error) {
 	f, data, err := r.open(id, os.O_RDONLY)
-	if err == nil {
-		f.Close()
+	if err != nil {
+		return nil, err
 	}
-	return data, err
+	f.Close()
+	return data, nil
 }
 
+// open returns a record with all that it holds.
 func (r Records) open(id string, flag int) (*os.File, []byte, error) {
 	path, err := r.path(id)
 	if err != nil {
 		return nil, nil, err
 	}
 	// Opening a FIFO would hang, and a link could point anywhere.
-	if info, err := os.Lstat(path); err == nil && (!info.Mode().IsRegular() || info.Size() > MaxRecord) {
+	info, err := os.Lstat(path)
+	if err == nil && (!info.Mode().IsRegular() || info.Size() > MaxRecord) {
 		return nil, nil, fmt.Errorf("%s is not an ordinary file of at most 64 KiB", path)
 	}
 	f, err := os.OpenFile(path, flag, 0)
@@ -162,20 +170,6 @@ func (r Records) Remove(ids ...string) error {
 		}
 		errs = append(errs, err)
 	}
-	return errors.Join(append(errs, SyncDir(r.Dir))...)
-}
-
-// MakeDir makes dir and its parents, private to this account, so that they
-// survive a crash.
-func MakeDir(dir string) error {
-	if _, err := os.Stat(dir); !errors.Is(err, fs.ErrNotExist) || dir == filepath.Dir(dir) {
-		return err
-	}
-	if err := MakeDir(filepath.Dir(dir)); err != nil {
-		return err
-	}
-	if err := os.Mkdir(dir, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
-		return err
-	}
-	return SyncDir(filepath.Dir(dir))
+	errs = append(errs, SyncDir(r.Dir))
+	return errors.Join(errs...)
 }

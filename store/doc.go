@@ -1,0 +1,18 @@
+// Package store keeps what must outlive a crash. A write that has returned is
+// on disk, and a torn last line is the only damage tolerated.
+//
+// [Records] is a directory with one small append-only file for each task or
+// approval. It has no lock of its own: its callers use [Lock] or [TryLock],
+// which exclude other processes too.
+//
+// [Audit] appends to the audit log, in which each line holds the hash of the one
+// before (chain.go). Any number of processes may share a log. They take turns
+// through the file LOG.lock, in which each also notes the last line that it
+// wrote, so that the chain goes on when logrotate has taken the log away. The
+// log and its rotated files are its parts (parts.go); [ReadAudit] and
+// [VerifyAudit] read them all, and take no lock.
+//
+// The only goroutine that the package starts is the one in which [LockContext]
+// waits for the kernel. An audit line is written by a goroutine that called
+// [Audit.Write].
+package store
