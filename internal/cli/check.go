@@ -8,6 +8,7 @@ import (
 
 	"xops/internal/base/text"
 	"xops/internal/config"
+	"xops/internal/serve"
 	"xops/mcp/front"
 	"xops/mcp/tools"
 )
@@ -25,7 +26,7 @@ func Check(_ context.Context, env *Env, args []string) error {
 	}
 	served := c.HTTPEndpoints()
 	if c.Transport == "http" {
-		routes, _ := routesOf(served, c.HTTP, func(string, string) (*front.Token, error) { return new(front.Token), nil })
+		routes, _ := serve.RoutesOf(served, c.HTTP, func(string, string) (*front.Token, error) { return new(front.Token), nil })
 		if err := cmp.Or(c.HTTP.Validate(), c.HTTP.Check(routes)); err != nil {
 			return UsageError{c.Locate(err)}
 		}

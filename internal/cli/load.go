@@ -1,12 +1,9 @@
 package cli
 
 import (
-	"os"
-
 	"xops/internal/config"
+	"xops/internal/serve"
 	"xops/policy"
-	"xops/sshx/command"
-	"xops/store"
 )
 
 // configFlag adds --config, and returns what loads that file after parsing.
@@ -25,11 +22,4 @@ func (f *flags) configFlagWith(over *config.Flags) func() (*config.Config, error
 	}
 }
 
-func newGate(c *config.Config) *policy.Gate {
-	g := &policy.Gate{Audit: store.NewAudit(c.AuditLog, c.AuditMaxBytes), Approvals: policy.NewApprovals(c.ApprovalsDir)}
-	// The operator's shell will not have the server's XOPS_CONFIG_DIR.
-	if usual, err := config.DefaultPath(); err != nil || usual != c.Path || os.Getenv("XOPS_CONFIG_DIR") != "" {
-		g.Flags = " --config " + command.Quote(c.Path)
-	}
-	return g
-}
+func newGate(c *config.Config) *policy.Gate { return serve.NewGate(c) }
