@@ -1,4 +1,4 @@
-package cli
+package doctor
 
 import (
 	"context"
@@ -19,8 +19,8 @@ const (
 	doctorTimeout = 90 * time.Second
 )
 
-// A nodeFinding has "-" for a step that an earlier failure kept it from.
-type nodeFinding struct {
+// A NodeFinding has "-" for a step that an earlier failure kept it from.
+type NodeFinding struct {
 	Node      string   `json:"node"`
 	Status    string   `json:"status"`
 	Reachable string   `json:"reachable"`
@@ -32,17 +32,17 @@ type nodeFinding struct {
 	Fixes     []string `json:"fixes,omitempty"`
 }
 
-func examineAll(ctx context.Context, nodes []*sshx.Node) []nodeFinding {
+func examineAll(ctx context.Context, nodes []*sshx.Node) []NodeFinding {
 	pool := sshx.NewPool(sshx.PoolOptions{})
 	defer pool.Close()
-	findings := make([]nodeFinding, len(nodes))
+	findings := make([]NodeFinding, len(nodes))
 	var group errgroup.Group
 	group.SetLimit(doctorNodes)
 	for i, n := range nodes {
 		group.Go(func() error {
 			ctx, cancel := context.WithTimeout(ctx, doctorTimeout)
 			defer cancel()
-			findings[i] = nodeFinding{n.ID, statusOK, "-", "-", "-", "-", "-", "-", nil}
+			findings[i] = NodeFinding{n.ID, statusOK, "-", "-", "-", "-", "-", "-", nil}
 			findings[i].examine(ctx, pool, n)
 			return nil
 		})
@@ -51,13 +51,13 @@ func examineAll(ctx context.Context, nodes []*sshx.Node) []nodeFinding {
 	return findings
 }
 
-func (f *nodeFinding) flag(cell *string, status string, fix error) {
+func (f *NodeFinding) flag(cell *string, status string, fix error) {
 	if *cell, f.Fixes = status, append(f.Fixes, fix.Error()); f.Status != statusFail {
 		f.Status = status
 	}
 }
 
-func (f *nodeFinding) examine(ctx context.Context, pool *sshx.Pool, n *sshx.Node) {
+func (f *NodeFinding) examine(ctx context.Context, pool *sshx.Pool, n *sshx.Node) {
 	if n.Jump != nil { // its failure would otherwise be put in this node's columns
 		if err := pool.Connect(ctx, n.Jump); err != nil {
 			f.flag(&f.Reachable, statusFail, fmt.Errorf("its jump host failed: %w", err))
@@ -85,7 +85,7 @@ func (f *nodeFinding) examine(ctx context.Context, pool *sshx.Pool, n *sshx.Node
 
 // examineAccount only warns if one of shell and SFTP works: devices and
 // SFTP-only accounts are like that.
-func (f *nodeFinding) examineAccount(ctx context.Context, pool *sshx.Pool, n *sshx.Node) {
+func (f *NodeFinding) examineAccount(ctx context.Context, pool *sshx.Pool, n *sshx.Node) {
 	commands := command.NewRunner(pool)
 	plan, errShell := commands.Shell(ctx, n, sshx.Execution{})
 	if errShell == nil && plan.Interpreter != "server" { // a device would act on any text
