@@ -54,7 +54,7 @@ func main() {
 	for line := range strings.SplitSeq(err.Error(), "\n") {
 		fmt.Fprintln(os.Stderr, "xops:", text.Visible(line))
 	}
-	if _, usage := errors.AsType[cli.UsageError](err); usage {
+	if cli.IsUsage(err) {
 		os.Exit(2)
 	}
 	os.Exit(1)

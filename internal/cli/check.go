@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -9,13 +8,14 @@ import (
 	"xops/internal/base/text"
 	"xops/internal/config"
 	"xops/internal/serve"
-	"xops/mcp/front"
-	"xops/mcp/tools"
 )
 
 // Check is `xops mcp check`.
 func Check(_ context.Context, env *Env, args []string) error {
-	f := newFlags(env, "mcp check", "", "Validates the configuration and lists its endpoints. It reads no token and\nconnects nowhere; `xops doctor` does.", "xops mcp check --config /etc/xops/xops_config.yaml")
+	f := newFlags(env, "mcp check", "",
+		"Validates the configuration and lists its endpoints. It reads no token and\n"+
+			"connects nowhere; `xops doctor` does.",
+		"xops mcp check --config /etc/xops/xops_config.yaml")
 	load := f.configFlag()
 	if _, err := f.parse(args, 0, 0); err != nil {
 		return err
@@ -24,17 +24,14 @@ func Check(_ context.Context, env *Env, args []string) error {
 	if err != nil {
 		return err
 	}
-	served := c.HTTPEndpoints()
 	if c.Transport == "http" {
-		routes, _ := serve.RoutesOf(served, c.HTTP, func(string, string) (*front.Token, error) { return new(front.Token), nil })
-		if err := cmp.Or(c.HTTP.Validate(), c.HTTP.Check(routes)); err != nil {
-			return UsageError{c.Locate(err)}
+		if err := serve.CheckHTTP(c); err != nil {
+			return err
 		}
 	}
-	for _, e := range served {
-		// The file does not say how a named endpoint will be served, if it has no transport.
-		http := c.Transport == "http" || e.Name != config.DefaultEndpoint && (e.Open || e.HasToken())
-		fmt.Fprintf(env.Stdout, "%s: %s, %d tools of %s\n", e.Name, e.Access, len((&tools.Service{HTTP: http}).Tools(e.Endpoint)), strings.Join(e.Packages, ", "))
+	for _, e := range c.HTTPEndpoints() {
+		count := serve.CountTools(e, isMeantForHTTP(c, e))
+		fmt.Fprintf(env.Stdout, "%s: %s, %d tools of %s\n", e.Name, e.Access, count, strings.Join(e.Packages, ", "))
 		if len(e.Nodes.All()) == 0 {
 			fmt.Fprintf(env.Stderr, "note: %s reaches no node\n", e.Name)
 		}
@@ -43,4 +40,13 @@ func Check(_ context.Context, env *Env, args []string) error {
 		fmt.Fprintf(env.Stderr, "note: %s has no effect\n", text.Visible(key))
 	}
 	return nil
+}
+
+// isMeantForHTTP goes by a named endpoint's own keys if the file leaves the
+// transport to a flag.
+func isMeantForHTTP(c *config.Config, e config.Endpoint) bool {
+	if c.Transport == "http" {
+		return true
+	}
+	return e.Name != config.DefaultEndpoint && (e.Open || e.HasToken())
 }

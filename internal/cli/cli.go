@@ -15,6 +15,7 @@ import (
 	"text/tabwriter"
 
 	"xops/internal/base/text"
+	"xops/internal/serve"
 )
 
 // Env is the process as a command sees it.
@@ -30,6 +31,13 @@ func (e UsageError) Unwrap() error { return e.error }
 
 // Usagef formats a UsageError as fmt.Errorf does.
 func Usagef(format string, args ...any) error { return UsageError{fmt.Errorf(format, args...)} }
+
+// IsUsage reports whether err is bad usage or configuration.
+func IsUsage(err error) bool {
+	_, badUsage := errors.AsType[UsageError](err)
+	_, badConfig := errors.AsType[*serve.ConfigError](err)
+	return badUsage || badConfig
+}
 
 // flags is one command's flags and its --help.
 type flags struct {

@@ -15,6 +15,7 @@ import (
 	"xops/internal/base/text"
 	"xops/internal/clientsetup"
 	"xops/internal/config"
+	"xops/internal/serve"
 	"xops/store"
 )
 
@@ -79,7 +80,7 @@ func Init(ctx context.Context, env *Env, args []string) error {
 		if len(imported.Nodes) == 0 {
 			next = "add your nodes to it, and check them"
 		}
-		fmt.Fprintf(env.Stdout, "Next, %s: xops doctor%s\n", next, newGate(c).Flags)
+		fmt.Fprintf(env.Stdout, "Next, %s: xops doctor%s\n", next, serve.ConfigFlag(c))
 	case err != nil:
 		return UsageError{err}
 	case len(hosts) > 0:
@@ -125,7 +126,7 @@ func printConnect(env *Env, c *config.Config) error {
 	}
 	fmt.Fprintf(env.Stdout, "\nTo let a client on this machine start XOps, use its line:\n%s", clientsetup.Stdio(command...))
 	if token := c.Endpoints[0].TokenFile; token != "" {
-		fmt.Fprintf(env.Stdout, "\nOr run `xops mcp serve --transport http%s`, and connect with:\n%s", newGate(c).Flags, clientsetup.HTTP(c.HTTP.URL()+c.HTTP.Endpoint, token))
+		fmt.Fprintf(env.Stdout, "\nOr run `xops mcp serve --transport http%s`, and connect with:\n%s", serve.ConfigFlag(c), clientsetup.HTTP(c.HTTP.URL()+c.HTTP.Endpoint, token))
 	}
 	return nil
 }

@@ -22,4 +22,4 @@ func (f *flags) configFlagWith(over *config.Flags) func() (*config.Config, error
 	}
 }
 
-func newGate(c *config.Config) *policy.Gate { return serve.NewGate(c) }
+func newGate(c *config.Config) *policy.Gate { return serve.NewCore(c).Gate }

@@ -3,70 +3,55 @@ package cli
 import (
 	"cmp"
 	"context"
-	"errors"
 	"flag"
 	"log"
 	"os"
 	"os/signal"
 	"path/filepath"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"syscall"
 
 	"xops/internal/config"
 	"xops/internal/serve"
+	"xops/mcp/front"
+)
+
+const (
+	// The garbage collector works harder above this, so that a burst of large
+	// calls stays under 256 MiB. It refuses nothing.
+	softMemoryLimit = 192 << 20
+	// A request is held this many times over on its way to a node.
+	copiesOfABody = 6
+
+	httpOnly = "HTTP: " // starts the help of the flags that stdio refuses
 )
 
 // Serve is `xops mcp serve`.
 func Serve(ctx context.Context, env *Env, args []string) error {
-	f := newFlags(env, "mcp serve", "", "Serves MCP on stdio or Streamable HTTP. Flags beat the configuration's mcp section.\nSIGHUP reloads the configuration.",
+	f := newFlags(env, "mcp serve", "",
+		"Serves MCP on stdio or Streamable HTTP. Flags beat the configuration's mcp section.\n"+
+			"SIGHUP reloads the configuration.",
 		"xops mcp serve --transport http --token-file ~/.xops/mcp.token")
 	var over config.Flags
-	absolute := func(into *string) func(string) error {
-		return func(s string) (err error) {
-			if *into = s; s != "" && s[0] != '~' { // the file's own paths are relative to it
-				*into, err = filepath.Abs(s)
-			}
-			return err
-		}
-	}
-	list := func(into *[]string) func(string) error {
-		return func(s string) error {
-			*into = append(*into, strings.Fields(strings.ReplaceAll(s, ",", " "))...)
-			return nil
-		}
-	}
 	load := f.configFlagWith(&over)
-	only := f.String("endpoint", "", "serve the endpoint with this `NAME` on stdio")
+	endpoint := f.String("endpoint", "", "serve the endpoint with this `NAME` on stdio")
 	f.StringVar(&over.Transport, "transport", "", "`NAME` is stdio (the default) or http")
-	f.StringVar(&over.Listen, "listen", "", "HTTP: the `ADDRESS` to listen on (default 127.0.0.1:8080)")
-	f.StringVar(&over.PublicURL, "public-url", "", "HTTP: the `URL` that clients use: scheme, host and port only")
-	f.Func("token-file", "HTTP: the `FILE` that holds the bearer token of /mcp", absolute(&over.TokenFile))
-	f.StringVar(&over.TokenEnv, "token-env", "", "HTTP: the `VARIABLE` that holds it instead")
-	f.Func("state-dir", "HTTP: the `DIR` for transfer records (default: mcp-transfers beside the configuration)", absolute(&over.StateDir))
-	f.Func("allowed-hosts", "HTTP: a comma `LIST` of further Host values to accept", list(&over.AllowedHosts))
-	f.Func("allowed-origins", "HTTP: a comma `LIST` of further Origin values to accept", list(&over.AllowedOrigins))
+	f.httpFlags(&over)
 	if _, err := f.parse(args, 0, 0); err != nil {
 		return err
 	}
-	var httpFlag string
-	var endpointGiven bool
-	f.Visit(func(fl *flag.Flag) {
-		if strings.HasPrefix(fl.Usage, "HTTP:") {
-			httpFlag = fl.Name
-		}
-		endpointGiven = endpointGiven || fl.Name == "endpoint"
-	})
 	switch {
-	case endpointGiven && *only == "": // an unset shell variable must not select every tool
+	case f.given("endpoint") && *endpoint == "": // an unset shell variable must not select every tool
 		return Usagef("--endpoint is empty; give the name of an endpoint")
 	case !slices.Contains([]string{"", "stdio", "http"}, over.Transport):
 		return Usagef("--transport is stdio or http, not %q", over.Transport)
 	case over.TokenFile != "" && over.TokenEnv != "":
 		return Usagef("give --token-file or --token-env, not both")
-	case *only != "" && over.Transport == "http":
+	case *endpoint != "" && over.Transport == "http":
 		return Usagef("--endpoint is for stdio; HTTP serves every endpoint at /NAME/mcp")
-	case *only != "":
+	case *endpoint != "":
 		over.Transport = "stdio"
 	}
 
@@ -81,15 +66,75 @@ func Serve(ctx context.Context, env *Env, args []string) error {
 	if err != nil {
 		return err
 	}
-	if c.Transport != "http" && httpFlag != "" {
-		return Usagef("--%s is for HTTP; add --transport http, or drop it", httpFlag)
+	if name := f.givenHTTPFlag(); name != "" && c.Transport != "http" {
+		return Usagef("--%s is for HTTP; add --transport http, or drop it", name)
 	}
-	err = serve.Run(ctx, c, &serve.Options{
-		Stdin: env.Stdin, Stdout: env.Stdout, Stderr: env.Stderr,
-		Version: version(), Endpoint: cmp.Or(*only, config.DefaultEndpoint), Load: load, Hangups: hangups,
+	limitMemory(c.HTTP.MaxBodyBytes)
+	return serve.Run(ctx, c, serve.Options{
+		Stdin:    env.Stdin,
+		Stdout:   env.Stdout,
+		Stderr:   env.Stderr,
+		Version:  version(),
+		Endpoint: cmp.Or(*endpoint, config.DefaultEndpoint),
+		Load:     load,
+		Hangups:  hangups,
 	})
-	if _, bad := errors.AsType[serve.ConfigError](err); bad {
-		return UsageError{err}
+}
+
+func (f *flags) httpFlags(over *config.Flags) {
+	f.StringVar(&over.Listen, "listen", "", httpOnly+"the `ADDRESS` to listen on (default 127.0.0.1:8080)")
+	f.StringVar(&over.PublicURL, "public-url", "", httpOnly+"the `URL` that clients use: scheme, host and port only")
+	f.pathVar(&over.TokenFile, "token-file", httpOnly+"the `FILE` that holds the bearer token of /mcp")
+	f.StringVar(&over.TokenEnv, "token-env", "", httpOnly+"the `VARIABLE` that holds the token of /mcp, in place of a file")
+	f.pathVar(&over.StateDir, "state-dir",
+		httpOnly+"the `DIR` for transfer records (default: mcp-transfers beside the configuration)")
+	f.listVar(&over.AllowedHosts, "allowed-hosts", httpOnly+"a comma `LIST` of further Host values to accept")
+	f.listVar(&over.AllowedOrigins, "allowed-origins", httpOnly+"a comma `LIST` of further Origin values to accept")
+}
+
+// givenHTTPFlag names one of the httpFlags that was given, or is "".
+func (f *flags) givenHTTPFlag() (name string) {
+	f.Visit(func(given *flag.Flag) {
+		if strings.HasPrefix(given.Usage, httpOnly) {
+			name = given.Name
+		}
+	})
+	return name
+}
+
+// pathVar is for a flag that overrides a path in the configuration. It makes the
+// path absolute, as there it would be relative to the file; a ~ is left to it.
+func (f *flags) pathVar(path *string, name, usage string) {
+	f.Func(name, usage, func(value string) (err error) {
+		*path = value
+		if value != "" && !strings.HasPrefix(value, "~") {
+			*path, err = filepath.Abs(value)
+		}
+		return err
+	})
+}
+
+// listVar is for a flag that takes a comma list, and may be repeated.
+func (f *flags) listVar(list *[]string, name, usage string) {
+	f.Func(name, usage, func(value string) error {
+		*list = append(*list, strings.Fields(strings.ReplaceAll(value, ",", " "))...)
+		return nil
+	})
+}
+
+func (f *flags) given(name string) (found bool) {
+	f.Visit(func(given *flag.Flag) { found = found || given.Name == name })
+	return found
+}
+
+// limitMemory sets the runtime's soft limit, unless the operator has.
+func limitMemory(maxBodyBytes int64) {
+	if os.Getenv("GOMEMLIMIT") != "" {
+		return
 	}
-	return err
+	limit := int64(softMemoryLimit)
+	if maxBodyBytes > front.DefaultOptions().MaxBodyBytes {
+		limit += copiesOfABody * maxBodyBytes
+	}
+	debug.SetMemoryLimit(limit)
 }

@@ -5,6 +5,11 @@ package e2e
 import "errors"
 
 // OnTerminal needs Linux.
-func (g *Gateway) OnTerminal(keys string, args ...string) (screen string, err error) {
+func (g *Gateway) OnTerminal(answer string, args ...string) (screen string, err error) {
+	return "", errors.ErrUnsupported
+}
+
+// OnTerminalAfter needs Linux.
+func (g *Gateway) OnTerminalAfter(typedAhead, answer string, args ...string) (screen string, err error) {
 	return "", errors.ErrUnsupported
 }

@@ -1,0 +1,151 @@
+package serve
+
+import (
+	"context"
+	"fmt"
+	"net"
+
+	"xops/internal/base/fault"
+	"xops/internal/config"
+	"xops/mcp/front"
+)
+
+// An httpTransport serves every endpoint that has a token, or needs none.
+type httpTransport struct {
+	server   *server
+	options  front.Options // as at the start, with the address that the listener got
+	listener net.Listener
+	door     *front.Door
+}
+
+// openHTTP does all that can fail without a port before it opens the port.
+func (s *server) openHTTP() (transport, error) {
+	c := s.started
+	t := &httpTransport{server: s, options: c.HTTP}
+	t.options.Health = s.core.Audit.Check
+	if err := t.options.Validate(); err != nil {
+		return nil, badConfig(c, err)
+	}
+	routes, err := t.routes(c)
+	if err != nil {
+		return nil, err
+	}
+	// The nodes come before the tasks, whose clean-up after a crash needs them.
+	if err := s.core.adopt(c, c.HTTPEndpoints(), nothingElse); err != nil {
+		return nil, err
+	}
+	t.listener, err = t.options.Open()
+	if err != nil {
+		return nil, err
+	}
+	if err := t.openDoor(routes); err != nil {
+		t.listener.Close()
+		return nil, err
+	}
+	for _, route := range routes {
+		fmt.Fprintf(s.Stderr, "MCP Streamable HTTP: %s%s\n", t.options.URL(), route.Path)
+	}
+	return t, nil
+}
+
+func (t *httpTransport) openDoor(routes []front.Endpoint) error {
+	s := t.server
+	dataPlane, err := s.core.openTasks(t.options.URL())
+	if err != nil {
+		return err
+	}
+	t.door, err = front.New(t.options, routes, dataPlane)
+	if err != nil {
+		s.core.windDown()
+		return badConfig(s.started, err)
+	}
+	s.listTools(s.started.HTTPEndpoints())
+	return nil
+}
+
+func (t *httpTransport) adopt(c *config.Config) error {
+	routes, err := t.routes(c)
+	if err != nil {
+		return err
+	}
+	return t.server.adopt(c, c.HTTPEndpoints(), func() error { return t.door.Update(routes) })
+}
+
+func (t *httpTransport) serve(ctx context.Context, stopping func()) error {
+	return t.door.Serve(ctx, watchedListener{Listener: t.listener, closing: stopping})
+}
+
+// A watchedListener tells when it is closed, which net/http does as soon as the
+// listener fails.
+type watchedListener struct {
+	net.Listener
+	closing func()
+}
+
+func (l watchedListener) Close() error {
+	l.closing()
+	return l.Listener.Close()
+}
+
+// routes reads the tokens of c's endpoints, and gives each its MCP server.
+func (t *httpTransport) routes(c *config.Config) ([]front.Endpoint, error) {
+	routes, err := checkedRoutes(c, t.options, front.ReadToken)
+	if err != nil {
+		return nil, err
+	}
+	for i, e := range c.HTTPEndpoints() {
+		routes[i].Server = t.server.mcpServer(e)
+	}
+	return routes, nil
+}
+
+// CheckHTTP returns the error with which the HTTP service would refuse c, as far
+// as that shows without reading a token or opening a port.
+func CheckHTTP(c *config.Config) error {
+	if err := c.HTTP.Validate(); err != nil {
+		return badConfig(c, err)
+	}
+	anyToken := func(file, env string) (*front.Token, error) { return new(front.Token), nil }
+	_, err := checkedRoutes(c, c.HTTP, anyToken)
+	return err
+}
+
+type tokenReader func(file, env string) (*front.Token, error)
+
+// checkedRoutes places each of c.HTTPEndpoints at its path, with its token.
+func checkedRoutes(c *config.Config, options front.Options, readToken tokenReader) ([]front.Endpoint, error) {
+	var routes []front.Endpoint
+	for _, e := range c.HTTPEndpoints() {
+		isDefault := e.Name == config.DefaultEndpoint
+		route := front.Endpoint{Name: e.Name, Path: "/" + e.Name + "/mcp", Insecure: e.Open, AllowRemote: e.AllowRemote}
+		if isDefault {
+			route.Path = options.Endpoint
+		}
+		if isDefault || e.HasToken() {
+			token, err := readToken(e.TokenFile, e.TokenEnv)
+			if err != nil {
+				return nil, badConfig(c, &fault.BadSetting{Key: tokenKey(e), Problem: err.Error()})
+			}
+			route.Token = token
+		}
+		routes = append(routes, route)
+	}
+	if err := options.Check(routes); err != nil {
+		return nil, badConfig(c, err)
+	}
+	return routes, nil
+}
+
+// tokenKey is where the configuration names an endpoint's token.
+func tokenKey(e config.Endpoint) []string {
+	name := "token_file"
+	if e.TokenEnv != "" {
+		name = "token_env"
+	}
+	if e.Name == config.DefaultEndpoint {
+		return []string{"mcp", name}
+	}
+	return []string{"endpoints", e.Name, name}
+}
+
+func badConfig(c *config.Config, err error) error { return &ConfigError{Err: c.Locate(err)} }

@@ -1,0 +1,156 @@
+package serve
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"xops/internal/base/text"
+	"xops/internal/config"
+	"xops/mcp"
+)
+
+// Options are what the command line gives a server besides its configuration.
+type Options struct {
+	Stdin    io.Reader
+	Stdout   io.Writer
+	Stderr   io.Writer
+	Version  string
+	Endpoint string // the one to serve on stdio
+
+	// Load reads the configuration again, each time that Hangups delivers.
+	Load    func() (*config.Config, error)
+	Hangups <-chan os.Signal
+}
+
+// A ConfigError is a configuration that loads but cannot be served.
+type ConfigError struct{ Err error }
+
+func (e *ConfigError) Error() string { return e.Err.Error() }
+func (e *ConfigError) Unwrap() error { return e.Err }
+
+// A transport is stdio or HTTP, ready to serve.
+type transport interface {
+	// serve returns once ctx has ended and the open calls have too. If it ends
+	// for a reason of its own, it calls stopping before it waits for them.
+	serve(ctx context.Context, stopping func()) error
+	// adopt puts a configuration in force, or on an error changes nothing.
+	adopt(c *config.Config) error
+}
+
+// A server is a Core and the MCP servers of its endpoints.
+type server struct {
+	Options
+	core       *Core
+	started    *config.Config
+	byEndpoint map[string]*mcp.Server // they hold open calls, so reloads keep them
+}
+
+// Run serves c until ctx or the transport ends, and then shuts down.
+func Run(ctx context.Context, c *config.Config, options Options) error {
+	s := newServer(c, options)
+	defer s.core.Close()
+	open := s.openStdio
+	if c.Transport == "http" {
+		open = s.openHTTP
+	}
+	t, err := open()
+	if err != nil {
+		return err
+	}
+	return s.run(ctx, t)
+}
+
+func newServer(c *config.Config, options Options) *server {
+	return &server{Options: options, core: NewCore(c), started: c, byEndpoint: map[string]*mcp.Server{}}
+}
+
+// run serves until the transport ends, and reloads on each hang-up.
+func (s *server) run(ctx context.Context, t transport) error {
+	ctx, beginShutdown := context.WithCancel(ctx)
+	defer beginShutdown()
+
+	// Work winds down beside the transport, since open calls wait for it.
+	woundDown := make(chan struct{})
+	context.AfterFunc(ctx, func() {
+		s.core.windDown()
+		close(woundDown)
+	})
+	served := make(chan error, 1)
+	go func() { served <- t.serve(ctx, beginShutdown) }()
+
+	for {
+		select {
+		case <-s.Hangups:
+			s.reload(t)
+		case err := <-served:
+			beginShutdown()
+			<-woundDown
+			return err
+		}
+	}
+}
+
+func (s *server) reload(t transport) {
+	c, err := s.Load()
+	if err != nil {
+		s.reportRefusal(err)
+		return
+	}
+	later := c.NeedsRestart(s.started)
+	s.keepStartSettings(c)
+	if err := t.adopt(c); err != nil {
+		s.reportRefusal(err)
+		return
+	}
+	message := "reloaded " + text.Visible(c.Path)
+	if len(later) > 0 {
+		message += "; these change only at a restart: " + strings.Join(later, ", ")
+	}
+	fmt.Fprintln(s.Stderr, "xops:", message)
+}
+
+// keepStartSettings carries over into c what a reload does not change, where
+// calls would otherwise read the new value.
+func (s *server) keepStartSettings(c *config.Config) {
+	c.Limits.ShutdownTimeout = s.started.Limits.ShutdownTimeout
+	// The log and the records stay where they were, so they stay protected there.
+	c.Rules.OwnPaths = append(c.Rules.OwnPaths, s.started.Rules.OwnPaths...)
+}
+
+func (s *server) reportRefusal(err error) {
+	oneLine := text.Visible(strings.ReplaceAll(err.Error(), "\n", " | "))
+	fmt.Fprintln(s.Stderr, "xops: reload refused, so the last good configuration still serves:", oneLine)
+}
+
+// adopt is [Core.adopt], after which each served endpoint lists its new tools.
+func (s *server) adopt(c *config.Config, served []config.Endpoint, alongside func() error) error {
+	if err := s.core.adopt(c, served, alongside); err != nil {
+		return err
+	}
+	s.listTools(served)
+	return nil
+}
+
+func (s *server) listTools(served []config.Endpoint) {
+	for _, e := range served {
+		list, _ := s.core.toolsOf(e)
+		s.mcpServer(e).SetTools(list)
+	}
+}
+
+// mcpServer returns an endpoint's server, which it makes on first use.
+func (s *server) mcpServer(e config.Endpoint) *mcp.Server {
+	if s.byEndpoint[e.Name] == nil {
+		_, instructions := s.core.toolsOf(e)
+		s.byEndpoint[e.Name] = mcp.NewServer(mcp.Info{
+			Name:         "xops-mcp",
+			Version:      s.Version,
+			Instructions: instructions,
+			Endpoint:     e.Name,
+		})
+	}
+	return s.byEndpoint[e.Name]
+}
