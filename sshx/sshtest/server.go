@@ -30,26 +30,32 @@ type Options struct {
 
 // Shell is an Exec that really runs the line, with sh in the host's home.
 func Shell(ctx context.Context, h *Host, line string, channel ssh.Channel) int {
+	const cannotRun = 127
 	cmd := exec.CommandContext(ctx, "sh", "-c", line)
-	cmd.Dir, cmd.Env = h.Home, []string{"HOME=" + h.Home, "PATH=" + os.Getenv("PATH"), "SHELL=/bin/sh"}
-	cmd.Stdout, cmd.Stderr = channel, channel.Stderr()
+	cmd.Dir = h.Home
+	cmd.Env = []string{"HOME=" + h.Home, "PATH=" + os.Getenv("PATH"), "SHELL=/bin/sh"}
+	cmd.Stdout = channel
+	cmd.Stderr = channel.Stderr()
 	ownSession(cmd) // as under sshd; a stop signals the whole group
+
+	// With cmd.Stdin set, Run would wait until the client closes its side.
 	stdin, err := cmd.StdinPipe()
 	if err != nil {
-		return 127
+		return cannotRun
 	}
 	go func() {
 		io.Copy(stdin, channel)
 		stdin.Close()
 	}()
 	cmd.Run()
-	return cmd.ProcessState.ExitCode() & 255
+	return cmd.ProcessState.ExitCode() & 0xff // a signal's -1 becomes 255
 }
 
 // A Server is an SSH server in this process. It needs nothing but Go.
 type Server struct {
 	*Host
 	options Options
+	config  *ssh.ServerConfig
 
 	mu       sync.Mutex
 	commands []string
@@ -59,9 +65,7 @@ type Server struct {
 func InProcess(t testing.TB, o Options) *Server {
 	t.Helper()
 	s, err := StartServer(t.TempDir(), o)
-	if err != nil {
-		t.Fatal(err)
-	}
+	check(t, err)
 	t.Cleanup(s.Close)
 	return s
 }
@@ -72,50 +76,17 @@ func StartServer(dir string, o Options) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	config := &ssh.ServerConfig{PublicKeyCallback: func(_ ssh.ConnMetadata, key ssh.PublicKey) (*ssh.Permissions, error) {
-		if !bytes.Equal(key.Marshal(), h.userKey.PublicKey().Marshal()) {
-			return nil, errors.New("unknown key")
-		}
-		return nil, nil
-	}}
-	if config.AddHostKey(h.hostKey); o.Configure != nil {
-		o.Configure(config)
-	}
 	s := &Server{Host: h, options: o}
-	h.Port, h.Close, err = accept(func(ctx context.Context, c net.Conn) {
-		_, channels, requests, err := ssh.NewServerConn(c, config)
-		if err != nil {
-			return
-		}
-		go ssh.DiscardRequests(requests)
-		for channel := range channels {
-			go s.session(ctx, channel)
-		}
-	})
-	return s, err
-}
-
-// accept serves a new loopback port until stop, which closes every connection.
-func accept(serve func(context.Context, net.Conn)) (port int, stop func(), err error) {
-	l, port, err := listen()
-	if err != nil {
-		return 0, nil, err
+	s.config = &ssh.ServerConfig{PublicKeyCallback: s.checkKey}
+	s.config.AddHostKey(h.hostKey)
+	if o.Configure != nil {
+		o.Configure(s.config)
 	}
-	ctx, cancel := context.WithCancel(context.Background())
-	go func() {
-		for {
-			c, err := l.Accept()
-			if err != nil {
-				return
-			}
-			go func() {
-				defer c.Close()
-				defer context.AfterFunc(ctx, func() { c.Close() })()
-				serve(ctx, c)
-			}()
-		}
-	}()
-	return port, func() { l.Close(); cancel() }, nil
+	h.Port, h.Close, err = accept(s.serveConn)
+	if err != nil {
+		return nil, err
+	}
+	return s, nil
 }
 
 // Commands returns the lines that the server was asked to run.
@@ -125,7 +96,60 @@ func (s *Server) Commands() []string {
 	return slices.Clone(s.commands)
 }
 
-func (s *Server) session(ctx context.Context, opening ssh.NewChannel) {
+func (s *Server) record(line string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.commands = append(s.commands, line)
+}
+
+func (s *Server) checkKey(_ ssh.ConnMetadata, key ssh.PublicKey) (*ssh.Permissions, error) {
+	if !bytes.Equal(key.Marshal(), s.userKey.PublicKey().Marshal()) {
+		return nil, errors.New("unknown key")
+	}
+	return nil, nil
+}
+
+// accept serves a new loopback port until stop, which closes every connection.
+func accept(serve func(context.Context, net.Conn)) (port int, stop func(), err error) {
+	listener, port, err := listen()
+	if err != nil {
+		return 0, nil, err
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	serveAndClose := func(conn net.Conn) {
+		defer conn.Close()
+		forget := context.AfterFunc(ctx, func() { conn.Close() })
+		defer forget()
+		serve(ctx, conn)
+	}
+	go func() {
+		for {
+			conn, err := listener.Accept()
+			if err != nil {
+				return
+			}
+			go serveAndClose(conn)
+		}
+	}()
+	stop = func() {
+		listener.Close()
+		cancel()
+	}
+	return port, stop, nil
+}
+
+func (s *Server) serveConn(ctx context.Context, conn net.Conn) {
+	_, channels, requests, err := ssh.NewServerConn(conn, s.config)
+	if err != nil {
+		return
+	}
+	go ssh.DiscardRequests(requests)
+	for opening := range channels {
+		go s.serveSession(ctx, opening)
+	}
+}
+
+func (s *Server) serveSession(ctx context.Context, opening ssh.NewChannel) {
 	if opening.ChannelType() != "session" {
 		opening.Reject(ssh.Prohibited, "sessions only")
 		return
@@ -134,36 +158,49 @@ func (s *Server) session(ctx context.Context, opening ssh.NewChannel) {
 	if err != nil {
 		return
 	}
-	for req := range requests {
+	for request := range requests {
 		var arg struct{ Text string }
-		ok := ssh.Unmarshal(req.Payload, &arg) == nil && (req.Type == "exec" || req.Type == "subsystem" && arg.Text == "sftp")
-		if ok && req.Type == "exec" {
-			s.mu.Lock()
-			s.commands = append(s.commands, arg.Text)
-			s.mu.Unlock()
-		}
-		if req.Reply(ok, nil); ok {
-			go s.run(ctx, req.Type, arg.Text, channel)
+		err := ssh.Unmarshal(request.Payload, &arg)
+		switch {
+		case err == nil && request.Type == "exec":
+			s.record(arg.Text)
+			request.Reply(true, nil)
+			go s.serveCommand(ctx, arg.Text, channel)
+		case err == nil && request.Type == "subsystem" && arg.Text == "sftp":
+			request.Reply(true, nil)
+			go s.serveSFTP(channel)
+		default:
+			request.Reply(false, nil)
 		}
 	}
 }
 
-func (s *Server) run(ctx context.Context, kind, line string, channel ssh.Channel) {
-	defer channel.Close()
+func (s *Server) serveCommand(ctx context.Context, line string, channel ssh.Channel) {
 	status := 0
-	switch {
-	case kind == "exec" && s.options.Exec != nil:
+	if s.options.Exec != nil {
 		status = s.options.Exec(ctx, s.Host, line, channel)
-	case kind == "exec":
-	case s.options.SFTP != nil:
+	}
+	channel.CloseWrite()
+	exit(channel, status)
+}
+
+// serveSFTP sends no EOF: the server may still be writing, and CloseWrite races with that.
+func (s *Server) serveSFTP(channel ssh.Channel) {
+	defer exit(channel, 0)
+	if s.options.SFTP != nil {
 		s.options.SFTP(channel)
-	default:
-		if server, err := sftp.NewServer(channel, sftp.WithServerWorkingDirectory(s.Home)); err == nil {
-			server.Serve()
-		}
+		return
 	}
-	if kind == "exec" { // an SFTP server may still be writing, and CloseWrite races with that
-		channel.CloseWrite()
+	server, err := sftp.NewServer(channel, sftp.WithServerWorkingDirectory(s.Home))
+	if err != nil {
+		return
 	}
-	channel.SendRequest("exit-status", false, ssh.Marshal(struct{ Status uint32 }{uint32(status)}))
+	server.Serve()
+}
+
+// exit ends a session as RFC 4254, section 6.10, says.
+func exit(channel ssh.Channel, status int) {
+	payload := struct{ Status uint32 }{Status: uint32(status)}
+	channel.SendRequest("exit-status", false, ssh.Marshal(payload))
+	channel.Close()
 }
