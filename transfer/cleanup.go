@@ -3,66 +3,92 @@ package transfer
 import (
 	"context"
 	"errors"
+	"strings"
 	"time"
 
+	"xops/sshx"
 	"xops/sshx/files"
 )
 
 const (
-	cleanupTries = 3
-	cleanupTime  = 10 * time.Second
-	cleanupPause = 500 * time.Millisecond
-	cleanupEvery = 5 * time.Minute
+	cleanupTries   = 3
+	cleanupPause   = 500 * time.Millisecond // between tries
+	cleanupTimeout = 10 * time.Second       // for all tries
+	cleanupPeriod  = 5 * time.Minute        // between visits to what is still pending
 )
 
-func (r *record) tempPath() string {
-	if r.Spec.Direction != Upload {
-		return ""
-	}
-	return files.TempPath(r.Spec.RemotePath, r.ID)
-}
-
-// cleanUp removes a temporary file that is known to be the task's.
-func (s *Service) cleanUp(ctx context.Context, t *task, remote *files.Files) (err error) {
-	ctx, cancel := context.WithTimeout(ctx, cleanupTime)
+// removeTemp removes a temporary file that is known to be ours.
+func removeTemp(ctx context.Context, remote *files.Files, tempPath string) error {
+	ctx, cancel := context.WithTimeout(ctx, cleanupTimeout)
 	defer cancel()
 	for try := 1; ; try++ {
-		if err = remote.Remove(ctx, t.Load().tempPath()); err == nil {
-			return s.update(t, "cleaned", (*record).cleaned)
-		}
-		if try == cleanupTries || ctx.Err() != nil {
+		err := remote.Remove(ctx, tempPath)
+		if err == nil || try == cleanupTries || ctx.Err() != nil {
 			return err
 		}
-		time.Sleep(cleanupPause)
+		sleep(ctx, cleanupPause)
 	}
 }
 
-func (r *record) cleaned() error {
-	if !r.CleanupPending {
-		return errors.New("it was cleaned meanwhile")
+// cleanupStep names the result of a clean-up in the audit log.
+func cleanupStep(tempExists bool) string {
+	if tempExists {
+		return "cleanup_pending"
 	}
-	r.CleanupPending, r.Warning = false, ""
-	return nil
+	return "cleaned"
+}
+
+var errCleanedMeanwhile = errors.New("it was cleaned meanwhile")
+
+// recordCleanup saves the result of a clean-up, unless another has succeeded first.
+func (t *task) recordCleanup(tempExists bool, warning string) {
+	t.update(cleanupStep(tempExists), func(next *record) error {
+		if !next.CleanupPending {
+			return errCleanedMeanwhile
+		}
+		next.CleanupPending = tempExists
+		next.Warning = clipJSON(warning, maxWarning)
+		return nil
+	})
+}
+
+// warningAfterCleanup is the record's warning without the part about its temporary file.
+func (r *record) warningAfterCleanup() string {
+	rest := strings.TrimSuffix(r.Warning, leftoverWarning(r.tempPath()))
+	return strings.TrimSuffix(rest, "; ")
 }
 
 // retryCleanups goes after the temporary files that a crash or a cut link left.
-// One that we never saw created is only looked for. What fails stays pending.
-func (s *Service) retryCleanups() {
-	for _, t := range s.matching(func(r *record) bool { return r.State.final() && r.CleanupPending && !r.inDoubt() }) {
-		r := t.Load()
-		n, err := s.node(r)
-		if err != nil || s.life.Err() != nil {
+// What fails stays pending.
+func (ts *Tasks) retryCleanups() {
+	for _, t := range ts.all() {
+		if ts.life.ctx.Err() != nil {
+			return
+		}
+		r := t.record()
+		if !r.State.final() || !r.CleanupPending || r.inDoubt() {
 			continue
 		}
-		remote := s.opts.Files.On(n, false)
-		if r.TempOwned {
-			s.cleanUp(s.life, t, remote)
-			continue
+		if gone := t.retryCleanup(ts.life.ctx); gone {
+			t.recordCleanup(false, r.warningAfterCleanup())
 		}
-		ctx, cancel := context.WithTimeout(s.life, cleanupTime)
-		if loc, err := remote.Recheck(ctx, r.tempPath()); err == nil && loc.Info == nil {
-			s.update(t, "cleaned", (*record).cleaned)
-		}
-		cancel()
 	}
+}
+
+// retryCleanup removes the temporary file. One that we never saw created is only
+// looked for.
+func (t *task) retryCleanup(ctx context.Context) (gone bool) {
+	r := t.record()
+	remote, err := t.permit.Files()
+	if err != nil {
+		return false
+	}
+	ctx = sshx.WithCaller(ctx, r.Admission.Endpoint)
+	if r.TempOwned {
+		return removeTemp(ctx, remote, r.tempPath()) == nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, cleanupTimeout)
+	defer cancel()
+	temp, err := remote.Recheck(ctx, r.tempPath())
+	return err == nil && temp.Info == nil
 }

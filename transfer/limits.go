@@ -3,6 +3,8 @@ package transfer
 import (
 	"fmt"
 	"time"
+
+	"xops/internal/base/fault"
 )
 
 // MaxSize is the largest size that a task can state.
@@ -39,20 +41,53 @@ func DefaultLimits() Limits {
 	}
 }
 
-// A LimitError names the configuration key whose value is not allowed.
-type LimitError struct{ Key, Allowed string }
-
-func (e *LimitError) Error() string { return e.Key + " must be " + e.Allowed }
-
-// Validate returns a *LimitError for the first value that does not fit the others.
+// Validate returns a *fault.BadSetting for the first value that does not fit the others.
 func (l Limits) Validate() error {
-	switch life := l.StartWindow + l.Timeout + l.Commit; {
+	longestLife := l.StartWindow + l.Timeout + l.Commit
+	switch {
 	case l.MaxPerTarget > l.MaxActive:
-		return &LimitError{"max_transfers_per_target", fmt.Sprintf("from 1 to %d (max_active_transfers), not %d", l.MaxActive, l.MaxPerTarget)}
+		return badLimit("max_transfers_per_target",
+			"must be from 1 to %d (max_active_transfers), not %d", l.MaxActive, l.MaxPerTarget)
 	case l.MaxReady > l.MaxRecords:
-		return &LimitError{"max_ready_transfers", fmt.Sprintf("from 1 to %d (max_transfer_records), not %d", l.MaxRecords, l.MaxReady)}
-	case l.Retention <= life:
-		return &LimitError{"transfer_retention", fmt.Sprintf("above %v, the sum of transfer_start_window, transfer_timeout and commit_timeout", life)}
+		return badLimit("max_ready_transfers",
+			"must be from 1 to %d (max_transfer_records), not %d", l.MaxRecords, l.MaxReady)
+	case l.Retention <= longestLife:
+		return badLimit("transfer_retention",
+			"must be above %v, the sum of transfer_start_window, transfer_timeout and commit_timeout", longestLife)
 	}
 	return nil
+}
+
+func badLimit(key, format string, args ...any) error {
+	return &fault.BadSetting{Key: []string{"mcp", key}, Problem: fmt.Sprintf(format, args...)}
+}
+
+func (l Limits) checkSize(size int64) error {
+	if size < 0 || size > l.MaxFileBytes {
+		return fault.New(fault.FileTooLarge,
+			"%d bytes is not from 0 to mcp.max_file_bytes (%d); split the file, or have an operator raise the limit",
+			size, l.MaxFileBytes)
+	}
+	return nil
+}
+
+// A usage counts, by endpoint, the tasks that take up places under one limit.
+type usage map[string]int
+
+func (u usage) total() int {
+	total := 0
+	for _, count := range u {
+		total += count
+	}
+	return total
+}
+
+// allows reports whether an endpoint may have one more place. A limit that has
+// been reached refuses only those endpoints that have an equal share of it. So no
+// endpoint can shut out another, and none ever has more than the limit.
+func (u usage) allows(endpoint string, limit int) bool {
+	if u.total() < limit || u[endpoint] == 0 {
+		return true
+	}
+	return u[endpoint] < limit/len(u)
 }

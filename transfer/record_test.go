@@ -4,8 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"maps"
-	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"slices"
@@ -65,15 +63,20 @@ func TestStateTable(t *testing.T) {
 		Verifying:    {Cancelled, Committing, Failed, Streamed},
 		Committing:   {Completed, Failed, Unknown},
 	}
-	if len(machine) != 10 {
-		t.Errorf("%d states", len(machine))
+	if len(nextStates) != 10 {
+		t.Errorf("got %d states, want 10", len(nextStates))
 	}
-	for from, moves := range machine {
-		if got := slices.Compact(slices.Sorted(maps.Values(moves))); !slices.Equal(got, want[from]) {
+	for from, next := range nextStates {
+		if got := slices.Sorted(slices.Values(next)); !slices.Equal(got, want[from]) {
 			t.Errorf("%s leads to %v, want %v", from, got, want[from])
 		}
-		if !from.final() && !moves[onRestart].final() || restartCauses[moves[onRestart]] == nil != from.final() {
-			t.Errorf("a restart leaves %s unfinished or unexplained", from)
+		r := record{Version: recordVersion, progress: progress{State: from}}
+		r.endAfterRestart()
+		if !r.State.final() {
+			t.Errorf("a restart takes %s to %s, want a last state", from, r.State)
+		}
+		if explained := r.Error != ""; explained == from.final() {
+			t.Errorf("after a restart, %s has the error %q; want one only if it was unfinished", from, r.Error)
 		}
 	}
 }
@@ -92,7 +95,8 @@ func TestRecordCutAtEveryByte(t *testing.T) {
 				continue
 			}
 			check(t, err)
-			if r.restart(); r.State != afterLines[lines] || r.Resolved != (cut == len(whole)) {
+			r.endAfterRestart()
+			if r.State != afterLines[lines] || r.Resolved != (cut == len(whole)) {
 				t.Fatalf("cut at %d, after %d lines: %+v", cut, lines, r.progress)
 			}
 		}
@@ -147,26 +151,10 @@ func TestReserveHoldsEveryLaterLine(t *testing.T) {
 	add(5) // a last credential, started, owned, cancel requested, committing
 	p.Error = strings.Repeat("e", maxError)
 	add(3) // the last state, cleanup pending, cleaned
-	p.Resolution = strings.Repeat("r", MaxReason)
+	p.Resolution = strings.Repeat("r", maxReason)
 	add(2) // resolved, cleaned
 	if total > reserve || jsonSize(clipJSON(worst, maxError)) > maxError {
 		t.Errorf("later lines take %d bytes of the %d reserved", total, reserve)
-	}
-}
-
-func TestHasherAgreesAtEveryBatchBoundary(t *testing.T) {
-	data := make([]byte, 3*hashBatch+1)
-	rand.NewChaCha8([32]byte{}).Read(data)
-	for _, size := range []int{0, 1, hashBatch - 1, hashBatch, hashBatch + 1, len(data)} {
-		for _, step := range []int{4096, hashBatch - 1, len(data)} {
-			var h Hasher
-			for part := range slices.Chunk(data[:size], step) {
-				h.Write(part)
-			}
-			if want := digest.Sum(data[:size]); h.Sum() != want {
-				t.Errorf("%d bytes in steps of %d: wrong digest", size, step)
-			}
-		}
 	}
 }
 
@@ -187,7 +175,7 @@ func BenchmarkRecords(b *testing.B) {
 			for b.Loop() {
 				s, err := Open(Options{Dir: dir, Limits: DefaultLimits(), Lookup: func(string, string) (*sshx.Node, string) { return nil, "" }})
 				check(b, err)
-				check(b, errors.Join(s.Close(b.Context()), s.lock.Close()))
+				check(b, errors.Join(s.Close(b.Context()), s.claim.Close()))
 			}
 		})
 	}
@@ -202,10 +190,11 @@ func FuzzRecord(f *testing.F) {
 		if err != nil {
 			return
 		}
-		if r.restart(); !r.State.final() || r.ID != id || r.Version < 1 || r.Version > recordVersion || r.legacy() && r.Grant.Binding != "" {
+		r.endAfterRestart()
+		if !r.State.final() || r.ID != id || r.Version < 1 || r.Version > recordVersion || r.legacy() && r.Admission.Binding != "" {
 			t.Fatalf("accepted %+v", r)
 		}
-		new(Report).describe(r)
+		r.report(Finding{})
 		if r.legacy() {
 			return
 		}

@@ -41,9 +41,15 @@ func newStateDir(dir string) stateDir {
 
 func (d stateDir) lockPath() string { return filepath.Join(d.Dir, "service.lock") }
 
-// lock makes the directory if need be, and takes sole charge of it until the
-// result is closed or the process ends.
-func (d stateDir) lock() (*os.File, error) {
+// A Claim is sole charge of a state directory, until it is closed or the process ends.
+type Claim struct{ lock *os.File }
+
+// Close lets another process claim the directory.
+func (c *Claim) Close() error { return c.lock.Close() }
+
+// ClaimDir makes the state directory if need be, and claims it.
+func ClaimDir(dir string) (*Claim, error) {
+	d := newStateDir(dir)
 	if err := store.MakeDir(d.Dir); err != nil {
 		return nil, fmt.Errorf("state directory: %w", err)
 	}
@@ -58,8 +64,11 @@ func (d stateDir) lock() (*os.File, error) {
 	}
 	for range lockTries {
 		lock, err := store.TryLock(d.lockPath())
+		if err == nil {
+			return &Claim{lock: lock}, nil
+		}
 		if !errors.Is(err, store.ErrLocked) {
-			return lock, err
+			return nil, err
 		}
 		time.Sleep(lockPause)
 	}

@@ -14,112 +14,168 @@ import (
 
 	"xops/internal/base/text"
 	"xops/internal/config"
-	"xops/mcp/tools"
-	"xops/sshx"
-	"xops/sshx/command"
-	"xops/sshx/files"
-	"xops/store"
+	"xops/internal/serve"
 	"xops/transfer"
 )
 
+// maxListedPath bounds a path in the table of tasks.
+const maxListedPath = 100
+
+// recoverCommand is the command line of `xops mcp recover`.
+type recoverCommand struct {
+	id          string
+	actions     transfer.Actions
+	overrides   config.Flags
+	load        func() (*config.Config, error)
+	namedConfig bool // with --config
+}
+
 // Recover is `xops mcp recover`.
 func Recover(ctx context.Context, env *Env, args []string) error {
-	f := newFlags(env, "mcp recover", "", "Lists transfer tasks, as a table on a terminal and as JSON otherwise. The actions\n"+
-		"settle one task, in the order verify, resolve, cleanup; stop the service first.",
-		"xops mcp recover --id TASK_ID --verify")
-	var over config.Flags
-	var a transfer.Actions
-	load := f.configFlagWith(&over)
-	f.Func("state-dir", "the `DIR` of the records; listing it needs no configuration", func(s string) (err error) {
-		over.StateDir, err = filepath.Abs(s)
-		return err
-	})
-	id := f.String("id", "", "only the task with this `ID`")
-	f.BoolVar(&a.Verify, "verify", false, "read the remote file back, and compare its size and digest")
-	f.BoolVar(&a.Resolve, "resolve-unknown", false, "record --reason, and allow uploads to the destination again")
-	f.BoolVar(&a.Cleanup, "cleanup", false, "remove the task's temporary file from the node")
-	f.StringVar(&a.Reason, "reason", "", "the `TEXT` of your finding")
-	if _, err := f.parse(args, 0, 0); err != nil {
-		return err
-	}
-	acts := a.Verify || a.Resolve || a.Cleanup
-	if err := a.Validate(); err != nil {
-		return UsageError{err}
-	} else if acts && *id == "" {
-		return Usagef("an action needs --id; list the tasks with `xops mcp recover`")
-	}
-
-	c := &config.Config{StateDir: over.StateDir}
-	if acts || over.StateDir == "" {
-		var err error
-		if c, err = load(); errors.Is(err, fs.ErrNotExist) && !a.Verify && !a.Cleanup && f.Lookup("config").Value.String() == "" {
-			path, _ := config.DefaultPath()
-			c, err = config.Parse(path, nil, over) // what needs no node does with the defaults
-		}
-		if err != nil {
-			return err
-		}
-	}
-	if !acts {
-		reports, err := transfer.List(c.StateDir, *id)
-		if err != nil && len(reports) == 0 {
-			return err
-		}
-		return cmp.Or(printReports(env.Stdout, reports, *id != ""), err)
-	}
-	pool := sshx.NewPool(sshx.PoolOptions{})
-	defer pool.Close()
-	report, err := transfer.Recover(ctx, transferOptions(c, files.NewService(pool, command.NewRunner(pool), files.Options{}), newGate(c).Audit, func() *tools.Snapshot { return c.Snapshot(c.Endpoints) }), *id, a)
+	cmd, err := parseRecover(env, args)
 	if err != nil {
 		return err
 	}
-	return printReports(env.Stdout, []transfer.Report{report}, true)
-}
-
-func transferOptions(c *config.Config, remote *files.Service, audit *store.Audit, current func() *tools.Snapshot) transfer.Options {
-	return transfer.Options{
-		Dir: c.StateDir, Limits: c.Transfers, Files: remote, Audit: audit, DefaultEndpoint: config.DefaultEndpoint,
-		Lookup: func(endpoint, nodeID string) (*sshx.Node, string) { return current().Lookup(endpoint, nodeID) },
-		Offers: func(endpoint, tool string) bool { return current().Offers(endpoint, tool) },
+	if !cmd.acts() {
+		return cmd.list(env.Stdout)
 	}
+	c, err := cmd.config()
+	if err != nil {
+		return err
+	}
+	core := serve.NewCore(c)
+	defer core.Close()
+	report, err := transfer.Recover(ctx, core.TransferOptions(), cmd.id, cmd.actions)
+	if err != nil {
+		return err
+	}
+	return cmd.print(env.Stdout, []transfer.Report{report})
 }
 
-func printReports(w io.Writer, reports []transfer.Report, detailed bool) error {
+func parseRecover(env *Env, args []string) (*recoverCommand, error) {
+	f := newFlags(env, "mcp recover", "",
+		"Lists transfer tasks, as a table on a terminal and as JSON otherwise. The actions\n"+
+			"settle one task, in the order verify, resolve, cleanup; stop the service first.",
+		"xops mcp recover --id TASK_ID --verify")
+	cmd := new(recoverCommand)
+	actions := &cmd.actions
+	cmd.load = f.configFlagWith(&cmd.overrides)
+	f.pathVar(&cmd.overrides.StateDir, "state-dir", "the `DIR` of the records; listing it needs no configuration")
+	f.StringVar(&cmd.id, "id", "", "only the task with this `ID`")
+	f.BoolVar(&actions.Verify, "verify", false, "read the remote file back, and compare its size and digest")
+	f.BoolVar(&actions.Resolve, "resolve-unknown", false, "record --reason, and allow writes to the destination again")
+	f.BoolVar(&actions.Cleanup, "cleanup", false, "remove the task's temporary file from the node")
+	f.StringVar(&actions.Reason, "reason", "", "the `TEXT` of your finding")
+	if _, err := f.parse(args, 0, 0); err != nil {
+		return nil, err
+	}
+	cmd.namedConfig = f.given("config")
+
+	if err := actions.Validate(); err != nil {
+		return nil, Usagef("%w", err)
+	}
+	if cmd.acts() && cmd.id == "" {
+		return nil, Usagef("an action needs --id; list the tasks with `xops mcp recover`")
+	}
+	return cmd, nil
+}
+
+func (cmd *recoverCommand) acts() bool {
+	return cmd.actions.Verify || cmd.actions.Resolve || cmd.actions.Cleanup
+}
+
+// config loads the configuration. Where there is none, what needs no node makes
+// do with the defaults.
+func (cmd *recoverCommand) config() (*config.Config, error) {
+	c, err := cmd.load()
+	needsNode := cmd.actions.Verify || cmd.actions.Cleanup
+	if !errors.Is(err, fs.ErrNotExist) || needsNode || cmd.namedConfig {
+		return c, err
+	}
+	path, err := config.DefaultPath()
+	if err != nil {
+		return nil, err
+	}
+	return config.Parse(path, nil, cmd.overrides)
+}
+
+func (cmd *recoverCommand) list(w io.Writer) error {
+	dir := cmd.overrides.StateDir
+	if !filepath.IsAbs(dir) { // not given, or it starts with ~
+		c, err := cmd.config()
+		if err != nil {
+			return err
+		}
+		dir = c.StateDir
+	}
+	// An unreadable record does not hide the others.
+	reports, listErr := transfer.List(dir, cmd.id)
+	if listErr != nil && len(reports) == 0 {
+		return listErr
+	}
+	if err := cmd.print(w, reports); err != nil {
+		return err
+	}
+	return listErr
+}
+
+func (cmd *recoverCommand) print(w io.Writer, reports []transfer.Report) error {
 	if !isTerminal(w) {
-		var indented bytes.Buffer
-		line, err := text.JSON(reports)
-		if err = cmp.Or(err, json.Indent(&indented, line, "", "  ")); err == nil {
-			_, err = fmt.Fprintf(w, "%s\n", &indented)
-		}
+		return printReportsAsJSON(w, reports)
+	}
+	if err := printReportTable(w, reports); err != nil {
 		return err
 	}
-	t := newTable(w, "ID", "UPDATED", "STATE", "TRANSFER", "NEXT")
-	for _, r := range reports {
-		st := r.Task
-		t.row(st.ID, st.UpdatedAt.Format(time.RFC3339), string(st.State), fmt.Sprintf("%s %s:%s", st.Direction, st.NodeID, text.Clip(st.RemotePath, 100)), cmp.Or(r.Next, "none"))
-	}
-	if err := t.Flush(); err != nil || !detailed {
-		return err
-	}
-	r := reports[0]
-	for _, line := range [][2]string{
-		{"Error", r.Task.Error}, {"Warning", r.Task.Warning}, {"Temporary file", r.TemporaryPath}, {"Verified", finding(r)}, {"Resolution", r.Resolution},
-	} {
-		if line[1] != "" {
-			fmt.Fprintf(w, "%s: %s\n", line[0], text.Visible(line[1]))
-		}
+	if cmd.id != "" {
+		printReportDetails(w, reports[0])
 	}
 	return nil
 }
 
-func finding(r transfer.Report) string {
+func printReportsAsJSON(w io.Writer, reports []transfer.Report) error {
+	line, err := text.JSON(reports)
+	if err != nil {
+		return err
+	}
+	var indented bytes.Buffer
+	if err := json.Indent(&indented, line, "", "  "); err != nil {
+		return err
+	}
+	_, err = fmt.Fprintf(w, "%s\n", &indented)
+	return err
+}
+
+func printReportTable(w io.Writer, reports []transfer.Report) error {
+	t := newTable(w, "ID", "UPDATED", "STATE", "TRANSFER", "NEXT")
+	for _, r := range reports {
+		task := r.Task
+		what := fmt.Sprintf("%s %s:%s", task.Direction, task.NodeID, text.Clip(task.RemotePath, maxListedPath))
+		t.row(task.ID, task.UpdatedAt.Format(time.RFC3339), string(task.State), what, cmp.Or(r.Next, "none"))
+	}
+	return t.Flush()
+}
+
+func printReportDetails(w io.Writer, r transfer.Report) {
+	detail := func(label, value string) {
+		if value != "" {
+			fmt.Fprintf(w, "%s: %s\n", label, text.Visible(value))
+		}
+	}
+	detail("Error", r.Task.Error)
+	detail("Warning", r.Task.Warning)
+	detail("Temporary file", r.TemporaryPath)
+	detail("Verified", describeFinding(r.Finding))
+	detail("Resolution", r.Resolution)
+}
+
+func describeFinding(f transfer.Finding) string {
 	switch {
-	case !r.Verified:
+	case !f.Verified:
 		return ""
-	case !r.DestinationExists:
+	case !f.DestinationExists:
 		return "the remote file does not exist"
-	case r.MatchesExpected:
+	case f.MatchesExpected:
 		return "the remote file has the expected size and SHA-256"
 	}
-	return fmt.Sprintf("the remote file DIFFERS: it has %d bytes, with SHA-256 %s", *r.ActualSize, r.ActualSHA256)
+	return fmt.Sprintf("the remote file DIFFERS: it has %d bytes, with SHA-256 %s", *f.ActualSize, f.ActualSHA256)
 }

@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"xops/internal/base/digest"
+	"xops/internal/base/web"
 	"xops/sshx/sshtest"
 	"xops/transfer"
 )
@@ -130,7 +131,7 @@ type exchange struct {
 
 func (p *prepared) request(method, suffix string, body io.Reader) *http.Request {
 	// A restarted service has another port.
-	req, _ := http.NewRequest(method, p.m.URL+transfer.PathPrefix+p.Task.ID+suffix, body)
+	req, _ := http.NewRequest(method, p.m.URL+web.TransferPrefix+p.Task.ID+suffix, body)
 	for key, value := range p.Headers {
 		req.Header.Set(key, value)
 	}

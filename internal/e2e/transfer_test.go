@@ -22,6 +22,7 @@ import (
 
 	"xops/internal/base/digest"
 	"xops/transfer"
+	"xops/transfer/meter"
 )
 
 var oldContent, newContent = []byte("the old file\n"), []byte("the new file, which is longer\n")
@@ -78,8 +79,8 @@ func TestTransferPast4GiB(t *testing.T) {
 		f, err := os.Open(path)
 		check(t, err)
 		defer f.Close()
-		var h transfer.Hasher
-		_, err = io.Copy(&h, f)
+		h := meter.NewHasher()
+		_, err = io.Copy(h, f)
 		check(t, err)
 		return h.Sum()
 	}

@@ -19,7 +19,9 @@ import (
 
 	"xops/internal/base/digest"
 	"xops/internal/base/fault"
+	"xops/internal/base/web"
 	"xops/transfer"
+	"xops/transfer/local"
 )
 
 const content = "the content\n"
@@ -110,8 +112,8 @@ func FuzzTask(f *testing.F) {
 			}
 			return
 		}
-		if !transfer.IsHex(task.ID, 32) || task.statusURL != origin+transfer.PathPrefix+task.ID ||
-			!transfer.IsHex(strings.TrimPrefix(task.authorization, "Bearer "), 64) || task.Size < 0 || task.Size > transfer.MaxSize {
+		if !transfer.IsID(task.ID) || task.statusURL != origin+web.TransferPrefix+task.ID ||
+			!transfer.IsCredential(strings.TrimPrefix(task.authorization, "Bearer ")) || task.Size < 0 || task.Size > transfer.MaxSize {
 			t.Fatalf("accepted %+v", task)
 		}
 	})
@@ -120,7 +122,7 @@ func FuzzTask(f *testing.F) {
 // A mock is a server whose two answers a test sets.
 type mock struct {
 	*Client
-	local        transfer.LocalFile
+	local        local.File
 	dataRequests atomic.Int32
 }
 
@@ -135,10 +137,10 @@ func newMock(t *testing.T, d transfer.Direction, data, status http.HandlerFunc) 
 			t.Errorf("sent the headers %v, want %v", got, want)
 		}
 		switch r.URL.Path {
-		case transfer.PathPrefix + id + "/content":
+		case web.TransferPrefix + id + "/content":
 			m.dataRequests.Add(1)
 			data(w, r)
-		case transfer.PathPrefix + id:
+		case web.TransferPrefix + id:
 			status(w, r)
 		default:
 			t.Errorf("asked for %s", r.URL)
@@ -158,7 +160,7 @@ func newMock(t *testing.T, d transfer.Direction, data, status http.HandlerFunc) 
 	dir, err := os.OpenRoot(t.TempDir())
 	check(t, err)
 	t.Cleanup(func() { dir.Close() })
-	if m.local = (transfer.LocalFile{Dir: dir, Name: "a file"}); d == transfer.Upload {
+	if m.local = (local.File{Dir: dir, Name: "a file"}); d == transfer.Upload {
 		check(t, dir.WriteFile(m.local.Name, []byte(content), 0o600))
 	}
 	return m
@@ -311,7 +313,7 @@ func TestDownloadSparesAFileThatAppearsMeanwhile(t *testing.T) {
 
 func TestLocalMistakesDoNotSpendTheTask(t *testing.T) {
 	up, down := newMock(t, transfer.Upload, nil, nil), newMock(t, transfer.Download, nil, nil)
-	at := func(name string) transfer.LocalFile { return transfer.LocalFile{Dir: up.local.Dir, Name: name} }
+	at := func(name string) local.File { return local.File{Dir: up.local.Dir, Name: name} }
 	check(t, up.local.Dir.WriteFile("longer", []byte(content+"x"), 0o600))
 	check(t, up.local.Dir.Mkdir("dir", 0o700))
 	check(t, os.Symlink(up.local.Path(), filepath.Join(up.local.Dir.Name(), "link")))
