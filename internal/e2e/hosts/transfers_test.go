@@ -104,15 +104,10 @@ func downloadOverHTTP(path, local string) action {
 	}
 }
 
-// A task is what preparing a transfer, or asking for its status, returns.
+// A task is what preparing a transfer returns.
 type task struct {
-	Task struct {
-		TransferID string
-		Error      string
-		Message    string
-		Warning    string
-	}
-	Run struct{ Curl string }
+	Task struct{ TransferID string }
+	Run  struct{ Curl string }
 }
 
 func (n *node) prepare(toolName string, given args) (task, error) {
@@ -140,11 +135,11 @@ func (n *node) overHTTP(toolName string, given args, local string) (reply, error
 	command := strings.ReplaceAll(prepared.Run.Curl, "LOCAL_FILE", local)
 	said, curlErr := exec.Command("sh", "-c", command).CombinedOutput()
 
-	var after task
+	var after struct{ Error, Message, Warning string }
 	err = n.http.Call(n.t.Context(), "xops_transfer_status", args{"transferID": prepared.Task.TransferID}, &after)
 	check(n.t, err)
 	if curlErr != nil {
-		return reply{}, e2e.ToolError(fmt.Sprintf("%s: %s (curl: %s)", after.Task.Error, after.Task.Message, said))
+		return reply{}, e2e.ToolError(fmt.Sprintf("%s: %s (curl: %s)", after.Error, after.Message, said))
 	}
-	return reply{Warning: after.Task.Warning}, nil
+	return reply{Warning: after.Warning}, nil
 }
