@@ -236,6 +236,32 @@ var arranging = []behaviour{
 	changes("remove many files", manyFiles(150), tool("fs_rm", args{"path": "many"}), removed(manyFiles(150))),
 }
 
+// Some servers expand, filter or encode such names.
+var oddNames = []behaviour{
+	livesAndDies("~root"),
+	livesAndDies("a*"),
+	livesAndDies(" a"),
+	livesAndDies(`a\b`),
+	livesAndDies("%u%41"),
+	livesAndDies("A"),
+	livesAndDies(strings.Repeat("n", 255)),
+}
+
+// livesAndDies creates, edits, reads and removes a file, beside one that a
+// server might take it for.
+func livesAndDies(name string) behaviour {
+	return behaviour{fmt.Sprintf("%.10s", name), func(n *node) {
+		neighbour := tree{"a": file("neighbour")}
+		n.plant(neighbour)
+		n.do(write(name, oldText))
+		n.do(edit(name, "80", "443"))
+		n.holds(neighbour.with(tree{name: file(newText)}))
+		wantEqual(n.t, "content", n.call("read_file", args{"path": name}).Content, newText)
+		n.call("fs_rm", args{"path": name})
+		n.holds(neighbour)
+	}}
+}
+
 var harmful = []behaviour{
 	refuses("a missing file", nil, tool("read_file", args{"path": "none"}), "not_found"),
 	refuses("a missing directory", nil, write("none/f", "x"), "not_found"),
@@ -245,6 +271,9 @@ var harmful = []behaviour{
 	refuses("a copy over a file", conf.with(tree{"new": file(newText)}),
 		tool("fs_cp", args{"srcPath": "new", "destPath": "conf"}), "file_exists"),
 	refuses("a write over a directory", project, write("src", "x"), "not_regular_file"),
+	refuses("a move over a directory", project.with(tree{"d": directory}),
+		tool("fs_mv", args{"oldPath": "src", "newPath": "d", "overwrite": true}), "file_exists"),
+	refuses("a directory over a file", conf, tool("fs_mkdir", args{"path": "conf"}), "file_exists"),
 	refuses("an upload over a file", conf, uploadOnStdio("conf", newText, false), "file_exists"),
 }
 
@@ -259,6 +288,19 @@ var links = []behaviour{
 	changes("remove one to nothing", linked, tool("fs_rm", args{"path": "to-none"}), tree{"to-none": gone}),
 	changes("remove a tree that holds some", linked.with(linkFarm), tool("fs_rm", args{"path": "farm"}),
 		removed(linkFarm)),
+	changes("remove a file through one", linked, tool("fs_rm", args{"path": "to-dir/a"}), tree{"src/a": gone}),
+	changes("remove a loop", tree{"loop": link("loop")}, tool("fs_rm", args{"path": "loop"}), tree{"loop": gone}),
+	refuses("move a file over one to nothing", linked, tool("fs_mv", args{"oldPath": "conf", "newPath": "to-none"}),
+		"file_exists"),
+	refuses("upload over one", linked, uploadOnStdio("to-file", newText, true), "not_regular_file"),
+	{"a listing shows them", func(n *node) {
+		n.plant(tree{"d": directory, "to-d": link("d")})
+		listed := n.call("fs_ls", args{"path": "."}).Files
+		wantEqual(n.t, "entries", len(listed), 2)
+		for _, f := range listed {
+			wantEqual(n.t, f.Name+" is a directory", f.IsDir, f.Name == "d")
+		}
+	}},
 	{"one to a private key asks", func(n *node) {
 		n.plant(tree{".ssh": directory, ".ssh/id_ed25519": file("private"), "notes": link(".ssh/id_ed25519")})
 		asked := false
@@ -286,6 +328,12 @@ var movingLinks = []behaviour{
 		tree{"to-file": gone, "moved": link("conf")}),
 	changes("to a directory", linked, tool("fs_mv", args{"oldPath": "to-dir", "newPath": "moved"}),
 		tree{"to-dir": gone, "moved": link("src")}),
+}
+
+var movingOverLinks = []behaviour{
+	changes("to a file", linked.with(tree{"new": file(newText)}),
+		tool("fs_mv", args{"oldPath": "new", "newPath": "to-file", "overwrite": true}),
+		tree{"new": gone, "to-file": file(newText)}),
 }
 
 var copyingLinks = []behaviour{

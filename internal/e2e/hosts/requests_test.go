@@ -13,6 +13,12 @@ import (
 	"xops/sshx/sshtest"
 )
 
+// dispensable are the requests without which everything must still work.
+var dispensable = []string{
+	"fstat", "statvfs", "fstatvfs", "hardlink", "fsync", "lsetstat", "limits", "expand-path", "copy-data",
+	"home-directory", "users-groups-by-id",
+}
+
 func TestHostsThatLackOneRequest(t *testing.T) {
 	needHosts(t)
 	t.Parallel()
@@ -25,8 +31,12 @@ func TestHostsThatLackOneRequest(t *testing.T) {
 		t.Run(request, func(t *testing.T) {
 			t.Parallel()
 			s := newSite(t, sshtest.OpenSSH(t, "Subsystem sftp "+server+" -P "+request))
+			expect := worksOrRefuses
+			if slices.Contains(dispensable, request) {
+				expect = works
+			}
 			for _, b := range behaviours {
-				s.try(t, b, worksOrRefuses)
+				s.try(t, b, expect)
 			}
 		})
 	}

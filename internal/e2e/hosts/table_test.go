@@ -96,7 +96,7 @@ func (e exceptions) and(c column, o outcome) exceptions {
 }
 
 var (
-	needsShell = exceptions{chroot: "shell_unknown", proFTPD: "shell_unknown", rclone: "shell_unknown"}
+	needsShell = exceptions{chroot: "shell_unknown", proFTPD: "exec_refused", rclone: "shell_unknown"}
 	needsSFTP  = exceptions{noSFTP: "sftp_unavailable"}
 	needsSudo  = needsShell.and(busyBox, "sudo_unavailable")
 	needsLinks = needsSFTP.and(rclone, unmet)
@@ -121,10 +121,12 @@ var features = []feature{
 	{"append", "Append", appending, needsSFTP.and(rclone, "not_atomic")},
 	{"in-place", "Write `inPlace`", inPlace, needsSFTP},
 	{"arrange", "Move, copy, remove", arranging, needsSFTP},
+	{"names", "Odd names", oddNames, needsSFTP},
 	{"harmful", "Refuse a missing or taken name", harmful, needsSFTP},
 	{"permissions", "Refuse what the account may not do", permissions, needsSFTP.and(rclone, unmet)},
 	{"links", "Follow and remove links", links, needsLinks},
 	{"move-links", "Move a link", movingLinks, needsLinks},
+	{"over-links", "Move over a link", movingOverLinks, needsLinks},
 	{"copy-links", "Copy a tree with links", copyingLinks, needsLinks},
 	{"modes", "Keep a file's mode", modes, needsSFTP.and(rclone, unmet)},
 	{"private", "Create a private file", privateFiles, needsSFTP.and(rclone, "sftp_failed")},
