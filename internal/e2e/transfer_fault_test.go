@@ -8,14 +8,12 @@ import (
 	"net"
 	"net/http"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
 	"time"
 
-	"xops/sshx/sshtest"
 	"xops/store"
 	"xops/transfer"
 )
@@ -223,20 +221,13 @@ func TestTransferSeesAnEditOfEqualSizeToAFreshSource(t *testing.T) {
 // The proxy has nginx's defaults, under which a body that merely stops looks whole.
 func TestTransferOfAChangingSourceThroughNginx(t *testing.T) {
 	t.Parallel()
-	nginx := sshtest.Need(t, "nginx")
 	m := serveMover(t, "")
-	dir := filepath.Dir(m.tap.socket)
-	check(t, os.WriteFile(filepath.Join(dir, "nginx.conf"), fmt.Appendf(nil, `daemon off; master_process off; pid pid; error_log log; events {}
-		http { access_log off; client_body_temp_path t; proxy_temp_path t; fastcgi_temp_path t; uwsgi_temp_path t; scgi_temp_path t;
-		server { listen unix:%s/nginx; location / { proxy_pass %s; } } }`, dir, m.URL), 0o600))
-	proxy := exec.Command(nginx, "-p", dir, "-e", "log", "-c", "nginx.conf")
-	check(t, proxy.Start())
-	t.Cleanup(func() { proxy.Process.Kill(); proxy.Wait() })
+	socket := m.behindNginx("")
 	data := randomBytes(striped)
 	for name, change := range map[string]func(string) error{
 		"unchanged": nil,
 		"truncated": func(file string) error { return os.Truncate(file, striped-1) },
-		"grown":     func(file string) error { return os.Truncate(file, striped+1) },
+		"rewritten": func(file string) error { return os.WriteFile(file, make([]byte, striped+1), 0o600) },
 		"touched":   func(file string) error { return os.Chtimes(file, time.Time{}, time.Now().Add(time.Hour)) },
 	} {
 		m.sub(name, func(t *testing.T, m *mover) {
@@ -249,7 +240,7 @@ func TestTransferOfAChangingSourceThroughNginx(t *testing.T) {
 			}()
 			// Bare curl, which has only the body to go by.
 			saved := filepath.Join(t.TempDir(), "saved")
-			out, err := p.shell(fmt.Sprintf(`until [ -S %s/nginx ]; do sleep 0.1; done; echo 'Authorization: Bearer %s' | curl -fsS --unix-socket %[1]s/nginx -H @- -o LOCAL_FILE %[3]s`, dir, p.credential(), p.URL), saved)
+			out, err := p.shell(fmt.Sprintf(`echo 'Authorization: Bearer %s' | curl -fsS --unix-socket %s -H @- -o LOCAL_FILE %s`, p.credential(), socket, p.URL), saved)
 			if change == nil {
 				check(t, err)
 				wantFile(t, saved, data)

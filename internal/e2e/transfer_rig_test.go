@@ -8,6 +8,7 @@ import (
 	"io"
 	"io/fs"
 	"math/rand/v2"
+	"net"
 	"net/http"
 	"os"
 	"os/exec"
@@ -274,6 +275,32 @@ func (p *prepared) outcomes() string {
 		}
 	}
 	return strings.Join(list, " ")
+}
+
+// behindNginx puts an nginx with these directives before the service, and returns its socket.
+func (m *mover) behindNginx(directives string) (socket string) {
+	m.t.Helper()
+	nginx := sshtest.Need(m.t, "nginx")
+	dir := filepath.Dir(m.tap.socket)
+	socket = filepath.Join(dir, "nginx")
+	config := fmt.Appendf(nil, `daemon off; master_process off; pid pid; error_log log; events {}
+		http { access_log off; client_body_temp_path t; proxy_temp_path t;
+		fastcgi_temp_path t; uwsgi_temp_path t; scgi_temp_path t;
+		server { listen unix:%s; location / { %s proxy_pass %s; } } }`, socket, directives, m.URL)
+	check(m.t, os.WriteFile(filepath.Join(dir, "nginx.conf"), config, 0o600))
+	proxy := exec.Command(nginx, "-p", dir, "-e", "log", "-c", "nginx.conf")
+	check(m.t, proxy.Start())
+	m.t.Cleanup(func() { proxy.Process.Kill(); proxy.Wait() })
+	for deadline := time.Now().Add(patience); ; time.Sleep(5 * time.Millisecond) {
+		conn, err := net.Dial("unix", socket)
+		if err == nil {
+			conn.Close()
+			return socket
+		}
+		if time.Now().After(deadline) {
+			m.t.Fatalf("nginx did not start: %v", err)
+		}
+	}
 }
 
 // A smallDisk is a file system of 1 MiB in a mount namespace of its own.
