@@ -2,6 +2,7 @@ package mcp
 
 import (
 	"encoding/base64"
+	"errors"
 	"net/http"
 	"slices"
 	"strings"
@@ -11,130 +12,182 @@ import (
 	"xops/internal/base/text"
 )
 
-// In the modern era each request says who sends it. In the legacy era, which is
-// the three revisions of 2025, initialize says so once.
 const (
-	modernVersion = "2026-07-28"
-	batchVersion  = "2025-03-26" // alone has batches, and alone has no forms
+	modernVersion       = "2026-07-28"
+	newestLegacyVersion = "2025-11-25"
+	firstFormsVersion   = "2025-06-18"
+	// batchVersion is the only revision with batches.
+	batchVersion = "2025-03-26"
+	// oldestVersion has no annotations, structured content or progress messages.
+	oldestVersion = "2024-11-05"
 )
 
 var (
-	versions       = []string{modernVersion, "2025-11-25", "2025-06-18", batchVersion}
-	legacyVersions = versions[1:]
-	logLevels      = []string{"debug", "info", "notice", "warning", "error", "critical", "alert", "emergency"}
+	// offeredVersions leave out oldestVersion, since it defines another HTTP transport.
+	offeredVersions = []string{modernVersion, newestLegacyVersion, firstFormsVersion, batchVersion}
+	legacyVersions  = []string{newestLegacyVersion, firstFormsVersion, batchVersion, oldestVersion}
+
+	logLevels = []string{"debug", "info", "notice", "warning", "error", "critical", "alert", "emergency"}
 )
 
-const maxClientName = 96
+const (
+	headerVersion = "Mcp-Protocol-Version"
+	headerSession = "Mcp-Session-Id"
+	headerMethod  = "Mcp-Method"
+	headerName    = "Mcp-Name"
+)
 
-// A peer is what a client said of itself. None of it is verified.
-type peer struct {
-	version string // empty until it is known
-	client  string
-	forms   bool
+const (
+	maxClientName      = 96
+	sessionRandomBytes = 16
+)
+
+// A clientProfile is what a client said of itself. None of it is verified.
+type clientProfile struct {
+	version  string // empty until it is known
+	name     string
+	hasForms bool
 }
 
-func (p peer) modern() bool { return p.version == modernVersion }
+func (p clientProfile) modern() bool { return p.version == modernVersion }
 
-func newPeer(version string, capabilities, info strictjson.Value) (peer, *rpcError) {
-	var elicitation, form, url, name, release strictjson.Value
-	for _, err := range []error{
-		capabilities.Pick([]string{"elicitation"}, &elicitation),
-		elicitation.Pick([]string{"form", "url"}, &form, &url),
-		info.Pick([]string{"name", "version"}, &name, &release),
-	} {
-		if err != nil {
-			return peer{}, malformed(codeInvalidParams, "%v", err)
-		}
+func newClientProfile(version string, capabilities, clientInfo strictjson.Value) (clientProfile, *rpcError) {
+	declared := capabilities.Members()
+	modes := declared["elicitation"].Members()
+	info := clientInfo.Members()
+	err := errors.Join(
+		declared.CheckSpelling("elicitation"),
+		modes.CheckSpelling("form", "url"),
+		info.CheckSpelling("name", "version"),
+	)
+	if err != nil {
+		return clientProfile{}, malformed(codeInvalidParams, "%v", err)
 	}
-	return peer{
-		version: version,
-		client:  clientName(strings.TrimSpace(name.Text() + " " + release.Text())),
-		forms:   version != batchVersion && elicitation.IsObject() && (form.IsObject() || url.IsNull()),
+	// Elicitation that names no mode means forms. Revisions are dates, and compare as text.
+	declaresForms := declared["elicitation"].IsObject() && (modes["form"].IsObject() || modes["url"].IsNull())
+	return clientProfile{
+		version:  version,
+		name:     printableName(strings.TrimSpace(info["name"].Text() + " " + info["version"].Text())),
+		hasForms: declaresForms && version >= firstFormsVersion,
 	}, nil
 }
 
-func clientName(s string) string {
-	return text.Clip(text.Visible(text.Clip(s, maxClientName)), maxClientName)
+func printableName(name string) string {
+	visible := text.Visible(text.Clip(name, maxClientName))
+	return text.Clip(visible, maxClientName) // the escapes may have made it longer
 }
 
-// sessionID spells out the peer, so that there is no table of sessions to fill
+// sessionID spells out the profile, so that there is no table of sessions to fill
 // or to lose in a restart. A client that forges one only lies about itself. The
 // random part keeps its forms and cancellations apart from other clients'.
-func (p peer) sessionID() string {
+func (p clientProfile) sessionID() string {
 	forms := "plain"
-	if p.forms {
+	if p.hasForms {
 		forms = "forms"
 	}
-	return strings.Join([]string{digest.Random(16), p.version, forms, base64.RawURLEncoding.EncodeToString([]byte(p.client))}, ".")
+	name := base64.RawURLEncoding.EncodeToString([]byte(p.name))
+	return strings.Join([]string{digest.Random(sessionRandomBytes), p.version, forms, name}, ".")
 }
 
-func parseSessionID(id string) (peer, bool) {
+// parseSessionID returns the zero profile for an ID that is none of ours.
+func parseSessionID(id string) clientProfile {
 	parts := strings.SplitN(id, ".", 4)
-	if len(parts) != 4 || len(parts[0]) != 32 || len(id) > maxIDBytes || !slices.Contains(legacyVersions, parts[1]) {
-		return peer{}, false
+	if len(id) > maxIDBytes || len(parts) != 4 {
+		return clientProfile{}
 	}
-	client, err := base64.RawURLEncoding.DecodeString(parts[3])
-	return peer{parts[1], clientName(string(client)), parts[2] == "forms"}, err == nil
+	randomHex, version, forms, encodedName := parts[0], parts[1], parts[2], parts[3]
+	name, err := base64.RawURLEncoding.DecodeString(encodedName)
+	if err != nil || len(randomHex) != 2*sessionRandomBytes || !slices.Contains(legacyVersions, version) {
+		return clientProfile{}
+	}
+	return clientProfile{version: version, name: printableName(string(name)), hasForms: forms == "forms"}
 }
 
-// identify chooses the era of a request and returns its sender.
-func (l *link) identify(m *Message) (peer, *rpcError) {
-	stated := l.header.Get("Mcp-Protocol-Version")
+var (
+	errNoModernMeta = malformed(codeInvalidParams, "params._meta needs %s and %s", metaVersion, metaCapabilities)
+
+	errNotInitialized = malformed(codeInvalidParams, "send initialize first, or the _meta of revision %s", modernVersion)
+
+	// The status 404 makes a client initialize again.
+	errUnknownSession = &rpcError{
+		Code:    codeInvalidRequest,
+		Message: "unknown session; send initialize again",
+		status:  http.StatusNotFound,
+	}
+)
+
+// identify chooses the era of a request and returns the profile of its sender.
+func (conn *clientConn) identify(m *Message) (clientProfile, *rpcError) {
+	stated := conn.header.Get(headerVersion)
 	switch {
-	case m.meta.protocolVersion != nil:
-		return l.identifyModern(m)
+	case m.meta[metaVersion] != nil:
+		return conn.identifyModern(m)
 	case m.method == "initialize":
-		version := m.params.protocolVersion.Text()
+		version := m.params["protocolVersion"].Text()
 		if !slices.Contains(legacyVersions, version) {
-			version = legacyVersions[0]
+			version = newestLegacyVersion
 		}
-		return newPeer(version, m.params.capabilities, m.params.clientInfo)
+		return newClientProfile(version, m.params["capabilities"], m.params["clientInfo"])
 	case m.method == "server/discover", m.method == "subscriptions/listen", stated == modernVersion:
-		return peer{}, errNoEnvelope
+		return clientProfile{}, errNoModernMeta
 	case stated != "" && !slices.Contains(legacyVersions, stated):
-		return peer{}, badVersion(stated)
-	case l.peer.version != "", m.method == "ping" && l.header == nil:
-		return l.peer, nil
-	case l.header == nil:
-		return peer{}, malformed(codeInvalidParams, "send initialize first, or the _meta of revision %s", modernVersion)
+		return clientProfile{}, badVersion(stated)
+	case conn.profile.version != "":
+		return conn.profile, nil
+	case conn.isHTTP():
+		return clientProfile{}, errUnknownSession
+	case m.method == "ping": // allowed ahead of initialize
+		return clientProfile{}, nil
 	}
-	// Claiming a session that is none of ours makes the client initialize again.
-	return peer{}, &rpcError{Code: codeInvalidRequest, Message: "unknown session; send initialize again", status: http.StatusNotFound}
+	return clientProfile{}, errNotInitialized
 }
-
-var errNoEnvelope = malformed(codeInvalidParams, "params._meta needs %sprotocolVersion and %[1]sclientCapabilities", metaPrefix)
 
 // identifyModern checks in the order that the specification's tests expect.
-func (l *link) identifyModern(m *Message) (peer, *rpcError) {
-	version := m.meta.protocolVersion.Text()
-	if !m.meta.protocolVersion.IsString() || !m.meta.capabilities.IsObject() {
-		return peer{}, errNoEnvelope
+func (conn *clientConn) identifyModern(m *Message) (clientProfile, *rpcError) {
+	if !m.meta[metaVersion].IsString() || !m.meta[metaCapabilities].IsObject() {
+		return clientProfile{}, errNoModernMeta
 	}
-	if m.meta.logLevel != nil && !slices.Contains(logLevels, m.meta.logLevel.Text()) {
-		return peer{}, malformed(codeInvalidParams, "logLevel must be one of %s", strings.Join(logLevels, ", "))
+	if level := m.meta[metaLogLevel]; level != nil && !slices.Contains(logLevels, level.Text()) {
+		return clientProfile{}, malformed(codeInvalidParams, "logLevel must be one of %s", strings.Join(logLevels, ", "))
 	}
-	if l.header != nil {
-		mirrored := [][2]string{{"Mcp-Protocol-Version", version}, {"Mcp-Method", m.method}, {"Mcp-Name", m.params.name.Text()}}
-		if m.method != "tools/call" {
-			mirrored = mirrored[:2]
-		}
-		for _, pair := range mirrored {
-			if values := l.header[pair[0]]; len(values) != 1 || headerText(pair[0], values[0]) != pair[1] {
-				return peer{}, malformed(codeHeaderMismatch, "send the header %s once, with the value %q as in the body", pair[0], shown(pair[1]))
-			}
+	if conn.isHTTP() {
+		if err := checkHeaders(conn.header, m); err != nil {
+			return clientProfile{}, err
 		}
 	}
-	if version != modernVersion {
-		return peer{}, badVersion(version)
+	if version := m.meta[metaVersion].Text(); version != modernVersion {
+		return clientProfile{}, badVersion(version)
 	}
-	return newPeer(version, m.meta.capabilities, m.meta.clientInfo)
+	return newClientProfile(modernVersion, m.meta[metaCapabilities], m.meta[metaClientInfo])
 }
 
-// headerText undoes the wrapping that a name gets if a header cannot carry it.
-func headerText(header, value string) string {
+// checkHeaders wants the headers by which a proxy may route to agree with the body.
+func checkHeaders(header http.Header, m *Message) *rpcError {
+	if err := checkHeader(header, headerVersion, m.meta[metaVersion].Text()); err != nil {
+		return err
+	}
+	if err := checkHeader(header, headerMethod, m.method); err != nil {
+		return err
+	}
+	if m.method == "tools/call" {
+		return checkHeader(header, headerName, m.toolName)
+	}
+	return nil
+}
+
+func checkHeader(header http.Header, name, want string) *rpcError {
+	values := header[name]
+	if len(values) == 1 && headerText(name, values[0]) == want {
+		return nil
+	}
+	return malformed(codeHeaderMismatch, "send the header %s once, with the value %q as in the body", name, shown(want))
+}
+
+// headerText undoes the wrapping that a tool's name gets if a header cannot carry it.
+func headerText(name, value string) string {
 	inner, opened := strings.CutPrefix(value, "=?base64?")
 	inner, closed := strings.CutSuffix(inner, "?=")
-	if header != "Mcp-Name" || !opened || !closed {
+	if name != headerName || !opened || !closed {
 		return value
 	}
 	decoded, err := base64.StdEncoding.Strict().DecodeString(inner)
@@ -145,11 +198,8 @@ func headerText(header, value string) string {
 }
 
 func badVersion(requested string) *rpcError {
-	e := malformed(codeBadVersion, "protocol version %q is not supported here; use %s, or initialize with one of %s",
+	err := malformed(codeBadVersion, "protocol version %q is not supported here; use %s, or initialize with one of %s",
 		shown(requested), modernVersion, strings.Join(legacyVersions, ", "))
-	e.Data = struct {
-		Supported []string `json:"supported"`
-		Requested string   `json:"requested"`
-	}{versions, text.Clip(requested, 64)}
-	return e
+	err.Data = &versionMismatch{Supported: offeredVersions, Requested: text.Clip(requested, maxShown)}
+	return err
 }

@@ -26,58 +26,82 @@ type Post struct {
 
 // ServePost answers with one JSON body if it can, and with an event stream once
 // anything has to go ahead of the response. It returns the status.
-func (s *Server) ServePost(w http.ResponseWriter, r *http.Request, p Post) (status int) {
-	out := &httpWriter{w: w, timeout: p.WriteTimeout}
-	l := &link{header: r.Header, session: r.Header.Get("Mcp-Session-Id"), stop: p.Stop, gone: r.Context(), revoked: p.Revoked, subscribe: p.Subscribe}
-	l.initialized = func(p peer) { w.Header().Set("Mcp-Session-Id", p.sessionID()) }
-	if l.session == "" {
-		l.peer.version = cmp.Or(r.Header.Get("Mcp-Protocol-Version"), batchVersion)
-	} else if known, ok := parseSessionID(l.session); ok {
-		l.peer = known
+func (s *Server) ServePost(w http.ResponseWriter, r *http.Request, post Post) (status int) {
+	out := &httpWriter{w: w, timeout: post.WriteTimeout}
+	conn := &clientConn{
+		header:      r.Header,
+		session:     r.Header.Get(headerSession),
+		profile:     profileFromHeader(r.Header),
+		stop:        post.Stop,
+		gone:        r.Context(),
+		revoked:     post.Revoked,
+		subscribe:   post.Subscribe,
+		initialized: func(profile clientProfile) { w.Header().Set(headerSession, profile.sessionID()) },
 	}
-	if accept := r.Header["Accept"]; accept == nil || slices.ContainsFunc(accept, takesStream) {
-		l.send = out.event
+	if acceptsStream(r.Header) {
+		conn.stream = out
 	}
-
-	t := s.accept(l, p.Message)
-	if t == nil {
-		out.renew()
+	respond := s.accept(conn, post.Message)
+	if respond == nil {
+		out.renewDeadline()
 		w.WriteHeader(http.StatusAccepted)
 		return http.StatusAccepted
 	}
-	reply := t()
-	if out.streaming || reply.frame == nil { // a cancelled call's stream just ends
-		out.event(reply.frame)
-		return http.StatusOK
-	}
-	size := 0
-	for _, piece := range reply.frame {
-		size += len(piece)
-	}
-	w.Header()["Content-Type"], w.Header()["Content-Length"] = typeJSON, []string{strconv.Itoa(size)}
-	w.WriteHeader(reply.status)
-	out.write(reply.frame)
-	return reply.status
+	return out.finish(respond())
 }
 
-var typeJSON = []string{"application/json"}
-
-func takesStream(accept string) bool {
-	return strings.Contains(accept, "text/event-stream") || strings.Contains(accept, "*/*")
+func profileFromHeader(header http.Header) clientProfile {
+	if session := header.Get(headerSession); session != "" {
+		return parseSessionID(session)
+	}
+	// The specification names the revision to assume where no header does.
+	return clientProfile{version: cmp.Or(header.Get(headerVersion), batchVersion)}
 }
 
-// An httpWriter gives up on a client that stops reading, but not on a slow one.
+func acceptsStream(header http.Header) bool {
+	accepted := header["Accept"]
+	return accepted == nil || slices.ContainsFunc(accepted, func(types string) bool {
+		return strings.Contains(types, "text/event-stream") || strings.Contains(types, "*/*")
+	})
+}
+
+// An httpWriter is the stream of one HTTP request. It gives up on a client that
+// stops reading, but not on a slow one.
 type httpWriter struct {
 	w       http.ResponseWriter
 	timeout time.Duration
 
 	mu        sync.Mutex
-	streaming bool
+	streaming bool // the reply has begun as an event stream
 }
 
-// event sends a message, or for nil a keep-alive. Events have no IDs, so that no
-// client tries to resume.
-func (h *httpWriter) event(f frame) error {
+// finish writes the response. Nothing else uses h by then.
+func (h *httpWriter) finish(reply response) (status int) {
+	switch {
+	case reply.message == nil: // a cancelled call's stream just ends
+		h.keepAlive()
+		return http.StatusOK
+	case h.streaming:
+		h.send(reply.message)
+		return http.StatusOK
+	}
+	h.w.Header().Set("Content-Type", "application/json")
+	h.w.Header().Set("Content-Length", strconv.Itoa(len(reply.message)))
+	h.w.WriteHeader(reply.status)
+	h.write(reply.message)
+	return reply.status
+}
+
+// send gives its event no ID, so that no client tries to resume the stream.
+func (h *httpWriter) send(message []byte) error {
+	return h.writeEvent(slices.Concat([]byte("event: message\ndata: "), message, []byte("\n\n")))
+}
+
+func (h *httpWriter) keepAlive() error {
+	return h.writeEvent([]byte(": keepalive\n\n"))
+}
+
+func (h *httpWriter) writeEvent(event []byte) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if !h.streaming {
@@ -85,35 +109,22 @@ func (h *httpWriter) event(f frame) error {
 		h.w.Header().Set("Content-Type", "text/event-stream")
 		h.w.Header().Set("X-Accel-Buffering", "no")
 	}
-	if f == nil {
-		f = frame{[]byte(": keepalive\n\n")}
-	} else {
-		f = slices.Concat(frame{[]byte("event: message\ndata: ")}, f, frame{[]byte("\n\n")})
-	}
-	if err := h.write(f); err != nil {
+	if err := h.write(event); err != nil {
 		return err
 	}
 	return http.NewResponseController(h.w).Flush()
 }
 
-func (h *httpWriter) renew() {
-	http.NewResponseController(h.w).SetWriteDeadline(time.Now().Add(h.timeout))
-}
-
-func (h *httpWriter) write(f frame) error {
-	left := 0 // of the chunk that the deadline is for
-	for _, piece := range f {
-		for len(piece) > 0 {
-			if left == 0 {
-				left = writeChunk
-				h.renew()
-			}
-			n, err := h.w.Write(piece[:min(len(piece), left)])
-			if err != nil {
-				return err
-			}
-			piece, left = piece[n:], left-n
+func (h *httpWriter) write(data []byte) error {
+	for chunk := range slices.Chunk(data, writeChunk) {
+		h.renewDeadline()
+		if _, err := h.w.Write(chunk); err != nil {
+			return err
 		}
 	}
 	return nil
+}
+
+func (h *httpWriter) renewDeadline() {
+	http.NewResponseController(h.w).SetWriteDeadline(time.Now().Add(h.timeout))
 }

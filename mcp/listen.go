@@ -2,69 +2,103 @@ package mcp
 
 import (
 	"context"
-	"fmt"
-	"net/http"
+	"encoding/json"
 	"time"
-
-	"xops/internal/base/strictjson"
 )
 
-// acceptListen opens a subscription. Changes to the tool list are all there is
-// to hear of.
-func (s *Server) acceptListen(l *link, m *Message, p peer) task {
-	var wanted strictjson.Value
-	if err := m.params.notifications.Pick([]string{"toolsListChanged"}, &wanted); err != nil || !m.params.notifications.IsObject() {
-		return refused(m, failed(codeInvalidParams, `params.notifications must be an object such as {"toolsListChanged":true}`))
-	}
-	if l.send == nil {
-		return refused(m, malformed(codeInvalidRequest, "a subscription is a stream; add text/event-stream to Accept"))
-	}
-	ctx, done, err := s.track(l, m, p)
+// keepAliveInterval keeps proxies from closing a subscription that has no news.
+const keepAliveInterval = 15 * time.Second
+
+// A notificationFilter says what a subscription hears of. Changes to the list of
+// tools are all that this server announces.
+type notificationFilter struct {
+	ToolsListChanged bool `json:"toolsListChanged,omitempty"`
+}
+
+type subscriptionParams struct {
+	Notifications *notificationFilter `json:"notifications,omitempty"` // in the acknowledgement
+	Meta          serverMeta          `json:"_meta"`
+}
+
+type subscriptionResult struct {
+	ResultType string     `json:"resultType"`
+	Meta       serverMeta `json:"_meta"`
+}
+
+func (s *Server) acceptListen(conn *clientConn, m *Message, profile clientProfile) responder {
+	filter, err := readFilter(m)
 	if err != nil {
 		return refused(m, err)
 	}
-	release, ok := l.subscribe()
+	if conn.stream == nil {
+		return refused(m, malformed(codeInvalidRequest, "a subscription is a stream; add text/event-stream to Accept"))
+	}
+	ctx, finish, err := s.requestContext(conn, m, profile)
+	if err != nil {
+		return refused(m, err)
+	}
+	release, ok := conn.subscribe()
 	if !ok {
-		done()
+		finish()
 		return refused(m, failed(codeInternal, "Subscription limit reached"))
 	}
+	m.releaseInput()
 	return func() response {
 		defer release()
-		defer done()
-		id := fmt.Sprintf(`"%ssubscriptionId":%s`, metaPrefix, m.id)
-		if !s.listen(ctx, l, id, wanted.IsTrue()) {
+		defer finish()
+		if endedByServer := s.listen(ctx, conn, m.id, filter); !endedByServer {
 			return response{}
 		}
-		last := resultFrame(m.id, fmt.Appendf(nil, `{"resultType":"complete","_meta":{%s,"%sserverInfo":%s}}`, id, metaPrefix, s.serverInfo))
-		if l.header == nil { // stdio has no stream whose end would tell
-			l.send(last)
-			last = cancelFrame(m.id)
-		}
-		return response{last, http.StatusOK}
+		return s.endSubscription(conn, m.id)
 	}
 }
 
-// listen reports whether it was the server that ended the subscription.
-func (s *Server) listen(ctx context.Context, l *link, id string, tools bool) bool {
-	granted, replaced := "{}", chan struct{}(nil)
-	if tools {
-		granted, replaced = `{"toolsListChanged":true}`, s.catalog.Load().replaced
+func readFilter(m *Message) (notificationFilter, *rpcError) {
+	wanted := m.params["notifications"].Members()
+	if wanted == nil || wanted.CheckSpelling("toolsListChanged") != nil {
+		err := failed(codeInvalidParams, `params.notifications must be an object such as {"toolsListChanged":true}`)
+		return notificationFilter{}, err
+	}
+	return notificationFilter{ToolsListChanged: wanted["toolsListChanged"].IsTrue()}, nil
+}
+
+// listen sends notifications until either side ends the subscription.
+func (s *Server) listen(
+	ctx context.Context, conn *clientConn, id json.RawMessage, filter notificationFilter,
+) (endedByServer bool) {
+	var listChanged <-chan struct{}
+	if filter.ToolsListChanged {
+		listChanged = s.catalog.Load().replaced
 	}
 	keepAlive := time.NewTicker(keepAliveInterval)
 	defer keepAlive.Stop()
-	next := notificationFrame("notifications/subscriptions/acknowledged", fmt.Appendf(nil, `{"notifications":%s,"_meta":{%s}}`, granted, id))
-	for l.send(next) == nil {
+
+	meta := serverMeta{SubscriptionID: id}
+	granted := subscriptionParams{Notifications: &filter, Meta: meta}
+	err := conn.stream.send(notificationMessage("notifications/subscriptions/acknowledged", granted))
+	for err == nil {
 		select {
-		case <-replaced:
-			replaced = s.catalog.Load().replaced
-			next = notificationFrame("notifications/tools/list_changed", fmt.Appendf(nil, `{"_meta":{%s}}`, id))
+		case <-listChanged:
+			listChanged = s.catalog.Load().replaced
+			err = conn.stream.send(notificationMessage("notifications/tools/list_changed", subscriptionParams{Meta: meta}))
 		case <-keepAlive.C:
-			next = nil
-		case <-l.revoked:
+			err = conn.stream.keepAlive()
+		case <-conn.revoked:
 			return true
 		case <-ctx.Done():
 			return context.Cause(ctx) != ErrCancelled
 		}
 	}
 	return false
+}
+
+func (s *Server) endSubscription(conn *clientConn, id json.RawMessage) response {
+	meta := serverMeta{SubscriptionID: id, ServerInfo: s.serverInfo}
+	result := resultResponse(id, encode(subscriptionResult{ResultType: resultComplete, Meta: meta}))
+	if conn.isHTTP() {
+		return result
+	}
+	// On stdio no stream ends, so a cancellation has to follow the result.
+	conn.stream.send(result.message)
+	return response{message: cancelMessage(id)}
 }

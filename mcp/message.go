@@ -1,145 +1,151 @@
 package mcp
 
 import (
+	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
-	"net/http"
 
 	"xops/internal/base/strictjson"
-	"xops/internal/base/text"
 )
 
 const (
-	maxBatch   = 64  // messages in one 2025-03-26 batch
-	maxIDBytes = 256 // of a request ID or a progress token
+	maxBatch   = 64  // messages in one batch
+	maxIDBytes = 256 // of a request ID, a session ID or a progress token
 )
 
+// Keys of _meta.
 const (
-	codeParse          = -32700
-	codeInvalidRequest = -32600
-	codeUnknownMethod  = -32601
-	codeInvalidParams  = -32602
-	codeInternal       = -32603
-	codeHeaderMismatch = -32020
-	codeBadVersion     = -32022
+	metaPrefix       = "io.modelcontextprotocol/"
+	metaVersion      = metaPrefix + "protocolVersion"
+	metaCapabilities = metaPrefix + "clientCapabilities"
+	metaClientInfo   = metaPrefix + "clientInfo"
+	metaLogLevel     = metaPrefix + "logLevel"
+	metaServerInfo   = metaPrefix + "serverInfo"
+	metaProgress     = "progressToken"
 )
 
-// An rpcError is a JSON-RPC error, with the status that it has on HTTP.
-type rpcError struct {
-	Code    int    `json:"code"`
-	Message string `json:"message"`
-	Data    any    `json:"data,omitempty"`
-	status  int
-}
-
-// malformed refuses a request that is not fit to be handled.
-func malformed(code int, format string, args ...any) *rpcError {
-	return &rpcError{Code: code, Message: fmt.Sprintf(format, args...), status: http.StatusBadRequest}
-}
-
-// failed refuses a well-formed request.
-func failed(code int, format string, args ...any) *rpcError {
-	return &rpcError{Code: code, Message: fmt.Sprintf(format, args...), status: http.StatusOK}
-}
-
-// A Message is what one HTTP body or one line of stdio holds. Its values point
-// into the input: a large argument is copied once, when the tool decodes it.
-type Message struct {
-	invalid *rpcError
-	batch   []*Message
-
-	method     string // empty in a response
-	id, result strictjson.Value
-	params     struct {
-		name, arguments, cursor, requestID, notifications strictjson.Value
-		requestState, inputResponses                      strictjson.Value
-		protocolVersion, capabilities, clientInfo         strictjson.Value
-	}
-	meta struct {
-		protocolVersion, capabilities, clientInfo, logLevel, progressToken strictjson.Value
-	}
-}
-
-const metaPrefix = "io.modelcontextprotocol/"
-
+// The keys that this package reads. Each is refused in any other case.
 var (
 	messageKeys = []string{"jsonrpc", "id", "method", "params", "result", "error"}
-	paramKeys   = []string{"_meta", "name", "arguments", "cursor", "requestId", "notifications",
-		"requestState", "inputResponses", "protocolVersion", "capabilities", "clientInfo"}
-	metaKeys = []string{metaPrefix + "protocolVersion", metaPrefix + "clientCapabilities",
-		metaPrefix + "clientInfo", metaPrefix + "logLevel", "progressToken"}
+	metaKeys    = []string{metaVersion, metaCapabilities, metaClientInfo, metaLogLevel, metaProgress}
+	paramKeys   = []string{
+		"_meta", "name", "arguments", "cursor", "requestId", "notifications",
+		"requestState", "inputResponses", "protocolVersion", "capabilities", "clientInfo",
+	}
 )
+
+// A Message is what one HTTP body or one line of stdio holds.
+type Message struct {
+	invalid *rpcError  // if set, only id is of use
+	batch   []*Message // if set, nothing else is
+
+	id       json.RawMessage // nil in a notification
+	method   string          // empty in a response
+	toolName string
+
+	// These point into the input, and so keep all of it in memory.
+	params strictjson.Object
+	meta   strictjson.Object
+	result strictjson.Value
+}
 
 // Parse reads a message. One that is invalid gets its error when it is served.
 func Parse(data []byte) *Message {
-	v, err := strictjson.Parse(data)
-	switch {
-	case errors.Is(err, strictjson.ErrSyntax):
+	value, err := strictjson.Parse(data)
+	if errors.Is(err, strictjson.ErrSyntax) {
 		return &Message{invalid: malformed(codeParse, "the message is %v", err)}
-	case err != nil:
-		// The client can match the refusal only by its ID.
-		m := &Message{invalid: malformed(codeInvalidRequest, "the message is refused: %v", err)}
-		for key, member := range v.Members() {
-			if key == "id" && validID(member) {
-				m.id = member
-			}
-		}
-		return m
-	case !v.IsArray():
-		return parseOne(v)
-	}
-	m := new(Message)
-	for item := range v.Elements() {
-		if m.batch = append(m.batch, parseOne(item)); len(m.batch) > maxBatch {
-			break
-		}
-	}
-	if m.batch == nil || len(m.batch) > maxBatch {
-		return &Message{invalid: malformed(codeInvalidRequest, "a batch holds 1 to %d messages", maxBatch)}
-	}
-	return m
-}
-
-func parseOne(v strictjson.Value) *Message {
-	m := new(Message)
-	p := &m.params
-	var version, method, params, failure, meta strictjson.Value
-	err := errors.Join(
-		v.Pick(messageKeys, &version, &m.id, &method, &params, &m.result, &failure),
-		params.Pick(paramKeys, &meta, &p.name, &p.arguments, &p.cursor, &p.requestID, &p.notifications,
-			&p.requestState, &p.inputResponses, &p.protocolVersion, &p.capabilities, &p.clientInfo),
-		meta.Pick(metaKeys, &m.meta.protocolVersion, &m.meta.capabilities, &m.meta.clientInfo, &m.meta.logLevel, &m.meta.progressToken),
-	)
-	m.method = method.Text()
-	isResponse := method == nil && (m.result == nil) != (failure == nil)
-	switch {
-	case m.id != nil && !validID(m.id) && !isResponse:
-		m.id, err = nil, fmt.Errorf("id must be an integer, or a string of at most %d bytes", maxIDBytes)
-	case err != nil:
-	case version.Text() != "2.0":
-		err = errors.New(`it must be an object with "jsonrpc":"2.0"`)
-	case !isResponse && (m.method == "" || m.result != nil || failure != nil):
-		err = errors.New("it needs exactly one of method, result and error")
-	case !params.IsNull() && !params.IsObject():
-		err = errors.New("params must be an object")
 	}
 	if err != nil {
-		m.invalid = malformed(codeInvalidRequest, "the message is refused: %v", err)
+		// The client can match the refusal only by its ID, so that is read leniently.
+		var lenient struct{ ID strictjson.Value }
+		json.Unmarshal(data, &lenient)
+		return invalidMessage(lenient.ID, err)
+	}
+	if value.IsArray() {
+		return parseBatch(value.Items())
+	}
+	return parseOne(value)
+}
+
+func parseBatch(items []strictjson.Value) *Message {
+	if len(items) == 0 || len(items) > maxBatch {
+		return &Message{invalid: malformed(codeInvalidRequest, "a batch holds 1 to %d messages", maxBatch)}
+	}
+	m := new(Message)
+	for _, item := range items {
+		m.batch = append(m.batch, parseOne(item))
 	}
 	return m
 }
 
-func validID(v strictjson.Value) bool {
-	_, whole := integer(v)
-	return whole || v.IsString() && len(v) <= maxIDBytes+len(`""`)
+func parseOne(value strictjson.Value) *Message {
+	members := value.Members()
+	params := members["params"].Members()
+	meta := params["_meta"].Members()
+	err := errors.Join(
+		members.CheckSpelling(messageKeys...),
+		params.CheckSpelling(paramKeys...),
+		meta.CheckSpelling(metaKeys...),
+	)
+	if err == nil {
+		err = checkShape(members)
+	}
+	if err != nil {
+		return invalidMessage(members["id"], err)
+	}
+	return &Message{
+		id:       bytes.Clone(members["id"]),
+		method:   members["method"].Text(),
+		toolName: params["name"].Text(),
+		params:   params,
+		meta:     meta,
+		result:   members["result"],
+	}
 }
 
-// idKey is the same for two spellings of one ID, and tells 1 from "1".
-func idKey(v strictjson.Value) string {
-	if v.IsString() {
-		return `"` + v.Text()
+// checkShape wants a JSON-RPC request, notification or response.
+func checkShape(members strictjson.Object) error {
+	kinds := 0
+	for _, key := range []string{"method", "result", "error"} {
+		if members[key] != nil {
+			kinds++
+		}
 	}
-	return string(v)
+	hasMethod := members["method"] != nil
+	switch {
+	case members["jsonrpc"].Text() != "2.0":
+		return errors.New(`it must be an object with "jsonrpc":"2.0"`)
+	case kinds != 1, hasMethod && members["method"].Text() == "":
+		return errors.New("it needs exactly one of method, result and error")
+	case hasMethod && members["id"] != nil && !validID(members["id"]):
+		return fmt.Errorf("id must be an integer, or a string of at most %d bytes", maxIDBytes)
+	case !members["params"].IsNull() && !members["params"].IsObject():
+		return errors.New("params must be an object")
+	}
+	return nil
+}
+
+func invalidMessage(id strictjson.Value, cause error) *Message {
+	m := &Message{invalid: malformed(codeInvalidRequest, "the message is refused: %v", cause)}
+	if validID(id) {
+		m.id = bytes.Clone(id)
+	}
+	return m
+}
+
+func validID(id strictjson.Value) bool {
+	if id.IsString() {
+		return len(id) <= maxIDBytes+len(`""`)
+	}
+	_, whole := id.Integer()
+	return whole
+}
+
+// releaseInput lets the input be collected while a call runs, which may be long.
+func (m *Message) releaseInput() {
+	m.params = nil
+	m.meta = nil
 }
 
 // Control reports whether m holds only notifications and responses, which are
@@ -163,51 +169,7 @@ func (m *Message) String() string {
 	case m.method == "":
 		return "response"
 	case m.method == "tools/call":
-		return "tools/call " + shown(m.params.name.Text())
+		return "tools/call " + shown(m.toolName)
 	}
 	return shown(m.method)
-}
-
-// shown makes a client's word fit for an error or a log.
-func shown(s string) string { return text.Visible(text.Clip(s, 64)) }
-
-// A frame is one outgoing message in pieces, so that a large one is not copied.
-type frame [][]byte
-
-var (
-	openID      = []byte(`{"jsonrpc":"2.0","id":`)
-	openResult  = []byte(`,"result":`)
-	closeObject = []byte(`}`)
-)
-
-func resultFrame(id strictjson.Value, result []byte) frame {
-	return frame{openID, id, openResult, result, closeObject}
-}
-
-func errorFrame(id strictjson.Value, e *rpcError) frame {
-	if id == nil {
-		return frame{fmt.Appendf(nil, `{"jsonrpc":"2.0","error":%s}`, encode(e))}
-	}
-	return frame{openID, id, []byte(`,"error":`), encode(e), closeObject}
-}
-
-func notificationFrame(method string, params []byte) frame {
-	return frame{fmt.Appendf(nil, `{"jsonrpc":"2.0","method":"%s","params":%s}`, method, params)}
-}
-
-func cancelFrame(id []byte) frame {
-	return notificationFrame("notifications/cancelled", fmt.Appendf(nil, `{"requestId":%s}`, id))
-}
-
-// encode is for this package's own types, which always can be encoded.
-func encode(v any) []byte {
-	data, err := text.JSON(v)
-	must(err)
-	return data
-}
-
-func must(err error) {
-	if err != nil {
-		panic(err)
-	}
 }

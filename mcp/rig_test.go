@@ -25,12 +25,13 @@ type textArgs struct {
 type fixture struct {
 	*Server
 	tools   []*Tool
-	changes atomic.Int32 // how often the change tool acted
-	causes  chan error   // why each wait ended
+	changes atomic.Int32           // how often the change tool acted
+	resumed atomic.Pointer[string] // the operation that its last call resumed
+	causes  chan error             // why each wait ended
 }
 
 func newFixture(endpoint string) *fixture {
-	f := &fixture{Server: NewServer(Info{"test", "1.2", "Use the tools.", endpoint}), causes: make(chan error, 2*maxStdioRequests)}
+	f := &fixture{Server: NewServer(Info{Name: "test", Version: "1.2", Instructions: "Use the tools.", Endpoint: endpoint}), causes: make(chan error, 2*maxStdioRequests)}
 	tool := func(name string, run func(context.Context, *Call, string) (string, error)) {
 		f.tools = append(f.tools, NewTool(name, "A tool.", Hints{}, func(ctx context.Context, c *Call, in textArgs) (any, error) {
 			out, err := run(ctx, c, in.Text)
@@ -38,11 +39,12 @@ func newFixture(endpoint string) *fixture {
 		}))
 	}
 	change := func(ctx context.Context, c *Call, text string) (string, error) {
-		approved, asked, err := c.Confirm(ctx, "Run "+text+"?", text)
-		if approved {
+		f.resumed.Store(new(c.ResumedOperation()))
+		answer, err := c.Ask(ctx, Form{Message: fmt.Sprintf("Run %.20s?", text), Binding: text, OperationID: "op." + text[:min(len(text), 20)]})
+		if answer == Approved {
 			f.changes.Add(1)
 		}
-		return fmt.Sprintf("approved=%t asked=%t", approved, asked), err
+		return fmt.Sprintf("approved=%t asked=%t", answer == Approved, answer != NoForms), err
 	}
 	tool("echo", func(_ context.Context, _ *Call, text string) (string, error) { return text, nil })
 	tool("client", func(_ context.Context, c *Call, _ string) (string, error) {
@@ -70,6 +72,12 @@ func newFixture(endpoint string) *fixture {
 		}
 		return "counted", nil
 	})
+	f.tools = append(f.tools, NewTool("stop", "A tool.", Hints{Stops: true}, func(ctx context.Context, _ *Call, in textArgs) (any, error) {
+		if in.Text == "slowly" {
+			<-ctx.Done()
+		}
+		return textArgs{"stopped"}, nil
+	}))
 	f.SetTools(f.tools)
 	return f
 }
@@ -154,7 +162,7 @@ func inEra(t *testing.T, versions []string, test func(t *testing.T, p *pipe)) {
 	}
 }
 
-var bothEras, modernEra, legacyEra = versions[:2], versions[:1], versions[1:3]
+var bothEras, modernEra, legacyEra = offeredVersions[:2], offeredVersions[:1], offeredVersions[1:3]
 
 func (p *pipe) send(format string, args ...any) { fmt.Fprintf(p.in, format+"\n", args...) }
 

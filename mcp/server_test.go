@@ -14,12 +14,13 @@ import (
 	"time"
 )
 
-const serverMeta = `"_meta":{"io.modelcontextprotocol/serverInfo":{"name":"test","version":"1.2"}}`
+const wantServerMeta = `"_meta":{"io.modelcontextprotocol/serverInfo":{"name":"test","version":"1.2"}}`
 
 func TestInitializeOffersAVersion(t *testing.T) {
 	p := dial(t, newFixture("e"), StdioOptions{})
 	for asked, offered := range map[string]string{
-		"2025-03-26": "2025-03-26", "2025-06-18": "2025-06-18", "2025-11-25": "2025-11-25", "2024-11-05": "2025-11-25", modernVersion: "2025-11-25",
+		"2025-03-26": "2025-03-26", "2025-06-18": "2025-06-18", "2025-11-25": "2025-11-25",
+		"2024-11-05": "2024-11-05", "2024-10-07": "2025-11-25", modernVersion: "2025-11-25",
 	} {
 		p.request(0, "initialize", fmt.Sprintf(`"protocolVersion":%q,`, asked))
 		equal(t, p.read().raw, `{"jsonrpc":"2.0","id":0,"result":{"protocolVersion":"`+offered+
@@ -36,13 +37,13 @@ func TestEraIsChosenPerRequest(t *testing.T) {
 	for range 2 {
 		p.greet(modernVersion).request("1", "server/discover", "")
 		equal(t, p.read().raw, `{"jsonrpc":"2.0","id":"1","result":{"resultType":"complete","supportedVersions":["2026-07-28","2025-11-25","2025-06-18","2025-03-26"],`+
-			`"capabilities":{"tools":{"listChanged":true}},"instructions":"Use the tools.","ttlMs":60000,"cacheScope":"private",`+serverMeta+`}}`)
+			`"capabilities":{"tools":{"listChanged":true}},"instructions":"Use the tools.","ttlMs":60000,"cacheScope":"private",`+wantServerMeta+`}}`)
 	}
 	const content = `"content":[{"type":"text","text":"{\"text\":\"a\\\"<\\n\"}"}],"structuredContent":{"text":"a\"<\n"}`
 	p.greet("2025-06-18")
-	equal(t, p.call("echo", "a\"<\n").raw, `{"jsonrpc":"2.0","id":99,"result":{"resultType":"complete",`+content+`,`+serverMeta+`}}`)
+	equal(t, p.call("echo", "a\"<\n").raw, `{"jsonrpc":"2.0","id":99,"result":{"resultType":"complete",`+content+`,`+wantServerMeta+`}}`)
 	p.request(2, "tools/list", "")
-	contains(t, p.read().raw, `{"resultType":"complete","tools":[{"name":"echo",`, `],"ttlMs":60000,"cacheScope":"private",`+serverMeta)
+	contains(t, p.read().raw, `{"resultType":"complete","tools":[{"name":"echo",`, `],"ttlMs":60000,"cacheScope":"private",`+wantServerMeta)
 	p.meta = legacy
 	equal(t, p.call("echo", "a\"<\n").raw, `{"jsonrpc":"2.0","id":99,"result":{`+content+`}}`)
 	p.send(`{"jsonrpc":"2.0","id":3,"method":"tools/list"}`)
@@ -71,7 +72,7 @@ var refusals = []struct {
 	{`{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"echo","Arguments":{}}}`, codeInvalidRequest, "1"},
 	{`{"jsonrpc":"2.0","method":"tools/call","params":{"name":"echo","arguments":{"text":"a","TEXT":"b"}},"id":"z"}`, codeInvalidRequest, `"z"`},
 	{`{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"echo","arguments":{"text":"\ud800"}}}`, codeInvalidRequest, "1"},
-	{`{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"echo","arguments":"{}"}}`, codeInvalidParams, "1"},
+	{`{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"echo","arguments":"[]"}}`, codeInvalidParams, "1"},
 	{`{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"echo","_meta":{"progressToken":{}}}}`, codeInvalidParams, "1"},
 	{`{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"absent"}}`, codeInvalidParams, "1"},
 	{`{"jsonrpc":"2.0","id":1,"method":"tools/list","params":{"cursor":"2"}}`, codeInvalidParams, "1"},
@@ -166,7 +167,7 @@ func TestSlowCallBeats(t *testing.T) {
 			beat := p.read()
 			contains(t, beat.raw, `"method":"notifications/progress","params":{"progressToken":0,`)
 			equal(t, beat.Params.Progress > last, true)
-			equal(t, time.Since(start), firstBeat+i*beatInterval)
+			equal(t, time.Since(start), firstHeartbeat+i*heartbeatInterval)
 			last = beat.Params.Progress
 		}
 	})
@@ -180,7 +181,9 @@ func TestProgressIsThinnedAndEndsBeforeTheResponse(t *testing.T) {
 			equal(t, w.Params.Progress > last.Params.Progress, true)
 			reports, last = reports+1, w
 		}
-		equal(t, 4 <= reports && reports <= 6, true)
+		if reports < 4 || reports > 6 {
+			t.Errorf("got %d reports in a second, want 4 to 6", reports)
+		}
 		contains(t, last.raw, `{"progressToken":"p","progress":1000,"total":1000,"message":"counting"}`)
 		time.Sleep(time.Minute)
 		p.quiet()
@@ -223,10 +226,10 @@ func FuzzMessage(f *testing.F) {
 		m := Parse([]byte(body))
 		r, w := httptest.NewRequest("POST", "/", nil), httptest.NewRecorder()
 		r.Header.Set("Accept", "application/json")
-		if m.meta.protocolVersion != nil {
+		if m.meta[metaVersion] != nil {
 			r.Header.Set("Mcp-Protocol-Version", modernVersion)
 			r.Header.Set("Mcp-Method", m.method)
-			r.Header.Set("Mcp-Name", m.params.name.Text())
+			r.Header.Set("Mcp-Name", m.toolName)
 		}
 		s.ServePost(w, r, Post{Message: m, Stop: context.Background()})
 		reply := w.Body.Bytes()
@@ -237,12 +240,63 @@ func FuzzMessage(f *testing.F) {
 	})
 }
 
-func TestSessionIDSpellsThePeer(t *testing.T) {
+func TestSessionIDSpellsTheProfile(t *testing.T) {
 	for _, name := range []string{"", "codex 0.177.4", "a.b\n\x1b[2J\u202e", strings.Repeat("é\x00", 500)} {
-		want := peer{"2025-06-18", clientName(name), true}
+		want := clientProfile{version: "2025-06-18", name: printableName(name), hasForms: true}
 		id := want.sessionID()
-		got, ok := parseSessionID(id)
+		got := parseSessionID(id)
 		equal(t, got, want)
-		equal(t, ok && id != want.sessionID() && !strings.ContainsFunc(id+got.client, func(r rune) bool { return r < ' ' }), true)
+		if id == want.sessionID() {
+			t.Errorf("two sessions have the ID %s, want a random part", id)
+		}
+		if strings.ContainsFunc(id+got.name, func(r rune) bool { return r < ' ' }) {
+			t.Errorf("got the ID %q and the name %q, want no control character", id, got.name)
+		}
+	}
+}
+
+func TestOldestRevisionGetsItsOwnShapes(t *testing.T) {
+	inEra(t, []string{oldestVersion}, func(t *testing.T, p *pipe) {
+		equal(t, p.call("echo", "a").raw, `{"jsonrpc":"2.0","id":99,"result":{"content":[{"type":"text","text":"{\"text\":\"a\"}"}]}}`)
+		contains(t, p.call("change", "a").raw, "asked=false")
+		p.request(1, "tools/list", "")
+		contains(t, p.read().raw, `"additionalProperties":false}},{"name":"client"`)
+		p.meta += `,"progressToken":"p"`
+		contains(t, p.call("count", "").raw, `"total":1000}}`)
+	})
+}
+
+func TestInstructionsCanBeReplaced(t *testing.T) {
+	p := dial(t, newFixture("e"), StdioOptions{})
+	p.SetInstructions("Only look.")
+	p.request(1, "initialize", "")
+	contains(t, p.read().raw, `"instructions":"Only look."`)
+	p.greet(modernVersion).request(2, "server/discover", "")
+	contains(t, p.read().raw, `"instructions":"Only look."`)
+}
+
+func TestHangingUpCancelsOnlyAModernCall(t *testing.T) {
+	for version, want := range map[string]error{modernVersion: ErrCancelled, newestLegacyVersion: ErrShutdown} {
+		synctest.Test(t, func(t *testing.T) {
+			f := newFixture("e")
+			connected, hangUp := context.WithCancel(t.Context())
+			r := httptest.NewRequestWithContext(connected, "POST", "/", nil)
+			meta := ""
+			if version == modernVersion {
+				meta = fmt.Sprintf(envelope, "{}")
+			}
+			r.Header.Set(headerVersion, version)
+			r.Header.Set(headerMethod, "tools/call")
+			r.Header.Set(headerName, "wait")
+			r.Header.Set(headerSession, clientProfile{version: newestLegacyVersion}.sessionID())
+			m := Parse([]byte(`{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"wait","_meta":{` + meta + `}}}`))
+			stop, shutDown := context.WithCancelCause(t.Context())
+			go f.ServePost(httptest.NewRecorder(), r, Post{Message: m, Stop: stop})
+			synctest.Wait()
+			hangUp()
+			synctest.Wait()
+			shutDown(ErrShutdown)
+			equal(t, <-f.causes, want)
+		})
 	}
 }

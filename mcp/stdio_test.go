@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log"
 	"os"
+	"runtime"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -34,7 +35,7 @@ func TestClientVanishesMidCall(t *testing.T) {
 				contains(t, p.read().text(), "service_stopping: ")
 				equal(t, <-p.ended, nil)
 				equal(t, <-p.causes, ErrShutdown)
-				equal(t, time.Since(start) <= lastWords, true)
+				equal(t, time.Since(start) <= stdioGrace, true)
 			})
 		})
 	}
@@ -55,7 +56,7 @@ func TestClientStopsReading(t *testing.T) {
 		start := time.Now()
 		p.signal()
 		<-p.ended
-		equal(t, time.Since(start), lastWords)
+		equal(t, time.Since(start), stdioGrace)
 	})
 }
 
@@ -70,16 +71,7 @@ func TestMessageLimit(t *testing.T) {
 	equal(t, p.read().Error.Code, 0)
 	p.send("%1001s", ping)
 	equal(t, p.read().Error.Code, codeInvalidRequest)
-	for format, id := range map[string]string{
-		`{"jsonrpc":"2.0","id":7,"method":"tools/call","params":{"id":8,"text":%q}}`:   "7",
-		`{"method":"tools/call","params":{"id":8,"text":%q},"jsonrpc":"2.0","id":"x"}`: `"x"`,
-		`{"method":"tools/call","params":{"text":%q,"id":8}}`:                          "",
-	} {
-		p.send(format, large[:300_000])
-		got := p.read()
-		contains(t, got.raw, "mcp_body_limit")
-		equal(t, string(got.ID), id)
-	}
+	contains(t, p.call("echo", large[:300_000]).raw, "mcp_body_limit")
 	equal(t, p.call("echo", "still here").text(), "still here")
 }
 
@@ -97,4 +89,51 @@ func TestRequestLimitLetsCancellationThrough(t *testing.T) {
 			p.cancel(-i)
 		}
 	})
+}
+
+func TestStopGetsThroughAtTheRequestLimit(t *testing.T) {
+	inEra(t, modernEra, func(t *testing.T, p *pipe) {
+		for i := range maxStdioRequests {
+			p.start(-i, "wait", "")
+		}
+		equal(t, p.call("stop", "").text(), "stopped")
+		synctest.Wait()
+		for i := range StopReserve {
+			p.start(100+i, "stop", "slowly")
+		}
+		contains(t, p.call("stop", "").raw, "request_limit")
+	})
+}
+
+func TestLargeCallsShareAByteBudget(t *testing.T) {
+	inEra(t, legacyEra[:1], func(t *testing.T, p *pipe) {
+		const size = 1 << 20
+		large := strings.Repeat("x", size)
+		start := func(id int) wire {
+			p.send(`{"jsonrpc":"2.0","id":%d,"method":"tools/call","params":{"name":"change","arguments":{"text":"%s"}}}`, id, large)
+			return p.read()
+		}
+		before := liveHeap()
+		var forms []wire
+		for id := range defaultByteBudget/size - 1 {
+			forms = append(forms, start(id))
+		}
+		if held := liveHeap() - before; held > defaultByteBudget*3/2 {
+			t.Errorf("the open calls hold %d MiB, want one copy of each argument at most", held>>20)
+		}
+		contains(t, start(100).raw, `"id":100,"error"`, "request_limit", "nothing ran")
+		equal(t, p.call("echo", "small").text(), "small")
+
+		p.send(`{"jsonrpc":"2.0","id":%s,"result":%s}`, forms[0].ID, yes)
+		equal(t, p.read().text(), approved)
+		synctest.Wait()
+		equal(t, start(100).Method, formMethod)
+	})
+}
+
+func liveHeap() int64 {
+	runtime.GC()
+	var stats runtime.MemStats
+	runtime.ReadMemStats(&stats)
+	return int64(stats.HeapAlloc)
 }

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"xops/internal/base/web"
 )
 
 // CORS lets pages of other origins call the service. Keys left out have defaults.
@@ -18,6 +20,7 @@ type CORS struct {
 	MaxAge         *int     `yaml:"max_age" min:"0"` // seconds
 }
 
+// The defaults.
 const (
 	corsMethods = "GET, POST"
 	corsAllowed = "Content-Type, Authorization, Mcp-Session-Id, Mcp-Protocol-Version, Mcp-Method, Mcp-Name, " +
@@ -26,27 +29,34 @@ const (
 	corsMaxAge  = 86400
 )
 
-var wordPattern = regexp.MustCompile(`^([A-Za-z0-9_-]+|\*)$`)
+// namePattern matches the name of a method or a header.
+var namePattern = regexp.MustCompile(`^([A-Za-z0-9_-]+|\*)$`)
 
 func (c *CORS) validate() error {
-	switch {
-	case c == nil:
-		return nil
-	case len(c.Origin) == 0:
+	if len(c.Origin) == 0 {
 		return badOption("cors.origin", `it is required; list origins such as https://app.example.com, or "*"`)
-	case c.anyOrigin() && c.Credentials:
+	}
+	if c.anyOrigin() && c.Credentials {
 		return badOption("cors.credentials", `it cannot go with origin "*"; list the origins`)
 	}
 	for _, origin := range c.Origin {
-		if origin != "*" && canonicalOrigin(origin) == "" {
+		if _, ok := web.Origin(origin); !ok && origin != "*" {
 			return badOption("cors.origin", `%q is not "*" or an origin, such as https://app.example.com`, origin)
 		}
 	}
-	for key, list := range map[string][]string{"methods": c.Methods, "allowed_headers": c.AllowedHeaders, "exposed_headers": c.ExposedHeaders} {
-		for _, word := range list {
-			if !wordPattern.MatchString(word) {
-				return badOption("cors."+key, "%q is not a name; give one to an item", word)
-			}
+	if err := validateNames("cors.methods", c.Methods); err != nil {
+		return err
+	}
+	if err := validateNames("cors.allowed_headers", c.AllowedHeaders); err != nil {
+		return err
+	}
+	return validateNames("cors.exposed_headers", c.ExposedHeaders)
+}
+
+func validateNames(key string, names []string) error {
+	for _, name := range names {
+		if !namePattern.MatchString(name) {
+			return badOption(key, "%q is not a name; give one to an item", name)
 		}
 	}
 	return nil
@@ -54,36 +64,46 @@ func (c *CORS) validate() error {
 
 func (c *CORS) anyOrigin() bool { return c != nil && slices.Contains(c.Origin, "*") }
 
-// grant sets the headers for an origin, and reports whether c covers it.
-func (c *CORS) grant(h http.Header, origin string, preflight bool) bool {
+// covers reports whether pages of origin may call. A nil CORS covers none.
+func (c *CORS) covers(origin string) bool {
 	if c == nil {
 		return false
 	}
-	h.Set("Vary", "Origin")
+	return c.anyOrigin() || slices.ContainsFunc(c.Origin, func(listed string) bool {
+		canonical, ok := web.Origin(listed)
+		return ok && canonical == origin
+	})
+}
+
+// setHeaders lets a page of origin, which c covers, read the reply.
+func (c *CORS) setHeaders(header http.Header, origin string) {
 	if c.anyOrigin() {
 		origin = "*"
-	} else if !slices.ContainsFunc(c.Origin, func(listed string) bool { return canonicalOrigin(listed) == origin }) {
-		return false
 	}
-	h.Set("Access-Control-Allow-Origin", origin)
+	header.Set("Access-Control-Allow-Origin", origin)
+	header.Set("Access-Control-Expose-Headers", listOr(c.ExposedHeaders, corsExposed))
 	if c.Credentials {
-		h.Set("Access-Control-Allow-Credentials", "true")
+		header.Set("Access-Control-Allow-Credentials", "true")
 	}
-	list := func(header string, given []string, otherwise string) {
-		if given != nil {
-			otherwise = strings.Join(given, ", ")
-		}
-		h.Set(header, otherwise)
+}
+
+func isPreflight(r *http.Request) bool {
+	return r.Method == http.MethodOptions && r.Header.Get("Access-Control-Request-Method") != ""
+}
+
+func (c *CORS) setPreflightHeaders(header http.Header) {
+	maxAge := corsMaxAge
+	if c.MaxAge != nil {
+		maxAge = *c.MaxAge
 	}
-	list("Access-Control-Expose-Headers", c.ExposedHeaders, corsExposed)
-	if preflight {
-		list("Access-Control-Allow-Methods", c.Methods, corsMethods)
-		list("Access-Control-Allow-Headers", c.AllowedHeaders, corsAllowed)
-		age := corsMaxAge
-		if c.MaxAge != nil {
-			age = *c.MaxAge
-		}
-		h.Set("Access-Control-Max-Age", strconv.Itoa(age))
+	header.Set("Access-Control-Allow-Methods", listOr(c.Methods, corsMethods))
+	header.Set("Access-Control-Allow-Headers", listOr(c.AllowedHeaders, corsAllowed))
+	header.Set("Access-Control-Max-Age", strconv.Itoa(maxAge))
+}
+
+func listOr(given []string, fallback string) string {
+	if given == nil {
+		return fallback
 	}
-	return true
+	return strings.Join(given, ", ")
 }

@@ -8,8 +8,14 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
+	"syscall"
 	"testing"
+	"testing/synctest"
 	"time"
+
+	"xops/internal/base/fault"
+	"xops/internal/base/web"
 )
 
 func TestBearer(t *testing.T) {
@@ -52,7 +58,7 @@ func TestPathsAndMethods(t *testing.T) {
 
 func TestHostAndOrigin(t *testing.T) {
 	c := serve(t).client("a")
-	_, port := splitPort(c.options.Listen)
+	_, port := web.SplitPort(c.options.Listen)
 	c.with("Host", "localhost"+port).with("Origin", "http://localhost"+port).post(ping).want(200)
 	c.with("Host", "[::1]:9000").post(ping).want(200)
 	for _, host := range []string{"rebound.test" + port, "localhost.rebound.test", "localhost:1.rebound.test"} {
@@ -134,8 +140,8 @@ func TestDeadlines(t *testing.T) {
 func TestSilentConnectionsKeepNoClientOut(t *testing.T) {
 	c := serve(t, func(o *Options) { o.MaxRequests, o.HeaderTimeout = 2, time.Hour }).client("a")
 	const extra = 10
-	closed := make(chan error, 2*spareConnections)
-	for range spareConnections + 4*2 + extra {
+	closed := make(chan error, 2*extraConnections)
+	for range extraConnections + connectionsPerRequest*2 + extra {
 		conn := c.dial()
 		go func() {
 			_, err := conn.Read(make([]byte, 1))
@@ -155,7 +161,7 @@ func TestSilentConnectionsKeepNoClientOut(t *testing.T) {
 
 func TestIdleConnectionsKeepNoOtherEndpointOut(t *testing.T) {
 	r := serve(t, func(o *Options) { o.MaxRequests = 8 })
-	for range spareConnections + 4*8 {
+	for range maxConnections(r.options) {
 		r.receive(r.client("a").raw(len(ping), ping)).want(200)
 	}
 	r.client("b").post(ping).want(200)
@@ -222,20 +228,22 @@ func TestLoopbackRule(t *testing.T) {
 		{"127.0.0.1:80", "https://mcp.test", false}, {"127.0.0.1:80", "http://localhost.test", false},
 		{"0.0.0.0:80", "http://localhost", false}, {":80", "http://127.0.0.1", false},
 	} {
-		o, open := DefaultOptions(), Endpoint{Name: "open", Insecure: true}
+		o, open := DefaultOptions(), Mount{Name: "open", Insecure: true}
 		o.Listen, o.PublicURL = test.listen, test.public
-		_, err := New(o, []Endpoint{open}, nil)
-		if refusal, _ := errors.AsType[*OptionError](err); test.local != (err == nil) || err != nil && refusal.Endpoint != "open" {
-			t.Errorf("%+v: got %v", test, err)
+		_, err := New(o, []Mount{open}, nil)
+		if test.local {
+			check(t, err)
+		} else if bad, ok := errors.AsType[*fault.BadSetting](err); !ok || strings.Join(bad.Key, ".") != "endpoints.open.auth" {
+			t.Errorf("%+v: got %v, want a refusal of endpoints.open.auth", test, err)
 		}
 		open.AllowRemote = true
-		check(t, o.Check([]Endpoint{open}))
+		check(t, o.Check([]Mount{open}))
 		o.CORS = &CORS{Origin: []string{"*"}}
-		if o.Check([]Endpoint{open}) == nil {
+		if o.Check([]Mount{open}) == nil {
 			t.Error("any page may use an endpoint with no token")
 		}
 	}
-	if DefaultOptions().Check([]Endpoint{{Name: "forgot its token"}}) == nil {
+	if DefaultOptions().Check([]Mount{{Name: "forgot its token"}}) == nil {
 		t.Error("an endpoint is open without saying so")
 	}
 }
@@ -243,10 +251,10 @@ func TestLoopbackRule(t *testing.T) {
 func TestAllowedHostsOpenNoEndpointWithoutAToken(t *testing.T) {
 	r := serve(t, func(o *Options) { o.AllowedHosts = []string{"proxy.test"} })
 	open := r.client("a").with("Authorization")
-	r.endpoints[0].Token, r.endpoints[0].Insecure = nil, true
+	r.served[0].Token, r.served[0].Insecure = nil, true
 	for _, remote := range []bool{false, true, false} {
-		r.endpoints[0].AllowRemote = remote
-		check(t, r.Update(r.endpoints))
+		r.served[0].AllowRemote = remote
+		check(t, r.Update(r.served))
 		open.with("Host", "proxy.test").post(ping).want(map[bool]int{false: 421, true: 200}[remote])
 		open.with("Host", "[::1]:80").post(ping).want(200)
 		r.client("b").with("Host", "proxy.test").post(ping).want(200)
@@ -287,4 +295,54 @@ func TestReadToken(t *testing.T) {
 	refused(file, "", "is empty")
 	t.Setenv("A_TOKEN", secret+"\n")
 	refused("", "A_TOKEN", "without whitespace")
+}
+
+func TestHealthNamesTheCauseButNoPath(t *testing.T) {
+	var failure atomic.Pointer[os.PathError]
+	c := serve(t, func(o *Options) {
+		o.Health = func() error {
+			if err := failure.Load(); err != nil {
+				return err
+			}
+			return nil
+		}
+	}).client("a").with("Authorization").at("GET", "/healthz")
+	c.post("").want(200, "ok")
+	failure.Store(&os.PathError{Op: "write", Path: "/private/audit.log", Err: syscall.ENOSPC})
+	reply := c.post("")
+	want := "unhealthy: the service cannot keep its records (" + syscall.ENOSPC.Error() + "); run xops doctor on the gateway\n"
+	if got := reply.rest(); got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+	reply.want(503)
+	failure.Store(nil)
+	c.post("").want(200, "ok")
+}
+
+func TestHealthIsCheckedAtALimitedRate(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		health := healthCheck{check: func() error { return nil }}
+		start := time.Now()
+		for range 5 {
+			health.run()
+		}
+		if got, want := time.Since(start), 4*healthInterval; got != want {
+			t.Errorf("five checks took %v, want %v", got, want)
+		}
+	})
+}
+
+// A proxy sends the whole body before it reads, and asks for the connection to close.
+func TestRefusalReachesAClientThatIsStillSending(t *testing.T) {
+	r := serve(t)
+	const size = 8 << 20 // more than the sockets can buffer
+	conn := r.client("a").with("Authorization").with("Connection", "close").raw(size, "")
+	reply := r.receive(conn)
+	for _, q := range []*quota{r.quotas.reading, r.quotas.waiting, r.quotas.largeBytes, r.quotas.ordinary} {
+		r.eventually(q, 0)
+	}
+	if _, err := conn.Write(make([]byte, size)); err != nil {
+		t.Errorf("got %v, want the body to be taken and dropped", err)
+	}
+	reply.want(401, "authentication_required")
 }

@@ -29,12 +29,12 @@ func tokenOf(name string) *Token  { return new(Token(sha256.Sum256([]byte(secret
 
 // A rig is a service with the endpoints a and b, each with a token of its name.
 type rig struct {
-	t *testing.T
+	t testing.TB
 	*Door
-	endpoints []Endpoint
-	tools     []*mcp.Tool
-	http      *http.Client
-	stop      func() error
+	served []Mount
+	tools  []*mcp.Tool
+	http   *http.Client
+	stop   func() error
 
 	waiting chan struct{} // the wait tool has started
 	finish  chan struct{} // lets one such call return
@@ -46,15 +46,18 @@ type args struct {
 	Size int    `json:"size"`
 }
 
-func serve(t *testing.T, adjust ...func(*Options)) *rig {
+func serve(t testing.TB, adjust ...func(*Options)) *rig {
 	r := &rig{t: t, waiting: make(chan struct{}, 100), finish: make(chan struct{}, 100), causes: make(chan error, 100)}
 	r.tools = []*mcp.Tool{
 		mcp.NewTool("echo", "", mcp.Hints{}, func(_ context.Context, c *mcp.Call, in args) (any, error) {
 			return args{c.Client + strings.Repeat("x", in.Size), len(in.Text)}, nil
 		}),
 		mcp.NewTool("change", "", mcp.Hints{}, func(ctx context.Context, c *mcp.Call, _ args) (any, error) {
-			approved, asked, err := c.Confirm(ctx, "Sure?", "binding")
-			return args{Text: fmt.Sprintf("approved=%t asked=%t", approved, asked)}, err
+			answer, err := c.Ask(ctx, mcp.Form{Message: "Sure?", Binding: "binding"})
+			return args{Text: fmt.Sprintf("approved=%t asked=%t", answer == mcp.Approved, answer != mcp.NoForms)}, err
+		}),
+		mcp.NewTool("stop", "", mcp.Hints{Stops: true}, func(context.Context, *mcp.Call, args) (any, error) {
+			return args{Text: "stopped"}, nil
 		}),
 		mcp.NewTool("wait", "", mcp.Hints{}, func(ctx context.Context, _ *mcp.Call, _ args) (any, error) {
 			r.waiting <- struct{}{}
@@ -69,7 +72,7 @@ func serve(t *testing.T, adjust ...func(*Options)) *rig {
 	for _, name := range []string{"a", "b"} {
 		s := mcp.NewServer(mcp.Info{Name: "test", Endpoint: name})
 		s.SetTools(r.tools)
-		r.endpoints = append(r.endpoints, Endpoint{Name: name, Path: "/" + name + "/mcp", Token: tokenOf(name), Server: s})
+		r.served = append(r.served, Mount{Name: name, Path: "/" + name + "/mcp", Token: tokenOf(name), Server: s})
 	}
 	o := DefaultOptions()
 	o.Listen = "127.0.0.1:0"
@@ -78,7 +81,7 @@ func serve(t *testing.T, adjust ...func(*Options)) *rig {
 	}
 	ln, err := o.Open()
 	check(t, err)
-	r.Door, err = New(o, r.endpoints, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusTeapot) }))
+	r.Door, err = New(o, r.served, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusTeapot) }))
 	check(t, err)
 	ctx, cancel := context.WithCancel(context.Background())
 	ended := make(chan error, 1)
@@ -93,7 +96,7 @@ func serve(t *testing.T, adjust ...func(*Options)) *rig {
 }
 
 // eventually waits for slots, which are freed just after a reply has left.
-func (r *rig) eventually(s *slots, taken int) {
+func (r *rig) eventually(s *quota, taken int64) {
 	r.t.Helper()
 	for start := time.Now(); ; time.Sleep(time.Millisecond) {
 		s.mu.Lock()
@@ -211,7 +214,7 @@ func (r *rig) receive(conn net.Conn) *reply {
 }
 
 type reply struct {
-	t *testing.T
+	t testing.TB
 	*http.Response
 	body *bufio.Reader
 }
@@ -254,7 +257,7 @@ func (r *reply) has(header, value string) *reply {
 	return r
 }
 
-func contains(t *testing.T, got string, parts ...string) {
+func contains(t testing.TB, got string, parts ...string) {
 	t.Helper()
 	for _, part := range parts {
 		if !strings.Contains(got, part) {
@@ -263,7 +266,7 @@ func contains(t *testing.T, got string, parts ...string) {
 	}
 }
 
-func check(t *testing.T, err error) {
+func check(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
@@ -283,9 +286,9 @@ func (r *rig) wantCause(want error) {
 }
 
 // occupy starts a call of the wait tool, and returns once that runs.
-func (c client) occupy(id int) net.Conn {
+func (c client) occupy(id int, members ...string) net.Conn {
 	c.t.Helper()
-	c, body := c.prepare(id, "tools/call", "wait", "")
+	c, body := c.prepare(id, "tools/call", "wait", strings.Join(members, ""))
 	conn := c.raw(len(body), body)
 	select {
 	case <-c.waiting:

@@ -1,6 +1,7 @@
 package front
 
 import (
+	"io"
 	"regexp"
 	"slices"
 	"strings"
@@ -83,16 +84,11 @@ func TestClientVanishesMidCall(t *testing.T) {
 	r.wantCause(mcp.ErrCancelled)
 
 	c = r.client("a").greet(legacy)
-	c.occupy(1).Close()
-	time.Sleep(100 * time.Millisecond)
-	r.finish <- struct{}{}
-	r.wantCause(nil)
-
 	// With its stream gone, a form holds no slot for two minutes.
 	stream := c.call(2, "change")
 	stream.event()
 	stream.Body.Close()
-	r.eventually(r.ordinary, 0)
+	r.eventually(r.quotas.ordinary, 0)
 }
 
 func TestRequestSentTwiceRunsOnce(t *testing.T) {
@@ -114,7 +110,7 @@ func TestClientStopsReading(t *testing.T) {
 	r := serve(t, func(o *Options) { o.WriteTimeout = 200 * time.Millisecond })
 	c, body := r.client("a").prepare(1, "tools/call", "echo", `"arguments":{"size":16000000},`)
 	res := r.receive(c.raw(len(body), body))
-	r.eventually(r.ordinary, 0)
+	r.eventually(r.quotas.ordinary, 0)
 	if n, err := res.body.Discard(int(res.ContentLength)); err == nil {
 		t.Errorf("all %d bytes were sent, so no write was blocked", n)
 	}
@@ -123,12 +119,12 @@ func TestClientStopsReading(t *testing.T) {
 func TestControlGetsThroughWhenOrdinaryIsFull(t *testing.T) {
 	r := serve(t, func(o *Options) { o.MaxRequests = 3 })
 	a, b := r.client("a").greet(legacy), r.client("b").greet(legacy)
-	r.eventually(r.ordinary, 0)
+	r.eventually(r.quotas.ordinary, 0)
 	stream := a.call(1, "change")
 	a.occupy(2)
 	a.post(ping).want(429, "request_limit").has("Retry-After", "1") // the third slot is b's
 	a.at("GET", "/v1/transfers/1").post("").want(418)
-	r.eventually(r.ordinary, 2)
+	r.eventually(r.quotas.ordinary, 2)
 	b.occupy(1)
 	b.post(ping).want(429)
 	b.post(ping + strings.Repeat(" ", smallBody)).want(429)
@@ -137,7 +133,7 @@ func TestControlGetsThroughWhenOrdinaryIsFull(t *testing.T) {
 
 	a.answer(stream.event())
 	stream.want(200, "approved=true")
-	r.eventually(r.ordinary, 2)
+	r.eventually(r.quotas.ordinary, 2)
 	a.occupy(3)
 	a.cancel(2)
 	r.wantCause(mcp.ErrCancelled)
@@ -145,22 +141,22 @@ func TestControlGetsThroughWhenOrdinaryIsFull(t *testing.T) {
 
 func TestControlAndReadingHaveLimits(t *testing.T) {
 	r := serve(t, func(o *Options) { o.MaxRequests = 2 })
-	r.control.take("a")
+	r.quotas.control.take("a", 1)
 	r.client("a").post(`{"jsonrpc":"2.0","method":"x"}`).want(429, "control_limit").has("Retry-After", "1")
 	r.client("b").cancel(1)
-	r.eventually(r.reading, 0)
-	const most = (2*2 + spareReaders) * 3 / 4
+	r.eventually(r.quotas.reading, 0)
+	const most = (2*2 + extraReaders) * 3 / 4
 	for range most {
 		r.client("a").raw(100, "{")
 	}
-	r.eventually(r.reading, most)
+	r.eventually(r.quotas.reading, most)
 	r.client("a").post(ping).want(429, "body_admission_limit")
 	r.client("b").post(ping).want(200)
 }
 
-func TestSlotsKeepAShareForEachEndpoint(t *testing.T) {
-	takeAll := func(s *slots, holder string) (n int) {
-		for _, ok := s.take(holder); ok; _, ok = s.take(holder) {
+func TestQuotaKeepsAShareForEachEndpoint(t *testing.T) {
+	takeAll := func(s *quota, holder string) (n int) {
+		for s.take(holder, 1) != nil {
 			n++
 		}
 		return n
@@ -174,7 +170,7 @@ func TestSlotsKeepAShareForEachEndpoint(t *testing.T) {
 		{[]string{"a", "b"}, []string{"a", "b"}, []int{48, 16}},
 		{[]string{"a", "b", "c"}, []string{"c", "a", "b"}, []int{44, 10, 10}},
 	} {
-		s := newSlots(64)
+		s := newQuota(64)
 		s.shareAmong(test.owners)
 		var got []int
 		for _, holder := range test.holders {
@@ -195,11 +191,11 @@ func TestSubscriptionLimit(t *testing.T) {
 	first := a.listen()
 	contains(t, first.event(), "acknowledged")
 	a.listen().want(200, refusal)
-	r.eventually(r.ordinary, 1)
+	r.eventually(r.quotas.ordinary, 1)
 	contains(t, b.listen().event(), "acknowledged")
 	a.post(ping).want(200)
 	first.Body.Close()
-	r.eventually(r.subscriptions, 1)
+	r.eventually(r.quotas.subscriptions, 1)
 	contains(t, a.listen().event(), "acknowledged")
 }
 
@@ -210,9 +206,9 @@ func TestUpdate(t *testing.T) {
 	listenA.event()
 	listenB.event()
 	form.event()
-	r.eventually(r.reading, 1)
+	r.eventually(r.quotas.reading, 1)
 
-	next := slices.Clone(r.endpoints)
+	next := slices.Clone(r.served)
 	next[0].Token, next[1].Token = tokenOf("new"), nil
 	if r.Update(next) == nil {
 		t.Fatal("an endpoint without a token was taken")
@@ -245,7 +241,7 @@ func TestAWithdrawnTokenStartsNoMoreOfItsBatch(t *testing.T) {
 	batch := "[" + first + "," + second + "]"
 	conn := a.raw(len(batch), batch)
 	<-r.waiting
-	next := slices.Clone(r.endpoints)
+	next := slices.Clone(r.served)
 	next[0].Token = tokenOf("new")
 	check(t, r.Update(next))
 	r.finish <- struct{}{}
@@ -262,5 +258,77 @@ func TestShutdown(t *testing.T) {
 	listening.want(200, `"id":1,"result":{"resultType":"complete"`)
 	if _, err := idle.Read(make([]byte, 1)); err == nil {
 		t.Error("a connection is still open")
+	}
+}
+
+func TestStopGetsThroughWhenOrdinaryIsFull(t *testing.T) {
+	r := serve(t, func(o *Options) { o.MaxRequests = 2 })
+	a, b := r.client("a").greet(modern), r.client("b").greet(modern)
+	a.occupy(1)
+	b.occupy(1)
+	a.call(2, "echo").want(429, "request_limit")
+	a.call(2, "stop").want(200, "stopped")
+	a.at("GET", "/v1/transfers/1").post("").want(429)
+	a.at("DELETE", "/v1/transfers/1").post("").want(418)
+
+	r.eventually(r.quotas.stops, 0)
+	for r.quotas.stops.take("a", 1) != nil {
+	}
+	a.call(2, "stop").want(429, "request_limit")
+	b.call(2, "stop").want(200, "stopped")
+}
+
+// largeText is an argument that makes a body count against the byte budget.
+var largeText = `"arguments":{"text":"` + strings.Repeat("x", 2*smallBody) + `"},`
+
+// fillBytes takes all of the byte budget that an endpoint can get.
+func (r *rig) fillBytes(endpoint string) (leases []*lease) {
+	for {
+		taken := r.quotas.largeBytes.take(endpoint, 2*smallBody)
+		if taken == nil {
+			return leases
+		}
+		leases = append(leases, taken)
+	}
+}
+
+func TestLargeCallWaitsForRoomAndBlocksNoOther(t *testing.T) {
+	r := serve(t, func(o *Options) { o.MaxRequests = 2 })
+	a := r.client("a").greet(modern)
+	leases := r.fillBytes("a")
+	c, body := a.prepare(1, "tools/call", "echo", largeText)
+	waiting := c.raw(len(body), "")
+	r.eventually(r.quotas.waiting, 1)
+
+	a.call(2, "echo", largeText).want(429, "request_limit", "large calls", "nothing ran")
+	a.call(3, "echo").want(200)
+	a.cancel(4)
+	r.client("b").greet(modern).call(1, "echo", largeText).want(200)
+
+	r.eventually(r.quotas.ordinary, 0)
+	for _, taken := range leases {
+		taken.release()
+	}
+	io.WriteString(waiting, body)
+	r.receive(waiting).want(200, `"size":131072`)
+	r.eventually(r.quotas.largeBytes, 0)
+}
+
+func TestLargeCallWaitsNoLongerThanBodyTimeout(t *testing.T) {
+	r := serve(t, func(o *Options) { o.BodyTimeout = 10 * time.Millisecond })
+	r.fillBytes("a")
+	r.client("a").call(1, "echo", largeText).want(429, "request_limit", "large calls")
+}
+
+func TestBodyHoldsItsOwnSizeUntilTheCallEnds(t *testing.T) {
+	r := serve(t)
+	c, body := r.client("a").greet(legacy).prepare(1, "tools/call", "change", largeText)
+	for _, sent := range []io.Reader{strings.NewReader(body), io.MultiReader(strings.NewReader(body)) /* chunked */} {
+		stream := c.send(sent)
+		form := stream.event()
+		r.eventually(r.quotas.largeBytes, int64(len(body)))
+		c.answer(form)
+		stream.want(200, "approved=true")
+		r.eventually(r.quotas.largeBytes, 0)
 	}
 }

@@ -10,4 +10,5 @@ var (
 	MCPBodyLimit           = newCode("mcp_body_limit")
 	MethodNotAllowed       = newCode("method_not_allowed")
 	RequestLimit           = newCode("request_limit")
+	Unhealthy              = newCode("unhealthy")
 )

@@ -18,13 +18,13 @@ const (
 
 	// refusalTimeout is how long a client may take to accept a refusal.
 	refusalTimeout = 10 * time.Second
-	// DiscardTimeout is how long the body of a refused request is discarded.
-	DiscardTimeout = 3 * time.Second
-	// MaxDiscarding bounds the connections that are kept open for that.
-	MaxDiscarding = 256
+	// discardTimeout is how long the body of a refused request is discarded.
+	discardTimeout = 3 * time.Second
+	// maxDiscarding bounds the connections that are kept open for that.
+	maxDiscarding = 256
 )
 
-var discarding = semaphore.NewWeighted(MaxDiscarding)
+var discarding = semaphore.NewWeighted(maxDiscarding)
 
 // Bearer returns the token of a request that has exactly one Authorization
 // header, with the scheme Bearer.
@@ -40,12 +40,20 @@ func Bearer(header http.Header) (token string, ok bool) {
 	return strings.TrimLeft(token, " "), true
 }
 
-// Refuse sends a whole reply at once and marks the connection for closing, since
-// the sender may be a stranger. It reads nothing of the request's body.
+// Refuse is [ReplyAndClose] for an error. Where the cause will pass, it says when to retry.
+func Refuse(w http.ResponseWriter, status int, contentType string, body []byte) {
+	if status == http.StatusTooManyRequests || status == http.StatusServiceUnavailable {
+		w.Header().Set("Retry-After", "1")
+	}
+	ReplyAndClose(w, status, contentType, body)
+}
+
+// ReplyAndClose sends a whole reply at once and marks the connection for closing,
+// since the sender may be a stranger. It reads nothing of the request's body.
 //
 // Whoever serves the connection must call [DiscardBody] afterwards. The HTTP door
 // does so for every handler behind it, once the request has given up its slots.
-func Refuse(w http.ResponseWriter, status int, contentType string, body []byte) {
+func ReplyAndClose(w http.ResponseWriter, status int, contentType string, body []byte) {
 	control := http.NewResponseController(w)
 	control.SetWriteDeadline(time.Now().Add(refusalTimeout))
 	control.EnableFullDuplex()
@@ -54,16 +62,13 @@ func Refuse(w http.ResponseWriter, status int, contentType string, body []byte) 
 	header.Set("Connection", "close")
 	header.Set("Content-Type", contentType)
 	header.Set("Content-Length", strconv.Itoa(len(body)))
-	if status == http.StatusTooManyRequests || status == http.StatusServiceUnavailable {
-		header.Set("Retry-After", "1")
-	}
 	w.WriteHeader(status)
 	w.Write(body)
 	control.Flush()
 }
 
-// DiscardBody drops what is left of the body of a request that got [Refuse]. For
-// any other request it does nothing.
+// DiscardBody drops what is left of the body of a request after [ReplyAndClose].
+// For any other request it does nothing.
 //
 // Closing a socket with unread data resets the connection, and a proxy that meets
 // the reset while it is sending reports 502 in place of the refusal. A client that
@@ -74,7 +79,7 @@ func DiscardBody(w http.ResponseWriter, r *http.Request) {
 	}
 	control := http.NewResponseController(w)
 	if discarding.TryAcquire(1) {
-		control.SetReadDeadline(time.Now().Add(DiscardTimeout))
+		control.SetReadDeadline(time.Now().Add(discardTimeout))
 		io.Copy(io.Discard, r.Body)
 		discarding.Release(1)
 	}

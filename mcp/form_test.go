@@ -31,7 +31,7 @@ func (p *pipe) confirm(answer string) wire {
 }
 
 func TestOnlyATickedBoxApproves(t *testing.T) {
-	inEra(t, versions[:3], func(t *testing.T, p *pipe) {
+	inEra(t, offeredVersions[:3], func(t *testing.T, p *pipe) {
 		for _, answer := range []string{
 			`{"action":"accept"}`, `{"action":"accept","content":{}}`, `{"action":"accept","content":{"approved":false}}`,
 			`{"action":"accept","content":{"approved":"true"}}`, `{"action":"accept","content":{"approved":1}}`,
@@ -94,8 +94,9 @@ func TestStateIsBoundExpiresAndIsSpentOnce(t *testing.T) {
 		equal(t, p.call("change", "a", fmt.Sprintf(`"requestState":%q,`, ask())).Result.ResultType, "input_required")
 
 		state := ask()
-		parts := strings.Split(state, ".")
-		for _, forged := range []string{"", ".", state + "0", "0" + state, strings.Replace(state, parts[1], "9"+parts[1], 1), strings.Join(parts[:3], ".")} {
+		payload, signature, _ := strings.Cut(state, ".")
+		otherPayload, _, _ := strings.Cut(ask(), ".")
+		for _, forged := range []string{"", ".", state + "0", "0" + state, otherPayload + "." + signature, payload, payload + "."} {
 			equal(t, p.call("change", "a", answering(forged, yes)).Error.Code, codeInvalidParams)
 		}
 		for _, elsewhere := range []string{"other endpoint", "e" /* after a restart */} {
@@ -145,12 +146,46 @@ func TestDeclinedFormStaysAsked(t *testing.T) {
 
 func TestFullSpentListFailsClosed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var n nonces
+		var n nonceSet
 		for i := range maxSpent {
 			equal(t, n.add(fmt.Sprint(i)), true)
 		}
 		equal(t, n.add("new"), false)
 		time.Sleep(formTimeout + 1)
-		equal(t, n.add("new") && !n.add("0"), true)
+		equal(t, n.add("new"), true)
+		equal(t, n.add("0"), false)
+	})
+}
+
+func TestYesToAChangedOperationAsksAgain(t *testing.T) {
+	inEra(t, modernEra, func(t *testing.T, p *pipe) {
+		ask := func() string { return p.call("change", "a").Result.RequestState }
+		second := p.call("change", "b", answering(ask(), yes))
+		contains(t, second.raw, `"message":"The operation changed while the form was open.`, `Run b?"`)
+		equal(t, p.call("change", "b", answering(ask(), `{"action":"decline"}`)).text(), unapproved)
+		equal(t, p.changes.Load(), 0)
+		equal(t, p.call("change", "b", answering(second.Result.RequestState, yes)).text(), approved)
+
+		state := ask()
+		equal(t, p.greet(modernVersion, "{}").call("change", "b", answering(state, yes)).text(), unapproved)
+	})
+}
+
+func TestOperationKeepsItsIDAcrossAFormOnce(t *testing.T) {
+	inEra(t, modernEra, func(t *testing.T, p *pipe) {
+		ask := func() string { return p.call("change", "a").Result.RequestState }
+		resumedBy := func(tool, state, answer string) string {
+			p.call(tool, "a", answering(state, answer))
+			return *p.resumed.Load()
+		}
+		state := ask()
+		equal(t, *p.resumed.Load(), "")
+		equal(t, resumedBy("change", state, yes), "op.a")
+		equal(t, resumedBy("change", state, yes), "")
+		equal(t, resumedBy("change", ask(), `{"action":"decline"}`), "op.a")
+		equal(t, resumedBy("other_change", ask(), yes), "")
+		state = ask()
+		time.Sleep(formTimeout)
+		equal(t, resumedBy("change", state, yes), "")
 	})
 }
