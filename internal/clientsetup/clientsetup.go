@@ -1,4 +1,5 @@
 // Package clientsetup writes the lines with which a user adds XOps to an AI client.
+// `xops init` and the demo print them, and the tests of real clients run them.
 package clientsetup
 
 import (
@@ -13,13 +14,14 @@ const antigravity = "# Antigravity: under mcpServers in ~/.gemini/config/mcp_con
 
 // Stdio is for a client that starts the command itself.
 func Stdio(argv ...string) string {
+	// Strings always encode.
 	program, _ := text.JSON(argv[0])
 	args, _ := text.JSON(argv[1:])
 	return indent(`claude mcp add --scope user xops -- %[1]s
 codex mcp add xops -- %[1]s
 gemini mcp add --scope user xops %[2]s -- %[3]s
 %[4]s
-#   "xops": {"argv": %[5]s, "args": %[6]s}
+#   "xops": {"command": %[5]s, "args": %[6]s}
 `, command.Quote(argv...), command.Quote(argv[0]), command.Quote(argv[1:]...), antigravity, program, args)
 }
 
@@ -35,6 +37,11 @@ gemini mcp add --scope user --transport http xops %[1]s --header 'Authorization:
 `, command.Quote(url), command.Quote(tokenFile), antigravity, url)
 }
 
+// indent formats a block of lines, and sets it in by two spaces.
 func indent(format string, args ...any) string {
-	return "  " + strings.ReplaceAll(strings.TrimSpace(fmt.Sprintf(format, args...)), "\n", "\n  ") + "\n"
+	var block strings.Builder
+	for line := range strings.Lines(fmt.Sprintf(format, args...)) {
+		block.WriteString("  " + line)
+	}
+	return block.String()
 }
