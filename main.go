@@ -19,45 +19,60 @@ import (
 	"xops/internal/cli"
 )
 
-// The first match wins, so a name comes after the longer ones that begin with it.
-var commands = []struct {
+// The exit statuses.
+const (
+	exitOK     = 0
+	exitFailed = 1
+	exitUsage  = 2 // a mistake in the command line or the configuration
+)
+
+type command struct {
 	name    string
 	run     func(ctx context.Context, env *cli.Env, args []string) error
 	summary string // "" for another name of a listed command
-}{
-	{"init", cli.Init, "write a configuration, importing hosts from OpenSSH"},
-	{"doctor", cli.Doctor, "check this machine and the nodes"},
-	{"credential doctor", cli.Doctor, ""},
-	{"cred doctor", cli.Doctor, ""},
-	{"mcp serve", cli.Serve, "serve MCP on stdio or HTTP"},
-	{"mcp check", cli.Check, "validate the configuration and list its endpoints"},
-	{"mcp recover", cli.Recover, "list and settle transfer tasks"},
-	{"mcp", cli.Serve, ""},
-	{"transfer", cli.Transfer, "run a prepared upload or download, or ask its status"},
-	{"approvals list", cli.ApprovalsList, "list the requests that wait for an operator"},
-	{"approvals approve", cli.Approve, "approve one, on a terminal"},
-	{"approvals deny", cli.Deny, "deny one"},
-	{"audit show", cli.AuditShow, "read the audit log"},
-	{"audit verify", cli.AuditVerify, "check the audit log's hash chain"},
-	{"policy check", cli.PolicyCheck, "print a command's rating, and why"},
-	{"version", cli.Version, "print the version"},
-	{"--version", cli.Version, ""},
+}
+
+// The first match wins, so a name comes after the longer ones that begin with it.
+var commands = []command{
+	{name: "init", run: cli.Init, summary: "write a configuration, importing hosts from OpenSSH"},
+	{name: "doctor", run: cli.Doctor, summary: "check this machine and the nodes"},
+	{name: "credential doctor", run: cli.Doctor},
+	{name: "cred doctor", run: cli.Doctor},
+	{name: "mcp serve", run: cli.Serve, summary: "serve MCP on stdio or HTTP"},
+	{name: "mcp check", run: cli.Check, summary: "validate the configuration and list its endpoints"},
+	{name: "mcp recover", run: cli.Recover, summary: "list and settle transfer tasks"},
+	{name: "mcp", run: cli.Serve},
+	{name: "transfer", run: cli.Transfer, summary: "run a prepared upload or download, or ask its status"},
+	{name: "approvals list", run: cli.ApprovalsList, summary: "list the requests that wait for an operator"},
+	{name: "approvals approve", run: cli.Approve, summary: "approve one, on a terminal"},
+	{name: "approvals deny", run: cli.Deny, summary: "deny one"},
+	{name: "audit show", run: cli.AuditShow, summary: "read the audit log"},
+	{name: "audit verify", run: cli.AuditVerify, summary: "check the audit log's hash chain"},
+	{name: "policy check", run: cli.PolicyCheck, summary: "print a command's rating, and why"},
+	{name: "version", run: cli.Version, summary: "print the version"},
+	{name: "--version", run: cli.Version},
 }
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
-	err := run(ctx, &cli.Env{Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr}, os.Args[1:])
+	env := &cli.Env{Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr}
+	err := run(ctx, env, os.Args[1:])
+	os.Exit(report(env.Stderr, err))
+}
+
+// report prints a command's error, and returns the exit status for it.
+func report(w io.Writer, err error) int {
 	if err == nil || errors.Is(err, flag.ErrHelp) {
-		return
+		return exitOK
 	}
 	for line := range strings.SplitSeq(err.Error(), "\n") {
-		fmt.Fprintln(os.Stderr, "xops:", text.Visible(line))
+		fmt.Fprintln(w, "xops:", text.Visible(line))
 	}
 	if cli.IsUsage(err) {
-		os.Exit(2)
+		return exitUsage
 	}
-	os.Exit(1)
+	return exitFailed
 }
 
 func run(ctx context.Context, env *cli.Env, args []string) error {
@@ -65,22 +80,40 @@ func run(ctx context.Context, env *cli.Env, args []string) error {
 		args = append(args[1:], "--help")
 	}
 	for _, c := range commands {
-		if name := strings.Fields(c.name); len(args) >= len(name) && slices.Equal(args[:len(name)], name) {
+		name := strings.Fields(c.name)
+		if len(args) >= len(name) && slices.Equal(args[:len(name)], name) {
 			return c.run(ctx, env, args[len(name):])
 		}
 	}
-	if len(args) > 0 && slices.Contains([]string{"-h", "-help", "--help"}, args[len(args)-1]) {
-		usage(env.Stdout)
-		return nil
-	}
-	usage(env.Stderr)
 	if len(args) == 0 {
+		printUsage(env.Stderr)
 		return cli.Usagef("name one of these commands")
 	}
-	return cli.Usagef("%q is not a command; use one of these", strings.Join(args[:min(len(args), 2)], " "))
+	if slices.Contains([]string{"-h", "-help", "--help"}, args[len(args)-1]) {
+		printUsage(env.Stdout)
+		return nil
+	}
+	if group := commandsUnder(args[0]); len(group) > 0 {
+		return cli.Usagef("use one of: %s", strings.Join(group, ", "))
+	}
+	printUsage(env.Stderr)
+	if strings.HasPrefix(args[0], "-") {
+		return cli.Usagef("name one of these commands first; flags such as %q come after it", args[0])
+	}
+	return cli.Usagef("%q is not a command; use one of these", args[0])
 }
 
-func usage(w io.Writer) {
+// commandsUnder lists the commands of two words that begin with the given one.
+func commandsUnder(word string) (names []string) {
+	for _, c := range commands {
+		if strings.HasPrefix(c.name, word+" ") {
+			names = append(names, "xops "+c.name)
+		}
+	}
+	return names
+}
+
+func printUsage(w io.Writer) {
 	fmt.Fprint(w, "XOps lets AI clients run commands and move files on SSH hosts, with approval and audit.\n\n")
 	for _, c := range commands {
 		if c.summary != "" {

@@ -14,6 +14,17 @@ type Log struct {
 	OldDir string // where rotated files lie, if not only beside Path
 }
 
+// CheckExists returns an error if there is neither the log nor a rotated file of it.
+func (l Log) CheckExists() error {
+	_, err := os.Stat(l.Path)
+	if errors.Is(err, fs.ErrNotExist) {
+		if parts, _, _ := findRotated(l.Path, l.OldDir); len(parts) > 0 {
+			return nil
+		}
+	}
+	return err
+}
+
 // A logView is the parts of a log as they were at one moment.
 type logView struct {
 	noted    position // the head that the lock file had
@@ -28,6 +39,9 @@ func (l Log) open() (*logView, error) {
 	if lock, err := os.Open(lockPath(l.Path)); err == nil {
 		view.noted = notedHead(lock)
 		lock.Close()
+	}
+	if info, err := os.Stat(l.Path); err == nil && !info.Mode().IsRegular() { // opening a FIFO would hang
+		return nil, fmt.Errorf("%s is not an ordinary file", l.Path)
 	}
 	live, err := os.Open(l.Path)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"strings"
 
-	"xops/internal/base/text"
 	"xops/internal/config"
 	"xops/internal/serve"
 )
@@ -33,11 +32,11 @@ func Check(_ context.Context, env *Env, args []string) error {
 		count := serve.CountTools(e, isMeantForHTTP(c, e))
 		fmt.Fprintf(env.Stdout, "%s: %s, %d tools of %s\n", e.Name, e.Access, count, strings.Join(e.Packages, ", "))
 		if len(e.Nodes.All()) == 0 {
-			fmt.Fprintf(env.Stderr, "note: %s reaches no node\n", e.Name)
+			printNote(env, "%s reaches no node", e.Name)
 		}
 	}
 	for _, key := range c.Inert {
-		fmt.Fprintf(env.Stderr, "note: %s has no effect\n", text.Visible(key))
+		printNote(env, "%s has no effect", key)
 	}
 	return nil
 }

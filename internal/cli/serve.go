@@ -7,7 +7,6 @@ import (
 	"log"
 	"os"
 	"os/signal"
-	"path/filepath"
 	"runtime/debug"
 	"slices"
 	"strings"
@@ -100,31 +99,6 @@ func (f *flags) givenHTTPFlag() (name string) {
 		}
 	})
 	return name
-}
-
-// pathVar is for a flag that overrides a path in the configuration. It makes the
-// path absolute, as there it would be relative to the file; a ~ is left to it.
-func (f *flags) pathVar(path *string, name, usage string) {
-	f.Func(name, usage, func(value string) (err error) {
-		*path = value
-		if value != "" && !strings.HasPrefix(value, "~") {
-			*path, err = filepath.Abs(value)
-		}
-		return err
-	})
-}
-
-// listVar is for a flag that takes a comma list, and may be repeated.
-func (f *flags) listVar(list *[]string, name, usage string) {
-	f.Func(name, usage, func(value string) error {
-		*list = append(*list, strings.Fields(strings.ReplaceAll(value, ",", " "))...)
-		return nil
-	})
-}
-
-func (f *flags) given(name string) (found bool) {
-	f.Visit(func(given *flag.Flag) { found = found || given.Name == name })
-	return found
 }
 
 // limitMemory sets the runtime's soft limit, unless the operator has.
