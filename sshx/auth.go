@@ -1,175 +1,197 @@
 package sshx
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"net"
-	"os"
+	"io"
 	"slices"
+	"strings"
 	"sync"
 
 	"golang.org/x/crypto/ssh"
-	"golang.org/x/crypto/ssh/agent"
-	"golang.org/x/sync/singleflight"
 
-	"xops/internal/base/digest"
 	"xops/internal/base/fault"
-	"xops/internal/base/localfile"
-	"xops/sshx/secret"
 )
 
-// unlocking shares the work of decrypting a key, which is slow on purpose,
-// among the nodes that are dialled together.
-var unlocking singleflight.Group
+// Authentication methods, as the protocol names them.
+const (
+	methodKey         = "publickey"
+	methodPassword    = "password"
+	methodInteractive = "keyboard-interactive"
+)
 
-// auth returns the ways to log in to n. They work once, until ctx ends, and
-// set sent when they give out the password.
-func (n *Node) auth(ctx context.Context, sent *bool) (methods []ssh.AuthMethod, err error) {
-	usePassword := n.Password != nil && n.AuthType != "key" && n.AuthType != "agent"
-	if n.AuthType != "password" {
-		signers, err := n.signers(ctx)
-		if err == nil {
-			methods = append(methods, ssh.PublicKeys(signers...))
-		} else if !usePassword {
-			return nil, err
-		}
-	}
-	if !usePassword {
-		return methods, nil
-	}
-	read := sync.OnceValues(func() ([]byte, error) { return n.Password.Read(ctx) })
-	if len(methods) == 0 { // sshd penalises a connection that never tries to log in
-		if _, err := read(); err != nil {
-			return nil, err
-		}
-	}
-	password := func() (string, error) {
-		if *sent { // a second try would only count toward a lockout
-			return "", errors.New("the password was refused, or more than a password is asked for")
-		}
-		value, err := read()
-		*sent = err == nil
-		return string(value), err
-	}
-	return append(methods, ssh.PasswordCallback(password), ssh.KeyboardInteractive(func(_, _ string, questions []string, echo []bool) ([]string, error) {
-		if len(questions) == 0 {
-			return nil, nil
-		}
-		if len(questions) > 1 || echo[0] {
-			return nil, errors.New("the host asks for more than a password")
-		}
-		answer, err := password()
-		return []string{answer}, err
-	})), nil
+var (
+	errNoMethodLeft = errors.New("no way to log in is left")
+	errCannotAnswer = errors.New("the host asks for more than a password")
+)
+
+// An authenticator offers a node's credentials during one login, and keeps what
+// the server answered. Only the goroutine of the handshake uses it.
+type authenticator struct {
+	keys         []ssh.Signer
+	readPassword func() ([]byte, error) // nil if the node logs in without one
+	missing      error                  // set if there is nothing to offer
+	problems     []error                // with credentials that could not be offered
+
+	keysOffered  bool
+	passwordSent bool
+	gaveUp       bool // on a question or the password, after which nothing more is tried
+
+	allowed  []string // the methods that the server would take next
+	accepted []string // those that passed, but were not enough
+	question string   // the last that the server asked
+	banner   string   // the last that it sent
 }
 
-// signers offers a configured key alone: each refused key counts toward MaxAuthTries.
-func (n *Node) signers(ctx context.Context) (signers []ssh.Signer, err error) {
-	only := n.KeyFingerprint
-	if n.KeyPath != "" {
-		signers, only, err = n.fileKey(ctx)
+// newAuthenticator gathers n's credentials. They work until ctx ends.
+func newAuthenticator(ctx context.Context, n *Node) *authenticator {
+	a := &authenticator{}
+	if n.AuthType != AuthPassword {
+		a.keys, a.problems = loadKeys(ctx, n)
 	}
-	if signers == nil && (n.KeyPath == "" || only != "") {
-		var errAgent error
-		if signers, errAgent = n.agentKeys(ctx); n.KeyPath == "" {
-			err = errAgent
-		}
+	if n.Password != nil && n.AuthType != AuthKey && n.AuthType != AuthAgent {
+		a.readPassword = sync.OnceValues(func() ([]byte, error) { return n.Password.Read(ctx) })
 	}
-	if want := cmp.Or(n.KeyFingerprint, only); want != "" {
-		signers = slices.DeleteFunc(signers, func(s ssh.Signer) bool { return plainFingerprint(s.PublicKey()) != want })
+	switch {
+	case len(a.keys) > 0: // the password is read only if they do not do
+	case a.readPassword != nil:
+		_, a.missing = a.readPassword()
+	default:
+		a.missing = errNoKey(n, a.problems)
 	}
-	if len(signers) == 0 {
-		err = cmp.Or(err, errors.New("there is no key, or none with the key_fingerprint"))
-	} else {
-		signers, err = n.certify(signers)
-	}
-	if err != nil {
-		return nil, fault.New(fault.CredentialUnavailable, "no key for %s: %v; an operator must mend the node's key_path, passphrase_ref, cert_path or agent_socket", n.ID, err)
-	}
-	return signers, nil
+	return a
 }
 
-// fileKey returns the key, or else the fingerprint by which an agent may have it.
-func (n *Node) fileKey(ctx context.Context) (signers []ssh.Signer, fingerprint string, err error) {
-	data, err := localfile.Read(n.KeyPath, secret.MaxBytes)
-	if err != nil {
-		return nil, "", err
+func errNoKey(n *Node, problems []error) error {
+	var causes []string
+	for _, problem := range problems {
+		causes = append(causes, problem.Error())
 	}
-	if fingerprint = publicFingerprint(data); fingerprint != "" {
-		return nil, fingerprint, fmt.Errorf("%s is a public key, and no agent has its private half", n.KeyPath)
-	}
-	signer, err := ssh.ParsePrivateKey(data)
-	if locked, ok := errors.AsType[*ssh.PassphraseMissingError](err); ok {
-		if n.Passphrase == nil {
-			if locked.PublicKey != nil {
-				fingerprint = ssh.FingerprintSHA256(locked.PublicKey)
-			} else if data, err := localfile.Read(n.KeyPath+".pub", secret.MaxBytes); err == nil { // PEM hides the public half too
-				fingerprint = publicFingerprint(data)
-			}
-			return nil, fingerprint, fmt.Errorf("%s needs a passphrase, and no agent has it", n.KeyPath)
-		}
-		var passphrase []byte
-		if passphrase, err = n.Passphrase.Read(ctx); err == nil {
-			var unlocked any
-			unlocked, err, _ = unlocking.Do(digest.Of(data, passphrase), func() (any, error) { return ssh.ParsePrivateKeyWithPassphrase(data, passphrase) })
-			signer, _ = unlocked.(ssh.Signer)
-		}
-	}
-	if err != nil {
-		return nil, "", fmt.Errorf("%s: %w", n.KeyPath, err)
-	}
-	return []ssh.Signer{signer}, "", nil
+	return fault.New(fault.CredentialUnavailable, "no key for %s: %s; "+
+		"an operator must mend the node's key_path, passphrase_ref, cert_path or agent_socket",
+		n.ID, strings.Join(causes, "; "))
 }
 
-func (n *Node) agentKeys(ctx context.Context) ([]ssh.Signer, error) {
-	socket := cmp.Or(n.AgentSocket, os.Getenv("SSH_AUTH_SOCK"))
-	if socket == "" {
-		return nil, errors.New("no key_path is set, and no agent is known (some clients withhold SSH_AUTH_SOCK)")
+// nextMethod is an ssh.ClientAuthCallback. The library calls it after each
+// method that did not end the login, the first being "none".
+func (a *authenticator) nextMethod(state *ssh.ClientAuthContext) (ssh.AuthMethod, error) {
+	a.allowed = state.AllowedMethods
+	a.accepted = state.PartialSuccessMethods
+	open := func(method string) bool {
+		return !a.gaveUp && slices.Contains(a.allowed, method) && !slices.Contains(state.TriedMethods, method)
 	}
-	c, err := new(net.Dialer).DialContext(ctx, "unix", socket)
+	// A second try of the password would only count toward a lockout.
+	hasPassword := a.readPassword != nil && !a.passwordSent
+
+	switch {
+	case open(methodKey) && len(a.keys) > 0:
+		a.keysOffered = true
+		return ssh.PublicKeys(a.signers()...), nil
+	case open(methodPassword) && hasPassword:
+		return ssh.PasswordCallback(a.givePassword), nil
+	case open(methodInteractive) && (hasPassword || len(a.accepted) > 0): // a second step may ask nothing
+		return ssh.KeyboardInteractive(a.answer), nil
+	}
+	return nil, errNoMethodLeft
+}
+
+// signers wraps the keys, so that a failure to sign is not taken for a refusal.
+func (a *authenticator) signers() []ssh.Signer {
+	signers := make([]ssh.Signer, len(a.keys))
+	for i, key := range a.keys {
+		signers[i] = key
+		if withAlgorithms, ok := key.(ssh.AlgorithmSigner); ok {
+			signers[i] = &reportingSigner{AlgorithmSigner: withAlgorithms, auth: a}
+		}
+	}
+	return signers
+}
+
+// A reportingSigner notes why it could not sign, as when an agent wants a touch
+// or a confirmation. The library drops that error.
+type reportingSigner struct {
+	ssh.AlgorithmSigner
+	auth *authenticator
+}
+
+func (s *reportingSigner) SignWithAlgorithm(random io.Reader, data []byte, algorithm string) (*ssh.Signature, error) {
+	signature, err := s.AlgorithmSigner.SignWithAlgorithm(random, data, algorithm)
+	if err != nil {
+		s.auth.problems = append(s.auth.problems, fmt.Errorf("it would take a key that could not sign: %w", err))
+	}
+	return signature, err
+}
+
+func (a *authenticator) givePassword() (string, error) {
+	password, err := a.readPassword()
+	if err != nil {
+		a.gaveUp = true
+		a.problems = append(a.problems, fmt.Errorf("for the password, %w", errors.Unwrap(err)))
+		return "", err
+	}
+	a.passwordSent = true
+	return string(password), nil
+}
+
+// answer gives the password to a lone hidden question, once.
+func (a *authenticator) answer(_, instruction string, questions []string, echo []bool) ([]string, error) {
+	if len(questions) == 0 {
+		return nil, a.noteBanner(instruction)
+	}
+	a.question = instruction + " " + strings.Join(questions, " ")
+	if len(questions) > 1 || echo[0] || a.readPassword == nil || a.passwordSent {
+		a.gaveUp = true
+		return nil, errCannotAnswer
+	}
+	password, err := a.givePassword()
 	if err != nil {
 		return nil, err
 	}
-	context.AfterFunc(ctx, func() { c.Close() })
-	return agent.NewClient(c).Signers()
+	return []string{password}, nil
 }
 
-// certify puts the certified key first. Like ssh, it looks for KEY-cert.pub.
-func (n *Node) certify(signers []ssh.Signer) ([]ssh.Signer, error) {
-	if n.CertPath == "" && n.KeyPath == "" {
-		return signers, nil
+// noteBanner is an ssh.BannerCallback.
+func (a *authenticator) noteBanner(message string) error {
+	if strings.TrimSpace(message) != "" {
+		a.banner = message
 	}
-	data, err := localfile.Read(cmp.Or(n.CertPath, n.KeyPath+"-cert.pub"), secret.MaxBytes)
-	key, _, _, _, _ := ssh.ParseAuthorizedKey(data)
-	if cert, ok := key.(*ssh.Certificate); ok {
-		for _, s := range signers {
-			if certified, err := ssh.NewCertSigner(cert, s); err == nil {
-				return []ssh.Signer{certified, s}, nil
-			}
-		}
-	}
-	if n.CertPath == "" {
-		return signers, nil
-	}
-	return nil, cmp.Or(err, fmt.Errorf("%s is not a certificate for the key", n.CertPath))
+	return nil
 }
 
-// publicFingerprint is empty unless data is a public key.
-func publicFingerprint(data []byte) string {
-	key, _, _, _, err := ssh.ParseAuthorizedKey(data)
-	if err != nil {
-		return ""
+// withoutPassword is for the server's text, which could repeat what it was sent.
+func (a *authenticator) withoutPassword(said string) string {
+	if !a.passwordSent {
+		return said
 	}
-	return plainFingerprint(key)
+	password, _ := a.readPassword() // the same value again
+	return strings.ReplaceAll(said, string(password), "[password]")
 }
 
-func plainFingerprint(key ssh.PublicKey) string {
-	if parsed, _ := ssh.ParsePublicKey(key.Marshal()); parsed != nil { // an agent's keys are opaque
-		if cert, ok := parsed.(*ssh.Certificate); ok {
-			key = cert.Key
-		}
+// summary says what the server was given.
+func (a *authenticator) summary() string {
+	var offered []string
+	if a.keysOffered {
+		offered = append(offered, fmt.Sprintf("%d key(s)", len(a.keys)))
 	}
-	return ssh.FingerprintSHA256(key)
+	if a.passwordSent {
+		offered = append(offered, "the password")
+	}
+	if len(offered) == 0 {
+		return "nothing could be offered"
+	}
+	return "it was offered " + strings.Join(offered, " and ")
+}
+
+// advice is the next move after a refusal.
+func (a *authenticator) advice() string {
+	switch {
+	case a.gaveUp && a.question != "":
+		return "XOps can answer only one question, with the password; an operator must let the account in by key"
+	case !a.keysOffered && !a.passwordSent && len(a.allowed) > 0:
+		return "an operator must give the node a credential of a kind that it takes: key_path or login_password_ref"
+	case a.keysOffered && len(a.keys) > 1:
+		return "an operator must check the node's user and credential, and choose among its keys with key_fingerprint"
+	}
+	return "an operator must check the node's user and credential"
 }

@@ -211,12 +211,12 @@ func TestFailedLoginsBackOffUntilAReload(t *testing.T) {
 	})
 	_, err := p.Bulk(t.Context(), n, 8)
 	wantFault(t, err, "login_failed")
-	p.mu.Lock()
-	if p.peer(n).backoff != firstBackoff {
-		t.Errorf("the back-off is %v", p.peer(n).backoff)
+	g, unlock := p.lockGroup(n)
+	if g.backoff != firstBackoff {
+		t.Errorf("the back-off is %v, want %v", g.backoff, firstBackoff)
 	}
-	p.peer(n).backoff = maxBackoff // so that a slow machine cannot outlast it
-	p.mu.Unlock()
+	g.backoff = maxBackoff // so that a slow machine cannot outlast it
+	unlock()
 	for range 20 {
 		wantFault(t, p.Connect(t.Context(), n), "login_failed")
 		_, err := p.Bulk(t.Context(), n, 8)
@@ -247,8 +247,4 @@ func TestPasswordsOnOpenSSH(t *testing.T) {
 			wantLogin(t, nodeOf(t, h, func(n *Node) { n.AuthType, n.Password = "password", secretOf(t, password) }), code)
 		}
 	}
-}
-
-func helperStore(t *testing.T, script string) *secret.Store {
-	return &secret.Store{Name: "vault", Type: "helper", Command: sshtest.Need(t, "sh"), Args: []string{"-c", script, t.TempDir()}}
 }

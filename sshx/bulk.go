@@ -7,91 +7,159 @@ import (
 	"time"
 )
 
+const (
+	earlyDialTimeout = time.Minute
+	earlyDialKept    = 5 * time.Second // for Bulk to take it
+)
+
 // Bulk dials connections that share no TCP socket with commands, and that the
-// caller closes. Directly it is one. Inside a jump one connection is one
-// window, so there it is up to want.
+// caller closes. To a node without a jump host that is one connection. Inside a
+// jump, each connection is limited to one channel's window, so there it is up to want.
 func (p *Pool) Bulk(ctx context.Context, n *Node, want int) ([]*Conn, error) {
-	if err := p.resting(n); err != nil {
+	if err := p.backoffError(n); err != nil {
 		return nil, err
 	}
-	if early := p.takeEarly(n); early != nil {
-		return early.await()
+	early, err := p.takeEarly(n)
+	if err != nil {
+		return nil, err
+	}
+	if early != nil {
+		return []*Conn{early}, nil
 	}
 	if n.Jump == nil {
-		return p.dialBulk(ctx, n, []*Conn{nil}, 1)
+		return p.dialBulk(ctx, n, nil, 1)
 	}
 	vias, err := p.Bulk(ctx, n.Jump, want)
 	if err != nil {
 		return nil, err
 	}
 	for _, via := range vias {
-		defer via.retire() // it ends with the last connection inside it
+		defer via.retire() // so that it ends with the last connection inside it
 	}
 	return p.dialBulk(ctx, n, vias, want)
 }
 
+// backoffError returns n's last failure while it is too soon to dial again.
+func (p *Pool) backoffError(n *Node) error {
+	g, unlock := p.lockGroup(n)
+	defer unlock()
+	if g.backingOff() {
+		return g.failure
+	}
+	return nil
+}
+
+// dialBulk dials want connections, spread over vias if n has a jump host.
+// It fails only if none could be made.
 func (p *Pool) dialBulk(ctx context.Context, n *Node, vias []*Conn, want int) ([]*Conn, error) {
-	conns, errs := make([]*Conn, want), make([]error, want)
-	var wg sync.WaitGroup
-	for i := range conns {
-		wg.Go(func() { conns[i], errs[i] = p.dial(ctx, n, vias[i%len(vias)]) })
+	conns := make([]*Conn, want)
+	errs := make([]error, want)
+	var dials sync.WaitGroup
+	for i := range want {
+		var via *Conn
+		if len(vias) > 0 {
+			via = vias[i%len(vias)]
+		}
+		dials.Go(func() { conns[i], errs[i] = p.dial(ctx, n, via) })
 		if i == 0 && n.Password != nil { // several wrong passwords could lock the account
-			if wg.Wait(); errs[0] != nil {
+			dials.Wait()
+			if errs[0] != nil {
 				break
 			}
 		}
 	}
-	wg.Wait()
-	if conns = slices.DeleteFunc(conns, func(c *Conn) bool { return c == nil }); len(conns) == 0 {
-		if penalised(errs[0]) { // any other failure, such as our caller's deadline, is no business of the commands
-			p.mu.Lock()
-			defer p.mu.Unlock()
-			p.peer(n).fail(errs[0])
-		}
-		return nil, errs[0]
+	dials.Wait()
+
+	conns = slices.DeleteFunc(conns, func(c *Conn) bool { return c == nil })
+	if len(conns) > 0 {
+		return conns, nil
 	}
-	return conns, nil
+	// Commands back off too after a refusal, but not after our caller's deadline, say.
+	if isPenalised(errs[0]) {
+		g, unlock := p.lockGroup(n)
+		defer unlock()
+		g.recordFailure(errs[0])
+	}
+	return nil, errs[0]
 }
 
-const (
-	earlyDialTimeout = time.Minute
-	earlyDialKept    = 5 * time.Second
-)
-
-type earlyDial struct{ await func() ([]*Conn, error) }
-
-// takeEarly returns n's early dial, whose connection is then the caller's, or nil.
-func (p *Pool) takeEarly(n *Node) *earlyDial {
-	found, _ := p.early.LoadAndDelete(n.Digest())
-	early, _ := found.(*earlyDial)
-	return early
+// An earlyDial is a bulk login that began before anybody asked for it.
+type earlyDial struct {
+	done chan struct{} // closed when the other fields are set
+	conn *Conn
+	err  error
 }
 
-// DialEarly starts bulk's first login beside n's own first one. The connection
-// closes unless it is soon taken. Two wrong passwords could lock an account.
+// DialEarly starts the first login of a later Bulk beside n's own first login.
+// The connection closes unless it is soon taken.
 func (p *Pool) DialEarly(n *Node) {
-	first := n
-	for first.Jump != nil {
-		first = first.Jump
+	firstHop := n
+	for firstHop.Jump != nil {
+		firstHop = firstHop.Jump
 	}
-	if first.Password != nil || p.resting(n) != nil || p.resting(first) != nil || p.connected(n) {
+	if firstHop.Password != nil { // two wrong passwords could lock the account
 		return
 	}
-	early := &earlyDial{sync.OnceValues(func() ([]*Conn, error) {
-		ctx, cancel := context.WithTimeout(p.ctx, earlyDialTimeout)
-		defer cancel()
-		return p.dialBulk(ctx, first, []*Conn{nil}, 1)
-	})}
-	if _, begun := p.early.LoadOrStore(first.Digest(), early); begun {
+	if p.backoffError(n) != nil || p.backoffError(firstHop) != nil {
 		return
 	}
+
+	digest := firstHop.Digest()
+	g, unlock := p.lockGroup(n)
+	defer unlock()
+	if len(g.conns) > 0 || p.early[digest] != nil {
+		return
+	}
+	early := &earlyDial{done: make(chan struct{})}
+	p.early[digest] = early
 	go func() {
-		conns, err := early.await()
-		if err == nil {
-			time.Sleep(earlyDialKept)
-		}
-		if p.early.CompareAndDelete(first.Digest(), early) && err == nil {
-			conns[0].Close()
-		}
+		p.dialEarly(firstHop, early)
+		p.expireEarly(digest, early)
 	}()
+}
+
+func (p *Pool) dialEarly(n *Node, early *earlyDial) {
+	defer close(early.done)
+	ctx, cancel := context.WithTimeout(p.ctx, earlyDialTimeout)
+	defer cancel()
+	conns, err := p.dialBulk(ctx, n, nil, 1)
+	if err != nil {
+		early.err = err
+		return
+	}
+	early.conn = conns[0]
+}
+
+// expireEarly forgets a finished early dial, and closes its connection, unless it is taken in time.
+func (p *Pool) expireEarly(digest string, early *earlyDial) {
+	if early.conn != nil {
+		sleep(p.ctx, earlyDialKept)
+	}
+	p.mu.Lock()
+	unused := p.early[digest] == early
+	if unused {
+		delete(p.early, digest)
+	}
+	p.mu.Unlock()
+	if unused && early.conn != nil {
+		early.conn.Close()
+	}
+}
+
+// takeEarly waits for n's early dial, whose connection is then the caller's.
+// Both results are nil if there is none, or if its connection has been closed.
+func (p *Pool) takeEarly(n *Node) (*Conn, error) {
+	digest := n.Digest()
+	p.mu.Lock()
+	early := p.early[digest]
+	delete(p.early, digest)
+	p.mu.Unlock()
+	if early == nil {
+		return nil, nil
+	}
+	<-early.done
+	if early.err != nil || !early.conn.Usable() {
+		return nil, early.err
+	}
+	return early.conn, nil
 }

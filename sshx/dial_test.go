@@ -2,20 +2,13 @@ package sshx
 
 import (
 	"bytes"
-	"context"
-	"errors"
 	"fmt"
 	"io"
 	"net"
-	"os"
-	"path/filepath"
 	"sync"
 	"testing"
 	"time"
 
-	"golang.org/x/crypto/ssh"
-
-	"xops/sshx/secret"
 	"xops/sshx/sshtest"
 )
 
@@ -44,31 +37,10 @@ func eachRoute(t *testing.T, test func(t *testing.T, route func(*Node))) {
 	t.Run("jump", func(t *testing.T) { test(t, behind(nodeOf(t, sshtest.OpenSSH(t), called("jump")))) })
 }
 
-func TestAServerThatNeverSpeaksIsUnreachable(t *testing.T) {
-	t.Parallel()
-	eachRoute(t, func(t *testing.T, route func(*Node)) {
-		hungUp := make(chan bool, 1)
-		n := nodeOf(t, notSSH(t, func(c net.Conn) { io.Copy(io.Discard, c); hungUp <- true }), route)
-		p := poolFor(t, PoolOptions{})
-		if n.Jump != nil {
-			wantFault(t, p.Connect(t.Context(), n.Jump), "")
-		}
-		p.options.DialTimeout = 500 * time.Millisecond
-		impatient, cancel := context.WithTimeout(t.Context(), time.Millisecond)
-		defer cancel()
-		err := p.Connect(impatient, n)
-		if wantFault(t, err, "node_unreachable"); !errors.Is(err, context.DeadlineExceeded) {
-			t.Errorf("%v hides the deadline", err)
-		}
-		wantFault(t, p.Connect(t.Context(), n), "node_unreachable", "web at 127.0.0.1", "no login within 500ms")
-		<-hungUp
-	})
-}
-
 func TestAPortThatHangsUpIsUnreachable(t *testing.T) {
 	t.Parallel()
 	eachRoute(t, func(t *testing.T, route func(*Node)) {
-		wantLogin(t, nodeOf(t, notSSH(t, func(c net.Conn) { io.WriteString(c, "HTTP/1.1 400 Bad Request\r\n\r\n") }), route), "node_unreachable")
+		wantLogin(t, nodeOf(t, notSSH(t, func(c net.Conn) { io.WriteString(c, "HTTP/1.1 400 Bad Request\r\n\r\n") }), route), "node_unreachable", "400 Bad Request")
 		wantLogin(t, nodeOf(t, sshtest.Down(t), route), "node_unreachable", "refused")
 	})
 }
@@ -117,27 +89,8 @@ func TestBulkConnectionsShareNoSocketWithCommands(t *testing.T) {
 			}
 			c.Close()
 		}
-		soon(t, "only the commands' connections are left", func() bool { return len(p.allConns()) == jumps+1 })
+		soon(t, "only the commands' connections are left", func() bool { return p.Connections() == jumps+1 })
 	}
-}
-
-func TestATransferThatGivesUpFailsNoCommand(t *testing.T) {
-	asked, proceed := make(chan bool, 1), make(chan bool)
-	h := sshtest.InProcess(t, sshtest.Options{Configure: func(c *ssh.ServerConfig) {
-		c.BannerCallback = func(ssh.ConnMetadata) string { asked <- true; <-proceed; return "" }
-	}})
-	p, n := poolFor(t, PoolOptions{}), nodeOf(t, h.Host)
-	connected := make(chan error, 1)
-	go func() { connected <- p.Connect(t.Context(), n) }()
-	<-asked
-	gone, cancel := context.WithCancel(t.Context())
-	cancel()
-	_, err := p.Bulk(gone, n, 1)
-	wantFault(t, err, "node_unreachable")
-	p.Retire(nil) // which makes the waiting call look again
-	time.Sleep(50 * time.Millisecond)
-	close(proceed)
-	wantFault(t, <-connected, "")
 }
 
 func TestClosingInsideAJumpWakesABlockedWriter(t *testing.T) {
@@ -145,7 +98,7 @@ func TestClosingInsideAJumpWakesABlockedWriter(t *testing.T) {
 	jump := nodeOf(t, link.Host)
 	via, err := p.Conn(t.Context(), jump)
 	wantFault(t, err, "")
-	sock, err := openSocket(t.Context(), nodeOf(t, notSSH(t, func(c net.Conn) { io.Copy(io.Discard, c) }), behind(jump)), via)
+	sock, err := p.openSocket(t.Context(), nodeOf(t, notSSH(t, func(c net.Conn) { io.Copy(io.Discard, c) }), behind(jump)), via)
 	wantFault(t, err, "")
 	link.Freeze()
 	time.AfterFunc(100*time.Millisecond, func() { sock.Close() })
@@ -173,21 +126,4 @@ func TestAFleetIsDialledAtOnce(t *testing.T) {
 		fleet(t, sshtest.InProcess(t, sshtest.Options{}).Host, 200, route)
 		fleet(t, sshtest.OpenSSH(t, "MaxStartups 1"), 12, route)
 	})
-}
-
-func TestOneSlowLoginDoesNotFailTheOthers(t *testing.T) {
-	t.Parallel()
-	h, p := sshtest.OpenSSH(t, "MaxStartups 1", "PasswordAuthentication yes"), poolFor(t, PoolOptions{})
-	// This store holds a login open for longer than all retries take, and gives no password.
-	store := helperStore(t, `echo >"$0/asked"; sleep 2.5; exit 1`)
-	stranger, _ := freshKey(t)
-	slow := nodeOf(t, h, called("slow"), func(n *Node) {
-		n.AuthType, n.KeyPath, n.Password = "auto", stranger, &secret.Secret{Store: store, Item: "login"}
-	})
-	go p.Connect(t.Context(), slow)
-	soon(t, "the slow login is under way", func() bool {
-		_, err := os.Stat(filepath.Join(store.Args[2], "asked"))
-		return err == nil
-	})
-	wantEcho(t, p, nodeOf(t, h))
 }

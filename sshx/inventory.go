@@ -12,6 +12,8 @@ import (
 	"xops/sshx/hostkey"
 )
 
+const maxShownNameBytes = 80
+
 // An Inventory is the nodes that can be reached, sorted by ID.
 type Inventory struct {
 	nodes      []*Node
@@ -19,32 +21,43 @@ type Inventory struct {
 	generation int64
 }
 
-// generations tell a node of the next configuration from one of the last.
-var generations atomic.Int64
+// lastGeneration numbers the inventories, so that the pool can tell a node of
+// the next configuration from one of the last.
+var lastGeneration atomic.Int64
 
-// NewInventory reads the known_hosts files of the nodes and their jumps.
+// NewInventory reads the known_hosts files of the nodes and their jump hosts.
 func NewInventory(nodes []*Node) (*Inventory, error) {
-	files, generation := map[string]hostkey.File{}, generations.Add(1)
+	generation := lastGeneration.Add(1)
+	files := map[string]hostkey.File{}
 	for _, n := range nodes {
-		for ; n != nil && n.trustFiles == nil; n = n.Jump {
-			n.generation, n.trustFiles = generation, []hostkey.File{}
-			for _, name := range n.KnownHosts {
-				if _, read := files[name]; !read {
-					file, err := hostkey.ReadFile(name)
-					if err != nil {
-						return nil, err
-					}
-					files[name] = file
-				}
-				n.trustFiles = append(n.trustFiles, files[name])
+		for hop := n; hop != nil && hop.generation == 0; hop = hop.Jump {
+			if err := hop.readKnownHosts(files); err != nil {
+				return nil, err
 			}
+			hop.generation = generation
 		}
 	}
-	return index(generation, slices.SortedFunc(slices.Values(nodes), func(a, b *Node) int { return strings.Compare(a.ID, b.ID) })), nil
+	byID := func(a, b *Node) int { return strings.Compare(a.ID, b.ID) }
+	return indexNodes(slices.SortedFunc(slices.Values(nodes), byID), generation), nil
 }
 
-func index(generation int64, nodes []*Node) *Inventory {
-	inv := &Inventory{nodes, make(map[string]*Node, len(nodes)), generation}
+// readKnownHosts reads those of the node's files that are not yet in files.
+func (n *Node) readKnownHosts(files map[string]hostkey.File) error {
+	for _, name := range n.KnownHosts {
+		if _, read := files[name]; !read {
+			file, err := hostkey.ReadFile(name)
+			if err != nil {
+				return err
+			}
+			files[name] = file
+		}
+		n.trustFiles = append(n.trustFiles, files[name])
+	}
+	return nil
+}
+
+func indexNodes(nodes []*Node, generation int64) *Inventory {
+	inv := &Inventory{nodes: nodes, byID: make(map[string]*Node, len(nodes)), generation: generation}
 	for _, n := range nodes {
 		inv.byID[n.ID] = n
 	}
@@ -66,7 +79,8 @@ func (inv *Inventory) All() []*Node { return inv.nodes }
 // Get returns the node with exactly this ID, or nil.
 func (inv *Inventory) Get(id string) *Node { return inv.byID[id] }
 
-func (inv *Inventory) where(keep func(*Node) bool) (nodes []*Node) {
+func (inv *Inventory) where(keep func(*Node) bool) []*Node {
+	var nodes []*Node
 	for _, n := range inv.nodes {
 		if keep(n) {
 			nodes = append(nodes, n)
@@ -82,41 +96,48 @@ func (inv *Inventory) Tagged(tag string) []*Node {
 
 // Only keeps the nodes that match a glob of IDs or a tag:NAME.
 func (inv *Inventory) Only(patterns []string) *Inventory {
-	return index(inv.generation, inv.where(func(n *Node) bool {
-		return slices.ContainsFunc(patterns, func(pattern string) bool {
-			if tag, ok := strings.CutPrefix(pattern, "tag:"); ok {
-				return slices.Contains(n.Tags, tag)
-			}
-			ok, _ := path.Match(pattern, n.ID)
-			return ok
-		})
-	}))
+	kept := inv.where(func(n *Node) bool { return slices.ContainsFunc(patterns, n.matches) })
+	return indexNodes(kept, inv.generation)
 }
 
-func (n *Node) isAt(address string) bool {
-	return strings.EqualFold(n.Address, address) || strings.EqualFold(n.HostPort(), address)
+func (n *Node) matches(pattern string) bool {
+	if tag, isTag := strings.CutPrefix(pattern, "tag:"); isTag {
+		return slices.Contains(n.Tags, tag)
+	}
+	matched, _ := path.Match(pattern, n.ID) // a malformed glob matches nothing
+	return matched
 }
 
-// Resolve finds a node by ID, alias, address, user@name or user@name:port.
+// Resolve finds a node by ID, alias, address, user@name or user@name:port, in that order.
 func (inv *Inventory) Resolve(name string) (*Node, error) {
-	if n := inv.byID[name]; n != nil {
+	if n := inv.Get(name); n != nil {
 		return n, nil
 	}
-	for _, matches := range []func(*Node) bool{
-		func(n *Node) bool { return slices.Contains(n.Aliases, name) },
-		func(n *Node) bool { return n.isAt(name) },
-		func(n *Node) bool {
-			host, ok := strings.CutPrefix(name, n.User+"@")
-			bare := strings.TrimSuffix(host, ":"+strconv.Itoa(n.Port))
-			return ok && (n.isAt(host) || n.isAt(bare) || bare == n.ID || slices.Contains(n.Aliases, bare))
-		},
-	} {
-		switch found := inv.where(matches); {
-		case len(found) == 1:
+	for _, isCalled := range []func(*Node, string) bool{(*Node).hasAlias, (*Node).hasAddress, (*Node).hasAccount} {
+		found := inv.where(func(n *Node) bool { return isCalled(n, name) })
+		if len(found) == 1 {
 			return found[0], nil
-		case len(found) > 1:
-			return nil, fault.New(fault.NodeAmbiguous, "%q fits %d nodes, such as %s and %s; use the id of one", name, len(found), found[0].ID, found[1].ID)
+		}
+		if len(found) > 1 {
+			return nil, fault.New(fault.NodeAmbiguous, "%q fits %d nodes, such as %s and %s; use the id of one",
+				name, len(found), found[0].ID, found[1].ID)
 		}
 	}
-	return nil, fault.New(fault.NodeNotFound, "no node is called %q; use an id from xops_list_nodes", text.Clip(name, 80))
+	return nil, fault.New(fault.NodeNotFound, "no node is called %q; use an id from the list of nodes",
+		text.Clip(name, maxShownNameBytes))
+}
+
+func (n *Node) hasAlias(name string) bool { return slices.Contains(n.Aliases, name) }
+
+func (n *Node) hasAddress(name string) bool {
+	return strings.EqualFold(n.Address, name) || strings.EqualFold(n.HostPort(), name)
+}
+
+func (n *Node) hasAccount(name string) bool {
+	host, sameUser := strings.CutPrefix(name, n.User+"@")
+	if !sameUser {
+		return false
+	}
+	withoutPort := strings.TrimSuffix(host, ":"+strconv.Itoa(n.Port))
+	return n.hasAddress(host) || n.hasAddress(withoutPort) || withoutPort == n.ID || n.hasAlias(withoutPort)
 }

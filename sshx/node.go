@@ -1,5 +1,3 @@
-// Package sshx reaches nodes: host trust, credentials, a pool of connections,
-// commands and SFTP. It never prompts, and never trusts a host on first use.
 package sshx
 
 import (
@@ -17,34 +15,55 @@ import (
 // MaxJumps bounds a chain of jump hosts.
 const MaxJumps = 32
 
+// The values of Node.AuthType.
+const (
+	AuthAuto     = "auto" // keys, then the password
+	AuthKey      = "key"
+	AuthAgent    = "agent"
+	AuthPassword = "password"
+)
+
 // A Node is an account on a host. It does not change once it is in an Inventory.
 type Node struct {
-	ID            string
-	Aliases, Tags []string
+	ID      string
+	Aliases []string
+	Tags    []string
 
+	// How the host is reached and recognised.
 	Address          string
 	Port             int
 	Jump             *Node
+	ProxyCommand     string // with its % tokens; never set together with Jump
 	KnownHosts       []string
 	HostKeyAlias     string
 	LegacyAlgorithms bool
 
-	User, AuthType                          string
-	KeyPath, KeyFingerprint                 string
-	CertPath, AgentSocket                   string
-	Password, Passphrase, PrivilegePassword *secret.Secret
+	// How to log in.
+	User           string
+	AuthType       string
+	KeyPath        string
+	MoreKeyPaths   []string // offered after KeyPath
+	AllAgentKeys   bool     // the agent's other keys are offered after those of the files
+	KeyFingerprint string
+	CertPath       string
+	AgentSocket    string
+	Password       *secret.Secret
+	Passphrase     *secret.Secret
 
-	SudoMode       string
-	PasswordPrompt *regexp.Regexp
-	SFTPServer     string
-	Execution      Execution
+	// How to run commands there.
+	SudoMode          string
+	PrivilegePassword *secret.Secret
+	PasswordPrompt    *regexp.Regexp
+	SFTPServer        string
+	Execution         Execution
 
 	generation int64 // of its inventory
 	trustFiles []hostkey.File
-	// Worked out on first use: against hashed entries it takes an HMAC a line.
-	once   sync.Once
-	trust  hostkey.Trust
-	digest string
+
+	// Worked out on first use, since each hashed line of known_hosts takes an HMAC.
+	derived sync.Once
+	trust   hostkey.Trust
+	digest  string
 }
 
 // HostPort is the address to dial.
@@ -53,37 +72,74 @@ func (n *Node) HostPort() string { return net.JoinHostPort(n.Address, strconv.It
 // Account is user@host:port.
 func (n *Node) Account() string { return n.User + "@" + n.HostPort() }
 
-// TargetID is equal for all nodes that name one account on one host.
-func (n *Node) TargetID() string {
-	host := strings.TrimSuffix(strings.ToLower(n.Address), ".")
-	return digest.Sum([]byte(net.JoinHostPort(host, strconv.Itoa(n.Port)) + "\x00" + n.User))
+// KeyPaths lists the node's key files in the order in which they are offered.
+func (n *Node) KeyPaths() []string {
+	if n.KeyPath == "" {
+		return nil
+	}
+	return append([]string{n.KeyPath}, n.MoreKeyPaths...)
 }
 
-// Digest changes with the target, credential, jumps, trust or execution.
-func (n *Node) Digest() string {
-	n.once.Do(func() {
-		n.trust = hostkey.TrustFor(hostkey.Host{
-			ID: n.ID, Address: n.Address, Port: n.Port, HostKeyAlias: n.HostKeyAlias,
-			KnownHosts: n.KnownHosts, LegacyAlgorithms: n.LegacyAlgorithms,
-		}, n.trustFiles)
-		var jump string
-		if n.Jump != nil {
-			jump = n.Jump.Digest()
-		}
-		n.digest = digest.Of(n.ID, n.Account(), jump, n.HostKeyAlias, n.trust.Fingerprints(), n.LegacyAlgorithms,
-			n.AuthType, n.KeyPath, n.KeyFingerprint, n.CertPath, n.AgentSocket, n.Password, n.Passphrase, n.PrivilegePassword,
-			n.SudoMode, n.PasswordPrompt, n.SFTPServer, n.Execution)
-	})
-	return n.digest
+// canonicalHostPort is equal for all spellings of one host name.
+func (n *Node) canonicalHostPort() string {
+	host := strings.TrimSuffix(strings.ToLower(n.Address), ".")
+	return net.JoinHostPort(host, strconv.Itoa(n.Port))
+}
+
+// TargetID is equal for all nodes that name one account at one address. It is
+// for stored records; Machine tells whether two nodes are on the same host.
+func (n *Node) TargetID() string {
+	return digest.Sum([]byte(n.canonicalHostPort() + "\x00" + n.User))
 }
 
 // Machine is equal for all nodes that name one SSH server, whatever the account.
-// It counts the jump hosts, since one private address can be many hosts.
+// It counts the way there, since one private address can be many hosts.
 func (n *Node) Machine() string {
-	host := strings.TrimSuffix(strings.ToLower(n.Address), ".")
-	machine := net.JoinHostPort(host, strconv.Itoa(n.Port))
-	if n.Jump != nil {
-		return machine + " via " + n.Jump.Machine()
+	switch {
+	case n.Jump != nil:
+		return n.canonicalHostPort() + " via " + n.Jump.Machine()
+	case n.ProxyCommand != "":
+		return n.canonicalHostPort() + " via proxy " + n.proxyID()
 	}
-	return machine
+	return n.canonicalHostPort()
+}
+
+// Digest changes with the target, credential, route, trust or execution.
+func (n *Node) Digest() string {
+	n.derived.Do(n.derive)
+	return n.digest
+}
+
+// hostTrust is what known_hosts says about the node.
+func (n *Node) hostTrust() hostkey.Trust {
+	n.derived.Do(n.derive)
+	return n.trust
+}
+
+func (n *Node) derive() {
+	host := hostkey.Host{
+		ID:               n.ID,
+		Address:          n.Address,
+		Port:             n.Port,
+		HostKeyAlias:     n.HostKeyAlias,
+		KnownHosts:       n.KnownHosts,
+		LegacyAlgorithms: n.LegacyAlgorithms,
+	}
+	n.trust = hostkey.TrustFor(host, n.trustFiles)
+
+	jumpDigest := ""
+	if n.Jump != nil {
+		jumpDigest = n.Jump.Digest()
+	}
+	// Stored approvals and tasks hold this digest, so its parts and their order are fixed.
+	n.digest = digest.Of(
+		n.ID, n.Account(), jumpDigest, n.HostKeyAlias, n.trust.Fingerprints(), n.LegacyAlgorithms,
+		n.AuthType, n.KeyPath, n.KeyFingerprint, n.CertPath, n.AgentSocket,
+		n.Password, n.Passphrase, n.PrivilegePassword,
+		n.SudoMode, n.PasswordPrompt, n.SFTPServer, n.Execution,
+	)
+	// For the same reason, these count only where they are set.
+	if n.ProxyCommand != "" || len(n.MoreKeyPaths) > 0 || n.AllAgentKeys {
+		n.digest = digest.Of(n.digest, n.ProxyCommand, n.KeyPaths(), n.AllAgentKeys)
+	}
 }

@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
+	"xops/internal/base/fault"
 	"xops/sshx/sshtest"
 )
 
@@ -23,7 +24,7 @@ func echoOn(ctx context.Context, p *Pool, n *Node, line string) (string, error) 
 	}
 	defer s.Close()
 	if ok, err := s.SendRequest("exec", true, ssh.Marshal(struct{ Line string }{line})); !ok {
-		return "", fmt.Errorf("exec was refused: %v", err)
+		return "", fmt.Errorf("exec was refused: %w", err)
 	}
 	out, err := io.ReadAll(s)
 	return string(out), err
@@ -99,80 +100,6 @@ func awaitSpare(t *testing.T, p *Pool, n *Node) (c *Conn, spare *Session) {
 	return c, spare
 }
 
-func TestCallsShareOneDial(t *testing.T) {
-	link, p := sshtest.Via(t, sshtest.OpenSSH(t), 20*time.Millisecond, 0), poolFor(t, PoolOptions{})
-	n := nodeOf(t, link.Host)
-	impatient, cancel := context.WithTimeout(t.Context(), 10*time.Millisecond)
-	defer cancel()
-	wantFault(t, p.Connect(impatient, n), "node_unreachable")
-	var wg sync.WaitGroup
-	for range 30 {
-		wg.Go(func() {
-			if err := p.Connect(t.Context(), n); err != nil {
-				t.Error(err)
-			}
-		})
-	}
-	if wg.Wait(); link.Dials.Load() != 1 {
-		t.Errorf("%d dials", link.Dials.Load())
-	}
-}
-
-func TestTheSpareIsRefilledWhileACommandRunsAndUsedOnlyWhenFresh(t *testing.T) {
-	link, p := sshtest.Via(t, sshtest.OpenSSH(t), 0, 0), poolFor(t, PoolOptions{Keepalive: time.Hour})
-	n := nodeOf(t, link.Host)
-	_, finish := catOn(t, p, n)
-	c, spare := awaitSpare(t, p, n)
-	next, finishNext := catOn(t, p, n)
-	if next != spare {
-		t.Error("the spare was passed over")
-	}
-	finish()
-	finishNext()
-
-	awaitSpare(t, p, n)
-	link.Freeze()
-	soon(t, "the silence is old", func() bool {
-		c.sock.heard.Store(int64(-3 * time.Hour))
-		time.Sleep(50 * time.Millisecond)
-		return c.sock.silence() > 2*time.Hour
-	})
-	time.AfterFunc(100*time.Millisecond, link.Cut)
-	last, finish := catOn(t, p, n)
-	if finish(); last.Conn == c {
-		t.Error("a command went down a silent link")
-	}
-}
-
-func TestASpareAnswersTheServersKeepalives(t *testing.T) {
-	t.Parallel()
-	p := poolFor(t, PoolOptions{Keepalive: time.Hour})
-	n := nodeOf(t, sshtest.OpenSSH(t, "ClientAliveInterval 1", "ClientAliveCountMax 3"))
-	wantEcho(t, p, n)
-	c, _ := awaitSpare(t, p, n)
-	if time.Sleep(6500 * time.Millisecond); !c.Usable() {
-		t.Error("the server gave up on us")
-	}
-}
-
-func TestASilentLinkIsGivenUpButAQuietCommandIsNot(t *testing.T) {
-	t.Parallel()
-	eachRoute(t, func(t *testing.T, route func(*Node)) {
-		const keepalive = 400 * time.Millisecond
-		link, p := sshtest.Via(t, sshtest.OpenSSH(t), 0, 0), poolFor(t, PoolOptions{Keepalive: keepalive})
-		n := nodeOf(t, link.Host, route)
-		_, finish := catOn(t, p, n)
-		time.Sleep((deadAfter + 3) * keepalive)
-		finish()
-
-		s, _ := catOn(t, p, n)
-		defer s.Close()
-		link.Freeze()
-		io.ReadAll(s)
-		wantEcho(t, p, n)
-	})
-}
-
 func TestAHostThatRebootsBetweenCallsIsDialledAgain(t *testing.T) {
 	link, p := sshtest.Via(t, sshtest.OpenSSH(t), 0, 0), poolFor(t, PoolOptions{})
 	jump := nodeOf(t, link.Host, called("jump"))
@@ -180,7 +107,7 @@ func TestAHostThatRebootsBetweenCallsIsDialledAgain(t *testing.T) {
 		for range 3 {
 			wantEcho(t, p, n)
 			link.Cut()
-			soon(t, "the pool is empty", func() bool { return len(p.allConns()) == 0 })
+			soon(t, "the pool is empty", func() bool { return p.Connections() == 0 })
 		}
 	}
 }
@@ -188,7 +115,7 @@ func TestAHostThatRebootsBetweenCallsIsDialledAgain(t *testing.T) {
 func TestAFullNodeQueuesCallsButNotStops(t *testing.T) {
 	p, n := poolFor(t, PoolOptions{}), nodeOf(t, sshtest.OpenSSH(t, "MaxSessions 1"))
 	var running []func()
-	for range maxConns {
+	for range maxConns * heldPerFree / (heldPerFree + 1) {
 		_, finish := catOn(t, p, n)
 		running = append(running, finish)
 	}
@@ -218,9 +145,9 @@ func TestAServerWithoutSessionsIsNamed(t *testing.T) {
 }
 
 func limitOf(p *Pool, n *Node) int {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.peer(n).limit
+	g, unlock := p.lockGroup(n)
+	defer unlock()
+	return g.sessionLimit
 }
 
 func TestChurnNeverTeachesTooLowASessionLimit(t *testing.T) {
@@ -251,19 +178,6 @@ func TestAFullConnectionTeachesTheExactSessionLimit(t *testing.T) {
 	soon(t, "the limit is 3", func() bool { return limitOf(p, n) == 3 })
 }
 
-func TestOnlyIdleConnectionsAreClosed(t *testing.T) {
-	t.Parallel()
-	eachRoute(t, func(t *testing.T, route func(*Node)) {
-		p := poolFor(t, PoolOptions{Keepalive: 500 * time.Millisecond, Idle: 600 * time.Millisecond})
-		n := nodeOf(t, sshtest.OpenSSH(t), route)
-		_, finish := catOn(t, p, n)
-		time.Sleep(2 * time.Second)
-		finish()
-		soon(t, "the pool is empty", func() bool { return len(p.allConns()) == 0 })
-		wantEcho(t, p, n)
-	})
-}
-
 func TestAReloadRetiresOnlyWhatChangedAndLetsItFinish(t *testing.T) {
 	eachRoute(t, func(t *testing.T, route func(*Node)) {
 		h, p := sshtest.OpenSSH(t), poolFor(t, PoolOptions{})
@@ -285,7 +199,7 @@ func TestAReloadRetiresOnlyWhatChangedAndLetsItFinish(t *testing.T) {
 		}
 		stop.Close()
 		finish()
-		soon(t, "the old connections have closed", func() bool { return len(p.allConns()) == 1 })
+		soon(t, "the old connections have closed", func() bool { return p.Connections() == 1 })
 		wantFault(t, p.Connect(t.Context(), old), "node_changed")
 		_, err = p.Bulk(t.Context(), old, 1)
 		wantFault(t, err, "node_changed")
@@ -297,10 +211,11 @@ func TestRememberKeepsAnswersButNotMishaps(t *testing.T) {
 	p, n := poolFor(t, PoolOptions{}), nodeOf(t, sshtest.InProcess(t, sshtest.Options{}).Host)
 	c, err := p.Conn(t.Context(), n)
 	wantFault(t, err, "")
-	for first, want := range map[error]int{nil: 1, io.EOF: 1, context.DeadlineExceeded: 2, unreachable(n, io.EOF): 2} {
+	for first, want := range map[error]int{nil: 1, io.EOF: 1, context.DeadlineExceeded: 2, errUnreachable(n, io.EOF): 2,
+		fault.New(fault.ExecRefused, "named as transient"): 2, fault.New(fault.InvalidCwd, "not named"): 1} {
 		runs := 0
 		for range 2 {
-			Remember(t.Context(), c, fmt.Sprint(first), func(context.Context) (any, error) { runs++; return nil, first })
+			Remember(t.Context(), c, fmt.Sprint(first), func(context.Context) (any, error) { runs++; return nil, first }, fault.ExecRefused)
 		}
 		if runs != want {
 			t.Errorf("after %v: %d runs, want %d", first, runs, want)
@@ -365,7 +280,7 @@ func TestALoginThatAReloadOvertakesIsDropped(t *testing.T) {
 	reload(t, p, nodeOf(t, h, trusting(t, keyLine("@revoked *", publicOf(t, filepath.Join(h.Dir, "host_key"))))))
 	close(resume)
 	_, err := p.Bulk(t.Context(), old, 1)
-	if wantFault(t, err, "node_changed"); len(p.allConns()) > 0 {
+	if wantFault(t, err, "node_changed"); p.Connections() > 0 {
 		t.Error("its connection stays open")
 	}
 }
@@ -376,7 +291,7 @@ func TestNoSpareIsTakenOnceTheSocketHasFailed(t *testing.T) {
 	c, spare := awaitSpare(t, p, n)
 	c.update(func() { // the lock keeps the connection from winding up
 		c.sock.Conn.SetWriteDeadline(time.Now().Add(-time.Second))
-		if _, err := c.sock.Write([]byte{0}); err == nil || c.takeSpare() == spare {
+		if _, err := c.sock.Write([]byte{0}); err == nil || c.takeSpareLocked() == spare {
 			t.Errorf("the spare is used after %v", err)
 		}
 	})

@@ -110,23 +110,26 @@ func TestKnownHostsDecideWhoIsBelieved(t *testing.T) {
 		lines []string
 		code  string
 	}{
-		"only Ed25519":             {[]string{keyLine(name, ed)}, ""},
-		"only RSA":                 {[]string{keyLine(name, rsa)}, ""},
-		"only ECDSA":               {[]string{keyLine(name, ecdsa)}, ""},
-		"an old key, then the new": {[]string{keyLine(name, other), keyLine(name, ed)}, ""},
-		"hashed":                   {[]string{keyLine(knownhosts.HashHostname(name), rsa)}, ""},
-		"a list with a wildcard":   {[]string{keyLine("db,[127.0.0.?]:*", ed)}, ""},
-		"an untidy file":           {[]string{"\ufeff# hosts\r", "\r", "torn ssh-ed25519 AAAA", "\t" + keyLine(name, ed) + " a comment\r"}, ""},
-		"one type revoked":         {[]string{keyLine(name, ed), keyLine(name, rsa), keyLine("@revoked *", ed)}, ""},
-		"empty":                    {nil, "host_key_unknown"},
-		"another port":             {[]string{keyLine("127.0.0.1", ed)}, "host_key_unknown"},
-		"another host, hashed":     {[]string{keyLine(knownhosts.HashHostname("db"), ed)}, "host_key_unknown"},
-		"a torn hash":              {[]string{keyLine("|1|", ed)}, "host_key_unknown"},
-		"negated":                  {[]string{keyLine("*,!"+name, ed)}, "host_key_unknown"},
-		"an authority's own key":   {[]string{keyLine("@cert-authority *", ed)}, "host_key_unknown"},
-		"changed":                  {[]string{keyLine(name, other)}, "host_key_changed"},
-		"revoked":                  {[]string{keyLine(name, ed), keyLine("@revoked *", ed)}, "host_key_revoked"},
-		"revoked for another name": {[]string{keyLine(name, ed), keyLine("@revoked db", ed)}, "host_key_revoked"},
+		"only Ed25519":                          {[]string{keyLine(name, ed)}, ""},
+		"only RSA":                              {[]string{keyLine(name, rsa)}, ""},
+		"only ECDSA":                            {[]string{keyLine(name, ecdsa)}, ""},
+		"an old key, then the new":              {[]string{keyLine(name, other), keyLine(name, ed)}, ""},
+		"hashed":                                {[]string{keyLine(knownhosts.HashHostname(name), rsa)}, ""},
+		"a list with a wildcard":                {[]string{keyLine("db,[127.0.0.?]:*", ed)}, ""},
+		"an untidy file":                        {[]string{"\ufeff# hosts\r", "\r", "torn ssh-ed25519 AAAA", "\t" + keyLine(name, ed) + " a comment\r"}, ""},
+		"one type revoked":                      {[]string{keyLine(name, ed), keyLine(name, rsa), keyLine("@revoked *", ed)}, ""},
+		"empty":                                 {nil, "host_key_unknown"},
+		"without the port":                      {[]string{keyLine("127.0.0.1", ed)}, ""},
+		"another port":                          {[]string{keyLine("[127.0.0.1]:1", ed)}, "host_key_unknown"},
+		"another key without the port":          {[]string{keyLine("127.0.0.1", other)}, "host_key_unknown"},
+		"changed, whatever is without the port": {[]string{keyLine("127.0.0.1", ed), keyLine(name, other)}, "host_key_changed"},
+		"another host, hashed":                  {[]string{keyLine(knownhosts.HashHostname("db"), ed)}, "host_key_unknown"},
+		"a torn hash":                           {[]string{keyLine("|1|", ed)}, "host_key_unknown"},
+		"negated":                               {[]string{keyLine("*,!127.0.0.1,!"+name, ed)}, "host_key_unknown"},
+		"an authority's own key":                {[]string{keyLine("@cert-authority *", ed)}, "host_key_unknown"},
+		"changed":                               {[]string{keyLine(name, other)}, "host_key_changed"},
+		"revoked":                               {[]string{keyLine(name, ed), keyLine("@revoked *", ed)}, "host_key_revoked"},
+		"revoked for another name":              {[]string{keyLine(name, ed), keyLine("@revoked db", ed)}, "host_key_revoked"},
 	} {
 		t.Run(title, func(t *testing.T) {
 			n := nodeOf(t, h, trusting(t, c.lines...), func(n *Node) { n.HostKeyAlias = "" })
@@ -159,6 +162,7 @@ func TestHostCertificates(t *testing.T) {
 		code      string
 	}{
 		"by its authority":            {ca, sshtest.Alias, 0, []string{authority}, ""},
+		"by a wildcard":               {ca, "ssh*", 0, []string{authority}, ""},
 		"by its plain key":            {ca, sshtest.Alias, 0, []string{plain}, ""},
 		"plain key, other authority":  {rsaCA, sshtest.Alias, 0, []string{plain, authority}, ""},
 		"plain key, expired":          {ca, sshtest.Alias, past, []string{plain, authority}, ""},
@@ -193,8 +197,7 @@ func TestAConnectionOutlivesItsHostCertificate(t *testing.T) {
 		cert := &ssh.Certificate{Key: host.PublicKey(), CertType: ssh.HostCert, ValidPrincipals: []string{sshtest.Alias}, ValidBefore: uint64(time.Now().Unix() + 60)}
 		wantFault(t, cert.SignCert(rand.Reader, ca), "")
 		n := nodeOf(t, &sshtest.Host{}, trusting(t, keyLine("@cert-authority *", ca.PublicKey())))
-		n.Digest()
-		old, fresh := &hostkey.Check{Trust: n.trust}, &hostkey.Check{Trust: n.trust}
+		old, fresh := &hostkey.Check{Trust: n.hostTrust()}, &hostkey.Check{Trust: n.hostTrust()}
 		wantFault(t, old.Verify("", nil, cert), "")
 		time.Sleep(time.Hour)
 		wantFault(t, old.Verify("", nil, cert), "")
@@ -255,6 +258,8 @@ func TestDigestFollowsWhatMattersToTheNode(t *testing.T) {
 		func(n *Node) { n.Address = "127.0.0.2" }, func(n *Node) { n.Port++ }, func(n *Node) { n.User = "root" },
 		func(n *Node) { n.KeyPath = "other" }, func(n *Node) { n.CertPath = "other" }, func(n *Node) { n.AgentSocket = "other" },
 		func(n *Node) { n.Password = secret("a", "a") }, func(n *Node) { n.Password = secret("a", "b") }, func(n *Node) { n.Password = secret("b", "a") },
+		func(n *Node) { n.ProxyCommand = "nc" }, func(n *Node) { n.AllAgentKeys = true },
+		func(n *Node) { n.KeyPath, n.MoreKeyPaths = "other", []string{"more"} },
 		func(n *Node) { n.LegacyAlgorithms = true }, func(n *Node) { n.SudoMode = "none" }, func(n *Node) { n.Execution.Login = new(false) },
 	} {
 		if j, ok := seen[digest(change)]; ok {

@@ -6,14 +6,17 @@ import (
 	"os"
 )
 
-// Read refuses a pipe or device, which could block or never end.
+// Read returns the content of a regular file of at most limit bytes. It refuses
+// a pipe or device, which could block or never end.
 func Read(name string, limit int64) ([]byte, error) {
-	switch info, err := os.Stat(name); {
-	case err != nil:
-		return nil, err
-	case name == os.DevNull: // how ssh spells "no file"
+	if name == os.DevNull { // how ssh spells "no file"
 		return nil, nil
-	case !info.Mode().IsRegular() || info.Size() > limit:
+	}
+	info, err := os.Stat(name)
+	if err != nil {
+		return nil, err
+	}
+	if !info.Mode().IsRegular() || info.Size() > limit {
 		return nil, fmt.Errorf("%s is not a regular file of at most %d KiB", name, limit>>10)
 	}
 	return os.ReadFile(name)

@@ -1,4 +1,4 @@
-package secret
+package subprocess
 
 import "os/exec"
 

@@ -1,0 +1,310 @@
+package sshx
+
+import (
+	"context"
+	"errors"
+	"io"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+)
+
+func wantCat(t *testing.T, p *Pool, n *Node) {
+	t.Helper()
+	_, finish := catOn(t, p, n)
+	finish()
+}
+
+func spareOf(c *Conn) *Session {
+	synctest.Wait()
+	c.pool.mu.Lock()
+	defer c.pool.mu.Unlock()
+	return c.spare
+}
+
+func wantConnections(t *testing.T, p *Pool, want int) {
+	t.Helper()
+	synctest.Wait()
+	if got := p.Connections(); got != want {
+		t.Errorf("the pool has %d connections, want %d", got, want)
+	}
+}
+
+func TestCallsShareOneDial(t *testing.T) {
+	onFakeNet(t, func(t *testing.T, network *fakeNet) {
+		network.loginTime = time.Second
+		p, n := network.pool(PoolOptions{}), network.node("web")
+		impatient, cancel := context.WithTimeout(t.Context(), time.Millisecond)
+		defer cancel()
+		err := p.Connect(impatient, n)
+		wantFault(t, err, "node_unreachable")
+		if !errors.Is(err, context.DeadlineExceeded) {
+			t.Errorf("%v hides the deadline", err)
+		}
+		var calls sync.WaitGroup
+		for range 30 {
+			calls.Go(func() {
+				if err := p.Connect(t.Context(), n); err != nil {
+					t.Error(err)
+				}
+			})
+		}
+		calls.Wait()
+		if got := network.dials.Load(); got != 1 {
+			t.Errorf("got %d dials, want 1", got)
+		}
+	})
+}
+
+func TestAServerThatNeverSpeaksIsUnreachable(t *testing.T) {
+	onFakeRoutes(t, func(t *testing.T, network *fakeNet, n *Node) {
+		p := network.pool(PoolOptions{})
+		jumps := int64(0)
+		if n.Jump != nil {
+			wantFault(t, p.Connect(t.Context(), n.Jump), "")
+			jumps = 1
+		}
+		network.mute = true
+		wantFault(t, p.Connect(t.Context(), n), "node_unreachable", "web at web:22", "no login within 20s")
+		synctest.Wait()
+		if got := network.sockets.Load(); got != jumps {
+			t.Errorf("%d sockets are open, want %d", got, jumps)
+		}
+	})
+}
+
+func TestATransferThatGivesUpFailsNoCommand(t *testing.T) {
+	onFakeNet(t, func(t *testing.T, network *fakeNet) {
+		network.loginTime = 10 * time.Second
+		p, n := network.pool(PoolOptions{}), network.node("web")
+		connected := make(chan error, 1)
+		go func() { connected <- p.Connect(t.Context(), n) }()
+		synctest.Wait()
+		gone, cancel := context.WithCancel(t.Context())
+		cancel()
+		_, err := p.Bulk(gone, n, 1)
+		wantFault(t, err, "node_unreachable")
+		wantFault(t, <-connected, "")
+	})
+}
+
+func TestOneSlowLoginDoesNotFailTheOthers(t *testing.T) {
+	onFakeNet(t, func(t *testing.T, network *fakeNet) {
+		network.maxStartups = 1
+		network.loginTime = 15 * time.Second // longer than all retries take
+		p := network.pool(PoolOptions{})
+		go p.Connect(t.Context(), network.node("web", called("slow")))
+		synctest.Wait()
+		wantCat(t, p, network.node("web"))
+	})
+}
+
+func TestTheSpareIsRefilledWhileACommandRunsAndUsedOnlyWhenFresh(t *testing.T) {
+	onFakeNet(t, func(t *testing.T, network *fakeNet) {
+		p, n := network.pool(PoolOptions{}), network.node("web")
+		first, finish := catOn(t, p, n)
+		spare := spareOf(first.Conn)
+		next, finishNext := catOn(t, p, n)
+		if next != spare {
+			t.Error("the spare was passed over")
+		}
+		finish()
+		finishNext()
+
+		synctest.Wait()
+		network.freeze()
+		time.Sleep((freshFor + 1) * defaultKeepalive)
+		last, finish := catOn(t, p, n)
+		finish()
+		if last.Conn == first.Conn {
+			t.Error("a command went down a silent link")
+		}
+	})
+}
+
+func TestOnlyOpenSSHGetsASpare(t *testing.T) {
+	onFakeNet(t, func(t *testing.T, network *fakeNet) {
+		network.version = "SSH-2.0-dropbear_2022.83"
+		s, finish := catOn(t, network.pool(PoolOptions{}), network.node("web"))
+		finish()
+		if spareOf(s.Conn) != nil {
+			t.Errorf("%s got a spare", s.Conn.Software())
+		}
+	})
+}
+
+func TestASpareAnswersTheServersKeepalives(t *testing.T) {
+	onFakeNet(t, func(t *testing.T, network *fakeNet) {
+		wantCat(t, network.pool(PoolOptions{}), network.node("web"))
+		synctest.Wait()
+		spare := network.sessions()[1]
+		for i := range 10 * queuedRequests {
+			if _, err := spare.SendRequest(keepaliveRequest, true, nil); err != nil {
+				t.Fatalf("keepalive %d got %v, want an answer", i, err)
+			}
+		}
+	})
+}
+
+func TestADroppedSessionIsSafeToRepeatOnlyOnDropbear(t *testing.T) {
+	for version, want := range map[string]bool{"SSH-2.0-dropbear_2022.83": true, "SSH-2.0-other": false} {
+		onFakeNet(t, func(t *testing.T, network *fakeNet) {
+			network.version = version
+			p, n := network.pool(PoolOptions{}), network.node("web")
+			running, finish := catOn(t, p, n)
+			defer finish()
+			waiting, err := p.Session(t.Context(), n)
+			wantFault(t, err, "")
+			defer waiting.Close()
+			synctest.Wait()
+			network.sessions()[1].Close()
+			synctest.Wait()
+			_, err = waiting.SendRequest("exec", true, nil)
+			if errors.Is(err, ErrDropped) != want {
+				t.Errorf("%s gave %v; want ErrDropped: %v", version, err, want)
+			}
+			again, finishAgain := catOn(t, p, n)
+			finishAgain()
+			if alone := again.Conn != running.Conn; alone != want {
+				t.Errorf("%s: the next session is alone on its connection: %v, want %v", version, alone, want)
+			}
+		})
+	}
+}
+
+func TestASilentLinkIsGivenUpButAQuietCommandIsNot(t *testing.T) {
+	onFakeRoutes(t, func(t *testing.T, network *fakeNet, n *Node) {
+		p := network.pool(PoolOptions{})
+		_, finish := catOn(t, p, n)
+		time.Sleep(time.Hour)
+		finish()
+
+		s, _ := catOn(t, p, n)
+		defer s.Close()
+		synctest.Wait()
+		network.freeze()
+		frozen := time.Now()
+		io.ReadAll(s)
+		if took, most := time.Since(frozen), (deadAfter+2)*defaultKeepalive; took > most {
+			t.Errorf("the link was given up after %v, want at most %v", took, most)
+		}
+		wantCat(t, p, n)
+	})
+}
+
+func TestOnlyIdleConnectionsAreClosed(t *testing.T) {
+	onFakeRoutes(t, func(t *testing.T, network *fakeNet, n *Node) {
+		p := network.pool(PoolOptions{})
+		_, finish := catOn(t, p, n)
+		time.Sleep(3 * defaultIdle)
+		finish()
+		time.Sleep(3 * defaultIdle) // a jump host is idle only once its inner connection has closed
+		wantConnections(t, p, 0)
+		wantCat(t, p, n)
+	})
+}
+
+// flood asks for sessions without end, and returns those that it gets.
+func flood(t *testing.T, p *Pool, n *Node, caller string, count int) <-chan *Session {
+	got := make(chan *Session, count)
+	for range count {
+		go func() {
+			if s, err := p.Session(WithCaller(t.Context(), caller), n); err == nil {
+				got <- s
+			}
+		}()
+	}
+	synctest.Wait()
+	return got
+}
+
+func TestOneCallerCannotTakeAllOfANodesSessions(t *testing.T) {
+	onFakeNet(t, func(t *testing.T, network *fakeNet) {
+		p, n := network.pool(PoolOptions{}), network.node("web")
+		first := flood(t, p, n, "first", 300)
+		if len(first) != 160 {
+			t.Fatalf("a lone caller got %d sessions, want 160", len(first))
+		}
+		second := flood(t, p, n, "second", 300)
+		if len(second) != 32 {
+			t.Fatalf("the second caller got %d sessions, want 32", len(second))
+		}
+		if third := flood(t, p, n, "third", 1); len(third) != 1 {
+			t.Fatal("the third caller must wait")
+		}
+
+		for range 50 {
+			(<-first).Close()
+			synctest.Wait()
+		}
+		if len(first) != 110 {
+			t.Errorf("the largest holder has %d sessions after giving back 50, want 110", len(first))
+		}
+		if len(second) < 70 {
+			t.Errorf("the second caller has %d sessions, want most of those given back", len(second))
+		}
+	})
+}
+
+func TestParkingIsRefusedPastItsLimit(t *testing.T) {
+	onFakeNet(t, func(t *testing.T, network *fakeNet) {
+		sessions := flood(t, network.pool(PoolOptions{}), network.node("web"), "", maxParked+1)
+		var unpark func()
+		for i := range maxParked {
+			var ok bool
+			if unpark, ok = (<-sessions).TryPark(); !ok {
+				t.Fatalf("session %d was refused, want %d parked", i, maxParked)
+			}
+		}
+		last := <-sessions
+		if _, ok := last.TryPark(); ok {
+			t.Error("a session past the limit was parked")
+		}
+		unpark()
+		if _, ok := last.TryPark(); !ok {
+			t.Error("a freed place was not given out")
+		}
+	})
+}
+
+func TestIdleConnectionsGiveWayToNewOnes(t *testing.T) {
+	onFakeNet(t, func(t *testing.T, network *fakeNet) {
+		const budget = 5
+		p, nodes := network.pool(PoolOptions{Descriptors: budget}), network.numbered(30)
+		nodes = append(nodes, network.node("inner", behind(network.node("jump"))))
+		_, finish := catOn(t, p, network.node("busy"))
+		var served atomic.Int64
+		for range 2 {
+			var calls sync.WaitGroup
+			for _, n := range nodes {
+				calls.Go(func() {
+					s, err := p.Session(t.Context(), n)
+					if err != nil {
+						t.Error(err)
+						return
+					}
+					s.Close()
+					served.Add(1)
+				})
+			}
+			calls.Wait()
+		}
+		finish()
+		if got := network.peak.Load(); got > budget {
+			t.Errorf("%d sockets were open at once for %d calls, want at most %d", got, served.Load(), budget)
+		}
+	})
+}
+
+func TestAWaitForDescriptorsIsNamed(t *testing.T) {
+	onFakeNet(t, func(t *testing.T, network *fakeNet) {
+		p := network.pool(PoolOptions{Descriptors: 1})
+		_, finish := catOn(t, p, network.node("busy"))
+		defer finish()
+		impatient, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		wantFault(t, p.Connect(impatient, network.node("web")), "node_busy", "open files")
+	})
+}
