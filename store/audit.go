@@ -18,7 +18,7 @@ const DefaultRotateBytes = 64 << 20
 type Audit struct {
 	path     string
 	rotateAt int64
-	failed   atomic.Bool // the last commit failed
+	latest   atomic.Pointer[batch] // the last one that was written, or that failed
 
 	mu        sync.Mutex // guards gathering
 	gathering *batch     // takes new lines while another batch is being written
@@ -79,8 +79,17 @@ func (a *Audit) writeBatch(b *batch) {
 	a.mu.Unlock()
 
 	b.err = a.commit(b.bodies)
-	a.failed.Store(b.err != nil)
+	b.bodies = nil
+	a.latest.Store(b)
 	close(b.done)
+}
+
+// lastError is how the latest batch ended.
+func (a *Audit) lastError() error {
+	if b := a.latest.Load(); b != nil {
+		return b.err
+	}
+	return nil
 }
 
 func (a *Audit) commit(bodies [][]byte) error {
@@ -169,8 +178,7 @@ func (a *Audit) startFile(head position) (*os.File, position, error) {
 	return log, head, nil
 }
 
-// rotate closes the log, and gives it a name that ends in the number of its
-// last line.
+// rotate closes the log, and renames it.
 func rotate(log *os.File, head position) error {
 	// Another process may not have synced the lines that ours will chain to.
 	err := log.Sync()
@@ -178,11 +186,20 @@ func rotate(log *os.File, head position) error {
 	if err != nil {
 		return err
 	}
-	name := fmt.Sprintf("%s.%0*d", log.Name(), rotatedDigits, head.seq)
-	if exists(name) {
-		return fmt.Errorf("cannot rotate the audit log: %s exists; move it away", name)
+	name, err := rotatedName(log.Name(), head)
+	if err != nil {
+		return err
 	}
 	return os.Rename(log.Name(), name)
+}
+
+// rotatedName ends in the number of the log's last line, and must be free.
+func rotatedName(path string, head position) (string, error) {
+	name := fmt.Sprintf("%s.%0*d", path, rotatedDigits, head.seq)
+	if exists(name) {
+		return "", fmt.Errorf("cannot rotate the audit log: %s exists; move it away", name)
+	}
+	return name, nil
 }
 
 // takeBack removes the last n bytes of the log.

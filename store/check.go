@@ -16,9 +16,15 @@ const (
 )
 
 // Check reports why a line could not be written now, or nil if it could. It
-// leaves no file behind and takes no lock, so it suits a health check too.
-// When all is well it costs a few system calls, and never an fsync.
+// leaves no file behind and waits for no lock, so it suits a health check too.
+// When all is well it costs a few system calls, and no fsync.
 func (a *Audit) Check() error {
+	lastErr := a.lastError()
+	if errors.Is(lastErr, ErrLocked) && Held(lockPath(a.path)) {
+		return lastErr
+	}
+	failed := lastErr != nil // only a trial write that is synced shows that the cause has gone
+
 	lock, err := openIfExists(lockPath(a.path))
 	if err != nil {
 		return err
@@ -31,7 +37,7 @@ func (a *Audit) Check() error {
 		return err
 	}
 	if log == nil {
-		return trialWrite(filepath.Dir(a.path), 0, a.failed.Load())
+		return trialWrite(filepath.Dir(a.path), 0, failed)
 	}
 	defer log.Close()
 
@@ -39,8 +45,13 @@ func (a *Audit) Check() error {
 	if err != nil {
 		return err
 	}
-	needsNewName := lock == nil || end.size >= a.rotateAt
-	failed := a.failed.Load()
+	mustRotate := end.size >= a.rotateAt
+	if mustRotate {
+		if _, err := rotatedName(a.path, end.head); err != nil {
+			return err
+		}
+	}
+	needsNewName := lock == nil || mustRotate
 	if needsNewName || failed || freeSpace(log) < ampleSpace {
 		return trialWrite(filepath.Dir(a.path), end.size, failed)
 	}

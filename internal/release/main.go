@@ -7,11 +7,7 @@
 package main
 
 import (
-	"archive/tar"
-	"archive/zip"
 	"bytes"
-	"cmp"
-	"compress/gzip"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -19,30 +15,22 @@ import (
 	"io/fs"
 	"os"
 	"os/exec"
-	"path"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
-	"time"
 )
 
 var (
 	targets     = []string{"darwin/amd64", "darwin/arm64", "linux/amd64", "linux/arm64", "windows/amd64"}
 	versionForm = regexp.MustCompile(`^v\d+\.\d+\.\d+(-[0-9A-Za-z.-]+)?$`)
 
-	// Every member has this time, so that no clock reaches an archive.
-	stamp = time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC)
-
 	// The builder's own values of these would change the binary.
-	pinned = []string{"CGO_ENABLED=0", "GOFLAGS=-mod=readonly", "GOWORK=off", "GOAMD64=v1", "GOARM64=v8.0", "GOEXPERIMENT=", "GOFIPS140=off"}
+	pinned = []string{
+		"CGO_ENABLED=0", "GOFLAGS=-mod=readonly", "GOWORK=off",
+		"GOAMD64=v1", "GOARM64=v8.0", "GOEXPERIMENT=", "GOFIPS140=off",
+	}
 )
-
-type member struct {
-	name string
-	mode fs.FileMode
-	data []byte
-}
 
 func main() {
 	if len(os.Args) != 2 || !versionForm.MatchString(os.Args[1]) {
@@ -73,44 +61,59 @@ func release(version string) error {
 	}
 	defer os.RemoveAll(work)
 	out := filepath.Join(work, version)
-	if err := os.Mkdir(out, 0o755); err != nil {
-		return err
-	}
-	var sums []byte
-	for _, target := range targets {
-		name, archive, err := build(version, target, work, manual)
-		if err != nil {
-			return fmt.Errorf("%s: %w", target, err)
-		}
-		if err := os.WriteFile(filepath.Join(out, name), archive, 0o644); err != nil {
-			return err
-		}
-		sums = fmt.Appendf(sums, "%x  %s\n", sha256.Sum256(archive), name)
-	}
-	if err := os.WriteFile(filepath.Join(out, "SHA256SUMS"), sums, 0o644); err != nil {
+	sums, err := buildAll(version, work, out, manual)
+	if err != nil {
 		return err
 	}
 	final := filepath.Join("dist", version)
-	if err := cmp.Or(os.RemoveAll(final), os.Rename(out, final)); err != nil {
+	if err := os.RemoveAll(final); err != nil {
+		return err
+	}
+	if err := os.Rename(out, final); err != nil {
 		return err
 	}
 	_, err = fmt.Printf("%s:\n%s", final, sums)
 	return err
 }
 
-// build returns the archive of one target, and its file name.
-func build(version, target, work string, manual []member) (string, []byte, error) {
-	goos, goarch, _ := strings.Cut(target, "/")
-	program, suffix, pack := "xops", ".tar.gz", packTar
+// buildAll makes the directory out, with every target's archive and SHA256SUMS.
+func buildAll(version, work, out string, manual []member) (sums []byte, err error) {
+	if err := os.Mkdir(out, 0o755); err != nil {
+		return nil, err
+	}
+	for _, target := range targets {
+		name, archive, err := build(version, target, work, manual)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", target, err)
+		}
+		if err := os.WriteFile(filepath.Join(out, name), archive, 0o644); err != nil {
+			return nil, err
+		}
+		sums = fmt.Appendf(sums, "%x  %s\n", sha256.Sum256(archive), name)
+	}
+	return sums, os.WriteFile(filepath.Join(out, "SHA256SUMS"), sums, 0o644)
+}
+
+// A format is how a system's users expect their download.
+type format struct {
+	program string
+	suffix  string
+	pack    func(w io.Writer, dir string, members []member) error
+}
+
+func formatFor(goos string) format {
 	if goos == "windows" {
-		program, suffix, pack = "xops.exe", ".zip", packZip
+		return format{program: "xops.exe", suffix: ".zip", pack: packZip}
 	}
+	return format{program: "xops", suffix: ".tar.gz", pack: packTar}
+}
+
+// build returns the archive of one target, and its file name.
+func build(version, target, work string, manual []member) (name string, archive []byte, err error) {
+	goos, goarch, _ := strings.Cut(target, "/")
+	format := formatFor(goos)
 	env := append([]string{"GOOS=" + goos, "GOARCH=" + goarch}, pinned...)
-	file := filepath.Join(work, program)
-	if _, err := output(env, "go", "build", "-trimpath", "-buildvcs=false", "-ldflags=-s -w -X xops/internal/cli.release="+version, "-o", file, "."); err != nil {
-		return "", nil, err
-	}
-	binary, err := os.ReadFile(file)
+	binary, err := compile(env, version, filepath.Join(work, format.program))
 	if err != nil {
 		return "", nil, err
 	}
@@ -118,10 +121,24 @@ func build(version, target, work string, manual []member) (string, []byte, error
 	if err != nil {
 		return "", nil, err
 	}
+	members := []member{
+		{name: format.program, mode: 0o755, data: binary},
+		{name: "THIRD-PARTY.txt", mode: 0o644, data: notices},
+	}
 	dir := strings.Join([]string{"xops", version, goos, goarch}, "-")
-	var archive bytes.Buffer
-	err = pack(&archive, dir, append([]member{{program, 0o755, binary}, {"THIRD-PARTY.txt", 0o644, notices}}, manual...))
-	return dir + suffix, archive.Bytes(), err
+	var packed bytes.Buffer
+	if err := format.pack(&packed, dir, append(members, manual...)); err != nil {
+		return "", nil, err
+	}
+	return dir + format.suffix, packed.Bytes(), nil
+}
+
+func compile(env []string, version, file string) ([]byte, error) {
+	linkerFlags := "-ldflags=-s -w -X xops/internal/cli.release=" + version
+	if _, err := output(env, "go", "build", "-trimpath", "-buildvcs=false", linkerFlags, "-o", file, "."); err != nil {
+		return nil, err
+	}
+	return os.ReadFile(file)
 }
 
 // readManual takes tracked files only: an editor's backup must not ship.
@@ -135,7 +152,7 @@ func readManual() (manual []member, err error) {
 		if err != nil {
 			return nil, err
 		}
-		manual = append(manual, member{name, 0o644, data})
+		manual = append(manual, member{name: name, mode: 0o644, data: data})
 	}
 	return manual, nil
 }
@@ -143,7 +160,8 @@ func readManual() (manual []member, err error) {
 // readNotices gathers the licences of the modules linked in, which ask to be
 // passed on with a binary.
 func readNotices(env []string) (notices []byte, err error) {
-	list, err := output(env, "go", "list", "-deps", "-f", "{{with .Module}}{{if not .Main}}{{.Path}} {{.Dir}}{{end}}{{end}}", ".")
+	const pathAndDir = "{{with .Module}}{{if not .Main}}{{.Path}} {{.Dir}}{{end}}{{end}}"
+	list, err := output(env, "go", "list", "-deps", "-f", pathAndDir, ".")
 	if err != nil {
 		return nil, err
 	}
@@ -153,11 +171,11 @@ func readNotices(env []string) (notices []byte, err error) {
 			module += ", and the Go standard library"
 		}
 		licence, err := os.ReadFile(filepath.Join(dir, "LICENSE"))
-		notice, errNotice := os.ReadFile(filepath.Join(dir, "NOTICE"))
-		if !errors.Is(errNotice, fs.ErrNotExist) {
-			err = cmp.Or(err, errNotice)
-		}
 		if err != nil {
+			return nil, err
+		}
+		notice, err := os.ReadFile(filepath.Join(dir, "NOTICE"))
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return nil, err
 		}
 		notices = fmt.Appendf(notices, "== %s ==\n\n%s\n%s\n", module, licence, notice)
@@ -165,39 +183,11 @@ func readNotices(env []string) (notices []byte, err error) {
 	return notices, nil
 }
 
-func packTar(w io.Writer, dir string, members []member) error {
-	compressed := gzip.NewWriter(w)
-	archive := tar.NewWriter(compressed)
-	for _, m := range members {
-		if err := archive.WriteHeader(&tar.Header{Name: path.Join(dir, m.name), Mode: int64(m.mode), Size: int64(len(m.data)), ModTime: stamp}); err != nil {
-			return err
-		}
-		if _, err := archive.Write(m.data); err != nil {
-			return err
-		}
-	}
-	return cmp.Or(archive.Close(), compressed.Close())
-}
-
-func packZip(w io.Writer, dir string, members []member) error {
-	archive := zip.NewWriter(w)
-	for _, m := range members {
-		header := &zip.FileHeader{Name: path.Join(dir, m.name), Method: zip.Deflate, Modified: stamp}
-		header.SetMode(m.mode)
-		file, err := archive.CreateHeader(header)
-		if err != nil {
-			return err
-		}
-		if _, err := file.Write(m.data); err != nil {
-			return err
-		}
-	}
-	return archive.Close()
-}
-
+// output runs a program with further variables, and returns what it printed.
 func output(env []string, program string, args ...string) (string, error) {
 	cmd := exec.Command(program, args...)
-	cmd.Env, cmd.Stderr = append(os.Environ(), env...), os.Stderr
+	cmd.Env = append(os.Environ(), env...)
+	cmd.Stderr = os.Stderr
 	out, err := cmd.Output()
 	if err != nil {
 		return "", fmt.Errorf("%s %s: %w", program, args[0], err)
