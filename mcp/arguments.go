@@ -108,7 +108,7 @@ func (s *schema) decode(value strictjson.Value, into reflect.Value, path string)
 	case typeInteger:
 		return s.decodeInteger(value, into, path)
 	case typeArray:
-		return s.decodeArray(value.Items(), into, path)
+		return s.decodeArray(value, into, path)
 	default:
 		return s.decodeObject(value.Members(), into, path+".")
 	}
@@ -136,7 +136,8 @@ func (s *schema) decodeInteger(value strictjson.Value, into reflect.Value, path 
 	return s.checkBounds(n, path, "")
 }
 
-func (s *schema) decodeArray(items []strictjson.Value, into reflect.Value, path string) error {
+func (s *schema) decodeArray(value strictjson.Value, into reflect.Value, path string) error {
+	items := value.Items(int(s.most) + 1)
 	if err := s.checkBounds(int64(len(items)), path, " items long"); err != nil {
 		return err
 	}

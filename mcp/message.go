@@ -63,7 +63,7 @@ func Parse(data []byte) *Message {
 		return invalidMessage(lenient.ID, err)
 	}
 	if value.IsArray() {
-		return parseBatch(value.Items())
+		return parseBatch(value.Items(maxBatch + 1))
 	}
 	return parseOne(value)
 }

@@ -19,10 +19,6 @@ const (
 	MaxDepth = 64
 	// MaxKeys bounds the members of one object.
 	MaxKeys = 256
-	// MaxKeyBytes bounds a key, as it is written.
-	MaxKeyBytes = 1024
-	// MaxItems bounds the items of one array.
-	MaxItems = 1 << 16
 )
 
 // ErrSyntax marks input that is not JSON at all.
@@ -46,7 +42,6 @@ func Parse(data []byte) (Value, error) {
 // A container is an object or array whose closing bracket is still to come.
 type container struct {
 	foldedKeys []string
-	commas     int
 }
 
 // checkUnambiguous looks in valid JSON for what parsers read differently, and for
@@ -74,21 +69,12 @@ func checkUnambiguous(data []byte) error {
 			if err := open[len(open)-1].addKey(lastString); err != nil {
 				return err
 			}
-		case ',':
-			innermost := &open[len(open)-1]
-			innermost.commas++
-			if innermost.commas == MaxItems {
-				return fmt.Errorf("an array has more than %d items", MaxItems)
-			}
 		}
 	}
 	return nil
 }
 
 func (c *container) addKey(quoted Value) error {
-	if len(quoted) > MaxKeyBytes {
-		return fmt.Errorf("a key is more than %d bytes long", MaxKeyBytes)
-	}
 	if len(c.foldedKeys) == MaxKeys {
 		return fmt.Errorf("an object has more than %d keys", MaxKeys)
 	}

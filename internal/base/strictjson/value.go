@@ -11,8 +11,8 @@ import (
 	"strings"
 )
 
-// A Value is a piece of input that [Parse] accepted, or nil if it is absent. It
-// points into that input, so a large string is copied only by [Value.Text].
+// A Value is a piece of input that [Parse] accepted, or nil if it is absent. The
+// members of an object point into it, so a large string is copied only by [Value.Text].
 type Value []byte
 
 // An Object holds the members of a JSON object under their exact keys.
@@ -68,13 +68,20 @@ func (v Value) Integer() (n int64, ok bool) {
 	return int64(f), true
 }
 
-// Items returns the items of an array, and nothing for any other value.
-func (v Value) Items() []Value {
+// Items returns copies of the first items of an array, no more than most, and
+// nothing for any other value.
+func (v Value) Items(most int) []Value {
 	if !v.IsArray() {
 		return nil
 	}
+	decoder := json.NewDecoder(bytes.NewReader(v))
+	decoder.Token() // the opening bracket
 	var items []Value
-	json.Unmarshal(v, &items) // Parse has seen that it can
+	for len(items) < most && decoder.More() {
+		var item json.RawMessage
+		decoder.Decode(&item) // Parse has seen that it can
+		items = append(items, Value(item))
+	}
 	return items
 }
 
@@ -130,9 +137,9 @@ func checkSameSpelling(given, understood Value) error {
 			return err
 		}
 	}
-	givenItems := given.Items()
-	understoodItems := understood.Items()
-	for i := range min(len(givenItems), len(understoodItems)) {
+	givenItems := given.Items(math.MaxInt)
+	understoodItems := understood.Items(len(givenItems))
+	for i := range understoodItems {
 		if err := checkSameSpelling(givenItems[i], understoodItems[i]); err != nil {
 			return err
 		}
