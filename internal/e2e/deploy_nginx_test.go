@@ -122,6 +122,7 @@ func (p proxied) post(t *testing.T, url, token, body string, header ...string) *
 	for i := 0; i < len(header); i += 2 {
 		req.Header.Set(header[i], header[i+1])
 	}
+	req.Host = req.Header.Get("Host")
 	resp, err := p.web.Do(req)
 	check(t, err)
 	t.Cleanup(func() { resp.Body.Close() })
@@ -183,13 +184,8 @@ func TestDeployedBehindNginx(t *testing.T) {
 	})
 	// Here the form comes down a stream that stays open, so buffering would stall it.
 	m.sub("an approval of 2025", func(t *testing.T, m *mover) {
-		hello := p.post(t, m.URL+"/mcp", m.Token, `{"jsonrpc":"2.0","id":1,"method":"initialize","params":
-			{"protocolVersion":"2025-11-25","capabilities":{"elicitation":{}},"clientInfo":{"name":"old","version":"1"}}}`)
-		send := func(body string) io.Reader {
-			return p.post(t, m.URL+"/mcp", m.Token, body, "Mcp-Session-Id", hello.Header.Get("Mcp-Session-Id"), "Mcp-Protocol-Version", "2025-11-25").Body
-		}
-		stream := bufio.NewReader(send(fmt.Sprintf(`{"jsonrpc":"2.0","id":2,"method":"tools/call","params":
-			{"name":"xops_ssh_run","arguments":{"nodeID":"n","command":%q}}}`, "touch "+m.at("made"))))
+		send := p.legacySession(t, m)
+		stream := bufio.NewReader(send(touchCall(m.at("made"))))
 		var form struct{ ID json.RawMessage }
 		check(t, json.Unmarshal([]byte(strings.TrimPrefix(awaitEvent(t, stream, "elicitation/create"), "data: ")), &form))
 		wantFile(t, m.at("made"), nil)
@@ -254,4 +250,58 @@ func TestDeployedBehindNginx(t *testing.T) {
 		}
 		wantText(t, st.Error, "file_changed")
 	})
+}
+
+// nginx reports 502 if the service closes while a body is being sent, which is a
+// race. So each refusal is tried many times, with bodies of several sizes.
+func TestRefusalsOfLargeBodiesArriveThroughNginx(t *testing.T) {
+	t.Parallel()
+	m := newMover(t, "mcp: {max_requests: 1, max_body_bytes: 2000000}\n")
+	p := serveBehindNginx(t, m)
+	tries := 10
+	if os.Getenv("XOPS_HOSTS") != "" {
+		tries = 200
+	}
+	wantEachTime := func(status int, path, token string, sizes []int, header ...string) {
+		t.Helper()
+		for _, size := range sizes {
+			body := strings.Repeat(" ", size)
+			got := map[int]int{}
+			for range tries {
+				reply := p.post(t, m.URL+path, token, body, header...)
+				reply.Body.Close()
+				got[reply.StatusCode]++
+			}
+			if got[status] != tries {
+				t.Errorf("%s with %d bytes: got the statuses %v, want only %d", path, size, got, status)
+			}
+		}
+	}
+	sizes := []int{100_000, 1_000_000}
+	wantEachTime(401, "/mcp", "wrong", sizes)
+	wantEachTime(401, "/v1/transfers/"+digest.Random(16)+"/content", "wrong", sizes)
+	wantEachTime(403, "/mcp", m.Token, sizes, "Origin", "https://other.example")
+	wantEachTime(404, "/absent/mcp", m.Token, sizes)
+	wantEachTime(413, "/mcp", m.Token, []int{3_000_000})
+	wantEachTime(421, "/mcp", m.Token, sizes, "Host", "other.example")
+
+	// An open form holds the only slot.
+	send := p.legacySession(t, m)
+	awaitEvent(t, bufio.NewReader(send(touchCall(m.at("made")))), "elicitation/create")
+	wantEachTime(429, "/mcp", m.Token, sizes)
+}
+
+// legacySession initializes a client of 2025 that has forms, and returns how it sends.
+func (p proxied) legacySession(t *testing.T, m *mover) (send func(body string) io.Reader) {
+	hello := p.post(t, m.URL+"/mcp", m.Token, `{"jsonrpc":"2.0","id":1,"method":"initialize","params":
+		{"protocolVersion":"2025-11-25","capabilities":{"elicitation":{}},"clientInfo":{"name":"old","version":"1"}}}`)
+	session := hello.Header.Get("Mcp-Session-Id")
+	return func(body string) io.Reader {
+		return p.post(t, m.URL+"/mcp", m.Token, body, "Mcp-Session-Id", session, "Mcp-Protocol-Version", "2025-11-25").Body
+	}
+}
+
+func touchCall(path string) string {
+	return fmt.Sprintf(`{"jsonrpc":"2.0","id":2,"method":"tools/call","params":
+		{"name":"xops_ssh_run","arguments":{"nodeID":"n","command":%q}}}`, "touch "+path)
 }
