@@ -14,7 +14,7 @@ import (
 
 	"xops/internal/base/text"
 	"xops/internal/serve"
-	"xops/policy"
+	"xops/policy/gate"
 )
 
 const maxRequestCell = 80 // bytes of a command in the list; approve shows it all
@@ -36,16 +36,16 @@ func ApprovalsList(_ context.Context, env *Env, args []string) error {
 	core := serve.NewCore(c)
 	defer core.Close()
 
-	waiting, unreadable := core.Gate.Approvals.Waiting()
+	waiting, unreadable := core.Requests.Waiting()
 	if *asJSON {
-		err = printJSON(env.Stdout, append([]policy.Approval{}, waiting...)) // never null
+		err = printJSON(env.Stdout, append([]gate.Request{}, waiting...)) // never null
 	} else {
 		err = printRequests(env.Stdout, waiting)
 	}
 	return errors.Join(err, unreadable)
 }
 
-func printRequests(w io.Writer, waiting []policy.Approval) error {
+func printRequests(w io.Writer, waiting []gate.Request) error {
 	if len(waiting) == 0 {
 		_, err := fmt.Fprintln(w, "No request is waiting.")
 		return err
@@ -65,7 +65,7 @@ func Approve(ctx context.Context, env *Env, args []string) error {
 		"Shows a request on the terminal and approves it if you then type yes there.\n"+
 			"The client then repeats its call, which runs once.",
 		"xops approvals approve 3f9c2a7be01d4c55")
-	return settle(ctx, f, args, policy.Approved)
+	return settle(ctx, f, args, gate.StateApproved)
 }
 
 // Deny is `xops approvals deny`.
@@ -73,11 +73,11 @@ func Deny(ctx context.Context, env *Env, args []string) error {
 	f := newFlags(env, "approvals deny", "ID",
 		"Ends a request, or takes back an approval that has not been used.",
 		"xops approvals deny 3f9c2a7be01d4c55")
-	return settle(ctx, f, args, policy.Denied)
+	return settle(ctx, f, args, gate.StateDenied)
 }
 
 // settle gives the operator's answer to the request that args name.
-func settle(ctx context.Context, f *flags, args []string, state string) error {
+func settle(ctx context.Context, f *flags, args []string, state gate.State) error {
 	load := f.configFlag()
 	ids, err := f.parse(args, 1, 1)
 	if err != nil {
@@ -90,16 +90,16 @@ func settle(ctx context.Context, f *flags, args []string, state string) error {
 	core := serve.NewCore(c)
 	defer core.Close()
 
-	request, err := core.Gate.Approvals.Get(ids[0])
+	request, err := core.Requests.Get(ids[0])
 	if err != nil {
 		return err
 	}
-	if state != policy.Denied {
+	if state != gate.StateDenied {
 		if err := confirmRequest(ctx, request, serve.ConfigFlag(c)); err != nil {
 			return err
 		}
 	}
-	if err := core.Gate.Settle(request.ID, policy.Verdict{State: state, By: operatorName()}); err != nil {
+	if err := core.Gate.Settle(request.ID, gate.Answer{State: state, By: operatorName()}); err != nil {
 		return err
 	}
 	_, err = fmt.Fprintf(f.env.Stdout, "Request %s is %s.\n", request.ID, state)
@@ -107,8 +107,8 @@ func settle(ctx context.Context, f *flags, args []string, state string) error {
 }
 
 // confirmRequest returns nil only if a person was shown the request and typed yes.
-func confirmRequest(ctx context.Context, request policy.Approval, configFlag string) error {
-	if request.State != policy.Pending {
+func confirmRequest(ctx context.Context, request gate.Request, configFlag string) error {
+	if request.State != gate.StatePending {
 		return request.Settled()
 	}
 	yes, err := askOnTerminal(ctx, request.Text()+"\n"+request.Question(nodeList(request.Nodes)))

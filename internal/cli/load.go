@@ -2,8 +2,6 @@ package cli
 
 import (
 	"xops/internal/config"
-	"xops/internal/serve"
-	"xops/policy"
 )
 
 // configFlag adds --config, and returns what loads that file after parsing.
@@ -21,5 +19,3 @@ func (f *flags) configFlagWith(over *config.Flags) func() (*config.Config, error
 		return c, nil
 	}
 }
-
-func newGate(c *config.Config) *policy.Gate { return serve.NewCore(c).Gate }

@@ -4,33 +4,12 @@ import (
 	"slices"
 
 	"xops/mcp"
+	"xops/policy/gate"
+	"xops/transfer"
 )
 
 // Packages are the groups in which endpoints choose tools.
 var Packages = []string{"ssh", "files", "transfer"}
-
-// Access is the side of a package that a tool is on, or that an endpoint serves.
-type Access string
-
-const (
-	Read  Access = "read"
-	Write Access = "write"
-	Both  Access = "read and write" // tools for an endpoint's own jobs and tasks; the default endpoint
-)
-
-// A spec is how a tool is listed and chosen.
-type spec struct {
-	name        string // without the xops_ prefix
-	pkg         string
-	access      Access
-	description string
-	hints       mcp.Hints
-}
-
-type tool struct {
-	spec
-	bind func(s *Service, endpoint string) *mcp.Tool
-}
 
 // catalog lists a harmless tool first, because some clients try that one.
 func catalog(http bool) []tool {
@@ -38,20 +17,36 @@ func catalog(http bool) []tool {
 	if http {
 		transfers = transferTools
 	}
-	return slices.Concat(
-		nodeTools(),
-		commandTools(),
-		fileTools(),
-		transfers(),
-	)
+	return slices.Concat(nodeTools(), commandTools(), jobTools(), readTools(), changeTools(), transfers())
 }
 
 // Names lists the tools on one side of a package, on one transport.
-func Names(pkg string, access Access, http bool) (names []string) {
+func Names(pkg string, access gate.Access, http bool) (names []string) {
 	for _, t := range catalog(http) {
-		if t.pkg == pkg && (t.access == access || t.access == Both || access == Both) {
+		if t.pkg == pkg && (t.access == access || t.access == gate.Both || access == gate.Both) {
 			names = append(names, t.name)
 		}
 	}
 	return names
+}
+
+// A Service serves the tools of all endpoints of a process.
+type Service struct {
+	Gate      *gate.Gate
+	Transfers *transfer.Service
+	HTTP      bool
+}
+
+// Tools returns what an endpoint lists on this transport, and the instructions
+// that go with it. Neither names a tool that the endpoint lacks.
+func (s *Service) Tools(e *gate.Endpoint) (list []*mcp.Tool, instructions string) {
+	offered := slices.DeleteFunc(catalog(s.HTTP), func(t tool) bool { return !e.Offers(t.name) })
+	names := make(toolSet)
+	for _, t := range offered {
+		names[gate.ToolPrefix+t.name] = true
+	}
+	for _, t := range offered {
+		list = append(list, t.bind(binding{service: s, caller: gate.Caller{Endpoint: e.Name}, offered: names}))
+	}
+	return list, names.instructions()
 }

@@ -1,20 +1,26 @@
 package tools
 
-import "xops/internal/base/text"
+import (
+	"sort"
 
-// maxEncoded keeps a result under the 40,000 characters past which clients cut
-// out its middle. The model would then go on from an offset that it never saw.
-const maxEncoded = 39000
+	"xops/internal/base/text"
+)
 
-// fit builds a result from n bytes or entries, or from fewer, down to least,
-// until its JSON is short enough. Escapes can swell text sixfold.
-func fit[T any](n, least int, build func(n int) T) T {
-	for {
-		result := build(n)
-		encoded, _ := text.JSON(result)
-		if len(encoded) <= maxEncoded || n <= least {
-			return result
-		}
-		n = max(n*(maxEncoded-1000)/len(encoded), least)
+// maxResultBytes keeps a result under the 40,000 characters past which clients
+// cut out its middle. The model would then go on from an offset that it never saw.
+const maxResultBytes = 39000
+
+// fit builds a result from as many bytes or entries as its JSON has room for,
+// from least to most. Escapes can swell text sixfold.
+func fit[T any](least, most int, build func(n int) T) T {
+	tooLong := func(result T) bool {
+		encoded, _ := text.JSON(result) // results hold nothing that JSON lacks
+		return len(encoded) > maxResultBytes
 	}
+	whole := build(most)
+	if least >= most || !tooLong(whole) {
+		return whole
+	}
+	extra := sort.Search(most-least, func(extra int) bool { return tooLong(build(least + extra + 1)) })
+	return build(least + extra)
 }

@@ -12,7 +12,8 @@ import (
 
 	"xops/internal/base/fault"
 	"xops/mcp"
-	"xops/policy"
+	"xops/policy/gate"
+	"xops/store"
 	"xops/transfer"
 )
 
@@ -36,64 +37,60 @@ func localTools() []tool {
 	const rules = " One ordinary file (archive a directory first), into an existing directory. It appears whole or not at all, with mode 0600."
 	return []tool{
 		define(spec{
-			name: "upload", pkg: "transfer", access: Write, hints: mcp.Hints{Destructive: true},
-			description: "Copy a local file to a node." + rules,
+			name: "upload", pkg: "transfer", access: gate.Write, hints: mcp.Hints{Destructive: true},
+			description: sentences{"Copy a local file to a node." + rules},
 		}, upload),
 		define(spec{
-			name: "download", pkg: "transfer", access: Write, hints: mcp.Hints{Destructive: true},
-			description: "Copy a file from a node to this machine." + rules,
+			name: "download", pkg: "transfer", access: gate.Write, hints: mcp.Hints{Destructive: true},
+			description: sentences{"Copy a file from a node to this machine." + rules},
 		}, download),
 	}
 }
 
-func upload(ctx context.Context, r *request, in localInput) (*operation, error) {
+func upload(r request, in localInput) (gate.Operation, error) {
 	var seen fs.FileInfo
 	path, err := r.withLocal(in.LocalPath, "", func(f transfer.LocalFile) (err error) {
 		seen, err = f.Stat()
 		return err
 	})
 	if err != nil {
-		return nil, err
+		return gate.Operation{}, err
 	}
-	op, plan, err := planTransfer(ctx, r, transfer.Request{
-		Endpoint: r.endpoint.Name, Direction: transfer.Upload, NodeID: in.NodeID, RemotePath: in.RemotePath, Size: seen.Size(), Overwrite: in.Overwrite,
+	effect, plan, err := transferEffect(r, transfer.Request{
+		Endpoint: r.Caller().Key(), Direction: transfer.Upload, NodeID: in.NodeID, RemotePath: in.RemotePath, Size: seen.Size(), Overwrite: in.Overwrite,
 	})
-	if err != nil {
-		return nil, err
-	}
 	// With its size and time in the approval, a file that changes needs a new one.
-	op.Facts = append(op.Facts, policy.Fact{Label: "From local file", Value: fmt.Sprintf("%s (%d bytes, modified %s)", path, seen.Size(), seen.ModTime().UTC().Format(time.RFC3339Nano))})
-	op.act = func(ctx context.Context, permit *policy.Permit) (any, error) {
-		return r.moveLocal(path, plan, func(f transfer.LocalFile, report func(int64)) (transfer.Status, error) {
-			return r.svc.Transfers.Send(ctx, plan, permit.Entry(), f, seen, report)
+	effect.Facts = append(effect.Facts, gate.Fact{Label: "From local file", Value: fmt.Sprintf("%s (%d bytes, modified %s)", path, seen.Size(), seen.ModTime().UTC().Format(time.RFC3339Nano))})
+	return gate.Operation{Effect: effect, Act: func(ctx context.Context, permit *gate.Permit) (any, error) {
+		return permit.Transfer(func(entry store.Entry) (any, error) {
+			return r.moveLocal(path, *plan, func(f transfer.LocalFile, report func(int64)) (transfer.Status, error) {
+				return r.transfers.Send(ctx, *plan, entry, f, seen, report)
+			})
 		})
-	}
-	return op, nil
+	}}, err
 }
 
-func download(ctx context.Context, r *request, in localInput) (*operation, error) {
+func download(r request, in localInput) (gate.Operation, error) {
 	path, err := r.withLocal(in.LocalPath, "", func(f transfer.LocalFile) error { return f.CanSave(in.Overwrite) })
 	if err != nil {
-		return nil, err
+		return gate.Operation{}, err
 	}
-	op, plan, err := planTransfer(ctx, r, transfer.Request{Endpoint: r.endpoint.Name, Direction: transfer.Download, NodeID: in.NodeID, RemotePath: in.RemotePath})
-	if err != nil {
-		return nil, err
-	}
-	op.verdicts[0].Rating = op.verdicts[0].Rating.Max(r.Rules.RatePath(policy.Write, path))
-	op.Facts = []policy.Fact{{Label: "To local file", Value: path}, overwriteFact(in.Overwrite)}
-	op.act = func(ctx context.Context, permit *policy.Permit) (any, error) {
-		return r.moveLocal(path, plan, func(f transfer.LocalFile, report func(int64)) (transfer.Status, error) {
-			return r.svc.Transfers.Fetch(ctx, plan, permit.Entry(), f, in.Overwrite, report)
+	effect, plan, err := transferEffect(r, transfer.Request{Endpoint: r.Caller().Key(), Direction: transfer.Download, NodeID: in.NodeID, RemotePath: in.RemotePath})
+	effect.SavedAs = path
+	effect.Facts = []gate.Fact{{Label: "To local file", Value: path}, overwriteFact(in.Overwrite)}
+	return gate.Operation{Effect: effect, Act: func(ctx context.Context, permit *gate.Permit) (any, error) {
+		return permit.Transfer(func(entry store.Entry) (any, error) {
+			return r.moveLocal(path, *plan, func(f transfer.LocalFile, report func(int64)) (transfer.Status, error) {
+				return r.transfers.Fetch(ctx, *plan, entry, f, in.Overwrite, report)
+			})
 		})
-	}
-	return op, nil
+	}}, err
 }
 
-func (r *request) moveLocal(path string, plan *transfer.Plan, move func(transfer.LocalFile, func(int64)) (transfer.Status, error)) (any, error) {
+func (r request) moveLocal(path string, plan *transfer.Plan, move func(transfer.LocalFile, func(int64)) (transfer.Status, error)) (any, error) {
 	var st transfer.Status
 	_, err := r.withLocal(path, path, func(f transfer.LocalFile) (err error) {
-		st, err = move(f, func(done int64) { r.Progress(done, plan.Size(), "") })
+		st, err = move(f, func(done int64) { r.progress(done, plan.Size(), "") })
 		return err
 	})
 	return localResult{"success", path, st.RemotePath, st.Bytes, st.SHA256, st.Warning}, err
@@ -101,7 +98,7 @@ func (r *request) moveLocal(path string, plan *transfer.Plan, move func(transfer
 
 // withLocal lends use a file that lies in a local root and is no secret, and
 // returns its path with the directory resolved. That must be approved, if given.
-func (r *request) withLocal(name, approved string, use func(transfer.LocalFile) error) (string, error) {
+func (r request) withLocal(name, approved string, use func(transfer.LocalFile) error) (string, error) {
 	abs, err := filepath.Abs(name)
 	if name == "" || os.IsPathSeparator(name[len(name)-1]) {
 		return "", fault.New(fault.InvalidPath, "localPath must end in the file's name")
@@ -111,11 +108,11 @@ func (r *request) withLocal(name, approved string, use func(transfer.LocalFile) 
 	path := filepath.Join(cmp.Or(dir, filepath.Dir(abs)), filepath.Base(abs))
 	root, rel := r.localRoot(path)
 	switch {
-	case len(r.Limits.LocalRoots) == 0:
+	case len(r.Limits().LocalRoots) == 0:
 		return "", fault.New(fault.LocalPathDenied, "no local directory is open to transfers, as XOps was started in or above the home directory; ask the user to set mcp.local_roots")
 	case root == "":
-		return "", fault.New(fault.LocalPathDenied, "%q is outside mcp.local_roots; use a path under %s", name, strings.Join(r.Limits.LocalRoots, " or "))
-	case r.Rules.Secret(abs) || r.Rules.Secret(path):
+		return "", fault.New(fault.LocalPathDenied, "%q is outside mcp.local_roots; use a path under %s", name, strings.Join(r.Limits().LocalRoots, " or "))
+	case r.Secret(abs) || r.Secret(path):
 		return "", fault.New(fault.LocalPathDenied, "%q is a secret or protected path, which transfers never touch; no approval can allow it", name)
 	case err != nil:
 		return "", fault.New(fault.NotFound, "the directory of %q: %w; name an existing one", name, err)
@@ -136,8 +133,8 @@ func (r *request) withLocal(name, approved string, use func(transfer.LocalFile) 
 }
 
 // localRoot returns the resolved root that holds path, and the way from there.
-func (r *request) localRoot(path string) (root, rel string) {
-	for _, root := range r.Limits.LocalRoots {
+func (r request) localRoot(path string) (root, rel string) {
+	for _, root := range r.Limits().LocalRoots {
 		root, err := filepath.EvalSymlinks(root)
 		if rel, relErr := filepath.Rel(root, path); err == nil && relErr == nil && filepath.IsLocal(rel) {
 			return root, rel

@@ -1,19 +1,28 @@
 package tools
 
 import (
-	"context"
-
 	"xops/mcp"
+	"xops/policy/gate"
 )
 
-const maxListedNodes = 1000 // more never fit in one result
+// maxListedNodes is more than ever fit in one result.
+const maxListedNodes = 1000
+
+const statusSuccess = "success"
+
+func nodeTools() []tool {
+	return []tool{defineAnswer(spec{
+		name: "list_nodes", pkg: "ssh", access: gate.Both, hints: mcp.Hints{ReadOnly: true},
+		description: sentences{"List the SSH hosts (nodes) that can be reached. Pass a node's id as nodeID to the other tools."},
+	}, listNodes)}
+}
 
 type listNodesInput struct {
 	Tag    string `json:"tag" doc:"List only the nodes with this tag."`
 	Offset int    `json:"offset" min:"0"`
 }
 
-type nodeInfo struct {
+type listedNode struct {
 	ID        string   `json:"id"`
 	Alias     []string `json:"alias,omitempty"`
 	Address   string   `json:"address"`
@@ -24,39 +33,34 @@ type nodeInfo struct {
 }
 
 type nodeList struct {
-	Nodes      []nodeInfo `json:"nodes"`
-	Total      int        `json:"total"`
-	NextOffset int        `json:"nextOffset,omitempty"`
-	Next       string     `json:"next,omitempty"`
-	Status     string     `json:"status"`
+	Nodes      []listedNode `json:"nodes"`
+	Total      int          `json:"total"`
+	NextOffset int          `json:"nextOffset,omitempty"`
+	Next       string       `json:"next,omitempty"`
+	Status     string       `json:"status"`
 }
 
-func nodeTools() []tool {
-	return []tool{define(spec{
-		name: "list_nodes", pkg: "ssh", access: Read, hints: mcp.Hints{ReadOnly: true},
-		description: "List the SSH hosts (nodes) that can be reached. Pass a node's id as nodeID to the other tools.",
-	}, listNodes)}
-}
-
-func listNodes(_ context.Context, r *request, in listNodesInput) (*operation, error) {
-	nodes := r.endpoint.Nodes.All()
-	if in.Tag != "" {
-		nodes = r.endpoint.Nodes.Tagged(in.Tag)
+func listNodes(r request, in listNodesInput) (any, error) {
+	all := r.Nodes(in.Tag)
+	rest := all[min(in.Offset, len(all)):]
+	listed := []listedNode{}
+	for _, n := range rest[:min(len(rest), maxListedNodes)] {
+		listed = append(listed, listedNode{
+			ID:        n.ID(),
+			Alias:     n.Aliases,
+			Address:   n.Address,
+			User:      n.User,
+			AuthType:  n.AuthType,
+			ProxyJump: n.Jump,
+			Tags:      n.Tags,
+		})
 	}
-	rest := nodes[min(in.Offset, len(nodes)):]
-	infos := make([]nodeInfo, min(len(rest), maxListedNodes))
-	for i, n := range rest[:len(infos)] {
-		infos[i] = nodeInfo{ID: n.ID, Alias: n.Aliases, Address: n.HostPort(), User: n.User, AuthType: n.AuthType, Tags: n.Tags}
-		// A jump host that the endpoint may not see stays unnamed.
-		if n.Jump != nil && r.endpoint.Nodes.Get(n.Jump.ID) != nil {
-			infos[i].ProxyJump = n.Jump.ID
-		}
-	}
-	return &operation{answer: fit(len(infos), 1, func(n int) nodeList {
-		list := nodeList{Nodes: infos[:n], Total: len(nodes), Status: statusSuccess}
+	return fit(1, len(listed), func(n int) nodeList {
+		list := nodeList{Nodes: listed[:n], Total: len(all), Status: statusSuccess}
 		if n < len(rest) {
-			list.NextOffset, list.Next = in.Offset+n, "More nodes: call again with offset=nextOffset, or give a tag."
+			list.NextOffset = in.Offset + n
+			list.Next = "More nodes: call again with offset=nextOffset, or give a tag."
 		}
 		return list
-	})}, nil
+	}), nil
 }

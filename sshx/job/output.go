@@ -1,9 +1,7 @@
-// Package job keeps the output of commands.
 package job
 
 import (
 	"hash/maphash"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"unicode/utf8"
@@ -12,164 +10,201 @@ import (
 )
 
 const (
-	blockBytes = 16 << 10
-	fleetBytes = 4 << 20 // the most that the minimums of one fleet add up to
-	minBlocks  = 4       // kept whatever the budget: a first block and two full last ones
-	maxBlocks  = 320     // 5 MiB of one command
+	// maxOutputBytes is the most that is kept of one command on one node.
+	maxOutputBytes = 5 << 20
+	// sharedBytes is what all outputs together may keep beyond their own minimum.
+	sharedBytes = 16 << 20
 )
 
-// A Budget is the memory that outputs share. Past Limit, each keeps only its minimum.
-type Budget struct {
-	Limit int64
-	used  atomic.Int64
-}
+// hashSeed is the same for all outputs, so that equal ones have equal hashes.
+var hashSeed = maphash.MakeSeed()
 
-// Used is the number of bytes that outputs hold now.
-func (b *Budget) Used() int64 { return b.used.Load() }
-
-var outputSeed = maphash.MakeSeed()
-
-// Output keeps the start and the end of a stream of any length. Offsets count
-// every byte written, kept or not.
+// An Output keeps the start and the end of what a command prints, without
+// terminal codes. Offsets count every byte of that text, whether it is kept or not.
 type Output struct {
-	budget *Budget
-	block  int64 // bytes in each
-
 	mu     sync.Mutex
-	blocks [][]byte // all are full but the last
-	head   int      // blocks before the gap
-	gap    int64    // bytes dropped after them
-	size   int64
-	hash   maphash.Hash
+	screen screen // takes what is written, and passes it to text
+	text   ring
 }
 
-// NewOutput returns an empty output that draws on budget until Release. It
-// is one of a command's outputs on so many nodes: the more, the less each keeps.
-func NewOutput(budget *Budget, nodes int) *Output {
-	o := &Output{budget: budget, block: int64(min(blockBytes, fleetBytes/minBlocks/nodes))}
-	o.hash.SetSeed(outputSeed)
+// newOutput keeps at least minimum bytes, and more while shared has room.
+func newOutput(minimum int, shared *atomic.Int64) *Output {
+	o := &Output{text: ring{minimum: minimum, shared: shared}}
+	o.text.hash.SetSeed(hashSeed)
+	o.screen.emit = o.text.write
 	return o
 }
 
 func (o *Output) Write(p []byte) (int, error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.hash.Write(p)
-	for rest := p; len(rest) > 0; {
-		if o.size%o.block == 0 {
-			var block []byte
-			if n := len(o.blocks); n >= maxBlocks || n >= minBlocks && (o.gap > 0 || o.budget.Used() >= o.budget.Limit) {
-				block = o.drop()[:0]
-			} else if n > 0 {
-				block = make([]byte, 0, o.block)
-			}
-			o.blocks = append(o.blocks, block)
-		}
-		last := &o.blocks[len(o.blocks)-1]
-		n := min(len(rest), int(o.block)-len(*last))
-		*last, rest = append(*last, rest[:n]...), rest[n:]
-		o.size += int64(n)
-		o.budget.used.Add(int64(n))
-	}
+	o.screen.write(p)
 	return len(p), nil
 }
 
-// drop widens the gap by one block and returns it. A quarter stays before the gap.
-func (o *Output) drop() []byte {
-	if o.gap == 0 {
-		o.head = len(o.blocks) / 4
-	} else if o.head > max(len(o.blocks)/4, 1) {
-		o.head--
-	}
-	block := o.blocks[o.head]
-	o.blocks = slices.Delete(o.blocks, o.head, o.head+1)
-	o.gap += o.block
-	o.budget.used.Add(-o.block)
-	return block
-}
-
-// Shrink gives back all but the minimum.
-func (o *Output) Shrink() {
+// end says that nothing more will be written.
+func (o *Output) end() {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	for len(o.blocks) > minBlocks {
-		o.drop()
-	}
+	o.screen.end()
 }
 
-// Release takes the output off its budget. It can still be read, but no more written.
-func (o *Output) Release() {
+// trim gives back all memory but the minimum.
+func (o *Output) trim() {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.budget.used.Add(o.gap - o.size)
+	o.text.trim()
 }
 
-// Sum returns the length and a hash of all that was written, to tell equal outputs.
-func (o *Output) Sum() (size int64, hash uint64) {
+// A Summary describes an output so far. Equal outputs have equal summaries.
+type Summary struct {
+	Size          int64
+	Hash          uint64
+	TerminalBytes int64 // of codes and of redrawn text, which were dropped
+}
+
+// Summary describes all that has been written.
+func (o *Output) Summary() Summary {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	return o.size, o.hash.Sum64()
+	o.screen.flush()
+	return Summary{Size: o.text.size, Hash: o.text.hash.Sum64(), TerminalBytes: o.screen.dropped}
 }
 
-// Page returns up to limit kept bytes from offset on, in whole characters, and
-// where they start: later than offset if that lies in the gap or in a character.
+// Page returns up to limit bytes from offset on, in whole characters. They
+// start later than offset if that was not kept, or lies inside a character.
 func (o *Output) Page(offset int64, limit int) (page string, start int64) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	return o.page(offset, limit)
+	o.screen.flush()
+	return o.text.page(offset, limit)
 }
 
-// Ends returns everything as head if that fits in limit bytes, and otherwise
-// both ends and the number of bytes between them.
+// Ends returns everything as head if that fits in limit bytes. Otherwise it
+// returns both ends, and the number of bytes between them.
 func (o *Output) Ends(limit int) (head, tail string, omitted int64) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if o.gap == 0 && o.size <= int64(limit) {
-		head, _ = o.page(0, limit)
+	o.screen.flush()
+	r := &o.text
+	if !r.wrapped() && r.size <= int64(limit) {
+		head, _ = r.page(0, limit)
 		return head, "", 0
 	}
-	head, _ = o.page(0, limit/2)
-	tail, start := o.page(max(o.size-int64(limit/2), int64(o.head)*o.block+o.gap), limit/2)
+	head, _ = r.page(0, limit/2)
+	tailOffset := r.size - int64(limit/2)
+	if r.wrapped() {
+		tailOffset = max(tailOffset, r.tailStart())
+	}
+	tail, start := r.page(tailOffset, limit/2)
 	return head, tail, start - int64(len(head))
 }
 
-func (o *Output) page(offset int64, limit int) (string, int64) {
-	gapStart := int64(o.head) * o.block
-	start, end, shift := min(offset, o.size), o.size, o.gap
-	if start+utf8.UTFMax <= gapStart {
-		end, shift = gapStart, 0
-	} else if o.gap > 0 {
-		start = max(start, gapStart+o.gap)
+// A ring keeps all of a stream until it can grow no more. From then on the
+// first quarter of data stays as it is, and the rest holds the latest bytes.
+type ring struct {
+	data    []byte
+	size    int64 // of the whole stream
+	hash    maphash.Hash
+	minimum int
+	shared  *atomic.Int64 // the bytes that all rings hold beyond their minimum
+}
+
+func (r *ring) wrapped() bool    { return r.size > int64(len(r.data)) }
+func (r *ring) headSize() int64  { return int64(len(r.data) / 4) }
+func (r *ring) tailSize() int64  { return int64(len(r.data)) - r.headSize() }
+func (r *ring) tailStart() int64 { return r.size - r.tailSize() }
+
+// at returns the data from a stream offset up to the place where the ring wraps.
+func (r *ring) at(offset int64) []byte {
+	if offset < r.headSize() {
+		return r.data[offset:]
 	}
-	end = min(end, start+int64(limit))
-	data := make([]byte, 0, end-start)
-	for at := start - shift; at < end-shift; {
-		part := o.blocks[at/o.block][at%o.block:]
-		part = part[:min(int64(len(part)), end-shift-at)]
-		data, at = append(data, part...), at+int64(len(part))
+	return r.data[r.headSize()+(offset-r.headSize())%r.tailSize():]
+}
+
+func (r *ring) write(p []byte) {
+	r.hash.Write(p)
+	if !r.wrapped() {
+		r.grow(len(r.data) + len(p))
+		n := min(len(p), cap(r.data)-len(r.data))
+		r.data = append(r.data, p[:n]...)
+		r.size += int64(n)
+		p = p[n:]
 	}
-	if end < o.size {
+	for len(p) > 0 {
+		n := copy(r.at(r.size), p)
+		r.size += int64(n)
+		p = p[n:]
+	}
+}
+
+// grow makes room for needed bytes, as far as the limits allow.
+func (r *ring) grow(needed int) {
+	if needed <= cap(r.data) {
+		return
+	}
+	capacity := min(max(needed, 2*cap(r.data)), maxOutputBytes)
+	more := r.borrowed(capacity) - r.borrowed(cap(r.data))
+	if r.shared.Add(more) > sharedBytes && more > 0 {
+		r.shared.Add(-more)
+		capacity = r.minimum
+	}
+	if capacity > cap(r.data) {
+		r.data = append(make([]byte, 0, capacity), r.data...)
+	}
+}
+
+// borrowed is the part of a capacity that counts against sharedBytes.
+func (r *ring) borrowed(capacity int) int64 { return int64(max(capacity-r.minimum, 0)) }
+
+// trim is for a stream that has ended.
+func (r *ring) trim() {
+	borrowed := r.borrowed(cap(r.data))
+	if borrowed == 0 {
+		return
+	}
+	small := ring{data: make([]byte, min(len(r.data), r.minimum)), size: r.size}
+	copy(small.data, r.data[:small.headSize()])
+	for offset := small.tailStart(); offset < r.size; {
+		from := r.at(offset)
+		from = from[:min(int64(len(from)), r.size-offset)]
+		offset += int64(copy(small.at(offset), from))
+	}
+	r.data = small.data
+	r.shared.Add(-borrowed)
+}
+
+// page is Output.Page. It never reaches across the bytes that were not kept.
+func (r *ring) page(offset int64, limit int) (page string, start int64) {
+	start = min(offset, r.size)
+	keptFrom, keptTo := int64(0), r.size
+	if r.wrapped() && start+utf8.UTFMax <= r.headSize() {
+		keptTo = r.headSize()
+	} else if r.wrapped() {
+		keptFrom = r.tailStart()
+		start = max(start, keptFrom)
+	}
+	end := min(keptTo, start+int64(limit))
+	data := r.read(start, end)
+	if end < r.size {
 		data = data[:text.WholeRunes(data)]
 	}
-	for i := 1; i < utf8.UTFMax && start > 0 && len(data) > 0 && !utf8.RuneStart(data[0]) && o.splits(start); i++ {
-		data, start = data[1:], start+1
+	// A stray continuation byte of binary output lies in no character, and must be shown.
+	before := r.read(max(start-utf8.UTFMax+1, keptFrom), start)
+	afterGap := keptFrom > 0 && start == keptFrom
+	if afterGap || text.WholeRunes(before) < len(before) {
+		skipped := text.RuneRest(data)
+		return string(data[skipped:]), start + int64(skipped)
 	}
 	return string(data), start
 }
 
-// splits reports whether offset may lie inside a character. A stray
-// continuation byte of binary output is not inside one, and must be shown.
-func (o *Output) splits(offset int64) bool {
-	gapEnd := int64(o.head)*o.block + o.gap
-	var before []byte
-	for at := max(offset-utf8.UTFMax+1, 0); at < offset; at++ {
-		kept := at
-		if at >= gapEnd {
-			kept -= o.gap
-		} else if at >= gapEnd-o.gap {
-			return true
-		}
-		before = append(before, o.blocks[kept/o.block][kept%o.block])
+// read copies a range that is kept.
+func (r *ring) read(from, to int64) []byte {
+	data := make([]byte, to-from)
+	for n := 0; n < len(data); {
+		n += copy(data[n:], r.at(from+int64(n)))
 	}
-	return text.WholeRunes(before) < len(before)
+	return data
 }

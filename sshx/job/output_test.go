@@ -1,11 +1,10 @@
 package job
 
 import (
-	"bytes"
 	"math/rand/v2"
 	"strings"
+	"sync/atomic"
 	"testing"
-	"testing/iotest"
 	"unicode/utf8"
 )
 
@@ -20,58 +19,98 @@ func randomText(rng *rand.Rand, pieces []string, n int) string {
 func TestOutputPagesAreTrueAndCounted(t *testing.T) {
 	rng := rand.New(rand.NewPCG(1, 2))
 	for round := range 60 {
-		pieces := []string{"a", "é", "世", "😀", "\n"}
+		pieces := []string{"a", "é", "世", "😀", "\n", "x\r\n"}
 		if round%3 == 0 {
 			pieces = append(pieces, "\x80", "\xff", "\xe4")
 		}
 		want := randomText(rng, pieces, rng.IntN(200_000))
-		budget := &Budget{Limit: rng.Int64N(400_000)}
-		o := NewOutput(budget, []int{1, 100, 1024, 1}[round%4])
+		var shared atomic.Int64
+		heldByOthers := sharedBytes - rng.Int64N(600_000)
+		shared.Store(heldByOthers)
+		output := newOutput(minimumOutput([]int{1, 100, 1024, 1}[round%4]), &shared)
 		for rest := want; rest != ""; {
 			n := min(len(rest), 1+rng.IntN(40_000))
-			o.Write([]byte(rest[:n]))
-			if rest = rest[n:]; rng.IntN(30) == 0 {
-				o.Shrink()
-			}
+			output.Write([]byte(rest[:n]))
+			rest = rest[n:]
 		}
-		if most := max(budget.Limit+blockBytes, minBlocks*blockBytes); budget.Used() > most {
-			t.Fatalf("round %d: %d bytes are held, over %d", round, budget.Used(), most)
+		output.end()
+		if shared.Load() > sharedBytes {
+			t.Fatalf("round %d: %d bytes are held, want at most %d", round, shared.Load(), sharedBytes)
 		}
-
-		head, tail, omitted := o.Ends(32000)
-		if !strings.HasPrefix(want, head) || !strings.HasSuffix(want, tail) || len(head)+len(tail)+int(omitted) != len(want) || len(head)+len(tail) > 32000 {
-			t.Fatalf("round %d: ends of %d and %d bytes and %d omitted, of %d", round, len(head), len(tail), omitted, len(want))
-		}
-		shown := 0
-		for offset := int64(0); offset < int64(len(want)); {
-			page, start := o.Page(offset, 1000+rng.IntN(30_000))
-			if page == "" || start < offset || !strings.HasPrefix(want[start:], page) {
-				t.Fatalf("round %d: the page for offset %d starts at %d with %d bytes", round, offset, start, len(page))
-			}
-			if utf8.ValidString(want) && !(utf8.ValidString(page) && utf8.ValidString(head) && utf8.ValidString(tail)) {
-				t.Fatalf("round %d: a character is split near %d", round, start)
-			}
-			offset, shown = start+int64(len(page)), shown+len(page)
-		}
-		if kept := int(budget.Used()); shown < kept-2*utf8.UTFMax || kept == len(want) && shown != kept {
-			t.Fatalf("round %d: paging showed %d of %d kept bytes", round, shown, kept)
-		}
-		if o.Release(); budget.Used() != 0 {
-			t.Fatalf("round %d: %d bytes are still held", round, budget.Used())
+		checkReads(t, rng, output, want)
+		output.trim()
+		checkReads(t, rng, output, want)
+		if shared.Load() != heldByOthers {
+			t.Fatalf("round %d: %d bytes are held after the trim, want none", round, shared.Load()-heldByOthers)
 		}
 	}
 }
 
-func TestCharactersSurvivePacketBoundaries(t *testing.T) {
-	const want = "a世😀é\xff\xe4"
-	var got bytes.Buffer
-	copyRunes(func(p []byte) {
-		if got.Len() < len("a世😀é") && !utf8.Valid(p) {
-			t.Errorf("%q was written alone", p)
+func checkReads(t *testing.T, rng *rand.Rand, output *Output, want string) {
+	t.Helper()
+	head, tail, omitted := output.Ends(32000)
+	if !strings.HasPrefix(want, head) || !strings.HasSuffix(want, tail) {
+		t.Fatalf("the ends of %d and %d bytes are not those of the text", len(head), len(tail))
+	}
+	if got := len(head) + len(tail) + int(omitted); got != len(want) {
+		t.Fatalf("the ends and the gap add up to %d, want %d", got, len(want))
+	}
+	shown := 0
+	for offset := int64(0); offset < int64(len(want)); {
+		page, start := output.Page(offset, 1000+rng.IntN(30_000))
+		if page == "" || start < offset || !strings.HasPrefix(want[start:], page) {
+			t.Fatalf("the page for offset %d starts at %d with %d bytes that are not the text's", offset, start, len(page))
 		}
-		got.Write(p)
-	}, iotest.OneByteReader(strings.NewReader(want)))
-	if got.String() != want {
-		t.Errorf("got %q", got.String())
+		if utf8.ValidString(want) && !utf8.ValidString(page+"."+head+"."+tail) {
+			t.Fatalf("a character is split near %d", start)
+		}
+		offset = start + int64(len(page))
+		shown += len(page)
+	}
+	kept := len(output.text.data)
+	if shown < kept-2*utf8.UTFMax || kept == len(want) && shown != kept {
+		t.Fatalf("paging showed %d of %d kept bytes", shown, kept)
+	}
+}
+
+func TestOutputIsWhatATerminalWouldBeLeftShowing(t *testing.T) {
+	for written, want := range map[string]string{
+		"plain\r\nCRLF\r\n":                              "plain\r\nCRLF\r\n",
+		"ends in CR\r":                                   "ends in CR\r",
+		"\x1b[1;31mred\x1b[0m\x1b[K and \x1b(B\x1b[mall": "red and all",
+		"a\n 10%\r 50%\r100%\ndone\n":                    "a\n100%\ndone\n",
+		"\r1 of 2\x1b[2K\x1b[1G2 of 2\r\n":               "2 of 2\r\n",
+		"x: 1%\b\b9%\b\b100%\n":                          "x: 100%\n",
+		"a 1\nb 1\n\x1b[2Aa 2\nb 2\nend\n":               "a 2\nb 2\nend\n",
+		"a 1\nb 1\n\x1b[2A\x1b[2K\ra 2\r\x1b[2Bend\n":    "a 2\nb 1\nend\n",
+		"\x1b]0;title\aafter\x1b]8;;http://h\x1b\\link":  "afterlink",
+		"\x1b[?25lhidden\x1b[?25h\x1b7\x1b8":             "hidden",
+		"\x1b]no end\nnext\n":                            "\x1b]no end\nnext\n",
+		"\x1b\xffbinary\x1b":                             "\x1b\xffbinary\x1b",
+	} {
+		for _, piece := range []int{1, len(written)} {
+			output := newOutput(minOutputBytes, new(atomic.Int64))
+			for i := 0; i < len(written); i += piece {
+				output.Write([]byte(written[i : i+piece]))
+			}
+			output.end()
+			if got, _ := output.Page(0, 100); got != want {
+				t.Errorf("%q in pieces of %d: got %q, want %q", written, piece, got, want)
+			}
+			if counted := output.Summary().TerminalBytes > 0; counted != (written != want) {
+				t.Errorf("%q: dropped bytes are counted: %t, want %t", written, counted, written != want)
+			}
+		}
+	}
+}
+
+func TestARedrawNeverChangesWhatAReaderHasSeen(t *testing.T) {
+	output := newOutput(minOutputBytes, new(atomic.Int64))
+	output.Write([]byte("1%\r2%"))
+	first, _ := output.Page(0, 100)
+	output.Write([]byte("\r3%\r4%\n"))
+	rest, _ := output.Page(int64(len(first)), 100)
+	if got, want := first+rest, "2%\n4%\n"; got != want {
+		t.Errorf("got %q, want %q", got, want)
 	}
 }

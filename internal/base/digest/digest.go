@@ -15,6 +15,18 @@ func Sum(data []byte) string {
 	return hex.EncodeToString(sum[:])
 }
 
+// SumString is Sum for a string, of which it makes no copy.
+func SumString(s string) string {
+	hash := sha256.New()
+	var piece [4096]byte
+	for len(s) > 0 {
+		n := copy(piece[:], s)
+		hash.Write(piece[:n])
+		s = s[n:]
+	}
+	return hex.EncodeToString(hash.Sum(nil))
+}
+
 // Of is the Sum of the parts as a JSON array, which keeps them apart.
 func Of(parts ...any) string {
 	data, err := json.Marshal(parts)

@@ -28,4 +28,5 @@ var (
 	ToolFailed          = newCode("tool_failed")
 	ToolTimeout         = newCode("tool_timeout")
 	ToolWithdrawn       = newCode("tool_withdrawn")
+	WrongEncoding       = newCode("wrong_encoding")
 )

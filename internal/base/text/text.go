@@ -82,3 +82,13 @@ func WholeRunes(p []byte) int {
 	}
 	return len(p)
 }
+
+// RuneRest is the number of bytes at the start of p that may belong to a
+// character which began before it.
+func RuneRest(p []byte) int {
+	n := 0
+	for n < min(len(p), utf8.UTFMax-1) && !utf8.RuneStart(p[n]) {
+		n++
+	}
+	return n
+}

@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"xops/internal/base/digest"
+	"xops/internal/base/web"
 	"xops/internal/e2e"
 	"xops/transfer"
 )
@@ -202,7 +203,7 @@ func (c *client) data(p *transfer.Prepared, content []byte) (body []byte, err er
 		return nil, errors.New("the task is not ready")
 	}
 	err = c.exchange(func(ctx context.Context, l *life) error {
-		req, _ := http.NewRequestWithContext(ctx, p.Method, l.URL+transfer.PathPrefix+p.Task.ID+"/content", bytes.NewReader(content))
+		req, _ := http.NewRequestWithContext(ctx, p.Method, l.URL+web.TransferPrefix+p.Task.ID+"/content", bytes.NewReader(content))
 		for key, value := range p.Headers {
 			req.Header.Set(key, value)
 		}

@@ -1,0 +1,253 @@
+package tools
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"xops/internal/base/fault"
+	"xops/mcp"
+	"xops/policy/gate"
+	"xops/policy/inspect"
+)
+
+const (
+	maxCommandBytes = 64 << 10
+	maxStdinBytes   = 1 << 20
+	maxCwdBytes     = 4096
+	defaultWait     = 45 * time.Second // clients give up near 60 s
+	// leastWait is left to a command whose approval has used up the call's wait.
+	leastWait = 10 * time.Second
+)
+
+func commandTools() []tool {
+	return []tool{
+		define(spec{
+			name: "ssh_query", pkg: "ssh", access: gate.Read, hints: mcp.Hints{ReadOnly: true},
+			description: sentences{
+				"Run a read-only shell command without approval, such as `df -h` or `ps aux | grep nginx | head`.",
+				"Only plain words joined by | && || ; pass: no quotes, globs, variables or secret files.",
+				"For logs, services, ports and searches use xops_inspect.",
+				"Status running or queued gives a jobID for xops_job_status.",
+			},
+			advice: advice{fault.NotSafe: {"xops_inspect has logs and searches.", "xops_ssh_run asks for approval."}},
+		}, planQuery),
+		define(spec{
+			name: "inspect", pkg: "ssh", access: gate.Read, hints: mcp.Hints{ReadOnly: true},
+			description: sentences{
+				"Look at Linux hosts without approval. kind: facts (OS, load, memory, disks), service (status of unit, or all failed ones), " +
+					"logs (the journal), ports (listening), search (lines matching pattern in a file, or under a directory in /var/log; " +
+					"other directories need approval), find (files under path). Secret files are left out.",
+			},
+		}, planInspect),
+		define(spec{
+			name: "ssh_run", pkg: "ssh", access: gate.Write, hints: mcp.Hints{Destructive: true},
+			description: sentences{
+				"Run a shell command or script, with no terminal. Anything not provably read-only needs approval.",
+				"Returns status, exitCode and output (stdout and stderr; both ends if over 32,000 characters).",
+				"Status running or queued gives a jobID for xops_job_status.",
+				"Outcome unknown means it may have run: check before repeating.",
+			},
+		}, planRun),
+	}
+}
+
+type targetInput struct {
+	NodeID  string   `json:"nodeID" doc:"One node. For several, give nodeIDs or tag instead."`
+	NodeIDs []string `json:"nodeIDs"`
+	Tag     string   `json:"tag"`
+}
+
+func (in targetInput) targets(r request) (gate.Targets, error) {
+	targets := gate.Targets{Fleet: in.NodeID == ""}
+	names := in.NodeIDs
+	hasList, hasTag := len(names) > 0, in.Tag != ""
+	switch {
+	case in.NodeID != "" && !hasList && !hasTag:
+		names = []string{in.NodeID}
+	case in.NodeID != "" || hasList == hasTag:
+		return targets, fault.New(fault.InvalidArguments, "give exactly one of nodeID, nodeIDs and tag")
+	case len(names) > gate.MaxFleetNodes:
+		return targets, fault.New(fault.InvalidArguments, "that is %d nodes, and one call takes %d; split them over several calls",
+			len(names), gate.MaxFleetNodes)
+	case hasTag:
+		for _, n := range r.Nodes(in.Tag) {
+			targets.Nodes = append(targets.Nodes, n.Node)
+		}
+		if targets.Nodes == nil {
+			return targets, fault.New(fault.NodeNotFound, "no node has the tag %.80q; correct it", in.Tag)
+		}
+	}
+	for _, name := range names {
+		node, err := r.Node(name)
+		if err != nil {
+			return targets, err
+		}
+		targets.Nodes = append(targets.Nodes, node)
+	}
+	return targets, nil
+}
+
+type commandInput struct {
+	targetInput
+	Command        string          `json:"command" required:"true"`
+	Cwd            string          `json:"cwd" doc:"Absolute directory."`
+	Execution      *executionInput `json:"execution" doc:"Default: the node's own shell."`
+	WaitSeconds    *int            `json:"waitSeconds" min:"0" max:"3600" doc:"Return a jobID after this long. Default 45."`
+	TimeoutSeconds int             `json:"timeoutSeconds" min:"0" doc:"Stop it after this long. Default 5 min for reads, 24 h for changes."`
+	Concurrency    int             `json:"concurrency" min:"0" max:"256" doc:"Nodes at a time."`
+	StopOnError    bool            `json:"stopOnError" doc:"One node at a time unless concurrency is set; a failure skips the rest."`
+}
+
+type runInput struct {
+	commandInput
+	Stdin string `json:"stdin" doc:"Default: empty."`
+	Sudo  bool   `json:"sudo" doc:"Run as root. Use this, not sudo in the command."`
+}
+
+// queryInput takes what runInput does, so that a refusal can give its reason,
+// but does not list what is never safe.
+type queryInput struct {
+	commandInput
+	Stdin string `json:"stdin" hidden:"true"`
+	Sudo  bool   `json:"sudo" hidden:"true"`
+}
+
+type executionInput struct {
+	Interpreter string     `json:"interpreter" enum:"bash,sh,zsh,fish,ksh,tcsh,powershell,pwsh,cmd,server"`
+	Dialect     string     `json:"launchDialect" enum:"posix,fish,csh,powershell,cmd,unknown"`
+	Alias       string     `json:"launch_dialect" hidden:"true"`
+	Login       loginInput `json:"login"`
+}
+
+// loginInput is listed as a boolean, and also takes null and three words.
+type loginInput struct{ Value *bool }
+
+func (loginInput) JSONSchema() string { return `{"type":"boolean"}` }
+
+func (l *loginInput) UnmarshalJSON(data []byte) error {
+	switch string(data) {
+	case `true`, `"true"`, `"enabled"`:
+		l.Value = new(true)
+	case `false`, `"false"`, `"disabled"`:
+		l.Value = new(false)
+	case `null`, `"inherit"`:
+	default:
+		return errors.New(`login must be true, false, null, "enabled", "disabled" or "inherit"`)
+	}
+	return nil
+}
+
+func (e *executionInput) execution() (gate.Execution, error) {
+	if e == nil {
+		return gate.Execution{}, nil
+	}
+	if e.Dialect != "" && e.Alias != "" && e.Dialect != e.Alias {
+		return gate.Execution{}, fault.New(fault.InvalidExecution, "launchDialect and launch_dialect disagree; give one of them")
+	}
+	return gate.Execution{Interpreter: e.Interpreter, Dialect: cmp.Or(e.Dialect, e.Alias), Login: e.Login.Value}, nil
+}
+
+func (in runInput) check(limits gate.Limits) error {
+	refuse := func(format string, args ...any) error { return fault.New(fault.InvalidArguments, format, args...) }
+	switch {
+	case in.Command == "":
+		return refuse("command is empty; give the text to run")
+	case len(in.Command) > maxCommandBytes:
+		return refuse("command has %d bytes, and %d is the limit; pass the script as stdin to `sh -s`", len(in.Command), maxCommandBytes)
+	case len(in.Stdin) > maxStdinBytes:
+		return refuse("stdin has %d bytes, and %d is the limit; put the data in a file on the node", len(in.Stdin), maxStdinBytes)
+	case len(in.Cwd) > maxCwdBytes:
+		return refuse("cwd is longer than any path can be; give at most %d bytes", maxCwdBytes)
+	case float64(in.TimeoutSeconds) > limits.JobTimeout.Seconds():
+		return refuse("timeoutSeconds is above mcp.job_timeout; give at most %.0f", limits.JobTimeout.Seconds())
+	}
+	return nil
+}
+
+func planQuery(r request, in queryInput) (gate.Operation, error) {
+	op, err := planRun(r, runInput(in))
+	op.SafeOnly = true
+	return op, err
+}
+
+func planRun(r request, in runInput) (gate.Operation, error) {
+	execution, err := in.Execution.execution()
+	if err != nil {
+		return gate.Operation{}, err
+	}
+	if err := in.check(r.Limits()); err != nil {
+		return gate.Operation{}, err
+	}
+	targets, err := in.targets(r)
+	if err != nil {
+		return gate.Operation{}, err
+	}
+	targets.Concurrency = in.Concurrency
+	targets.StopOnError = in.StopOnError
+	targets.Timeout = time.Duration(in.TimeoutSeconds) * time.Second
+	return gate.Operation{
+		Effect: gate.Run{Targets: targets, Text: in.Command, Stdin: in.Stdin, Cwd: in.Cwd, Sudo: in.Sudo, Execution: execution},
+		Act:    runAsJob(waitFor(in.WaitSeconds)),
+	}, nil
+}
+
+type inspectInput struct {
+	targetInput
+	inspect.Question
+	Sudo        bool `json:"sudo" doc:"Look as root; needs approval."`
+	Concurrency int  `json:"concurrency" min:"0" max:"256" hidden:"true"`
+	StopOnError bool `json:"stopOnError" hidden:"true"`
+	WaitSeconds *int `json:"waitSeconds" min:"0" max:"3600" hidden:"true"`
+}
+
+func planInspect(r request, in inspectInput) (gate.Operation, error) {
+	targets, err := in.targets(r)
+	if err != nil {
+		return gate.Operation{}, err
+	}
+	targets.Concurrency = in.Concurrency
+	targets.StopOnError = in.StopOnError
+	return gate.Operation{
+		Effect: gate.Inspect{Targets: targets, Question: in.Question, Sudo: in.Sudo},
+		Act:    runAsJob(waitFor(in.WaitSeconds)),
+	}, nil
+}
+
+func waitFor(seconds *int) time.Duration {
+	if seconds == nil {
+		return defaultWait
+	}
+	return time.Duration(*seconds) * time.Second
+}
+
+// runAsJob starts the admitted command, and reports on it once it has ended or
+// after wait. The time taken by the gate counts against the wait.
+func runAsJob(wait time.Duration) func(context.Context, *gate.Permit) (any, error) {
+	planned := time.Now()
+	return func(ctx context.Context, permit *gate.Permit) (any, error) {
+		started, err := permit.Start()
+		if err != nil {
+			return nil, err
+		}
+		stopWatchingCall := context.AfterFunc(ctx, func() {
+			if errors.Is(context.Cause(ctx), mcp.ErrShutdown) {
+				started.ShutDown()
+			} else {
+				started.Cancel()
+			}
+		})
+		defer stopWatchingCall()
+		started.WaitFirst(max(wait-time.Since(planned), min(wait, leastWait)))
+
+		if err := refusalOf(started.Job); err != nil {
+			started.Leave(false)
+			return nil, err
+		}
+		result := report(started.Job)
+		// A caller that has gone can still find out how its command ended.
+		started.Leave(result.JobID != "" || ctx.Err() != nil)
+		return result, nil
+	}
+}

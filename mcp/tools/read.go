@@ -1,0 +1,167 @@
+package tools
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/base64"
+	"strings"
+	"unicode/utf8"
+
+	"xops/internal/base/digest"
+	"xops/internal/base/fault"
+	"xops/internal/base/text"
+	"xops/mcp"
+	"xops/policy/gate"
+	"xops/sshx/files"
+)
+
+const (
+	defaultReadBytes = 32 << 10
+	maxReadBytes     = 100 << 10
+)
+
+func readTools() []tool {
+	return []tool{
+		define(spec{
+			name: "read_file", pkg: "files", access: gate.Read, hints: mcp.Hints{ReadOnly: true},
+			description: sentences{
+				"Read part of a file on a node. Until eof is true, go on with offset=nextOffset.",
+				"Binary data comes as base64; a whole file comes with its sha256.",
+			},
+		}, planRead),
+		define(spec{
+			name: "fs_ls", pkg: "files", access: gate.Read, hints: mcp.Hints{ReadOnly: true},
+			description: sentences{"List a directory on a node, sorted by name. While nextOffset is given, go on with it as offset."},
+		}, planList),
+	}
+}
+
+type accountInput struct {
+	NodeID string `json:"nodeID" required:"true"`
+	Sudo   bool   `json:"sudo" doc:"Act as root. Needs approval."`
+}
+
+type pathInput struct {
+	accountInput
+	Path string `json:"path" required:"true" doc:"Absolute, or from the account's home."`
+}
+
+// pathResult is the part that the results of all file tools share.
+type pathResult struct {
+	Path   string `json:"path"`
+	Status string `json:"status"`
+}
+
+func resultAt(done gate.Done) pathResult { return pathResult{Path: done.Path, Status: statusSuccess} }
+
+// fileOperation is the plan of every file tool: one effect on one node, and the
+// shape that is given to what it did.
+func fileOperation[Result any](
+	r request, in accountInput, effect func(gate.Account) gate.Effect, shape func(gate.Done) Result,
+) (gate.Operation, error) {
+	node, err := r.Node(in.NodeID)
+	if err != nil {
+		return gate.Operation{}, err
+	}
+	act := func(ctx context.Context, permit *gate.Permit) (any, error) {
+		done, err := permit.Apply(ctx)
+		if err != nil {
+			return nil, err
+		}
+		return shape(done), nil
+	}
+	return gate.Operation{Effect: effect(gate.Account{Node: node, Sudo: in.Sudo}), Act: act}, nil
+}
+
+type readInput struct {
+	pathInput
+	Offset int64 `json:"offset" min:"0" max:"9007199254740991" doc:"In bytes."`
+	Limit  int64 `json:"limit" min:"0" doc:"Bytes: 32768 by default; up to 102400, but clients may cut that."`
+	Tail   bool  `json:"tail" doc:"Read the last limit bytes."`
+}
+
+type readResult struct {
+	Content     string `json:"content"`
+	Encoding    string `json:"encoding,omitempty"`
+	InvalidUTF8 bool   `json:"invalidUTF8,omitempty"`
+	EOF         bool   `json:"eof"`
+	Size        int64  `json:"size"`
+	Offset      int64  `json:"offset"`
+	NextOffset  int64  `json:"nextOffset"`
+	SHA256      string `json:"sha256,omitempty"`
+	pathResult
+}
+
+func planRead(r request, in readInput) (gate.Operation, error) {
+	if in.Tail && in.Offset != 0 {
+		return gate.Operation{}, fault.New(fault.InvalidArguments, "tail and offset both say where to start; give one of them")
+	}
+	offset := in.Offset
+	limit := min(cmp.Or(in.Limit, defaultReadBytes), maxReadBytes)
+	if in.Tail {
+		offset = -limit
+	}
+	effect := func(account gate.Account) gate.Effect {
+		return gate.ReadFile{Account: account, Path: in.Path, Offset: offset, Limit: limit}
+	}
+	return fileOperation(r, in.accountInput, effect, func(done gate.Done) readResult {
+		least := utf8.UTFMax
+		if in.Limit > defaultReadBytes {
+			least = len(done.Chunk.Data) // the caller has chosen a long result
+		}
+		return fit(least, len(done.Chunk.Data), func(n int) readResult {
+			result := present(shorten(done.Chunk, n, in.Tail), in.Tail)
+			result.pathResult = resultAt(done)
+			return result
+		})
+	})
+}
+
+// shorten keeps the first n bytes of a chunk, or the last.
+func shorten(chunk files.Chunk, n int, tail bool) files.Chunk {
+	cut := len(chunk.Data) - n
+	switch {
+	case tail:
+		chunk.Data = chunk.Data[cut:]
+		chunk.Offset += int64(cut)
+	case cut > 0:
+		chunk.Data = chunk.Data[:n]
+		chunk.EOF = false
+	}
+	return chunk
+}
+
+// present gives a chunk as text, less any character that our own cuts split, or
+// else as base64.
+func present(chunk files.Chunk, tail bool) readResult {
+	result := readResult{EOF: chunk.EOF, Size: chunk.Size}
+	if chunk.Offset == 0 && chunk.EOF {
+		result.SHA256 = digest.Sum(chunk.Data)
+	}
+	from, to := 0, len(chunk.Data)
+	if tail && chunk.Offset > 0 {
+		from = text.RuneRest(chunk.Data)
+	}
+	if whole := text.WholeRunes(chunk.Data); !chunk.EOF && whole > from { // a page always moves on
+		to = whole
+	}
+	if shown := chunk.Data[from:to]; isText(shown) {
+		result.Content = strings.ToValidUTF8(string(shown), "\uFFFD")
+		result.InvalidUTF8 = !utf8.Valid(shown)
+	} else {
+		from, to = 0, len(chunk.Data)
+		result.Content = base64.StdEncoding.EncodeToString(chunk.Data)
+		result.Encoding = "base64"
+	}
+	result.Offset = chunk.Offset + int64(from)
+	result.NextOffset = chunk.Offset + int64(to)
+	return result
+}
+
+// isText reports whether data has no NUL, and is UTF-8 but for a quarter at most.
+// Text in Latin-1 passes, and compressed or random data does not.
+func isText(data []byte) bool {
+	valid := len(bytes.ToValidUTF8(data, nil))
+	return bytes.IndexByte(data, 0) < 0 && 4*(len(data)-valid) <= len(data)
+}

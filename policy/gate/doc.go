@@ -1,0 +1,23 @@
+// Package gate is the one way from a tool to a node.
+//
+// [Gate.Run] takes every call through the same steps:
+//
+//	check the log → plan → look and rate → approve → write the intent → act → write the outcome
+//
+// A tool's [Plan] gets a [Look], which knows the names of nodes and nothing
+// else, and returns an [Effect]: plain data that says what is to be done, such
+// as [Run] or [WriteFile]. Only this package can define an effect. The gate
+// looks at the node as far as it must to rate the effect, describes it to the
+// approver, and carries it out when the tool uses its [Permit]. So what is
+// rated, what is shown, what is logged and what is done all come from one
+// value, and no tool ever holds a connection or a credential.
+//
+// Zero values refuse: an operation without an effect, an effect without a
+// rating, a [Node] that no Look returned and a Permit that no gate made open nothing.
+//
+// A [Snapshot] is one reading of the configuration, and a call keeps the one
+// that it began with. [Requests] holds what waits for an operator.
+//
+// The gate's own goroutines are those that look at the nodes of a fleet, and
+// they end before the rating. Gate.mu guards only the snapshot's pointer.
+package gate

@@ -1,0 +1,169 @@
+package gate
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"xops/internal/base/fault"
+	"xops/internal/base/text"
+	"xops/policy"
+	"xops/policy/inspect"
+	"xops/sshx"
+	"xops/sshx/command"
+)
+
+// Run is the effect of running a caller's text.
+type Run struct {
+	Targets
+	Text, Stdin, Cwd string
+	Sudo             bool
+	Execution        Execution
+}
+
+// Execution is the caller's choice of shell. An empty field is left to the node.
+type Execution struct {
+	Interpreter, Dialect string
+	Login                *bool
+}
+
+func (e Run) propose(ctx context.Context, look *Look) (*proposal, error) {
+	asked := policy.Command{Text: e.Text, Stdin: e.Stdin, Cwd: e.Cwd, Sudo: e.Sudo}
+	look.summary.Command = e.Text
+	look.summary.Sudo = asked.AsRoot()
+	if e.Cwd != "" {
+		look.summary.addFact("Working directory", e.Cwd)
+	}
+	if e.Stdin != "" {
+		look.summary.addContent("Standard input", e.Stdin)
+	}
+	fleet, err := look.newFleet(e.Targets)
+	if err != nil {
+		return nil, err
+	}
+	execution := sshx.Execution(e.Execution)
+	if execution.Login != nil {
+		execution.Login = new(*execution.Login) // the tool still has its own pointer
+	}
+	if err := execution.Validate(); err != nil {
+		return nil, fault.New(fault.InvalidExecution, "%w", err)
+	}
+	rules := look.snapshot.Rules
+	if blocked, is := rules.Block(asked); is {
+		return fleet.refused(blocked), nil
+	}
+
+	rate := onceEach(func(shell command.Shell) rating {
+		c := asked
+		c.Interpreter = shell.Interpreter
+		c.Dialect = shell.Language()
+		c.Vouched = shell.Vouched
+		c.Probed = shell.Vouched
+		c.BSD = shell.BSD
+		return rating{Rating: rules.RateCommand(c), command: &c}
+	})
+	fleet.prepare = func(ctx context.Context, n *sshx.Node) (step, error) {
+		shell, err := look.gate.options.Commands.Shell(ctx, n, execution)
+		if err != nil {
+			return step{}, err
+		}
+		c := command.Command{Shell: shell, Text: e.Text, Stdin: e.Stdin, Cwd: e.Cwd, Sudo: e.Sudo}
+		return step{command: c, rating: rate(shell)}, nil
+	}
+	return fleet.propose(ctx)
+}
+
+// Inspect is the effect of asking nodes a typed question. The script that
+// answers it is our own, so it is rated by what it reads.
+type Inspect struct {
+	Targets
+	Question inspect.Question
+	Sudo     bool
+}
+
+// resolveTimeout bounds finding where the path of a question leads.
+const resolveTimeout = 15 * time.Second
+
+func (e Inspect) propose(ctx context.Context, look *Look) (*proposal, error) {
+	question, rules := e.Question, look.snapshot.Rules
+	asked, _ := text.JSON(question) // strings and numbers always encode
+	look.summary.Command = "inspect " + string(asked)
+	look.summary.Sudo = e.Sudo
+	if question.Walks() {
+		look.summary.Paths = []string{question.Path}
+	}
+	if err := question.Check(); err != nil {
+		return nil, err
+	}
+	fleet, err := look.newFleet(e.Targets)
+	if err != nil {
+		return nil, err
+	}
+	fleet.readOnly = true
+
+	script := onceEach(func(root inspect.Root) string { return question.Script(rules, root) })
+	fleet.prepare = func(ctx context.Context, n *sshx.Node) (step, error) {
+		shell, err := look.posixShell(ctx, n)
+		if err != nil {
+			return step{}, err
+		}
+		var s step
+		var root inspect.Root
+		if question.Walks() {
+			root, s, err = e.locate(ctx, look, n, shell)
+			if err != nil {
+				return step{}, err
+			}
+		}
+		s.command = command.Command{Shell: shell, Text: script(root), Sudo: e.Sudo}
+		s.rating.Rating = question.Rate(rules, root).Max(s.rating.Rating)
+		return s, nil
+	}
+	return fleet.propose(ctx)
+}
+
+func (l *Look) posixShell(ctx context.Context, n *sshx.Node) (command.Shell, error) {
+	shell, err := l.gate.options.Commands.Shell(ctx, n, sshx.Execution{Interpreter: "sh", Login: new(false)})
+	if fault.Is(err, fault.InvalidExecution) {
+		return shell, fault.New(fault.InspectUnavailable, "%s has no POSIX shell to look with; use a command or the file tools", n.ID)
+	}
+	return shell, err
+}
+
+// locate finds where a search starts, and begins the step with what that
+// showed. It follows links as the account, since sudo must wait for approval.
+func (e Inspect) locate(ctx context.Context, look *Look, n *sshx.Node, shell command.Shell) (inspect.Root, step, error) {
+	ctx, cancel := context.WithTimeout(ctx, resolveTimeout)
+	defer cancel()
+	named := e.Question.Path
+	output, result := look.gate.options.Commands.Run(ctx, n, command.Command{Shell: shell, Text: inspect.RootScript(named)})
+	if result.Outcome == command.NotStarted {
+		return inspect.Root{}, step{}, result.Err
+	}
+	root, understood := inspect.ParseRoot(output)
+	if !understood {
+		root.Path = named
+	}
+	if result.Outcome != command.Completed || result.Cut {
+		return inspect.Root{}, step{}, fault.New(fault.InspectFailed, "%s did not say where %q leads; try again", n.ID, named)
+	}
+
+	s := step{state: root.Path, rating: rating{Rating: look.rateSight(named, root.Path)}}
+	if understood || e.Sudo { // root may find what the account cannot
+		return root, s, nil
+	}
+	s.doomed = fault.New(fault.NotFound, "%q is no file or directory that the account can reach on %s; check the path, or set sudo", named, n.ID)
+	if s.rating.Risk == policy.Safe {
+		return inspect.Root{}, step{}, s.doomed
+	}
+	return root, s, nil
+}
+
+// onceEach calls f once for each key, so that like nodes of a fleet share the work.
+func onceEach[K comparable, V any](f func(K) V) func(K) V {
+	var results sync.Map
+	return func(key K) V {
+		result, _ := results.LoadOrStore(key, sync.OnceValue(func() V { return f(key) }))
+		return result.(func() V)()
+	}
+}

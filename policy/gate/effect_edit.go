@@ -1,0 +1,211 @@
+package gate
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"xops/internal/base/digest"
+	"xops/internal/base/fault"
+	"xops/policy"
+	"xops/sshx"
+	"xops/sshx/files"
+	"xops/sshx/files/edit"
+)
+
+const (
+	// maxEditBytes bounds one file, and also all files that are in memory at once.
+	maxEditBytes = 32 << 20
+	// maxKeptBytes is the size up to which a file is kept while its edit waits
+	// for approval, which spares reading it again.
+	maxKeptBytes = 64 << 10
+)
+
+// EditFile is the effect of replacing the one occurrence of a text in a file.
+// It sets Done.Line, Done.Size and Done.SHA256.
+type EditFile struct {
+	Account
+	Path, OldText, NewText string
+	ExpectedSHA256         string // if set, what the file must have
+	InPlace                bool
+}
+
+// A pendingEdit is an EditFile, and what was seen of its file before approval.
+type pendingEdit struct {
+	EditFile
+	gate *Gate
+	node *sshx.Node
+
+	// version names the file as the approver saw it: by its digest if it was
+	// read, else by its size and time. It is empty if nobody is asked.
+	version string
+	peeked  bool
+	kept    []byte // its content then, if that is small
+}
+
+func (e EditFile) propose(ctx context.Context, look *Look) (*proposal, error) {
+	if e.OldText == "" || e.OldText == e.NewText {
+		return nil, fault.New(fault.InvalidArguments, "oldText must not be empty or equal to newText")
+	}
+	pending := &pendingEdit{EditFile: e, gate: look.gate}
+	f, err := look.proposeFiles(ctx, e.Account, fileWork{
+		places: []place{{name: e.Path, access: policy.Write, follow: true}},
+		check:  func(at []files.Location) error { return at[0].Regular() },
+		act:    pending.apply,
+	})
+	if err != nil {
+		return nil, err
+	}
+	pending.node = f.node
+	file := f.sightings[0].Location
+	// Whether an edit matches gives content away, so it is rated as a read too.
+	f.rating = f.rating.Max(look.snapshot.Rules.RatePath(policy.Read, file.Named, file.Path))
+
+	action, diff := "edit the file", ""
+	if look.mayPeek(f) {
+		action, diff, err = pending.peek(ctx, file)
+		onlyRootMayRead := e.Sudo && fault.Is(err, fault.PermissionDenied)
+		if err != nil && !onlyRootMayRead && !look.mustNotLearn(f) {
+			return nil, err
+		}
+	}
+	if !pending.peeked {
+		action, diff = "edit the file", edit.Diff(e.OldText, e.NewText)
+		pending.version = infoVersion(file)
+	}
+	look.summary.Facts = append(look.summary.Facts,
+		Fact{Label: "Action", Value: action + inPlaceWarning(e.InPlace), ofState: true},
+		Fact{Label: "Diff", Value: diff, Content: true, ofState: true})
+
+	proposed := f.proposal()
+	exact := digest.Of(digest.SumString(e.OldText), digest.SumString(e.NewText), e.ExpectedSHA256, e.InPlace)
+	for _, version := range look.gate.edits.versions(f.node, file.Path, pending.version) {
+		proposed.states = append(proposed.states, exact+version)
+	}
+	if look.decideOne(proposed.ratings[0]) == policy.Allow && !e.Sudo {
+		pending.version = ""
+	}
+	return proposed, nil
+}
+
+// mayPeek reports whether a file may be read before approval, which is so only
+// if reading it outright would need none.
+func (l *Look) mayPeek(f *fileProposal) bool {
+	file := f.sightings[0]
+	read := l.snapshot.Rules.RatePath(policy.Read, file.Named, file.Path)
+	return file.told && l.decideOne(rating{Rating: read, node: f.node}) == policy.Allow
+}
+
+// mustNotLearn reports whether the caller can neither read files nor approve
+// this change. Such a caller must not learn what a file holds by guessing.
+func (l *Look) mustNotLearn(f *fileProposal) bool {
+	decision := l.decideOne(rating{Rating: f.rating, node: f.node})
+	return !l.endpoint.Offers(ToolPrefix+"read_file") && decision != policy.Allow && decision != policy.Ask
+}
+
+// peek finds the change in the file, and describes it with the lines around it.
+func (p *pendingEdit) peek(ctx context.Context, file files.Location) (action, diff string, err error) {
+	err = p.gate.withContent(ctx, p.gate.options.Files.On(p.node, false), file, func(content files.Chunk) error {
+		change, sum, err := p.find(file, content)
+		if err != nil {
+			return err
+		}
+		action = fmt.Sprintf("edit the file (sha256 %s) at line %d", sum, change.Line())
+		diff = change.Diff()
+		p.version, p.peeked = sum, true
+		if len(content.Data) <= maxKeptBytes {
+			p.kept = content.Data
+		}
+		return nil
+	})
+	return action, diff, err
+}
+
+func (p *pendingEdit) find(file files.Location, content files.Chunk) (change edit.Change, sum string, err error) {
+	if !content.EOF {
+		return change, "", fault.New(fault.TooLarge, "%q is over the %d MiB that can be edited; use a command", file.Path, maxEditBytes>>20)
+	}
+	sum = digest.Sum(content.Data)
+	if p.ExpectedSHA256 != "" && !strings.EqualFold(p.ExpectedSHA256, sum) {
+		return change, "", fault.New(fault.FileChanged, "%q has sha256 %s, not the expected one; read it again", file.Path, sum)
+	}
+	change, err = edit.Find(file.Path, content.Data, p.OldText, p.NewText)
+	return change, sum, err
+}
+
+// apply runs under the file's lock.
+func (p *pendingEdit) apply(ctx context.Context, remote *files.Files, at []files.Location) (done Done, err error) {
+	file := at[0]
+	if p.kept != nil {
+		done, err = p.write(ctx, remote, file, files.Chunk{Data: p.kept, EOF: true})
+		if !fault.Is(err, fault.FileChanged) || fault.EffectOf(err) != fault.NoEffect {
+			return done, err
+		}
+		// Nothing was written. What came between may have been an edit of ours.
+	}
+	err = p.gate.withContent(ctx, remote, file, func(content files.Chunk) (err error) {
+		if !p.stillApproved(file, content.Data) {
+			return files.ErrChanged(file.Path)
+		}
+		done, err = p.write(ctx, remote, file, content)
+		return err
+	})
+	return done, err
+}
+
+// stillApproved reports whether the file is the one that the approver saw, but
+// for other edits that this gateway has made to it.
+func (p *pendingEdit) stillApproved(file files.Location, content []byte) bool {
+	now := infoVersion(file)
+	if p.peeked {
+		now = digest.Sum(content)
+	}
+	return p.version == "" || slices.Contains(p.gate.edits.versions(p.node, file.Path, now), p.version)
+}
+
+func (p *pendingEdit) write(ctx context.Context, remote *files.Files, file files.Location, content files.Chunk) (Done, error) {
+	change, before, err := p.find(file, content)
+	if err != nil {
+		return Done{}, err
+	}
+	changed := change.Apply()
+	done := Done{Path: file.Path, Line: change.Line(), Size: len(changed), SHA256: digest.Sum(changed)}
+	done.details = "sha256 from " + before + " to " + done.SHA256
+	if err := remote.Write(ctx, file, changed, files.WriteOptions{InPlace: p.InPlace, Expect: content.Data}); err != nil {
+		return done, err
+	}
+	p.gate.edits.add(p.node, file.Path, before, done.SHA256)
+	if !p.peeked {
+		if now, err := remote.Resolve(ctx, file.Path, false); err == nil {
+			p.gate.edits.add(p.node, file.Path, infoVersion(file), infoVersion(now))
+		}
+	}
+	return done, nil
+}
+
+// infoVersion names the state of a file that may not be read. It is empty if
+// the account cannot even see the file.
+func infoVersion(file files.Location) string {
+	if file.Info == nil {
+		return ""
+	}
+	return digest.Of(file.Info)
+}
+
+// withContent lends use the first maxEditBytes of a file. Calls wait for each
+// other, so that memory does not grow with their number.
+func (g *Gate) withContent(ctx context.Context, remote *files.Files, file files.Location, use func(files.Chunk) error) error {
+	weight := min(file.Info.Size, maxEditBytes)
+	if weight > maxKeptBytes { // a small file need not queue behind large ones
+		if g.fileContent.Acquire(ctx, weight) != nil {
+			return context.Cause(ctx)
+		}
+		defer g.fileContent.Release(weight)
+	}
+	content, err := remote.Read(ctx, file, 0, maxEditBytes)
+	if err != nil {
+		return err
+	}
+	return use(content)
+}

@@ -1,0 +1,212 @@
+package gate
+
+import (
+	"context"
+	"sync"
+
+	"golang.org/x/sync/semaphore"
+
+	"xops/internal/base/fault"
+	"xops/policy"
+	"xops/sshx"
+	"xops/sshx/command"
+	"xops/sshx/files"
+	"xops/sshx/job"
+	"xops/store"
+)
+
+// Options are what a gate works with. It lends none of them to a tool.
+type Options struct {
+	Audit    *store.Audit
+	Requests *Requests
+	Commands *command.Runner
+	Files    *files.Service
+	Jobs     *job.Table
+	// OperatorFlags are what an operator must add to `xops approvals` to reach Requests.
+	OperatorFlags string
+}
+
+// A Gate rates, approves, audits and carries out the calls of one process.
+type Gate struct {
+	options     Options
+	edits       editHistory
+	fileContent *semaphore.Weighted // bytes of whole files in memory
+
+	mu       sync.RWMutex
+	snapshot *Snapshot
+}
+
+// New returns a gate that refuses every call until it is given a snapshot.
+func New(options Options) *Gate {
+	return &Gate{options: options, fileContent: semaphore.NewWeighted(maxEditBytes), snapshot: &Snapshot{}}
+}
+
+// A Call is one request for a tool.
+type Call struct {
+	Caller    Caller
+	Client    string // the name that the client gives itself
+	Tool      string
+	Arguments any // an approval is bound to their JSON
+
+	// Ask shows a form in the client. Resumed is the Ticket of the form that
+	// this call brings the answer to, if any.
+	Ask     func(context.Context, Form) (FormAnswer, error)
+	Resumed string
+
+	// LogFailed is told if the outcome is missing from the log. The result stands,
+	// since an error would invite a second run.
+	LogFailed func(operationID string)
+}
+
+// A Plan turns a call into an operation.
+type Plan func(*Look) (Operation, error)
+
+// An Operation is what a tool wants done, and how it makes a result of that.
+type Operation struct {
+	Effect Effect
+	// SafeOnly refuses, rather than asks for, what is not rated safe.
+	SafeOnly bool
+	// Act is called once the effect is admitted and its intent is on disk.
+	Act func(context.Context, *Permit) (any, error)
+}
+
+// An Effect is something that can be done to nodes.
+type Effect interface {
+	// propose looks at the nodes, changing nothing, and rates the effect. It
+	// describes the effect in look.summary as early as it can, for the log.
+	propose(ctx context.Context, look *Look) (*proposal, error)
+}
+
+// A proposal is a rated effect, and the means to carry it out.
+type proposal struct {
+	ratings []rating // one for each node where something may be done
+	// states are what an approval depends on beside the summary and the
+	// configuration. The first is the present one; an approval that was given
+	// under any other still counts.
+	states []string
+	// open is the effect's own way to its nodes. Only a permit hands it out.
+	open any
+}
+
+// A rating is the risk of an effect on one node.
+type rating struct {
+	policy.Rating
+	node    *sshx.Node
+	command *policy.Command // nil unless the effect is a caller's command
+}
+
+var errToolTimeout = fault.New(fault.ToolTimeout, "the call took longer than mcp.tool_timeout; ask for less at a time")
+
+// Run takes a call from its plan to its result.
+func (g *Gate) Run(ctx context.Context, call Call, plan Plan) (any, error) {
+	ctx = sshx.WithCaller(ctx, call.Caller.Key())
+	look := g.newLook(call)
+	// Even looking at a node is work that the log must be able to tell of.
+	if err := g.options.Audit.Check(); err != nil {
+		return nil, errNoLog(err)
+	}
+	op, proposed, err := look.plan(ctx, plan)
+	if err != nil {
+		return nil, look.trail("").refuse(outcomeError, err)
+	}
+	permit, err := g.admit(ctx, look, op, proposed)
+	if err != nil {
+		return nil, err
+	}
+	return permit.use(ctx, op.Act)
+}
+
+func (l *Look) plan(ctx context.Context, plan Plan) (Operation, *proposal, error) {
+	if err := l.checkOffered(); err != nil {
+		return Operation{}, nil, err
+	}
+	op, err := plan(l)
+	if err != nil {
+		return Operation{}, nil, err
+	}
+	if op.Effect == nil || op.Act == nil {
+		return Operation{}, nil, fault.New(fault.InternalError, "nothing ran: %s did not say what it would do", l.call.Tool)
+	}
+	ctx, cancel := l.snapshot.limited(ctx)
+	defer cancel()
+	proposed, err := op.Effect.propose(ctx, l)
+	return op, proposed, err
+}
+
+func (s *Snapshot) limited(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeoutCause(ctx, s.Limits.ToolTimeout, errToolTimeout)
+}
+
+// admit returns a permit, or an error that says why nothing may run.
+func (g *Gate) admit(ctx context.Context, look *Look, op Operation, proposed *proposal) (*Permit, error) {
+	permit := &Permit{gate: g, call: look.call, snapshot: look.snapshot, open: proposed.open}
+	if len(proposed.ratings) == 0 {
+		// Nothing was rated, so the permit names no node and opens none.
+		permit.trail = look.trail("")
+		return permit, nil
+	}
+	for _, r := range proposed.ratings {
+		permit.nodes = append(permit.nodes, r.node)
+	}
+	decision := look.decide(proposed.ratings)
+	bindings := look.bindings(proposed)
+	trail := look.trail(bindings[0])
+	trail.entry.Decision = decisionAllow
+
+	summary := look.summary
+	switch {
+	case decision == policy.Deny:
+		return nil, trail.deny(fault.New(fault.Blocked,
+			"nothing ran: %s; no approval can allow this, so find another way or tell the user", summary.Reason))
+	case op.SafeOnly && summary.Risk != policy.Safe:
+		return nil, trail.deny(fault.New(fault.NotSafe, "nothing ran: %s; reword it as plain read-only commands", summary.Reason))
+	case decision != policy.Allow:
+		pending := approval{look: look, trail: trail, decision: decision, bindings: bindings}
+		if err := pending.obtain(ctx); err != nil {
+			return nil, err
+		}
+	}
+
+	if ctx.Err() != nil {
+		return nil, trail.deny(fault.New(fault.Cancelled, "nothing ran: %w", context.Cause(ctx)))
+	}
+	for _, n := range permit.nodes {
+		if err := permit.checkCurrent(n); err != nil {
+			return nil, trail.deny(err)
+		}
+	}
+	if err := trail.writeIntent(); err != nil {
+		return nil, err
+	}
+	permit.trail = trail
+	return permit, nil
+}
+
+// decide returns the strictest decision of all nodes, and puts the highest
+// rating in the summary.
+func (l *Look) decide(ratings []rating) policy.Decision {
+	decision := policy.Allow
+	var highest policy.Rating
+	for _, r := range ratings {
+		if l.summary.Sudo && r.Risk == policy.Safe {
+			r.Rating = policy.Rating{Risk: policy.Moderate, Reason: "acts as root"}
+		}
+		highest = highest.Max(r.Rating)
+		decision = decision.Stricter(l.decideOne(r))
+	}
+	l.summary.Risk = highest.Risk
+	l.summary.Reason = highest.Reason
+	return decision
+}
+
+func (l *Look) decideOne(r rating) policy.Decision {
+	decision := l.snapshot.Rules.Decide(r.node.ID, r.Rating, r.command)
+	if r.Risk != policy.Safe && !l.endpoint.mayChange() {
+		// Whoever holds a read token could answer their own forms.
+		decision = decision.Stricter(policy.AskOperator)
+	}
+	if r.Risk == policy.Blocked && decision != policy.Allow {
+		return policy.Deny
+	}
+	return decision
+}

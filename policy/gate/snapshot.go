@@ -1,0 +1,97 @@
+package gate
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"xops/internal/base/digest"
+	"xops/policy"
+	"xops/sshx"
+)
+
+// ToolPrefix starts the name of every tool.
+const ToolPrefix = "xops_"
+
+// A Snapshot is one loaded configuration. It never changes.
+type Snapshot struct {
+	Rules     *policy.Rules
+	Limits    Limits
+	Endpoints map[string]*Endpoint
+}
+
+// Limits are the settings that bound a call.
+type Limits struct {
+	ToolTimeout     time.Duration
+	JobTimeout      time.Duration
+	ShutdownTimeout time.Duration
+	MaxJobs         int
+	LocalRoots      []string // where stdio transfers may read and write
+}
+
+// Access is the side of a package of tools that an endpoint serves.
+type Access string
+
+const (
+	Read  Access = "read"
+	Write Access = "write"
+	Both  Access = "read and write" // the default endpoint, and the tools that both sides have
+)
+
+// An Endpoint is what the holders of one token may use.
+type Endpoint struct {
+	Name   string
+	Access Access
+	Tools  []string // without ToolPrefix
+	Nodes  *sshx.Inventory
+}
+
+// Offers reports whether the endpoint has the tool with this full name. A nil
+// endpoint, which a reload has removed, has none.
+func (e *Endpoint) Offers(tool string) bool {
+	return e != nil && slices.Contains(e.Tools, strings.TrimPrefix(tool, ToolPrefix))
+}
+
+// mayChange reports whether the endpoint was set up to change hosts.
+func (e *Endpoint) mayChange() bool { return e.Access == Write || e.Access == Both }
+
+// A Caller is who makes a call. It owns the call's job, task and request.
+type Caller struct {
+	Endpoint string
+}
+
+// Key is equal for calls of one caller, and for no others.
+func (c Caller) Key() string { return c.Endpoint }
+
+// lookup returns a node as a caller sees it, or nil, and the digest of all the
+// configuration that an approval for that node depends on.
+func (s *Snapshot) lookup(caller Caller, nodeID string) (n *sshx.Node, configuration string) {
+	endpoint := s.Endpoints[caller.Endpoint]
+	if endpoint == nil {
+		return nil, ""
+	}
+	n = endpoint.Nodes.Get(nodeID)
+	if n == nil {
+		return nil, ""
+	}
+	return n, digest.Of(n.Digest(), s.Rules.Digest(n.ID), endpoint.Access)
+}
+
+// Current returns the configuration in force.
+func (g *Gate) Current() *Snapshot {
+	g.mu.RLock()
+	defer g.mu.RUnlock()
+	return g.snapshot
+}
+
+// Replace puts next in force unless alongside fails. No call starts between the
+// two, so a new token never meets old rights.
+func (g *Gate) Replace(next *Snapshot, alongside func() error) error {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if err := alongside(); err != nil {
+		return err
+	}
+	g.snapshot = next
+	return nil
+}

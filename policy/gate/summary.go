@@ -1,0 +1,173 @@
+package gate
+
+import (
+	"fmt"
+	"regexp"
+	"strings"
+
+	"xops/internal/base/digest"
+	"xops/internal/base/text"
+	"xops/policy"
+)
+
+const (
+	// Text beyond a glance is announced, since a form or a screen may show only one end of it.
+	glanceLines = 10
+	glanceBytes = 800
+	// maxShownBytes bounds one value in a form. The form says what it leaves out.
+	maxShownBytes = 256 << 10
+	// maxReminderBytes is how much of a long command the last question repeats.
+	maxReminderBytes = 80
+)
+
+// A Summary is what an approver is shown of an operation. It is part of an
+// approval record, so its JSON must not change.
+type Summary struct {
+	OperationID string      `json:"operationID"`
+	Endpoint    string      `json:"endpoint"`
+	Client      string      `json:"client,omitempty"` // the name it gives itself
+	Tool        string      `json:"tool"`
+	Nodes       []string    `json:"nodes"`
+	Accounts    []string    `json:"accounts"` // user@host:port of each node
+	Sudo        bool        `json:"sudo"`
+	Interpreter string      `json:"interpreter,omitempty"`
+	Command     string      `json:"command,omitempty"`
+	Paths       []string    `json:"paths,omitempty"`
+	Facts       []Fact      `json:"facts,omitempty"`
+	Risk        policy.Risk `json:"risk"`
+	Reason      string      `json:"reason"`
+}
+
+// A Fact is one more thing that an approver should know, such as a diff.
+type Fact struct {
+	Label   string `json:"label"`
+	Value   string `json:"value"`
+	Content bool   `json:"content,omitempty"` // of a file or stdin: audited as a digest
+
+	// ofState marks a fact that follows from the call and a proposal's state. An
+	// approval is bound to those two, and so need not be bound to the fact.
+	ofState bool
+}
+
+func (s *Summary) addFact(label, value string) {
+	s.Facts = append(s.Facts, Fact{Label: label, Value: value})
+}
+
+func (s *Summary) addContent(label, value string) {
+	s.Facts = append(s.Facts, Fact{Label: label, Value: value, Content: true})
+}
+
+// logged is the value as the audit log has it.
+func (f Fact) logged() string {
+	if f.Content {
+		return fmt.Sprintf("%d bytes, sha256 %s", len(f.Value), digest.SumString(f.Value))
+	}
+	return f.Value
+}
+
+// details are the parts of the summary that have no field in an audit line.
+func (s Summary) details() string {
+	var details []string
+	if s.Interpreter != "" {
+		details = append(details, "interpreter: "+s.Interpreter)
+	}
+	for _, fact := range s.Facts {
+		details = append(details, fact.Label+": "+fact.logged())
+	}
+	return strings.Join(details, "; ")
+}
+
+// bound is the summary as far as it must be the same when a call is repeated.
+func (s Summary) bound() Summary {
+	facts := s.Facts
+	s.OperationID, s.Client, s.Facts = "", "", nil
+	for _, fact := range facts {
+		if !fact.ofState {
+			s.addFact(fact.Label, fact.logged())
+		}
+	}
+	return s
+}
+
+// Text lays the summary out for a form or a terminal. What a caller wrote
+// comes last and behind a bar, so that it cannot pose as one of our lines.
+func (s Summary) Text() string {
+	sudo := "no"
+	if s.Sudo {
+		sudo = "YES, as root"
+	}
+	var b strings.Builder
+	writeLine(&b, "Tool", s.Tool)
+	writeLine(&b, "Nodes", s.nodesWithAccounts())
+	writeLine(&b, "Sudo", sudo)
+	writeLine(&b, "Interpreter", s.Interpreter)
+	writeLine(&b, "Risk", s.Risk.String()+": "+s.Reason)
+	writeLine(&b, "Endpoint", s.Endpoint)
+	if s.Command != "" {
+		writeBlock(&b, "Command", s.Command)
+	}
+	for _, path := range s.Paths {
+		writeBlock(&b, "Path", path)
+	}
+	for _, fact := range s.Facts {
+		writeBlock(&b, fact.Label, fact.Value)
+	}
+	return b.String()
+}
+
+func (s Summary) nodesWithAccounts() string {
+	nodes := make([]string, len(s.Nodes))
+	for i, id := range s.Nodes {
+		nodes[i] = id
+		if i < len(s.Accounts) {
+			nodes[i] += " (as " + s.Accounts[i] + ")"
+		}
+	}
+	return strings.Join(nodes, ", ")
+}
+
+func writeLine(b *strings.Builder, label, value string) {
+	if value != "" {
+		fmt.Fprintf(b, "%s: %s\n", label, text.Visible(value))
+	}
+}
+
+func writeBlock(b *strings.Builder, label, value string) {
+	b.WriteString(text.Visible(label) + extent(value))
+	shown := text.Clip(value, maxShownBytes)
+	if shown != value {
+		fmt.Fprintf(b, ", TOO LONG TO SHOW: only its first %d KiB follow, and all of it has sha256 %s", maxShownBytes>>10, digest.SumString(value))
+	}
+	b.WriteString(":\n")
+	for line := range strings.Lines(shown) {
+		b.WriteString("  | " + padding.ReplaceAllStringFunc(text.Visible(line), countSpaces) + "\n")
+	}
+}
+
+// padding could push the rest of a line out of sight, or wrap it to where our own lines start.
+var padding = regexp.MustCompile(` {41,}`)
+
+func countSpaces(run string) string { return fmt.Sprintf(" [%d spaces] ", len(run)) }
+
+// extent announces the length of a value that is more than a glance.
+func extent(value string) string {
+	lines := strings.Count(strings.TrimSuffix(value, "\n"), "\n") + 1
+	if lines <= glanceLines && len(value) <= glanceBytes {
+		return ""
+	}
+	return fmt.Sprintf(" (%d bytes to read, lines: %d)", len(value), lines)
+}
+
+// Question follows Text on a terminal. A long request pushes its head off the
+// screen, so this repeats it, and says where the caller's text starts.
+func (s Summary) Question(nodes string) string {
+	var reminder, asRoot string
+	if size := extent(s.Text()); size != "" && s.Command != "" {
+		start := text.Clip(strings.Join(strings.Fields(s.Command), " "), maxReminderBytes)
+		reminder = "Scroll up for all of it" + size + ". The command starts: " + text.Visible(start) + "\n"
+	}
+	if s.Sudo {
+		asRoot = " as root"
+	}
+	return fmt.Sprintf("%sRun this %s operation once%s on %s?", reminder, s.Risk, asRoot, text.Visible(nodes))
+}
