@@ -13,7 +13,7 @@ const (
 	// maxOutputBytes is the most that is kept of one command on one node.
 	maxOutputBytes = 5 << 20
 	// sharedBytes is what all outputs together may keep beyond their own minimum.
-	sharedBytes = 16 << 20
+	sharedBytes = 15 << 20
 )
 
 // hashSeed is the same for all outputs, so that equal ones have equal hashes.
@@ -144,7 +144,10 @@ func (r *ring) grow(needed int) {
 	if needed <= cap(r.data) {
 		return
 	}
-	capacity := min(max(needed, 2*cap(r.data)), maxOutputBytes)
+	capacity := max(needed, 2*cap(r.data))
+	if capacity > maxOutputBytes/4 { // more steps would only leave more garbage behind
+		capacity = maxOutputBytes
+	}
 	more := r.borrowed(capacity) - r.borrowed(cap(r.data))
 	if r.shared.Add(more) > sharedBytes && more > 0 {
 		r.shared.Add(-more)
