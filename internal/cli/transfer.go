@@ -106,9 +106,14 @@ func parseTransfer(env *Env, args []string) (*transferCommand, error) {
 func setSeconds(d *time.Duration) func(string) error {
 	return func(value string) error {
 		seconds, err := strconv.ParseFloat(value, 64)
+		if err != nil {
+			var withUnit time.Duration
+			withUnit, err = parseDuration(value)
+			seconds = withUnit.Seconds()
+		}
 		inRange := minTimeoutSeconds <= seconds && seconds <= maxTimeoutSeconds // which NaN is not
 		if err != nil || !inRange {
-			return errors.New("use a number of seconds from 0.001 to 1000000000")
+			return errors.New("use a number of seconds from 0.001 to 1000000000, or a time such as 3h")
 		}
 		*d = time.Duration(seconds * float64(time.Second))
 		return nil

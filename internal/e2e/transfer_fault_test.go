@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -106,9 +107,11 @@ func TestTransferStalls(t *testing.T) {
 func TestTransferDeadlines(t *testing.T) {
 	t.Parallel()
 	// Two services, so that the upload need not reach its commit within the other limit.
-	m, hurried := serveMover(t, "mcp: {commit_timeout: 1s}\n"), serveMover(t, "mcp: {transfer_timeout: 3s}\n")
+	m, hurried := serveMover(t, "mcp: {commit_timeout: 1s}\n"), serveMover(t, "mcp: {transfer_timeout: 1s}\n")
 	slow := hurried.prepare(uploadArgs(hurried.at("slow"), newContent, false))
-	_, end := slow.stalled()
+	silence, body := io.Pipe()
+	defer body.Close()
+	end := slow.begin(silence)
 	p, h := m.prepare(uploadArgs(m.at("file"), newContent, false)), m.tap.hold("publish reply")
 	p.put(newContent).want(t, 409, "commit_outcome_unknown", "xops mcp recover")
 	h.pass()
@@ -366,7 +369,7 @@ func TestAKillNeverLeavesAnEndedTransferOutOfTheAuditLog(t *testing.T) {
 	lock, err := store.Lock(m.Path("audit.log.lock"))
 	check(t, err)
 	h.pass()
-	time.Sleep(500 * time.Millisecond) // for the record to overtake the log, if it can
+	awaitCondition(t, "the service's turn at the log", func() bool { return hasOpen(t, m.Process.Pid, lock) })
 	m.Kill()
 	end()
 	lock.Close()
@@ -374,6 +377,20 @@ func TestAKillNeverLeavesAnEndedTransferOutOfTheAuditLog(t *testing.T) {
 	if state := string(p.status().State); !strings.Contains(p.outcomes(), "commit_started "+state) {
 		t.Errorf("the task is %s, and the log has: %s", state, p.outcomes())
 	}
+}
+
+// hasOpen reports whether a process has the same file open.
+func hasOpen(t *testing.T, pid int, file *os.File) bool {
+	want, err := file.Stat()
+	check(t, err)
+	descriptors, _ := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", pid))
+	if len(descriptors) == 0 {
+		t.Skip("this machine does not show a process's open files")
+	}
+	return slices.ContainsFunc(descriptors, func(descriptor string) bool {
+		got, err := os.Stat(descriptor)
+		return err == nil && os.SameFile(got, want)
+	})
 }
 
 func TestTransferInterruptedAtEveryStep(t *testing.T) {
@@ -461,9 +478,7 @@ func TestTransferShutdownFinishesOnlyCommits(t *testing.T) {
 	endCommitting := committing.begin(bytes.NewReader(newContent))
 	h.wait()
 	check(t, m.Process.Signal(syscall.SIGTERM))
-	for deadline := time.Now().Add(patience); !strings.Contains(moving.outcomes(), "cancelled") && time.Now().Before(deadline); {
-		time.Sleep(5 * time.Millisecond)
-	}
+	awaitCondition(t, "the cancel of the running upload", func() bool { return strings.Contains(moving.outcomes(), "cancelled") })
 	h.pass()
 	endMoving().want(t, 503, "transfer_unavailable", "stopping")
 	endCommitting().want(t, 200, "")

@@ -291,15 +291,22 @@ func (m *mover) behindNginx(directives string) (socket string) {
 	proxy := exec.Command(nginx, "-p", dir, "-e", "log", "-c", "nginx.conf")
 	check(m.t, proxy.Start())
 	m.t.Cleanup(func() { proxy.Process.Kill(); proxy.Wait() })
-	for deadline := time.Now().Add(patience); ; time.Sleep(5 * time.Millisecond) {
+	awaitCondition(m.t, "nginx's start", func() bool {
 		conn, err := net.Dial("unix", socket)
-		if err == nil {
-			conn.Close()
-			return socket
-		}
+		return err == nil && conn.Close() == nil
+	})
+	return socket
+}
+
+// awaitCondition polls for what another process does and gives no signal of.
+func awaitCondition(t *testing.T, what string, holds func() bool) {
+	t.Helper()
+	deadline := time.Now().Add(patience)
+	for !holds() {
 		if time.Now().After(deadline) {
-			m.t.Fatalf("nginx did not start: %v", err)
+			t.Fatalf("waited %v in vain for %s", patience, what)
 		}
+		time.Sleep(5 * time.Millisecond)
 	}
 }
 

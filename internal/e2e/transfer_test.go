@@ -18,7 +18,6 @@ import (
 	"sync"
 	"syscall"
 	"testing"
-	"time"
 
 	"xops/internal/base/digest"
 	"xops/transfer"
@@ -334,22 +333,24 @@ func TestTransferLimitsAndLocks(t *testing.T) {
 
 func TestTransferExpiryAndRetention(t *testing.T) {
 	t.Parallel()
-	m := serveMover(t, "mcp: {transfer_start_window: 1ms, transfer_timeout: 1ms, commit_timeout: 1ms, transfer_retention: 4s, max_ready_transfers: 1, max_transfer_records: 1}\n")
+	const limits = "mcp: {transfer_start_window: 1ms, transfer_timeout: 1ms, commit_timeout: 1ms, " +
+		"max_ready_transfers: 1, max_transfer_records: %d, transfer_retention: %s}\n"
+	m := serveMover(t, fmt.Sprintf(limits, 2, "1h"))
 	p := m.prepare(uploadArgs(m.at("file"), newContent, false))
-	time.Sleep(time.Until(p.Task.StartBefore))
+	p.until(func(st transfer.Status) bool { return st.State != transfer.Ready })
 	p.put(newContent).want(t, 410, "transfer_expired", "startBefore")
 	wantText(t, p.outcomes(), "ready expired")
-	time.Sleep(time.Until(p.Task.StatusExpiresAt))
+	m.prepare(uploadArgs(m.at("file"), newContent, false)) // an expired task has no ready place
+
+	m = serveMover(t, fmt.Sprintf(limits, 1, "4ms"))
+	p = m.prepare(uploadArgs(m.at("file"), newContent, false))
+	awaitCondition(t, "the record's removal", func() bool {
+		_, err := os.Stat(m.Path("mcp-transfers/" + p.Task.ID + ".json"))
+		return err != nil
+	})
 	exchangeOf(p.request("GET", "", nil)).want(t, 401, "invalid_transfer_credential")
 	m.refuses("transfer_status", Args{"transferID": p.Task.ID}, "transfer_not_found")
 	m.prepare(uploadArgs(m.at("file"), newContent, false))
-	for deadline := time.Now().Add(patience); ; time.Sleep(20 * time.Millisecond) {
-		if _, err := os.Stat(m.Path("mcp-transfers/" + p.Task.ID + ".json")); err != nil {
-			break
-		} else if time.Now().After(deadline) {
-			t.Fatal("the record stays")
-		}
-	}
 }
 
 func TestTransferCancel(t *testing.T) {

@@ -243,17 +243,52 @@ func TestUploadBelievesOnlyTheStatus(t *testing.T) {
 }
 
 func TestUploadKeepsItsRequestOpenDuringASlowCommit(t *testing.T) {
+	t.Parallel()
 	var put atomic.Pointer[http.Request]
-	done := states(digest.Sum([]byte(content)), transfer.Verifying, transfer.Completed)
+	var asked atomic.Int32
+	sum := digest.Sum([]byte(content))
 	m := newMock(t, transfer.Upload, func(w http.ResponseWriter, r *http.Request) { put.Store(r); silent(w, r) },
 		func(w http.ResponseWriter, r *http.Request) {
+			// No more than pollsPerIdle questions come before the client stops waiting for its request.
+			if asked.Add(1) <= pollsPerIdle+2 {
+				states(sum, transfer.Verifying)(w, r)
+				return
+			}
 			if r := put.Load(); r == nil || r.Context().Err() != nil {
 				t.Error("the client hung up, which cancels a verification")
 			}
-			done(w, r)
+			states(sum, transfer.Completed)(w, r)
 		})
 	m.Idle = 3 * time.Second // which the handshake and the body must fit in
 	_, err := m.Upload(t.Context(), m.local)
+	check(t, err)
+}
+
+func TestDownloadWaitsWhileTheServerShowsProgress(t *testing.T) {
+	t.Parallel()
+	var asked atomic.Int32
+	arrived := make(chan struct{})
+	m := newMock(t, transfer.Download, func(w http.ResponseWriter, r *http.Request) {
+		select {
+		case <-arrived:
+			io.WriteString(w, content)
+		case <-r.Context().Done():
+		}
+	}, func(w http.ResponseWriter, r *http.Request) {
+		const lastRunning = pollsPerIdle + 1 // so more than the idle timeout has passed
+		count := asked.Add(1)
+		if count > lastRunning {
+			states(digest.Sum([]byte(content)), transfer.Streamed)(w, r)
+			return
+		}
+		status := transfer.Status{ID: id, State: transfer.Transferring, UpdatedAt: time.Unix(int64(count), 0)}
+		json.NewEncoder(w).Encode(transfer.Reply{Task: &status})
+		if count == lastRunning {
+			close(arrived)
+		}
+	})
+	m.Idle = 3 * time.Second
+	_, err := m.Download(t.Context(), m.local, false)
 	check(t, err)
 }
 
