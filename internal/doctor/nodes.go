@@ -2,6 +2,7 @@ package doctor
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -9,20 +10,26 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"xops/internal/base/fault"
+	"xops/internal/base/text"
 	"xops/sshx"
 	"xops/sshx/command"
 	"xops/sshx/files"
 )
 
 const (
-	doctorNodes   = 64 // at once
-	doctorTimeout = 90 * time.Second
+	nodesAtOnce = 64
+	nodeTimeout = 90 * time.Second
+	maxQuoted   = 200 // bytes of what a node printed
+
+	notTried = "-" // an earlier failure kept us from this step
+	noSudo   = "none"
 )
 
-// A NodeFinding has "-" for a step that an earlier failure kept it from.
+// A NodeFinding has a cell for each step. A cell holds a status, or for a step
+// that works, what was found: the interpreter, the SFTP extensions, the way to root.
 type NodeFinding struct {
 	Node      string   `json:"node"`
-	Status    string   `json:"status"`
+	Status    string   `json:"status"` // the worst of its steps
 	Reachable string   `json:"reachable"`
 	HostKey   string   `json:"hostKey"`
 	Login     string   `json:"login"`
@@ -32,18 +39,35 @@ type NodeFinding struct {
 	Fixes     []string `json:"fixes,omitempty"`
 }
 
-func examineAll(ctx context.Context, nodes []*sshx.Node) []NodeFinding {
+// problem records what is wrong, and returns the status for the step's cell.
+func (f *NodeFinding) problem(status, format string, args ...any) string {
+	f.Fixes = append(f.Fixes, fmt.Sprintf(format, args...))
+	if f.Status != Fail {
+		f.Status = status
+	}
+	return status
+}
+
+// An examiner is shared by all nodes, so that a wrong sudo password is guarded
+// as it is in the server, and not tried on every node.
+type examiner struct {
+	pool     *sshx.Pool
+	commands *command.Runner
+	files    *files.Service
+}
+
+func examineNodes(ctx context.Context, nodes []*sshx.Node) []NodeFinding {
 	pool := sshx.NewPool(sshx.PoolOptions{})
 	defer pool.Close()
+	commands := command.NewRunner(pool)
+	x := examiner{pool: pool, commands: commands, files: files.NewService(pool, commands, files.Options{})}
+
 	findings := make([]NodeFinding, len(nodes))
 	var group errgroup.Group
-	group.SetLimit(doctorNodes)
+	group.SetLimit(nodesAtOnce)
 	for i, n := range nodes {
 		group.Go(func() error {
-			ctx, cancel := context.WithTimeout(ctx, doctorTimeout)
-			defer cancel()
-			findings[i] = NodeFinding{n.ID, statusOK, "-", "-", "-", "-", "-", "-", nil}
-			findings[i].examine(ctx, pool, n)
+			findings[i] = x.examine(ctx, n)
 			return nil
 		})
 	}
@@ -51,81 +75,146 @@ func examineAll(ctx context.Context, nodes []*sshx.Node) []NodeFinding {
 	return findings
 }
 
-func (f *NodeFinding) flag(cell *string, status string, fix error) {
-	if *cell, f.Fixes = status, append(f.Fixes, fix.Error()); f.Status != statusFail {
-		f.Status = status
+func (x examiner) examine(ctx context.Context, n *sshx.Node) NodeFinding {
+	ctx, cancel := context.WithTimeoutCause(ctx, nodeTimeout,
+		fmt.Errorf("%s did not get through the checks in %v; try it with ssh", n.ID, nodeTimeout))
+	defer cancel()
+	f := NodeFinding{
+		Node:      n.ID,
+		Status:    OK,
+		Reachable: notTried,
+		HostKey:   notTried,
+		Login:     notTried,
+		Shell:     notTried,
+		SFTP:      notTried,
+		Sudo:      notTried,
 	}
+	x.checkLogin(ctx, n, &f)
+	if f.Login == OK {
+		x.checkAccount(ctx, n, &f)
+	}
+	return f
 }
 
-func (f *NodeFinding) examine(ctx context.Context, pool *sshx.Pool, n *sshx.Node) {
+// checkLogin fills in the three steps of a login, of which the error tells the last.
+func (x examiner) checkLogin(ctx context.Context, n *sshx.Node, f *NodeFinding) {
 	if n.Jump != nil { // its failure would otherwise be put in this node's columns
-		if err := pool.Connect(ctx, n.Jump); err != nil {
-			f.flag(&f.Reachable, statusFail, fmt.Errorf("its jump host failed: %w", err))
+		if err := x.pool.Connect(ctx, n.Jump); err != nil {
+			f.Reachable = f.problem(Fail, "its jump host failed: %v", err)
 			return
 		}
 	}
-	switch err := pool.Connect(ctx, n); fault.CodeOf(err) {
-	case fault.CredentialUnavailable:
-		f.flag(&f.Login, statusFail, err)
-	case fault.HostKeyUnknown, fault.HostKeyChanged, fault.HostKeyRevoked:
-		f.Reachable = statusOK
-		f.flag(&f.HostKey, statusFail, err)
-	case fault.LoginFailed:
-		f.Reachable, f.HostKey = statusOK, statusOK
-		f.flag(&f.Login, statusFail, err)
+	err := x.pool.Connect(ctx, n)
+	switch {
+	case err == nil:
+		f.Reachable = OK
+		f.HostKey = OK
+		f.Login = OK
+	case fault.Is(err, fault.LoginFailed):
+		f.Reachable = OK
+		f.HostKey = OK
+		f.Login = f.problem(Fail, "%v", err)
+	case fault.Is(err, fault.HostKeyUnknown, fault.HostKeyChanged, fault.HostKeyRevoked):
+		f.Reachable = OK
+		f.HostKey = f.problem(Fail, "%v", err)
+	case fault.Is(err, fault.CredentialUnavailable):
+		f.Login = f.problem(Fail, "%v", err)
 	default:
-		if err != nil {
-			f.flag(&f.Reachable, statusFail, err)
-			return
-		}
-		f.Reachable, f.HostKey, f.Login = statusOK, statusOK, statusOK
-		f.examineAccount(ctx, pool, n)
+		f.Reachable = f.problem(Fail, "%v", err)
 	}
 }
 
-// examineAccount only warns if one of shell and SFTP works: devices and
+// checkAccount only warns if one of commands and SFTP works: devices and
 // SFTP-only accounts are like that.
-func (f *NodeFinding) examineAccount(ctx context.Context, pool *sshx.Pool, n *sshx.Node) {
-	commands := command.NewRunner(pool)
-	plan, errShell := commands.Shell(ctx, n, sshx.Execution{})
-	if errShell == nil && plan.Interpreter != "server" { // a device would act on any text
-		if _, result := commands.Run(ctx, n, command.Command{Shell: plan, Text: "exit 0"}); result.Err != nil {
-			errShell = result.Err
-		} else if !result.OK() {
-			errShell = fmt.Errorf("%s does not start; install it, or change the node's execution", plan)
-		}
-	}
-	has, lacks, errSFTP := files.NewService(pool, commands, files.Options{}).On(n, false).Extensions(ctx)
-	status := statusWarn
-	if errShell != nil && errSFTP != nil {
-		status = statusFail
-	}
-	if f.Shell = plan.Interpreter; errShell != nil {
-		f.flag(&f.Shell, status, errShell)
-	}
-	if f.SFTP = strings.Join(has, ","); errSFTP != nil {
-		f.flag(&f.SFTP, status, errSFTP)
-	} else if lacks != nil {
-		f.flag(&f.SFTP, statusWarn, fmt.Errorf("SFTP lacks %s, so some writes are refused or not synced; OpenSSH 6.5 or later has them", strings.Join(lacks, ", ")))
+func (x examiner) checkAccount(ctx context.Context, n *sshx.Node, f *NodeFinding) {
+	shell, shellErr := x.tryShell(ctx, n)
+	has, lacks, sftpErr := x.files.On(n, false).Extensions(ctx)
+	if shellErr != nil && sftpErr != nil {
+		f.Shell = f.problem(Fail, "%v", shellErr)
+		f.SFTP = f.problem(Fail, "%v", sftpErr)
+		return
 	}
 
-	asRoot := command.Command{Shell: plan, Text: "exit 0", Sudo: true}
-	if errShell != nil {
-		return
-	} else if f.Sudo = "none"; asRoot.Check(n) != nil {
+	if sftpErr != nil {
+		f.SFTP = f.problem(Warn, "no file tools or transfers: %v", sftpErr)
+	} else {
+		f.noteExtensions(has, lacks)
+	}
+	if shellErr != nil {
+		f.Shell = f.problem(Warn, "file tools only, with no commands, inspect or sudo: %v", shellErr)
 		return
 	}
-	mode, err := commands.SudoMode(ctx, n)
-	if err == nil {
-		if _, result := commands.Run(ctx, n, asRoot); result.OK() {
-			f.Sudo = mode
-			return
-		} else if err = result.Err; err == nil {
-			err = fmt.Errorf("%s does not start as root; check root's PATH", plan.Interpreter)
-		}
+	f.Shell = shell.Interpreter
+	x.checkSudo(ctx, n, shell, f)
+}
+
+func (f *NodeFinding) noteExtensions(has, lacks []string) {
+	f.SFTP = strings.Join(has, ",")
+	if len(has) == 0 {
+		f.SFTP = "basic"
+	}
+	if len(lacks) > 0 {
+		f.problem(Warn, "SFTP lacks %s, so some writes are refused or not synced; OpenSSH 6.5 or later has them",
+			strings.Join(lacks, ", "))
+	}
+}
+
+// tryShell wants to see a command's output, since an account that runs one
+// fixed program may end every command with status 0.
+func (x examiner) tryShell(ctx context.Context, n *sshx.Node) (command.Shell, error) {
+	shell, err := x.commands.Shell(ctx, n, sshx.Execution{})
+	if err != nil || shell.Interpreter == "server" { // a device would act on any text
+		return shell, err
+	}
+	const word = "xops-doctor"
+	output, result := x.commands.Run(ctx, n, command.Command{Shell: shell, Text: "echo " + word})
+	if result.Err != nil {
+		return shell, result.Err
+	}
+	if !result.OK() || !strings.Contains(output, word) {
+		return shell, fmt.Errorf("%s ran no command, and the node said \"%s\"; install it, or change the node's execution",
+			shell, text.Visible(text.Clip(strings.TrimSpace(output), maxQuoted)))
+	}
+	return shell, nil
+}
+
+func (x examiner) checkSudo(ctx context.Context, n *sshx.Node, shell command.Shell, f *NodeFinding) {
+	f.Sudo = noSudo
+	if n.SudoMode == "none" {
+		return
 	}
 	// An account that was never meant to become root is no fault.
-	if n.SudoMode != "auto" || n.PrivilegePassword != nil {
-		f.flag(&f.Sudo, statusFail, err)
+	meantTo := n.SudoMode != "" && n.SudoMode != "auto" || n.PrivilegePassword != nil
+
+	asRoot := command.Command{Shell: shell, Text: "id -u", Sudo: true}
+	if err := asRoot.Check(n); err != nil {
+		if meantTo {
+			f.Sudo = f.problem(Warn, "%v", err)
+		}
+		return
 	}
+	mode, err := x.trySudo(ctx, n, asRoot)
+	switch {
+	case err == nil:
+		f.Sudo = mode
+	case meantTo:
+		f.Sudo = f.problem(Fail, "%v", err)
+	default:
+		f.Fixes = append(f.Fixes, fmt.Sprintf("if it should have sudo: %v", err))
+	}
+}
+
+func (x examiner) trySudo(ctx context.Context, n *sshx.Node, asRoot command.Command) (string, error) {
+	mode, err := x.commands.SudoMode(ctx, n)
+	if err != nil {
+		return "", err
+	}
+	output, result := x.commands.Run(ctx, n, asRoot)
+	if result.Err != nil {
+		return "", result.Err
+	}
+	if !result.OK() || strings.TrimSpace(output) != "0" {
+		return "", errors.New("sudo_mode " + mode + " does not lead to root; choose another")
+	}
+	return mode, nil
 }
