@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"xops/internal/base/fault"
-	"xops/sshx"
 )
 
 // An attempt is a task's one move. It is that move's journal, and so puts each of
@@ -30,7 +29,7 @@ func (t *task) startLocked(ctx context.Context) (*attempt, error) {
 	if err := next.enter(Transferring, nil); err != nil {
 		return nil, fault.New(fault.TransferConflict, "%w, and a task runs only once. %s", err, t.status().Next())
 	}
-	remote, err := connect(t.permit)
+	remote, err := t.permit.OpenToStart()
 	if err != nil {
 		return nil, staleTaskError(err)
 	}
@@ -45,7 +44,7 @@ func (t *task) startLocked(ctx context.Context) (*attempt, error) {
 
 	a := &attempt{task: t, workDone: workDone, done: make(chan struct{})}
 	a.move = &move{id: next.ID, spec: next.Spec, limits: ts.options.Limits, remote: remote, journal: a}
-	a.move.bind(sshx.WithCaller(ctx, next.Admission.Endpoint), ts.life, nil)
+	a.move.bind(ctx, ts.life, nil)
 	t.attempt.Store(a)
 	return a, nil
 }

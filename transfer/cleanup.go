@@ -6,8 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"xops/sshx"
-	"xops/sshx/files"
+	"xops/policy/gate"
 )
 
 const (
@@ -18,11 +17,11 @@ const (
 )
 
 // removeTemp removes a temporary file that is known to be ours.
-func removeTemp(ctx context.Context, remote *files.Files, tempPath string) error {
+func removeTemp(ctx context.Context, remote *gate.TransferPath, id string) error {
 	ctx, cancel := context.WithTimeout(ctx, cleanupTimeout)
 	defer cancel()
 	for try := 1; ; try++ {
-		err := remote.Remove(ctx, tempPath)
+		err := remote.RemoveTemp(ctx, id)
 		if err == nil || try == cleanupTries || ctx.Err() != nil {
 			return err
 		}
@@ -79,16 +78,15 @@ func (ts *Tasks) retryCleanups() {
 // looked for.
 func (t *task) retryCleanup(ctx context.Context) (gone bool) {
 	r := t.record()
-	remote, err := t.permit.Files()
+	remote, err := t.permit.Open()
 	if err != nil {
 		return false
 	}
-	ctx = sshx.WithCaller(ctx, r.Admission.Endpoint)
 	if r.TempOwned {
-		return removeTemp(ctx, remote, r.tempPath()) == nil
+		return removeTemp(ctx, remote, r.ID) == nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, cleanupTimeout)
 	defer cancel()
-	temp, err := remote.Recheck(ctx, r.tempPath())
-	return err == nil && temp.Info == nil
+	exists, err := remote.TempExists(ctx, r.ID)
+	return err == nil && !exists
 }

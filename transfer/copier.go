@@ -3,6 +3,7 @@ package transfer
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"sync"
@@ -11,6 +12,7 @@ import (
 
 	"xops/internal/base/digest"
 	"xops/internal/base/fault"
+	"xops/policy/gate"
 	"xops/transfer/local"
 )
 
@@ -26,16 +28,12 @@ type Copier struct {
 	perTarget map[target]*semaphore.Weighted
 }
 
-// A target is one account on one machine.
-type target struct{ machine, account string }
-
-func (s *spec) target() target { return target{machine: s.Host, account: s.TargetID} }
-
 // A Copied is a copy that has succeeded.
 type Copied struct {
-	Bytes   int64
-	SHA256  string
-	Warning string
+	RemotePath string
+	Bytes      int64
+	SHA256     string
+	Warning    string
 }
 
 // NewCopier touches no file and no node.
@@ -53,12 +51,28 @@ func NewCopier(limits Limits, locks *Locks) *Copier {
 // end, or for ctx.
 func (c *Copier) Close(ctx context.Context) error { return c.life.shutDown(ctx) }
 
-// A Copy is an admitted request with its local file.
+// CheckArguments refuses what is wrong whatever the node holds. size is 0 for a download.
+func (c *Copier) CheckArguments(remotePath string, size int64) error {
+	return c.limits.checkArguments(remotePath, size)
+}
+
+// Check is that of a copy's effect. It refuses a file that is too large, and an
+// upload to a path that is locked.
+func (c *Copier) Check(terms gate.TransferTerms) error {
+	if err := c.limits.checkSize(terms.Size); err != nil {
+		return err
+	}
+	if !terms.Upload {
+		return nil
+	}
+	return c.locks.heldNow(target{machine: terms.Machine, account: terms.TargetID}, terms.Path)
+}
+
+// A Copy is an admitted transfer with its local file.
 type Copy struct {
-	Checked *Checked
-	Permit  permit
-	File    local.File
-	Report  func(done, size int64) // is told of progress
+	Permit *gate.TransferPermit
+	File   local.File
+	Report func(done, size int64) // is told of progress
 }
 
 // Send uploads the local file, which must still be as it was seen.
@@ -69,8 +83,8 @@ func (c *Copier) Send(ctx context.Context, job Copy, seen fs.FileInfo) (Copied, 
 	}
 	defer opened.Close()
 	return c.copy(ctx, job, func(m *move) error {
-		// The commit asks again. Asking now spares the copy, if approval took long.
-		if err := c.locks.heldNow(job.Checked.node, m.spec.RemotePath); err != nil {
+		// The commit looks for a lock again. Looking now spares the copy, if approval took long.
+		if err := c.Check(job.Permit.Terms()); err != nil {
 			return err
 		}
 		return m.upload(opened, func() error { return job.File.CheckUnchanged(opened, seen) })
@@ -80,14 +94,15 @@ func (c *Copier) Send(ctx context.Context, job Copy, seen fs.FileInfo) (Copied, 
 // Fetch downloads into the local file.
 func (c *Copier) Fetch(ctx context.Context, job Copy, overwrite bool) (Copied, error) {
 	return c.copy(ctx, job, func(m *move) error {
-		from, err := job.Checked.source.pin(m.ctx, m.remote, c.limits)
+		from, err := pinSource(m.ctx, job.Permit, c.limits)
 		if err != nil {
 			return err
 		}
 		m.spec.Size = from.Size
 		leftover, err := job.File.Save(overwrite, func(w io.Writer) error {
-			defer func() { m.stopWatch() }() // the local disk may take long to sync
-			return m.download(from, w)
+			err := m.download(from, w)
+			m.stopWatch() // the local disk may take long to sync
+			return err
 		})
 		if leftover != "" {
 			m.outcome.warn(leftover + " could not be removed")
@@ -98,10 +113,8 @@ func (c *Copier) Fetch(ctx context.Context, job Copy, overwrite bool) (Copied, e
 
 // copy runs steps on a new move, once there is a slot for it.
 func (c *Copier) copy(ctx context.Context, job Copy, steps func(*move) error) (Copied, error) {
-	if job.Checked.Refusal != nil {
-		return Copied{}, job.Checked.Refusal
-	}
-	release, err := c.awaitSlot(ctx, job.Checked.spec.target())
+	m := &move{id: digest.Random(idBytes), spec: specOf(job.Permit.Terms()), limits: c.limits}
+	release, err := c.awaitSlot(ctx, m.spec.target())
 	if err != nil {
 		return Copied{}, err
 	}
@@ -111,26 +124,26 @@ func (c *Copier) copy(ctx context.Context, job Copy, steps func(*move) error) (C
 		return Copied{}, err
 	}
 	defer done()
-	remote, err := connect(job.Permit)
+	m.remote, err = job.Permit.OpenToStart()
 	if err != nil {
-		return Copied{}, err
+		return Copied{}, fmt.Errorf("%w; repeat the call", err)
 	}
-	remote.Warm(job.Checked.spec.Size)
 
-	m := &move{id: digest.Random(idBytes), spec: job.Checked.spec, limits: c.limits, remote: remote}
 	log := &copyLog{move: m, permit: job.Permit}
+	m.journal = log
+	m.bind(ctx, c.life, func(total int64) { job.Report(total, m.spec.Size) })
+	defer m.stop(nil)
 	if err := log.write("started"); err != nil {
 		return Copied{}, err
 	}
-	m.journal = log
-	m.bind(ctx, c.life, func(total int64) { job.Report(total, m.spec.Size) })
 	if err := m.run(func() error { return steps(m) }); err != nil {
 		return Copied{}, copyError(m)
 	}
 	return Copied{
-		Bytes:   m.outcome.bytes,
-		SHA256:  m.outcome.sha256,
-		Warning: joinWarnings(m.outcome.warning, log.lost),
+		RemotePath: m.spec.RemotePath,
+		Bytes:      m.outcome.bytes,
+		SHA256:     m.outcome.sha256,
+		Warning:    joinWarnings(m.outcome.warning, log.lost),
 	}, nil
 }
 
@@ -182,7 +195,7 @@ func copyError(m *move) error {
 // A copyLog is the journal of a copy, whose steps go to the audit log alone.
 type copyLog struct {
 	move   *move
-	permit permit
+	permit *gate.TransferPermit
 	lost   string // why the outcome is missing from the log, if it is
 }
 
@@ -209,12 +222,9 @@ func (l *copyLog) cleanedUp(o outcome) {
 
 func (l *copyLog) write(step string) error {
 	m := l.move
-	line := auditLine{id: m.id, size: m.spec.Size, sha256: m.outcome.sha256}
-	if m.meter != nil {
-		line.bytes = m.meter.Total()
-	}
+	note := gate.TransferNote{Details: progressDetails(m.id, m.meter.Total(), m.spec.Size, m.outcome.sha256)}
 	if m.outcome.err != nil {
-		line.cause = m.outcome.err.Error()
+		note.Error = m.outcome.err.Error()
 	}
-	return line.write(l.permit, step)
+	return logSteps(l.permit, note, step)
 }

@@ -4,9 +4,9 @@
 //
 // # Main types
 //
-// A [Request] is checked on its node, which gives a [Checked]. Once the gate has
-// admitted that, its permit is this package's only way to the node and to the
-// audit log. There are two ways on from there:
+// A transfer begins with the gate's admission of a gate.Upload or gate.Download.
+// The gate.TransferPermit that this gives is the package's only way to the node
+// and to the audit log. There are two ways on from there:
 //
 //   - [Tasks] serves HTTP. It keeps the request as a task, which the client runs
 //     once with a credential of its own (prepare.go, http.go, attempt.go). Each

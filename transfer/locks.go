@@ -35,17 +35,17 @@ func NewLocks(stateDir string) *Locks {
 // lock. An upload keeps that lock until its outcome is on record, so a commit
 // that is still on record by now was cut short.
 func (l *Locks) Held(n *sshx.Node, path string) error {
-	return l.check(n, path, func() bool { return true })
+	return l.check(target{machine: n.Machine(), account: n.TargetID()}, path, func() bool { return true })
 }
 
 // heldNow is Held for a caller without the path's lock, to whom a commit on
 // record may be one that the service is still making.
-func (l *Locks) heldNow(n *sshx.Node, path string) error {
-	return l.check(n, path, func() bool { return !store.Held(l.dir.lockPath()) })
+func (l *Locks) heldNow(on target, path string) error {
+	return l.check(on, path, func() bool { return !store.Held(l.dir.lockPath()) })
 }
 
-func (l *Locks) check(n *sshx.Node, path string, commitWasCutShort func() bool) error {
-	records, err := l.uploadsAt(n, path)
+func (l *Locks) check(on target, path string, commitWasCutShort func() bool) error {
+	records, err := l.uploadsAt(on, path)
 	if err != nil {
 		return fault.New(fault.TransferUnavailable, "cannot tell whether an upload has locked %q: %w; %s",
 			path, err, unreadableAdvice)
@@ -60,7 +60,7 @@ func (l *Locks) check(n *sshx.Node, path string, commitWasCutShort func() bool) 
 
 // uploadsAt returns the unsettled uploads that a change to path would touch, as
 // they are on disk now.
-func (l *Locks) uploadsAt(n *sshx.Node, path string) ([]*record, error) {
+func (l *Locks) uploadsAt(on target, path string) ([]*record, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	ids, err := l.dir.taskIDs()
@@ -71,7 +71,7 @@ func (l *Locks) uploadsAt(n *sshx.Node, path string) ([]*record, error) {
 	known := make(map[string]*record, len(ids))
 	for _, id := range ids {
 		r, wasRead := l.known[id]
-		if !wasRead || r != nil && r.touchedBy(n, path) {
+		if !wasRead || r != nil && r.touchedBy(on, path) {
 			r, err = l.readUnsettled(id)
 			if errors.Is(err, errIncomplete) || errors.Is(err, fs.ErrNotExist) {
 				continue // the service is creating it, or has just removed it
@@ -81,7 +81,7 @@ func (l *Locks) uploadsAt(n *sshx.Node, path string) ([]*record, error) {
 			}
 		}
 		known[id] = r
-		if r != nil && r.touchedBy(n, path) {
+		if r != nil && r.touchedBy(on, path) {
 			found = append(found, r)
 		}
 	}
@@ -101,26 +101,26 @@ func (l *Locks) readUnsettled(id string) (*record, error) {
 	return r, nil
 }
 
-// touchedBy reports whether path on n is an upload's destination, its temporary
+// touchedBy reports whether a path is an upload's destination, its temporary
 // file, or a directory above them.
-func (r *record) touchedBy(n *sshx.Node, path string) bool {
+func (r *record) touchedBy(on target, path string) bool {
 	destination := r.Spec.RemotePath
 	above := strings.HasPrefix(destination, strings.TrimSuffix(path, "/")+"/")
 	if path != destination && path != r.tempPath() && !above {
 		return false
 	}
-	return r.Spec.mayBeOn(n)
+	return r.Spec.mayBeOn(on)
 }
 
-// mayBeOn reports whether the transfer's machine may be n's, whichever the
+// mayBeOn reports whether the transfer's machine may be the target's, whichever the
 // accounts. Older records say less of their machine, and so match more.
-func (s *spec) mayBeOn(n *sshx.Node) bool {
+func (s *spec) mayBeOn(on target) bool {
 	if s.Host == "" { // versions 1 and 2 name it only together with the account
-		return s.TargetID == n.TargetID()
+		return s.TargetID == on.account
 	}
 	// Earlier releases left the jump hosts out.
-	address, _, _ := strings.Cut(n.Machine(), " ")
-	return s.Host == n.Machine() || s.Host == address
+	address, _, _ := strings.Cut(on.machine, " ")
+	return s.Host == on.machine || s.Host == address
 }
 
 func (r *record) lockError() error {

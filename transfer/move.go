@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"xops/internal/base/fault"
+	"xops/policy/gate"
 	"xops/sshx/files"
 	"xops/transfer/meter"
 )
@@ -19,7 +20,7 @@ type move struct {
 	id      string // names the temporary file
 	spec    spec
 	limits  Limits
-	remote  *files.Files
+	remote  *gate.TransferPath
 	journal journal
 
 	ctx       context.Context
@@ -152,7 +153,7 @@ func (m *move) cleanUp() {
 	}
 	if m.staged != nil && m.outcome.tempExists {
 		// Its own connection may be gone; this takes a new one.
-		err := removeTemp(context.WithoutCancel(m.ctx), m.remote, m.tempPath())
+		err := removeTemp(context.WithoutCancel(m.ctx), m.remote, m.id)
 		m.outcome.tempExists = err != nil
 	}
 	if m.outcome.tempExists {

@@ -6,6 +6,7 @@ import (
 	"io"
 	"time"
 
+	"xops/policy/gate"
 	"xops/sshx/files"
 )
 
@@ -22,21 +23,28 @@ const (
 // A source is the file of a download, as it was at the start.
 type source struct {
 	files.Source
-	seenAt time.Time
+	sampledAt time.Time // zero for a file that was not written recently
 }
 
-// pin fixes what a download is to deliver, once it has been admitted. Of a file
-// that may be growing it takes a sample, by which a later append can be told from
-// a rewrite. That costs two round trips, so any other file just has to stay as it is.
-func (s source) pin(ctx context.Context, remote *files.Files, limits Limits) (source, error) {
-	if time.Since(s.ModTime) > recentWrite {
-		return s, nil
+// pinSource fixes what an admitted download is to deliver. Of a file that may be
+// growing it takes a sample, by which a later append can be told from a rewrite.
+// That costs two round trips, so any other file just has to stay as it is.
+func pinSource(ctx context.Context, permit *gate.TransferPermit, limits Limits) (source, error) {
+	terms := permit.Terms()
+	if time.Since(terms.ModTime) > recentWrite {
+		return source{Source: files.Source{Path: terms.Path, Size: terms.Size, ModTime: terms.ModTime}}, nil
 	}
-	sample, err := remote.Sample(ctx, s.Path)
+	remote, err := permit.Open()
 	if err != nil {
 		return source{}, err
 	}
-	return source{Source: sample, seenAt: time.Now()}, limits.checkSize(sample.Size)
+	ctx, cancel := context.WithTimeoutCause(ctx, limits.Idle, limits.stallError())
+	defer cancel()
+	sample, err := remote.Sample(ctx)
+	if err != nil {
+		return source{}, err
+	}
+	return source{Source: sample, sampledAt: time.Now()}, limits.checkSize(sample.Size)
 }
 
 // awaitNextSecond lets the second pass in which the source was last written. An
@@ -46,7 +54,7 @@ func (s source) awaitNextSecond(ctx context.Context) {
 		return
 	}
 	// The second term bounds the wait where the node's clock is ahead.
-	sleep(ctx, min(time.Until(s.ModTime.Add(timeGrain)), time.Until(s.seenAt.Add(timeGrain))))
+	sleep(ctx, min(time.Until(s.ModTime.Add(timeGrain)), time.Until(s.sampledAt.Add(timeGrain))))
 }
 
 // download writes the source to w. The last byte comes only after every check.

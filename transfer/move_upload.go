@@ -29,14 +29,9 @@ func (m *move) stage() error {
 	// The commit has the last word on the destination. Looking now, in the same
 	// round trip as the open, spares a body that is bound to fail.
 	var look errgroup.Group
-	look.Go(m.lookAtDestination)
+	look.Go(func() error { return m.remote.CheckDestination(m.ctx) })
 
-	staged, err := m.remote.Stage(m.ctx, m.spec.RemotePath, files.StageOptions{
-		ID:        m.id,
-		Size:      m.spec.Size,
-		Overwrite: m.spec.Overwrite,
-		Progress:  m.meter.Touch,
-	})
+	staged, err := m.remote.Stage(m.ctx, m.id, m.meter.Touch)
 	m.outcome.tempExists = err == nil || errors.Is(err, files.ErrLeftover)
 	if err == nil {
 		m.staged = staged
@@ -46,14 +41,6 @@ func (m *move) stage() error {
 		return lookErr
 	}
 	return err
-}
-
-func (m *move) lookAtDestination() error {
-	destination, err := m.remote.Recheck(m.ctx, m.spec.RemotePath)
-	if err != nil {
-		return err
-	}
-	return m.spec.checkDestination(destination)
 }
 
 func (m *move) fill(body *checkedBody) error {
@@ -72,7 +59,7 @@ func (m *move) fill(body *checkedBody) error {
 // commit gives the temporary file the destination's name, under the lock that
 // every write to that path takes. finish releases it.
 func (m *move) commit() error {
-	unlock, err := m.remote.Lock(m.ctx, m.spec.RemotePath)
+	unlock, err := m.remote.Lock(m.ctx)
 	if err != nil {
 		return err
 	}

@@ -7,6 +7,7 @@ import (
 
 	"xops/internal/base/digest"
 	"xops/internal/base/fault"
+	"xops/policy/gate"
 	"xops/store"
 )
 
@@ -34,36 +35,30 @@ func (ts *Tasks) earlierLocked(endpoint, requestID, requestDigest string) (id st
 	return "", nil
 }
 
-// prepare records an admitted request as a ready task.
-func (ts *Tasks) prepare(ctx context.Context, c *Checked, p permit) (Prepared, error) {
-	if c.Refusal != nil {
-		return Prepared{}, c.Refusal
-	}
-	remote, err := p.Files()
-	if err != nil {
-		return Prepared{}, err
-	}
-	remote.Warm(c.spec.Size) // while the client is on its way
-	if c.spec.Direction == Download {
-		pinned, err := c.source.pin(ctx, remote, ts.options.Limits)
+// Prepare records a request, whose effect the gate has admitted, as a ready task.
+func (ts *Tasks) Prepare(ctx context.Context, req Request, permit *gate.TransferPermit) (Prepared, error) {
+	r := ts.newRecord(req, permit)
+	credential := r.newCredential()
+	t := &task{tasks: ts, permit: permit}
+	if r.Spec.Direction == Download {
+		from, err := pinSource(ctx, permit, ts.options.Limits)
 		if err != nil {
 			return Prepared{}, err
 		}
-		c.setSource(pinned)
+		t.source = from
+		r.Spec.Size = from.Size
+		r.Spec.SourceModTime = from.ModTime.UnixNano()
 	}
 
-	r := ts.newRecord(c.spec, p)
-	credential := r.newCredential()
-	t := &task{tasks: ts, permit: p, node: c.node, source: c.source}
 	t.current.Store(r)
 	t.mu.Lock() // a repeat of the request waits here until the record is on disk
 	defer t.mu.Unlock()
-	earlierID, err := ts.add(t, c)
+	earlierID, err := ts.add(t)
 	if err != nil {
 		return Prepared{}, err
 	}
 	if earlierID != "" {
-		return ts.Reissue(c.endpoint, earlierID)
+		return ts.Reissue(req.Endpoint, earlierID)
 	}
 	if err := t.createRecordLocked(); err != nil {
 		return Prepared{}, err
@@ -71,14 +66,17 @@ func (ts *Tasks) prepare(ctx context.Context, c *Checked, p permit) (Prepared, e
 	return ts.taskFile(t.status(), credential), nil
 }
 
-func (ts *Tasks) newRecord(s spec, p permit) *record {
+func (ts *Tasks) newRecord(req Request, permit *gate.TransferPermit) *record {
+	s := specOf(permit.Terms())
+	s.RequestID = req.RequestID
+	s.RequestDigest = digest.Of(req)
 	now := time.Now().UTC()
 	return &record{
 		Version:         recordVersion,
 		ID:              digest.Random(idBytes),
-		OperationID:     p.OpID(),
+		OperationID:     permit.OperationID(),
 		Spec:            s,
-		Admission:       p.Stored(),
+		Admission:       permit.Admission(),
 		CreatedAt:       now,
 		StartBefore:     now.Add(ts.options.Limits.StartWindow),
 		StatusExpiresAt: now.Add(ts.options.Limits.Retention),
@@ -86,18 +84,19 @@ func (ts *Tasks) newRecord(s spec, p permit) *record {
 	}
 }
 
-// add makes room for a new task, unless the same request has just made another.
-func (ts *Tasks) add(t *task, c *Checked) (earlierID string, err error) {
+// add lists a new task if there is room, unless the same request has just made another.
+func (ts *Tasks) add(t *task) (earlierID string, err error) {
+	r := t.record()
 	ts.mu.Lock()
 	defer ts.mu.Unlock()
-	earlierID, err = ts.earlierLocked(c.endpoint, c.spec.RequestID, c.spec.RequestDigest)
+	earlierID, err = ts.earlierLocked(r.Admission.Endpoint, r.Spec.RequestID, r.Spec.RequestDigest)
 	if earlierID != "" || err != nil {
 		return earlierID, err
 	}
-	if err := ts.checkRoomToPrepareLocked(c); err != nil {
+	if err := ts.checkRoomToPrepareLocked(r.Admission.Endpoint, &r.Spec); err != nil {
 		return "", err
 	}
-	ts.byID[t.record().ID] = t
+	ts.byID[r.ID] = t
 	return "", nil
 }
 
@@ -111,7 +110,7 @@ func (t *task) createRecordLocked() error {
 		t.current.Store(&failed)
 		return err
 	}
-	if err := r.auditLine().write(t.permit, "authorized", string(Ready)); err != nil {
+	if err := logSteps(t.permit, r.auditNote(), "authorized", string(Ready)); err != nil {
 		t.endLocked(Failed, err)
 		return err
 	}
@@ -142,7 +141,7 @@ func (ts *Tasks) Reissue(endpoint, id string) (Prepared, error) {
 	if next.State != Ready {
 		return ts.taskFileWithoutCredential(t.status()), nil
 	}
-	if err := t.permit.Current(); err != nil {
+	if _, err := t.permit.OpenToStart(); err != nil {
 		t.endLocked(Failed, staleTaskError(err))
 		return ts.taskFileWithoutCredential(t.status()), nil
 	}

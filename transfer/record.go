@@ -8,6 +8,7 @@ import (
 
 	"xops/internal/base/digest"
 	"xops/internal/base/text"
+	"xops/policy/gate"
 	"xops/sshx/files"
 )
 
@@ -27,14 +28,14 @@ const (
 // line, and its progress as each later one. Versions 1 and 2 are one object with
 // the same keys, which we read and never write.
 type record struct {
-	Version         int       `json:"version"`
-	ID              string    `json:"id"`
-	OperationID     string    `json:"operationID"`
-	Spec            spec      `json:"spec"`
-	Admission       admission `json:"grant"`
-	CreatedAt       time.Time `json:"createdAt"`
-	StartBefore     time.Time `json:"startBefore"`
-	StatusExpiresAt time.Time `json:"statusExpiresAt"`
+	Version         int            `json:"version"`
+	ID              string         `json:"id"`
+	OperationID     string         `json:"operationID"`
+	Spec            spec           `json:"spec"`
+	Admission       gate.Admission `json:"grant"`
+	CreatedAt       time.Time      `json:"createdAt"`
+	StartBefore     time.Time      `json:"startBefore"`
+	StatusExpiresAt time.Time      `json:"statusExpiresAt"`
 	progress
 }
 
@@ -52,19 +53,6 @@ type spec struct {
 	SHA256        string    `json:"sha256,omitempty"`
 	Overwrite     bool      `json:"overwrite"`
 	SourceModTime int64     `json:"sourceModTime,omitempty"` // Unix nanoseconds
-}
-
-// An admission is who was allowed the task, how, and under which configuration.
-type admission struct {
-	Endpoint   string `json:"endpoint"`
-	Binding    string `json:"binding"`
-	Tool       string `json:"tool"`
-	Client     string `json:"client,omitempty"`
-	Risk       string `json:"risk,omitempty"`
-	Decision   string `json:"decision,omitempty"`
-	Route      string `json:"approvalRoute,omitempty"`
-	ApprovedBy string `json:"approvedBy,omitempty"`
-	ApprovalID string `json:"approvalID,omitempty"`
 }
 
 // progress is the part of a record that changes.

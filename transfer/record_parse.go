@@ -8,6 +8,7 @@ import (
 	"path"
 
 	"xops/internal/base/text"
+	"xops/policy/gate"
 	"xops/store"
 )
 
@@ -93,7 +94,7 @@ func parseLegacy(id string, data []byte) (*record, error) {
 		return nil, err
 	}
 	// Whatever it says, it is bound to no configuration. The tool is for audit lines.
-	r.Admission = admission{Tool: "xops_prepare_" + string(r.Spec.Direction)}
+	r.Admission = gate.Admission{Tool: gate.ToolPrefix + "prepare_" + string(r.Spec.Direction)}
 	return r, r.check(id)
 }
 

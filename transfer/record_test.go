@@ -13,7 +13,7 @@ import (
 
 	"xops/internal/base/digest"
 	"xops/internal/base/text"
-	"xops/sshx"
+	"xops/policy/gate"
 	"xops/store"
 )
 
@@ -173,7 +173,7 @@ func BenchmarkRecords(b *testing.B) {
 		})
 		b.Run(fmt.Sprint("start ", count), func(b *testing.B) {
 			for b.Loop() {
-				s, err := Open(Options{Dir: dir, Limits: DefaultLimits(), Lookup: func(string, string) (*sshx.Node, string) { return nil, "" }})
+				s, err := Open(Options{Dir: dir, Limits: DefaultLimits(), Gate: gate.New(gate.Options{})})
 				check(b, err)
 				check(b, errors.Join(s.Close(b.Context()), s.claim.Close()))
 			}

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"xops/internal/base/fault"
+	"xops/policy/gate"
 	"xops/sshx/files"
 	"xops/transfer/meter"
 )
@@ -40,7 +41,7 @@ type recovery struct {
 	actions Actions
 	task    *task
 	limits  Limits
-	remote  *files.Files // only if an action needs the node
+	remote  *gate.TransferPath // only if an action needs the node
 	finding Finding
 }
 
@@ -88,7 +89,7 @@ func (w *recovery) check() error {
 	case !a.Verify && !a.Cleanup:
 		return nil
 	}
-	remote, err := w.task.permit.Files()
+	remote, err := w.task.permit.Open()
 	if err != nil {
 		return fmt.Errorf("%w; check the original host by hand (--resolve-unknown still works)", err)
 	}
@@ -128,7 +129,7 @@ func (w *recovery) verify(ctx context.Context) error {
 	defer stopWatch()
 
 	r := w.task.record()
-	at, err := w.remote.Recheck(ctx, r.Spec.RemotePath)
+	at, err := w.remote.Look(ctx)
 	if err != nil {
 		return err
 	}
@@ -186,7 +187,7 @@ func (w *recovery) cleanUp(ctx context.Context) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, w.limits.Idle)
 	defer cancel()
-	if err := w.remote.Remove(ctx, w.task.record().tempPath()); err != nil {
+	if err := w.remote.RemoveTemp(ctx, w.task.record().ID); err != nil {
 		return err
 	}
 	return w.task.update("recovery_cleaned", func(next *record) error {
@@ -199,7 +200,7 @@ func (w *recovery) cleanUp(ctx context.Context) error {
 
 // logIntent logs what the operator is about to do, and why.
 func (w *recovery) logIntent(step string) error {
-	line := w.task.record().auditLine()
-	line.reason = w.actions.Reason
-	return line.write(w.task.permit, step)
+	note := w.task.record().auditNote()
+	note.Reason = w.actions.Reason
+	return logSteps(w.task.permit, note, step)
 }

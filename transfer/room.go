@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"xops/internal/base/fault"
-	"xops/sshx"
 )
 
 // This file decides whether there is room for one more task, ready or running.
@@ -13,7 +12,7 @@ import (
 
 // checkUsableLocked refuses any task while the service cannot keep its promises,
 // and an upload to a path that is locked.
-func (ts *Tasks) checkUsableLocked(n *sshx.Node, s *spec) error {
+func (ts *Tasks) checkUsableLocked(s *spec) error {
 	if err := context.Cause(ts.life.ctx); err != nil {
 		return err
 	}
@@ -25,7 +24,7 @@ func (ts *Tasks) checkUsableLocked(n *sshx.Node, s *spec) error {
 	}
 	for _, t := range ts.byID {
 		r := t.record()
-		if r.Spec.Direction == Upload && r.inDoubt() && r.touchedBy(n, s.RemotePath) {
+		if r.Spec.Direction == Upload && r.inDoubt() && r.touchedBy(s.target(), s.RemotePath) {
 			return r.lockError()
 		}
 	}
@@ -33,8 +32,8 @@ func (ts *Tasks) checkUsableLocked(n *sshx.Node, s *spec) error {
 }
 
 // checkRoomToPrepareLocked checks that a request can become a task.
-func (ts *Tasks) checkRoomToPrepareLocked(c *Checked) error {
-	if err := ts.checkUsableLocked(c.node, &c.spec); err != nil {
+func (ts *Tasks) checkRoomToPrepareLocked(endpoint string, s *spec) error {
+	if err := ts.checkUsableLocked(s); err != nil {
 		return err
 	}
 	now := time.Now()
@@ -50,11 +49,11 @@ func (ts *Tasks) checkRoomToPrepareLocked(c *Checked) error {
 		}
 	}
 	limits := ts.options.Limits
-	if !ready.allows(c.endpoint, limits.MaxReady) {
+	if !ready.allows(endpoint, limits.MaxReady) {
 		return fault.New(fault.TransferBusy, "%d tasks wait to start (mcp.max_ready_transfers); "+
 			"run or cancel some, then repeat this call", ready.total())
 	}
-	if !recorded.allows(c.endpoint, limits.MaxRecords) {
+	if !recorded.allows(endpoint, limits.MaxRecords) {
 		return fault.New(fault.TransferBusy, "%d tasks are on record (mcp.max_transfer_records); "+
 			"wait for old ones to pass mcp.transfer_retention, or have an operator raise the limit", recorded.total())
 	}
@@ -66,7 +65,7 @@ func (ts *Tasks) checkRoomToPrepareLocked(c *Checked) error {
 func (ts *Tasks) checkRoomToStartLocked(starting *task) error {
 	const retry = "the task is still ready, so run it again when one has ended"
 	own := starting.record()
-	if err := ts.checkUsableLocked(starting.node, &own.Spec); err != nil {
+	if err := ts.checkUsableLocked(&own.Spec); err != nil {
 		return err
 	}
 	active := usage{}

@@ -9,7 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"xops/internal/base/fault"
-	"xops/sshx"
+	"xops/policy/gate"
 	"xops/store"
 )
 
@@ -19,11 +19,8 @@ const cancelWait = 5 * time.Second
 // A task is a record in memory, with the permit that it was admitted under.
 type task struct {
 	tasks  *Tasks
-	permit permit
-
-	// Only a task that this process prepared has these two, and no other can start.
-	node   *sshx.Node
-	source source
+	permit *gate.TransferPermit
+	source source // of a download; it is not stored, since a restart expires the task
 
 	// mu is held from reading the record to storing the next one. The two pointers
 	// can be read without it, so that a status never waits for the disk.
@@ -78,7 +75,7 @@ func (t *task) saveLocked(next record, step string) error {
 	next.UpdatedAt = time.Now().UTC()
 	var audit errgroup.Group
 	if step != noAuditLine {
-		audit.Go(func() error { return next.auditLine().write(t.permit, step) })
+		audit.Go(func() error { return logSteps(t.permit, next.auditNote(), step) })
 	}
 	// The two syncs overlap, except at the end. There the log goes first, since a
 	// restart logs only those tasks whose record has not ended.

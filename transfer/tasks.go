@@ -8,9 +8,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"xops/internal/base/fault"
-	"xops/sshx"
-	"xops/sshx/files"
-	"xops/store"
+	"xops/policy/gate"
 )
 
 const (
@@ -27,10 +25,7 @@ type Options struct {
 	Claim     *Claim // on Dir, if the caller has taken it already
 	PublicURL string
 	Limits    Limits
-	Files     *files.Service
-	Audit     *store.Audit
-	Lookup    func(endpoint, nodeID string) (n *sshx.Node, binding string)
-	Offers    func(endpoint, tool string) bool
+	Gate      *gate.Gate // only to resume the permits of stored tasks
 	// DefaultEndpoint owns version 1 and 2 records, which name none.
 	DefaultEndpoint string
 }
@@ -42,7 +37,6 @@ type Tasks struct {
 	dir     stateDir
 	claim   *Claim
 	life    *lifetime
-	copier  *Copier
 
 	mu     sync.Mutex
 	byID   map[string]*task
@@ -96,6 +90,13 @@ func Open(o Options) (*Tasks, error) {
 	ts.life.repeat(min(max(o.Limits.StartWindow, minSweepPeriod), maxSweepPeriod), ts.sweep)
 	ts.life.repeat(cleanupPeriod, ts.retryCleanups)
 	return ts, nil
+}
+
+// resume makes a task of a stored record, under the permit that is stored in it.
+func (ts *Tasks) resume(r *record) *task {
+	t := &task{tasks: ts, permit: ts.options.Gate.ResumeTransfer(r.OperationID, r.Admission, r.Spec.terms())}
+	t.current.Store(r)
+	return t
 }
 
 // Close cancels the transfers that have not begun to commit, and waits for all to

@@ -157,7 +157,7 @@ func TestTransferWireFormat(t *testing.T) {
 	if m.call("transfer_status", Args{"transferID": up.Task.ID}, &viaTool); viaTool != up.status() {
 		t.Errorf("the tool shows %+v", viaTool)
 	}
-	if got := up.outcomes() + "; " + down.outcomes(); got != "intent authorized ready started commit_started completed; intent authorized ready started streamed" {
+	if got := up.outcomes() + "; " + down.outcomes(); got != "approval_requested intent authorized ready started commit_started completed; intent authorized ready started streamed" {
 		t.Errorf("audited: %s", got)
 	}
 	for _, file := range []string{"audit.log", "mcp-transfers/" + up.Task.ID + ".json"} {

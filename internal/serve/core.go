@@ -28,9 +28,11 @@ type Core struct {
 	started  *config.Config
 	pool     *sshx.Pool
 	commands *command.Runner
-	files    *files.Service
+	locks    *transfer.Locks
 	jobs     *job.Table
 	tools    tools.Service
+
+	closeTransfers func(context.Context) error // set by openTasks or openCopier
 }
 
 // NewCore wires a gateway that has all endpoints of c. It creates no file and
@@ -41,18 +43,19 @@ func NewCore(c *config.Config) *Core {
 		Audit:    store.NewAudit(c.AuditLog, c.AuditMaxBytes),
 		started:  c,
 		pool:     sshx.NewPool(sshx.PoolOptions{}),
+		locks:    transfer.NewLocks(c.StateDir),
 		jobs:     new(job.Table),
 	}
 	core.commands = command.NewRunner(core.pool)
-	core.files = files.NewService(core.pool, core.commands, files.Options{
+	remoteFiles := files.NewService(core.pool, core.commands, files.Options{
 		LockDir: filepath.Join(filepath.Dir(c.Path), "locks"),
-		Held:    transfer.NewLocks(c.StateDir).Held,
+		Held:    core.locks.Held,
 	})
 	core.Gate = gate.New(gate.Options{
 		Audit:         core.Audit,
 		Requests:      core.Requests,
 		Commands:      core.commands,
-		Files:         core.files,
+		Files:         remoteFiles,
 		Jobs:          core.jobs,
 		OperatorFlags: ConfigFlag(c),
 	})
@@ -94,13 +97,8 @@ func (core *Core) TransferOptions() transfer.Options {
 	return transfer.Options{
 		Dir:             core.started.StateDir,
 		Limits:          core.started.Transfers,
-		Files:           core.files,
-		Audit:           core.Audit,
+		Gate:            core.Gate,
 		DefaultEndpoint: config.DefaultEndpoint,
-		Lookup: func(endpoint, nodeID string) (*sshx.Node, string) {
-			return core.Gate.Current().Lookup(endpoint, nodeID)
-		},
-		Offers: func(endpoint, tool string) bool { return core.Gate.Current().Endpoints[endpoint].Offers(tool) },
 	}
 }
 
@@ -112,12 +110,16 @@ func (core *Core) openTasks(publicURL string) (http.Handler, error) {
 	if err != nil {
 		return nil, err
 	}
-	core.tools.Transfers = tasks
+	core.tools.Tasks = tasks
+	core.closeTransfers = tasks.Close
 	return tasks, nil
 }
 
 // openCopier starts the transfers of a stdio server.
-func (core *Core) openCopier() { core.tools.Transfers = transfer.Direct(core.TransferOptions()) }
+func (core *Core) openCopier() {
+	core.tools.Copier = transfer.NewCopier(core.started.Transfers, core.locks)
+	core.closeTransfers = core.tools.Copier.Close
+}
 
 // windDown stops jobs and transfers side by side, within one shutdown_timeout.
 // The next start settles the tasks that have not ended by then.
@@ -126,7 +128,7 @@ func (core *Core) windDown() {
 	defer cancel()
 	var both sync.WaitGroup
 	both.Go(core.jobs.Close)
-	both.Go(func() { core.tools.Transfers.Close(ctx) })
+	both.Go(func() { core.closeTransfers(ctx) })
 	both.Wait()
 }
 

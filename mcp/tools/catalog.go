@@ -32,9 +32,10 @@ func Names(pkg string, access gate.Access, http bool) (names []string) {
 
 // A Service serves the tools of all endpoints of a process.
 type Service struct {
-	Gate      *gate.Gate
-	Transfers *transfer.Service
-	HTTP      bool
+	Gate   *gate.Gate
+	Tasks  *transfer.Tasks  // on HTTP
+	Copier *transfer.Copier // on stdio
+	HTTP   bool
 }
 
 // Tools returns what an endpoint lists on this transport, and the instructions

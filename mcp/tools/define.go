@@ -34,9 +34,10 @@ type binding struct {
 // A request is what a tool gets beside its arguments.
 type request struct {
 	*gate.Look
-	offered   toolSet
-	progress  func(done, total int64, message string)
-	transfers *transfer.Service
+	offered  toolSet
+	progress func(done, total int64, message string)
+	tasks    *transfer.Tasks
+	copier   *transfer.Copier
 }
 
 // define makes a tool that does something on a node.
@@ -76,7 +77,7 @@ func newTool[In any](s spec, serve func(context.Context, *gate.Gate, gate.Call, 
 		t := mcp.NewTool(name, b.offered.say(s.description), s.hints, func(ctx context.Context, c *mcp.Call, in In) (any, error) {
 			call := b.gateCall(c, name)
 			call.Arguments = in
-			r := request{offered: b.offered, progress: c.Progress, transfers: b.service.Transfers}
+			r := request{offered: b.offered, progress: c.Progress, tasks: b.service.Tasks, copier: b.service.Copier}
 			result, err := serve(ctx, b.service.Gate, call, r, in)
 			if err != nil && !errors.Is(err, mcp.ErrInputRequired) {
 				err = b.offered.advise(err, s.advice)

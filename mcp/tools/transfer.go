@@ -2,14 +2,14 @@ package tools
 
 import (
 	"context"
-	"fmt"
 
+	"xops/internal/base/fault"
 	"xops/mcp"
 	"xops/policy/gate"
-	"xops/sshx"
-	"xops/store"
 	"xops/transfer"
 )
+
+// This file has the transfer tools of the HTTP service. Those of stdio are in local.go.
 
 type prepareDownloadInput struct {
 	RequestID  string `json:"requestID" required:"true" doc:"Any new string. If the reply is lost, repeat the call with the same one."`
@@ -17,11 +17,30 @@ type prepareDownloadInput struct {
 	RemotePath string `json:"remotePath" required:"true" doc:"Absolute path of the file."`
 }
 
+func (in prepareDownloadInput) taskRequest(caller gate.Caller) transfer.Request {
+	return transfer.Request{
+		Endpoint:   caller.Endpoint,
+		RequestID:  in.RequestID,
+		Direction:  transfer.Download,
+		NodeID:     in.NodeID,
+		RemotePath: in.RemotePath,
+	}
+}
+
 type prepareUploadInput struct {
 	prepareDownloadInput
 	Size      int64  `json:"size" required:"true" min:"0" doc:"Of the local file, in bytes."`
 	SHA256    string `json:"sha256" required:"true" doc:"Of the local file, in lower-case hex."`
 	Overwrite bool   `json:"overwrite" doc:"Replace an existing file."`
+}
+
+func (in prepareUploadInput) taskRequest(caller gate.Caller) transfer.Request {
+	req := in.prepareDownloadInput.taskRequest(caller)
+	req.Direction = transfer.Upload
+	req.Size = in.Size
+	req.SHA256 = in.SHA256
+	req.Overwrite = in.Overwrite
+	return req
 }
 
 type transferInput struct {
@@ -34,79 +53,119 @@ type transferStatus struct {
 	Next string `json:"next"`
 }
 
+const oneWholeFile = "One ordinary file (archive a directory first), into an existing directory. " +
+	"It appears whole or not at all, with mode 0600."
+
+var uploadAdvice = advice{fault.NotFound: {"xops_fs_mkdir makes a directory on the node."}}
+
 func transferTools() []tool {
+	const thenRunIt = "returns a one-use command to run in your own shell, which is step 2."
 	return []tool{
 		define(spec{
-			name: "prepare_upload", pkg: "transfer", access: gate.Write, hints: mcp.Hints{Destructive: true},
-			description: sentences{"Step 1 of sending a local file to a node; returns a one-use command to run in your own shell, which is step 2.",
-				"One ordinary file (archive a directory first), into an existing directory. It appears whole or not at all, with mode 0600."},
-		}, func(r request, in prepareUploadInput) (gate.Operation, error) {
-			return prepare(r, transfer.Request{
-				Direction: transfer.Upload, RequestID: in.RequestID, NodeID: in.NodeID, RemotePath: in.RemotePath,
-				Size: in.Size, SHA256: in.SHA256, Overwrite: in.Overwrite,
-			})
-		}),
+			name:        "prepare_upload",
+			pkg:         "transfer",
+			access:      gate.Write,
+			hints:       mcp.Hints{Destructive: true},
+			description: sentences{"Step 1 of sending a local file to a node; " + thenRunIt, oneWholeFile},
+			advice:      uploadAdvice,
+		}, planPrepareUpload),
 		define(spec{
-			name: "prepare_download", pkg: "transfer", access: gate.Read, hints: mcp.Hints{ReadOnly: true},
-			description: sentences{"Step 1 of saving one ordinary file from a node to your machine; returns a one-use command to run in your own shell, which is step 2.",
-				"The file must not change meanwhile.", "To just read text, use xops_read_file."},
-		}, func(r request, in prepareDownloadInput) (gate.Operation, error) {
-			return prepare(r, transfer.Request{Direction: transfer.Download, RequestID: in.RequestID, NodeID: in.NodeID, RemotePath: in.RemotePath})
-		}),
+			name:   "prepare_download",
+			pkg:    "transfer",
+			access: gate.Read,
+			hints:  mcp.Hints{ReadOnly: true},
+			description: sentences{
+				"Step 1 of saving one ordinary file from a node to your machine; " + thenRunIt,
+				"Meanwhile the file may only grow.",
+				"To just read text, use xops_read_file.",
+			},
+		}, planPrepareDownload),
 		defineAttending(spec{
-			name: "transfer_status", pkg: "transfer", access: gate.Both, hints: mcp.Hints{ReadOnly: true},
-			description: sentences{"Show a prepared transfer's state, and what to do next. Call it after any failure or timeout, instead of resending."},
-		}, func(_ context.Context, r request, _ *gate.Own, in transferInput) (any, error) {
-			st, err := r.transfers.Status(r.Caller().Key(), in.TransferID)
-			return transferStatus{st, st.Next()}, err
-		}),
+			name:   "transfer_status",
+			pkg:    "transfer",
+			access: gate.Both,
+			hints:  mcp.Hints{ReadOnly: true},
+			description: sentences{
+				"Show a prepared transfer's state, and what to do next.",
+				"Call it after any failure or timeout, instead of resending.",
+			},
+		}, showTransfer),
 		defineAttending(spec{
-			name: "transfer_cancel", pkg: "transfer", access: gate.Both, hints: mcp.Hints{Idempotent: true, Stops: true},
-			description: sentences{"Cancel a prepared or running transfer. An upload that is committing cannot be stopped, so check the state returned."},
-		}, func(_ context.Context, r request, own *gate.Own, in transferInput) (any, error) {
-			own.Note("Transfer", in.TransferID)
-			st, err := r.transfers.Cancel(r.Caller().Key(), in.TransferID)
-			return transferStatus{st, st.Next()}, err
-		}),
+			name:   "transfer_cancel",
+			pkg:    "transfer",
+			access: gate.Both,
+			hints:  mcp.Hints{Idempotent: true},
+			description: sentences{
+				"Cancel a prepared or running transfer.",
+				"An upload that is committing cannot be stopped, so check the state returned.",
+			},
+		}, cancelTransfer),
 	}
 }
 
-func prepare(r request, req transfer.Request) (gate.Operation, error) {
-	req.Endpoint = r.Caller().Key()
-	if id, err := r.transfers.Earlier(req); id != "" || err != nil {
-		// This very request has been through the gate, so it is not rated again.
-		return gate.Operation{Effect: gate.Repeat{TransferID: id}, Act: func(_ context.Context, permit *gate.Permit) (any, error) {
-			return permit.Transfer(func(store.Entry) (any, error) { return r.transfers.Reissue(req.Endpoint, id) })
-		}}, err
-	}
-	effect, plan, err := transferEffect(r, req)
-	if req.Direction == transfer.Upload {
-		effect.Facts = append(effect.Facts, gate.Fact{Label: "Content", Value: fmt.Sprintf("%d bytes, sha256 %s", req.Size, req.SHA256)})
-	}
-	return gate.Operation{Effect: effect, Act: func(_ context.Context, permit *gate.Permit) (any, error) {
-		return permit.Transfer(func(entry store.Entry) (any, error) { return r.transfers.Prepare(*plan, entry) })
-	}}, err
+func planPrepareUpload(r request, in prepareUploadInput) (gate.Operation, error) {
+	return planTask(r, in.taskRequest(r.Caller()))
 }
 
-func transferEffect(r request, req transfer.Request) (gate.Transfer, **transfer.Plan, error) {
+func planPrepareDownload(r request, in prepareDownloadInput) (gate.Operation, error) {
+	return planTask(r, in.taskRequest(r.Caller()))
+}
+
+func planTask(r request, req transfer.Request) (gate.Operation, error) {
+	earlierID, err := r.tasks.Earlier(req)
+	if err != nil {
+		return gate.Operation{}, err
+	}
+	if earlierID != "" {
+		return planRepeat(r, earlierID), nil
+	}
 	node, err := r.Node(req.NodeID)
-	plan := new(*transfer.Plan)
-	effect := gate.Transfer{Node: node, Path: req.RemotePath, Upload: req.Direction == transfer.Upload}
-	if effect.Upload {
-		effect.Facts = []gate.Fact{overwriteFact(req.Overwrite)}
+	if err != nil {
+		return gate.Operation{}, err
 	}
-	effect.Check = func(ctx context.Context, n *sshx.Node, configuration string) (resolved string, refusal, err error) {
-		if *plan, err = r.transfers.Plan(ctx, req, n, configuration); err != nil {
-			return "", nil, err
-		}
-		return (*plan).Path(), (*plan).Refusal, nil
+	effect, err := r.tasks.Effect(req, node)
+	if err != nil {
+		return gate.Operation{}, err
 	}
-	return effect, plan, err
+	act := func(ctx context.Context, permit *gate.Permit) (any, error) {
+		var task transfer.Prepared
+		err := permit.Transfer(ctx, func(admitted *gate.TransferPermit) (err error) {
+			task, err = r.tasks.Prepare(ctx, req, admitted)
+			return err
+		})
+		return task, err
+	}
+	return gate.Operation{Effect: effect, Act: act}, nil
 }
 
-func overwriteFact(overwrite bool) gate.Fact {
-	if overwrite {
-		return gate.Fact{Label: "Overwrite", Value: "YES: an existing file is replaced, and the new one has mode 0600"}
+// planRepeat answers a request that has already made a task. That very request
+// has been through the gate, so it is not rated again.
+func planRepeat(r request, id string) gate.Operation {
+	act := func(_ context.Context, permit *gate.Permit) (any, error) {
+		var task transfer.Prepared
+		err := permit.Repeat(func() (err error) {
+			task, err = r.tasks.Reissue(r.Caller().Endpoint, id)
+			return err
+		})
+		return task, err
 	}
-	return gate.Fact{Label: "Overwrite", Value: "no"}
+	return gate.Operation{Effect: gate.RepeatedTransfer{ID: id}, Act: act}
+}
+
+func showTransfer(_ context.Context, r request, own *gate.Own, in transferInput) (any, error) {
+	status, err := r.tasks.Status(own.Caller().Endpoint, in.TransferID)
+	if err != nil {
+		return nil, err
+	}
+	own.Note("Transfer", status.ID)
+	return transferStatus{Status: status, Next: status.Next()}, nil
+}
+
+func cancelTransfer(_ context.Context, r request, own *gate.Own, in transferInput) (any, error) {
+	status, err := r.tasks.Cancel(own.Caller().Endpoint, in.TransferID)
+	if err != nil {
+		return nil, err
+	}
+	own.Note("Transfer", status.ID)
+	return transferStatus{Status: status, Next: status.Next()}, nil
 }

@@ -2,76 +2,199 @@ package gate
 
 import (
 	"context"
-	"slices"
+	"fmt"
+	"time"
+	"unicode/utf8"
 
+	"xops/internal/base/fault"
 	"xops/policy"
 	"xops/sshx"
-	"xops/store"
+	"xops/sshx/files"
 )
 
-// Transfer is the effect of moving one file to or from a node.
-type Transfer struct {
-	Node   Node
-	Path   string
-	Upload bool
-	Facts  []Fact
-	// SavedAs is the local file that a download writes, if the gateway writes one.
-	SavedAs string
-	// Check resolves the path, and returns what dooms the transfer.
-	Check func(ctx context.Context, n *sshx.Node, configuration string) (resolved string, refusal, err error)
+// Upload is the effect of putting one file of the caller's on a node. Its permit
+// is used with [Permit.Transfer].
+type Upload struct {
+	Node      Node
+	Path      string
+	Size      int64
+	Overwrite bool
+
+	// The content is named by its digest, or else by a file on this machine.
+	SHA256        string
+	LocalPath     string
+	LocalModified time.Time
+
+	// Check may refuse for reasons that the gate does not know, such as a limit.
+	Check func(TransferTerms) error
 }
 
-func (e Transfer) propose(ctx context.Context, look *Look) (*proposal, error) {
-	n, err := look.target(e.Node)
-	if err != nil {
+// Download is the effect of giving the caller one file of a node. Its permit is
+// used with [Permit.Transfer].
+type Download struct {
+	Node Node
+	Path string
+
+	// These are for a file that is saved on this machine.
+	LocalPath      string
+	OverwriteLocal bool
+
+	Check func(TransferTerms) error // as for an Upload
+}
+
+// RepeatedTransfer is the effect of asking again for a transfer that was admitted
+// before. It has no rating, so its permit opens no node: see [Permit.Repeat].
+type RepeatedTransfer struct{ ID string }
+
+func (e RepeatedTransfer) propose(_ context.Context, look *Look) (*proposal, error) {
+	look.summary.addFact("Repeats transfer", e.ID)
+	look.summary.Risk = policy.Safe
+	return &proposal{open: e}, nil
+}
+
+// TransferTerms say what a transfer moves, and where.
+type TransferTerms struct {
+	Upload        bool
+	NodeID        string
+	Machine       string // as sshx.Node has these two
+	TargetID      string
+	RequestedPath string
+	Path          string // with its directory resolved
+	Size          int64
+	SHA256        string    // of an upload, if it was declared
+	Overwrite     bool      // for an upload
+	ModTime       time.Time // of a download's source
+}
+
+// A transferProposal is an Upload or a Download whose path has been sighted.
+type transferProposal struct {
+	terms    TransferTerms
+	node     *sshx.Node
+	sighting sighting
+	check    func(TransferTerms) error
+}
+
+func (e Upload) propose(ctx context.Context, look *Look) (*proposal, error) {
+	look.summary.addFact("Overwrite", overwriteFact(e.Overwrite))
+	if e.LocalPath == "" {
+		look.summary.addFact("Content", fmt.Sprintf("%d bytes, sha256 %s", e.Size, e.SHA256))
+	} else {
+		// With its size and time in the approval, a file that changes needs a new one.
+		modified := e.LocalModified.UTC().Format(time.RFC3339Nano)
+		look.summary.addFact("From local file", fmt.Sprintf("%s (%d bytes, modified %s)", e.LocalPath, e.Size, modified))
+	}
+	t := &transferProposal{
+		terms: TransferTerms{Upload: true, Size: e.Size, SHA256: e.SHA256, Overwrite: e.Overwrite},
+		check: e.Check,
+	}
+	if err := t.sight(ctx, look, e.Node, place{name: e.Path, access: policy.Write}); err != nil {
 		return nil, err
 	}
-	_, configuration := look.snapshot.lookup(look.call.Caller, n.ID)
-	resolved, refusal, err := e.Check(ctx, n, configuration)
-	if err != nil {
+	return t.proposal(t.sighting.rating), nil
+}
+
+func (e Download) propose(ctx context.Context, look *Look) (*proposal, error) {
+	if e.LocalPath != "" {
+		look.summary.addFact("To local file", e.LocalPath)
+		look.summary.addFact("Overwrite", overwriteFact(e.OverwriteLocal))
+	}
+	t := &transferProposal{check: e.Check}
+	if err := t.sight(ctx, look, e.Node, place{name: e.Path, access: policy.Read}); err != nil {
 		return nil, err
 	}
-	sight := look.rateSight(e.Path, resolved)
-	if refusal != nil && sight.Risk == policy.Safe {
-		return nil, refusal
+	risk := t.sighting.rating
+	if e.LocalPath != "" {
+		risk = risk.Max(look.snapshot.Rules.RatePath(policy.Write, e.LocalPath))
 	}
-	access := policy.Read
-	if e.Upload {
-		access = policy.Write
-	}
-	look.summary.Paths = slices.Compact([]string{e.Path, resolved})
-	look.summary.Facts = e.Facts
-	rated := look.snapshot.Rules.RatePath(access, look.summary.Paths...).Max(sight)
-	if e.SavedAs != "" {
-		rated = rated.Max(look.snapshot.Rules.RatePath(policy.Write, e.SavedAs))
-	}
-	return &proposal{ratings: []rating{{Rating: rated, node: n}}, open: e}, nil
+	return t.proposal(risk), nil
 }
 
-// Transfer lends move the audit fields of an admitted transfer, which logs its own steps.
-func (p *Permit) Transfer(move func(store.Entry) (any, error)) (any, error) {
-	if _, err := spend[Transfer](p); err != nil {
-		return nil, err
+func overwriteFact(overwrite bool) string {
+	if overwrite {
+		return "YES: an existing file is replaced, and the new one has mode 0600"
 	}
-	result, err := move(p.trail.entry)
+	return "no"
+}
+
+// IsSecret reports whether a path on this machine is secret or protected.
+func (l *Look) IsSecret(localPath string) bool { return l.snapshot.Rules.Secret(localPath) }
+
+// sight completes the terms from what is at the place. If that may be told, it
+// refuses what is bound to fail, so that nobody is asked to approve it.
+func (t *transferProposal) sight(ctx context.Context, look *Look, node Node, p place) error {
+	n, err := look.target(node)
 	if err != nil {
-		p.finish(p.trail.closingLine(outcomeOf(err), err, ""))
+		return err
 	}
-	return result, err
+	remote := look.gate.options.Files.On(n, false)
+	seen, err := look.sight(ctx, remote, p, false)
+	if err != nil {
+		return err
+	}
+	t.node = n
+	t.sighting = seen
+	t.terms.NodeID = n.ID
+	t.terms.Machine = n.Machine()
+	t.terms.TargetID = n.TargetID()
+	t.terms.RequestedPath = p.name
+	t.terms.Path = seen.Path
+	if !t.terms.Upload && seen.Regular() == nil {
+		t.terms.Size = seen.Info.Size
+		t.terms.ModTime = seen.Info.ModTime
+	}
+	if !seen.told {
+		return nil
+	}
+	return t.checkFeasible(ctx, remote)
 }
 
-// Repeat is the effect of a call that only repeats an admitted one.
-type Repeat struct{ TransferID string }
-
-func (e Repeat) propose(_ context.Context, look *Look) (*proposal, error) {
-	look.summary.addFact("Repeats transfer", e.TransferID)
-	return &proposal{open: Transfer{}}, nil
+func (t *transferProposal) proposal(risk policy.Rating) *proposal {
+	return &proposal{ratings: []rating{{Rating: risk, node: t.node}}, open: t}
 }
 
-// Secret reports whether a local path is secret or protected.
-func (l *Look) Secret(path string) bool { return l.snapshot.Rules.Secret(path) }
+// checkFeasible refuses a transfer that is bound to fail. It changes nothing.
+func (t *transferProposal) checkFeasible(ctx context.Context, remote *files.Files) error {
+	at := t.sighting.Location
+	if t.sighting.barred != nil {
+		return t.sighting.barred
+	}
+	if !utf8.ValidString(at.Path) { // a record could not hold it
+		return fault.New(fault.InvalidPath,
+			"remotePath resolves to %q, which is not UTF-8; use another directory", at.Path)
+	}
+	// This comes first, since a lock explains more than the file that its upload left.
+	if t.check != nil {
+		if err := t.check(t.terms); err != nil {
+			return err
+		}
+	}
+	if !t.terms.Upload {
+		if err := at.Regular(); err != nil {
+			return err
+		}
+		return remote.CheckReadable(ctx, at)
+	}
+	if err := t.terms.checkDestination(at); err != nil {
+		return err
+	}
+	if t.terms.Overwrite {
+		if err := remote.CanReplace(ctx); err != nil {
+			return err
+		}
+	}
+	return remote.CheckWritable(ctx, at)
+}
 
-// Lookup is for transfers, until they resume permits.
-func (s *Snapshot) Lookup(endpoint, nodeID string) (*sshx.Node, string) {
-	return s.lookup(Caller{Endpoint: endpoint}, nodeID)
+// checkDestination refuses what an upload may not take the place of.
+func (t TransferTerms) checkDestination(at files.Location) error {
+	if at.Info == nil {
+		return at.HasParent()
+	}
+	if err := at.Regular(); err != nil {
+		return err
+	}
+	if !t.Overwrite {
+		return files.ErrExists(t.Path)
+	}
+	return nil
 }
