@@ -4,11 +4,11 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"net"
 	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"golang.org/x/crypto/ssh"
 
@@ -56,28 +56,106 @@ func TestAFleetTakesOneApprovalAndGroupsItsResults(t *testing.T) {
 }
 
 func TestARollingChangeStopsAtTheFirstFailure(t *testing.T) {
-	var calls, running, most atomic.Int64
-	_, config := fleetOf(t, 6, func(line string, _ ssh.Channel) int {
-		if now := running.Add(1); now > most.Load() {
-			most.Store(now)
-		}
-		defer running.Add(-1)
-		time.Sleep(20 * time.Millisecond)
+	var calls atomic.Int64
+	_, config := fleetOf(t, 6, func(string, ssh.Channel) int {
 		if calls.Add(1) == 3 {
 			return 1
 		}
 		return 0
 	})
-	r := start(t, "stdio", config)
 	var groups []string
-	for _, g := range r.command("ssh_run", Args{"tag": "all", "command": "deploy", "stopOnError": true}).Results {
+	for _, g := range start(t, "stdio", config).command("ssh_run", Args{"tag": "all", "command": "deploy", "stopOnError": true}).Results {
 		groups = append(groups, fmt.Sprint(g.Status, g.NodeIDs))
 	}
-	if got := strings.Join(groups, " "); got != "failed[n2] skipped[n3 n4 n5] success[n0 n1]" || calls.Load() != 3 || most.Load() != 1 {
-		t.Errorf("%s, from %d calls, %d at a time", got, calls.Load(), most.Load())
+	if got, want := strings.Join(groups, " "), "failed[n2] skipped[n3 n4 n5] success[n0 n1]"; got != want {
+		t.Errorf("got %s, want %s", got, want)
 	}
-	if got := r.command("ssh_run", Args{"tag": "all", "command": "deploy", "concurrency": 2}); got.Status != "success" || most.Load() > 2 {
-		t.Errorf("%+v, %d at a time", got, most.Load())
+	if calls.Load() != 3 {
+		t.Errorf("the nodes got %d commands, want 3", calls.Load())
+	}
+}
+
+func TestConcurrencyIsHowManyNodesRunAtOnce(t *testing.T) {
+	proceed := make(chan struct{})
+	s, config := fleetOf(t, 5, func(string, ssh.Channel) int { <-proceed; return 0 })
+	r := start(t, "stdio", config)
+	id := r.command("ssh_run", Args{"tag": "all", "command": "deploy", "concurrency": 2, "waitSeconds": 0}).JobID
+	awaitTrue(t, "two running nodes and three queued ones", func() bool {
+		var groups []string
+		for _, g := range r.command("job_status", Args{"jobID": id, "waitSeconds": 0}).Results {
+			groups = append(groups, fmt.Sprint(g.Status, g.NodeIDs))
+		}
+		return strings.Join(groups, " ") == "queued[n2 n3 n4] running[n0 n1]" && len(s.Commands()) == 2
+	})
+	close(proceed)
+	if got := r.command("job_status", Args{"jobID": id}); got.Status != "success" {
+		t.Errorf("got %+v, want success", got)
+	}
+}
+
+// silentNode accepts connections and never says a word.
+func silentNode(t *testing.T) *sshtest.Host {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	check(t, err)
+	t.Cleanup(func() { listener.Close() })
+	h := *sshtest.InProcess(t, sshtest.Options{}).Host
+	h.Port = listener.Addr().(*net.TCPAddr).Port
+	return &h
+}
+
+func TestSilentNodesDoNotHoldUpAFleetRead(t *testing.T) {
+	live := sshtest.OpenSSH(t)
+	r := start(t, "stdio", "nodes:\n"+live.YAML("live", "tags: [all]")+silentNode(t).YAML("silent", "tags: [all]"))
+	// Had the call waited for the silent node, that would have failed by now.
+	got := r.command("ssh_query", Args{"tag": "all", "command": "echo up"})
+	var groups []string
+	for _, g := range got.Results {
+		groups = append(groups, fmt.Sprint(g.Status, g.NodeIDs, g.Output))
+	}
+	if got, want := strings.Join(groups, " "), "queued[silent] success[live]up\n"; got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+	if got.JobID == "" {
+		t.Error("there is no job by which to follow the silent node")
+	}
+}
+
+func TestACommandThatWaitsForItsNodeIsQueued(t *testing.T) {
+	r := start(t, "stdio", "execution: {interpreter: server, launch_dialect: posix}\nnodes:\n"+silentNode(t).YAML("web"))
+	got := r.command("ssh_run", Args{"command": "deploy", "waitSeconds": 0})
+	if got.Status != "queued" {
+		t.Errorf("got %+v, want queued", got)
+	}
+	if got := r.command("job_cancel", Args{"jobID": got.JobID}); got.Outcome != "not_started" {
+		t.Errorf("after the cancel: got %+v, want not_started", got)
+	}
+}
+
+func TestAThousandDeadNodesAreGroupedByCause(t *testing.T) {
+	dead, config := sshtest.Down(t), "nodes:\n"
+	for i := range 1000 {
+		config += dead.YAML(fmt.Sprintf("application-server-%04d.rack-%d.eu-west-1.internal.example.com", i, i%7), "tags: [all]")
+	}
+	result, err := start(t, "stdio", config).Result(t.Context(), "xops_ssh_query", Args{"tag": "all", "command": "id"})
+	check(t, err)
+	if size := len(result.Content[0].Text); size > 40_000 {
+		t.Errorf("the result has %d characters, want at most 40,000", size)
+	}
+	var got struct {
+		Results []struct {
+			NodeIDs   []string
+			MoreNodes int
+			Error     string
+		}
+	}
+	check(t, result.Decode(&got))
+	if len(got.Results) != 1 {
+		t.Fatalf("got %d groups, want one: %.500v", len(got.Results), got)
+	}
+	g := got.Results[0]
+	wantText(t, g.Error, "node_unreachable", "refused")
+	if counted := len(g.NodeIDs) + g.MoreNodes; counted != 1000 {
+		t.Errorf("%d nodes are counted, want 1000", counted)
 	}
 }
 

@@ -1,0 +1,137 @@
+//go:build unix
+
+package e2e
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"regexp"
+	"strconv"
+	"strings"
+	"sync"
+	"testing"
+
+	"xops/sshx/sshtest"
+)
+
+func editOf(oldText, newText string) Args {
+	return Args{"path": "f", "oldText": oldText, "newText": newText}
+}
+
+func TestAnEditSpeaksTheFilesDialect(t *testing.T) {
+	f := openFolder(t, sshtest.OpenSSH(t))
+	f.put("f", "a\r\nb\r\nc\r\n")
+	f.do("edit_file", editOf("a\nb", "a\nnew\nb"))
+	f.holds("f", "a\r\nnew\r\nb\r\nc\r\n")
+
+	const latin1 = "caf\xe9 au lait\nport 80\n"
+	f.put("f", latin1)
+	var read struct {
+		Content, Encoding string
+		InvalidUTF8       bool
+	}
+	f.call("read_file", f.args(Args{"path": "f"}), &read)
+	if want := "caf\uFFFD au lait\nport 80\n"; read.Content != want || !read.InvalidUTF8 {
+		t.Errorf("got %+v, want %q with invalidUTF8", read, want)
+	}
+	f.fails("write_file", Args{"path": "f", "content": read.Content}, "wrong_encoding", "U+FFFD")
+	f.fails("edit_file", editOf("lait", "thé"), "wrong_encoding", "not UTF-8")
+	f.holds("f", latin1)
+	f.do("edit_file", editOf("80", "443"))
+	f.holds("f", "caf\xe9 au lait\nport 443\n")
+
+	// A file that may not be read unasked is checked after the approval.
+	f.put(".env", latin1)
+	f.fails("write_file", Args{"path": ".env", "content": read.Content}, "wrong_encoding")
+	f.holds(".env", latin1)
+}
+
+func TestEditsThatAreApprovedTogetherAllApply(t *testing.T) {
+	letters := strings.Split("abcde", "")
+	for _, name := range []string{"f", ".env"} { // the second is not read before approval
+		t.Run("by form, "+name, func(t *testing.T) {
+			f := openFolder(t, sshtest.OpenSSH(t))
+			f.put(name, "a\nb\nc\nd\ne\n")
+			var shown, edits sync.WaitGroup
+			shown.Add(len(letters))
+			f.Form = func(string) bool { shown.Done(); shown.Wait(); return true }
+			for _, letter := range letters {
+				edits.Go(func() {
+					args := f.args(Args{"path": name, "oldText": letter, "newText": letter + letter})
+					if err := f.Call(t.Context(), "xops_edit_file", args, nil); err != nil {
+						t.Errorf("the edit of %s: %v", letter, err)
+					}
+				})
+			}
+			edits.Wait()
+			f.holds(name, "aa\nbb\ncc\ndd\nee\n")
+		})
+	}
+	t.Run("by an operator", func(t *testing.T) {
+		f := openFolder(t, sshtest.OpenSSH(t))
+		f.put("f", "a\nb\n")
+		f.Form = nil
+		f.approve(f.pending("edit_file", f.args(editOf("a", "A"))))
+		f.approve(f.pending("edit_file", f.args(editOf("b", "B"))))
+		f.do("edit_file", editOf("a", "A"))
+		f.do("edit_file", editOf("b", "B"))
+		f.holds("f", "A\nB\n")
+	})
+}
+
+func TestAYesToAFileThatHasSinceChangedBringsANewForm(t *testing.T) {
+	f := openFolder(t, sshtest.OpenSSH(t))
+	f.put("f", "a\n")
+	f.Form = func(string) bool { f.put("f", "a\nappended\n"); return true }
+	result, err := f.Result(t.Context(), "xops_edit_file", f.args(editOf("a\n", "b\n")))
+	check(t, err)
+	wantText(t, result.InputRequests["approval"].Params.Message, "changed while the form was open", "appended")
+	f.holds("f", "a\nappended\n")
+}
+
+func TestRemovingOneFileIsNotCalledRecursive(t *testing.T) {
+	f := openFolder(t, sshtest.OpenSSH(t))
+	f.put("f", "x")
+	var shown string
+	f.Form = func(form string) bool { shown = form; return true }
+	f.do("fs_rm", Args{"path": "f"})
+	if strings.Contains(shown, "recursively") {
+		t.Errorf("the form says:\n%s", shown)
+	}
+}
+
+func TestHostsManyEditsOfALargeFileStayUnder256MiB(t *testing.T) {
+	if os.Getenv("XOPS_HOSTS") == "" || os.Getenv("XOPS_RACE") != "" {
+		t.Skip("set XOPS_HOSTS=1")
+	}
+	for name, approved := range map[string]bool{"unapproved": false, "approved": true} {
+		t.Run(name, func(t *testing.T) {
+			f := openFolder(t, sshtest.OpenSSH(t))
+			f.Form = func(string) bool { return approved }
+			calls := map[bool]int{false: 32, true: 8}[approved]
+			var content bytes.Buffer
+			for i := range calls {
+				fmt.Fprintf(&content, "<%d>\r\n", i)
+			}
+			f.put("f", content.String()+strings.Repeat("filler\r\n", 30_000_000/8))
+			var edits sync.WaitGroup
+			for i := range calls {
+				edits.Go(func() {
+					err := f.Call(t.Context(), "xops_edit_file", f.args(editOf(fmt.Sprintf("<%d>", i), "x")), nil)
+					if refused := strings.HasPrefix(fmt.Sprint(err), "approval_required"); approved && err != nil || !approved && !refused {
+						t.Errorf("edit %d: %v", i, err)
+					}
+				})
+			}
+			edits.Wait()
+			status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", f.Process.Pid))
+			check(t, err)
+			peak, _ := strconv.Atoi(string(regexp.MustCompile(`VmHWM:\s*(\d+)`).FindSubmatch(status)[1]))
+			t.Logf("peak memory: %d MiB", peak>>10)
+			if peak > 256<<10 {
+				t.Error("want under 256 MiB")
+			}
+		})
+	}
+}
