@@ -32,7 +32,6 @@ type command struct {
 	summary string // "" for another name of a listed command
 }
 
-// The first match wins, so a name comes after the longer ones that begin with it.
 var commands = []command{
 	{name: "init", run: cli.Init, summary: "write a configuration, importing hosts from OpenSSH"},
 	{name: "doctor", run: cli.Doctor, summary: "check this machine and the nodes"},
@@ -41,7 +40,6 @@ var commands = []command{
 	{name: "mcp serve", run: cli.Serve, summary: "serve MCP on stdio or HTTP"},
 	{name: "mcp check", run: cli.Check, summary: "validate the configuration and list its endpoints"},
 	{name: "mcp recover", run: cli.Recover, summary: "list and settle transfer tasks"},
-	{name: "mcp", run: cli.Serve},
 	{name: "transfer", run: cli.Transfer, summary: "run a prepared upload or download, or ask its status"},
 	{name: "approvals list", run: cli.ApprovalsList, summary: "list the requests that wait for an operator"},
 	{name: "approvals approve", run: cli.Approve, summary: "approve one, on a terminal"},
@@ -79,6 +77,9 @@ func run(ctx context.Context, env *cli.Env, args []string) error {
 	if len(args) > 0 && args[0] == "help" {
 		args = append(args[1:], "--help")
 	}
+	if meansServe(args) {
+		return cli.Serve(ctx, env, args[1:])
+	}
 	for _, c := range commands {
 		name := strings.Fields(c.name)
 		if len(args) >= len(name) && slices.Equal(args[:len(name)], name) {
@@ -101,6 +102,15 @@ func run(ctx context.Context, env *cli.Env, args []string) error {
 		return cli.Usagef("name one of these commands first; flags such as %q come after it", args[0])
 	}
 	return cli.Usagef("%q is not a command; use one of these", args[0])
+}
+
+// meansServe reports whether args are `xops mcp`, alone or with flags, which is
+// short for `xops mcp serve`.
+func meansServe(args []string) bool {
+	if len(args) == 0 || args[0] != "mcp" {
+		return false
+	}
+	return len(args) == 1 || strings.HasPrefix(args[1], "-")
 }
 
 // commandsUnder lists the commands of two words that begin with the given one.

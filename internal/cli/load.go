@@ -1,8 +1,6 @@
 package cli
 
-import (
-	"xops/internal/config"
-)
+import "xops/internal/config"
 
 // configFlag adds --config, and returns what loads that file after parsing.
 func (f *flags) configFlag() func() (*config.Config, error) {

@@ -31,7 +31,7 @@ const (
 func Serve(ctx context.Context, env *Env, args []string) error {
 	f := newFlags(env, "mcp serve", "",
 		"Serves MCP on stdio or Streamable HTTP. Flags beat the configuration's mcp section.\n"+
-			"SIGHUP reloads the configuration.",
+			"SIGHUP reloads the configuration. See also `xops mcp check` and `xops mcp recover`.",
 		"xops mcp serve --transport http --token-file ~/.xops/mcp.token")
 	var over config.Flags
 	load := f.configFlagWith(&over)
@@ -84,7 +84,7 @@ func (f *flags) httpFlags(over *config.Flags) {
 	f.StringVar(&over.Listen, "listen", "", httpOnly+"the `ADDRESS` to listen on (default 127.0.0.1:8080)")
 	f.StringVar(&over.PublicURL, "public-url", "", httpOnly+"the `URL` that clients use: scheme, host and port only")
 	f.pathVar(&over.TokenFile, "token-file", httpOnly+"the `FILE` that holds the bearer token of /mcp")
-	f.StringVar(&over.TokenEnv, "token-env", "", httpOnly+"the `VARIABLE` that holds the token of /mcp, in place of a file")
+	f.StringVar(&over.TokenEnv, "token-env", "", httpOnly+"the `VARIABLE` that holds that token, in place of a file")
 	f.pathVar(&over.StateDir, "state-dir",
 		httpOnly+"the `DIR` for transfer records (default: mcp-transfers beside the configuration)")
 	f.listVar(&over.AllowedHosts, "allowed-hosts", httpOnly+"a comma `LIST` of further Host values to accept")
