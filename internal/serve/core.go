@@ -103,8 +103,9 @@ func (core *Core) TransferOptions() transfer.Options {
 }
 
 // openTasks starts the transfers of an HTTP service, and returns their data plane.
-func (core *Core) openTasks(publicURL string) (http.Handler, error) {
+func (core *Core) openTasks(claim *transfer.Claim, publicURL string) (http.Handler, error) {
 	options := core.TransferOptions()
+	options.Claim = claim
 	options.PublicURL = publicURL
 	tasks, err := transfer.Open(options)
 	if err != nil {

@@ -8,6 +8,7 @@ import (
 	"xops/internal/base/fault"
 	"xops/internal/config"
 	"xops/mcp/front"
+	"xops/transfer"
 )
 
 // An httpTransport serves every endpoint that has a token, or needs none.
@@ -26,49 +27,54 @@ func (s *server) openHTTP() (transport, error) {
 	if err := t.options.Validate(); err != nil {
 		return nil, badConfig(c, err)
 	}
-	routes, err := t.routes(c)
+	mounts, err := t.mounts(c)
 	if err != nil {
 		return nil, err
 	}
 	// The nodes come before the tasks, whose clean-up after a crash needs them.
-	if err := s.core.adopt(c, c.HTTPEndpoints(), nothingElse); err != nil {
+	if err := s.adopt(c, c.HTTPEndpoints(), nothingElse); err != nil {
+		return nil, err
+	}
+	claim, err := transfer.ClaimDir(c.StateDir)
+	if err != nil {
 		return nil, err
 	}
 	t.listener, err = t.options.Open()
 	if err != nil {
+		claim.Close()
 		return nil, err
 	}
-	if err := t.openDoor(routes); err != nil {
+	if err := t.openDoor(claim, mounts); err != nil {
 		t.listener.Close()
 		return nil, err
 	}
-	for _, route := range routes {
-		fmt.Fprintf(s.Stderr, "MCP Streamable HTTP: %s%s\n", t.options.URL(), route.Path)
+	for _, mount := range mounts {
+		fmt.Fprintf(s.Stderr, "MCP Streamable HTTP: %s%s\n", t.options.URL(), mount.Path)
 	}
 	return t, nil
 }
 
-func (t *httpTransport) openDoor(routes []front.Endpoint) error {
+// openDoor hands the claim to the transfer tasks, which keep it until the process ends.
+func (t *httpTransport) openDoor(claim *transfer.Claim, mounts []front.Mount) error {
 	s := t.server
-	dataPlane, err := s.core.openTasks(t.options.URL())
+	dataPlane, err := s.core.openTasks(claim, t.options.URL())
 	if err != nil {
 		return err
 	}
-	t.door, err = front.New(t.options, routes, dataPlane)
+	t.door, err = front.New(t.options, mounts, dataPlane)
 	if err != nil {
 		s.core.windDown()
 		return badConfig(s.started, err)
 	}
-	s.listTools(s.started.HTTPEndpoints())
 	return nil
 }
 
 func (t *httpTransport) adopt(c *config.Config) error {
-	routes, err := t.routes(c)
+	mounts, err := t.mounts(c)
 	if err != nil {
 		return err
 	}
-	return t.server.adopt(c, c.HTTPEndpoints(), func() error { return t.door.Update(routes) })
+	return t.server.adopt(c, c.HTTPEndpoints(), func() error { return t.door.Update(mounts) })
 }
 
 func (t *httpTransport) serve(ctx context.Context, stopping func()) error {
@@ -87,16 +93,16 @@ func (l watchedListener) Close() error {
 	return l.Listener.Close()
 }
 
-// routes reads the tokens of c's endpoints, and gives each its MCP server.
-func (t *httpTransport) routes(c *config.Config) ([]front.Endpoint, error) {
-	routes, err := checkedRoutes(c, t.options, front.ReadToken)
+// mounts reads the tokens of c's endpoints, and gives each its MCP server.
+func (t *httpTransport) mounts(c *config.Config) ([]front.Mount, error) {
+	mounts, err := checkedMounts(c, t.options, front.ReadToken)
 	if err != nil {
 		return nil, err
 	}
 	for i, e := range c.HTTPEndpoints() {
-		routes[i].Server = t.server.mcpServer(e)
+		mounts[i].Server = t.server.mcpServer(e)
 	}
-	return routes, nil
+	return mounts, nil
 }
 
 // CheckHTTP returns the error with which the HTTP service would refuse c, as far
@@ -106,34 +112,34 @@ func CheckHTTP(c *config.Config) error {
 		return badConfig(c, err)
 	}
 	anyToken := func(file, env string) (*front.Token, error) { return new(front.Token), nil }
-	_, err := checkedRoutes(c, c.HTTP, anyToken)
+	_, err := checkedMounts(c, c.HTTP, anyToken)
 	return err
 }
 
 type tokenReader func(file, env string) (*front.Token, error)
 
-// checkedRoutes places each of c.HTTPEndpoints at its path, with its token.
-func checkedRoutes(c *config.Config, options front.Options, readToken tokenReader) ([]front.Endpoint, error) {
-	var routes []front.Endpoint
+// checkedMounts places each of c.HTTPEndpoints at its path, with its token.
+func checkedMounts(c *config.Config, options front.Options, readToken tokenReader) ([]front.Mount, error) {
+	var mounts []front.Mount
 	for _, e := range c.HTTPEndpoints() {
 		isDefault := e.Name == config.DefaultEndpoint
-		route := front.Endpoint{Name: e.Name, Path: "/" + e.Name + "/mcp", Insecure: e.Open, AllowRemote: e.AllowRemote}
+		mount := front.Mount{Name: e.Name, Path: "/" + e.Name + "/mcp", Insecure: e.Open, AllowRemote: e.AllowRemote}
 		if isDefault {
-			route.Path = options.Endpoint
+			mount.Path = options.Endpoint
 		}
 		if isDefault || e.HasToken() {
 			token, err := readToken(e.TokenFile, e.TokenEnv)
 			if err != nil {
 				return nil, badConfig(c, &fault.BadSetting{Key: tokenKey(e), Problem: err.Error()})
 			}
-			route.Token = token
+			mount.Token = token
 		}
-		routes = append(routes, route)
+		mounts = append(mounts, mount)
 	}
-	if err := options.Check(routes); err != nil {
+	if err := options.Check(mounts); err != nil {
 		return nil, badConfig(c, err)
 	}
-	return routes, nil
+	return mounts, nil
 }
 
 // tokenKey is where the configuration names an endpoint's token.

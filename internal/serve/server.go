@@ -69,12 +69,12 @@ func newServer(c *config.Config, options Options) *server {
 
 // run serves until the transport ends, and reloads on each hang-up.
 func (s *server) run(ctx context.Context, t transport) error {
-	ctx, beginShutdown := context.WithCancel(ctx)
+	shutdown, beginShutdown := context.WithCancel(ctx)
 	defer beginShutdown()
 
 	// Work winds down beside the transport, since open calls wait for it.
 	woundDown := make(chan struct{})
-	context.AfterFunc(ctx, func() {
+	context.AfterFunc(shutdown, func() {
 		s.core.windDown()
 		close(woundDown)
 	})
@@ -130,27 +130,28 @@ func (s *server) adopt(c *config.Config, served []config.Endpoint, alongside fun
 	if err := s.core.adopt(c, served, alongside); err != nil {
 		return err
 	}
-	s.listTools(served)
+	for _, e := range served {
+		s.offerTools(s.mcpServer(e), e)
+	}
 	return nil
 }
 
-func (s *server) listTools(served []config.Endpoint) {
-	for _, e := range served {
-		list, _ := s.core.toolsOf(e)
-		s.mcpServer(e).SetTools(list)
+// mcpServer returns an endpoint's server. A new one has its tools already, as
+// it can be reached as soon as the front door has it.
+func (s *server) mcpServer(e config.Endpoint) *mcp.Server {
+	if existing := s.byEndpoint[e.Name]; existing != nil {
+		return existing
 	}
+	fresh := mcp.NewServer(mcp.Info{Name: "xops-mcp", Version: s.Version, Endpoint: e.Name})
+	s.offerTools(fresh, e)
+	s.byEndpoint[e.Name] = fresh
+	return fresh
 }
 
-// mcpServer returns an endpoint's server, which it makes on first use.
-func (s *server) mcpServer(e config.Endpoint) *mcp.Server {
-	if s.byEndpoint[e.Name] == nil {
-		_, instructions := s.core.toolsOf(e)
-		s.byEndpoint[e.Name] = mcp.NewServer(mcp.Info{
-			Name:         "xops-mcp",
-			Version:      s.Version,
-			Instructions: instructions,
-			Endpoint:     e.Name,
-		})
-	}
-	return s.byEndpoint[e.Name]
+// offerTools sets the instructions first: a client that is told of new tools
+// may ask for them at once.
+func (s *server) offerTools(to *mcp.Server, e config.Endpoint) {
+	list, instructions := s.core.toolsOf(e)
+	to.SetInstructions(instructions)
+	to.SetTools(list)
 }
