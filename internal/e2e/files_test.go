@@ -254,7 +254,7 @@ func TestWriteFile(t *testing.T) {
 		}
 		f.do("write_file", Args{"path": ".env", "content": "hunter2"})
 		f.wantMode(".env", 0o600)
-		f.fails("write_file", Args{"path": "none/f", "content": ""}, "not_found", "xops_fs_mkdir")
+		f.fails("write_file", Args{"path": "none/f", "content": ""}, "not_found", "make it first")
 		f.fails("write_file", Args{"path": "none/", "content": ""}, "not_found")
 		if log, _ := json.Marshal(f.audit()); strings.Contains(string(log), "hunter2") || !strings.Contains(string(log), digest.Sum([]byte("hunter2"))) {
 			t.Error("the audit log must hold the content's digest, and not the content")

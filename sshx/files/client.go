@@ -4,189 +4,204 @@ import (
 	"bufio"
 	"context"
 	"encoding/binary"
-	"errors"
-	"fmt"
 	"io"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"golang.org/x/crypto/ssh"
 
 	"xops/internal/base/fault"
 	"xops/sshx"
 )
 
-// XOps sends SFTP version 3 requests itself, because pkg/sftp's client cannot
-// create a file with a mode, give up on a request, keep several directory
-// reads in flight, or ask for a server's limits.
-
 const (
 	maxPacket = 256 << 10 // OpenSSH exits on a longer one
 	maxBlock  = 252 << 10 // whole pages that fit in a packet
 	safeBlock = 32 << 10  // what every server must take
+
+	maxNoise = 64 << 10        // what start-up files may print before the server's greeting
+	patience = 2 * time.Second // a channel that owes a reply for this long gets no new work
 )
 
-// packets holds the buffers of file data, on its way in or out.
-var packets = sync.Pool{New: func() any { return new([maxPacket]byte) }}
+// packetPool holds the buffers of file data, on its way in or out.
+var packetPool = sync.Pool{New: func() any { return new([maxPacket]byte) }}
 
 func newBlock(n int) []byte {
 	if n <= maxPacket/2 { // many small blocks must not each pin a whole packet
 		return make([]byte, n)
 	}
-	return packets.Get().(*[maxPacket]byte)[:n]
+	return packetPool.Get().(*[maxPacket]byte)[:n]
 }
 
 func freeBlock(b []byte) {
 	if cap(b) == maxPacket {
-		packets.Put((*[maxPacket]byte)(b[:maxPacket]))
+		packetPool.Put((*[maxPacket]byte)(b[:maxPacket]))
 	}
 }
 
-// An sftpClient speaks to one SFTP server process. Sending never blocks, so
-// whatever is sent before the first wait shares one round trip.
-type sftpClient struct {
-	conn       *sshx.Conn
-	stream     io.ReadWriteCloser
-	extensions map[string]bool
-	home       *sftpCall // asked at the start, waited for when needed
-	limits     *sftpCall // likewise; nil if the server states none
-	abandoned  atomic.Bool
-	wake       chan struct{}
+// A client speaks to one SFTP server process. Sending never blocks, so whatever
+// is sent before the first wait shares one round trip.
+type client struct {
+	conn           *sshx.Conn
+	stream         io.ReadWriteCloser
+	extensions     []string
+	isOpenSSH      bool // the server is OpenSSH's own sftp-server
+	startedByShell bool // and not as the subsystem
 
-	mu      sync.Mutex
+	// These are asked at the start, and waited for when needed.
+	homePath  *call
+	homeStat  *call
+	homeLstat *call
+	limits    *call // nil if the server states none
+
+	abandoned atomic.Bool   // a caller gave up on a reply
+	noShell   atomic.Bool   // the account was found to run no commands
+	wake      chan struct{} // tells writeLoop of unsent calls
+
+	mu      sync.Mutex // guards the rest
 	lastID  uint32
-	unsent  []*sftpCall
-	pending map[uint32]*sftpCall
+	unsent  []*call
+	pending map[uint32]*call
 	heard   time.Time // the last reply, or when the present wait began
-	err     error
+	err     error     // set once the client is closed
 }
 
-// An sftpCall is one request and, once done is closed, its reply.
-type sftpCall struct {
-	client      *sftpClient
-	head, block []byte // block comes from newBlock, and is freed once sent
-	sent        time.Time
+// A call is one request and, once done is closed, its reply.
+type call struct {
+	client  *client
+	request request
+	sent    time.Time // zero if the client was already closed
 
 	done  chan struct{}
 	reply []byte // type, ID, body
 	err   error
 }
 
-// startSFTP greets the server at the other end of stream, which is s or lies
-// on top of it.
-func startSFTP(ctx context.Context, s *sshx.Session, stream io.ReadWriteCloser) (*sftpClient, error) {
-	defer s.Unhold() // between uses, the channel keeps no connection alive
-	c := &sftpClient{conn: s.Conn, stream: stream, extensions: map[string]bool{}, pending: map[uint32]*sftpCall{}, wake: make(chan struct{}, 1)}
+// startClient greets the server at the other end of stream, which is the session
+// or lies on top of it. What the node prints before the greeting goes to noise.
+func startClient(ctx context.Context, session *sshx.Session, stream io.ReadWriteCloser, noise io.Writer) (*client, error) {
+	defer session.Unhold() // between uses, the channel keeps no connection alive
+	c := &client{conn: session.Conn, stream: stream, pending: map[uint32]*call{}, wake: make(chan struct{}, 1)}
 	in := bufio.NewReader(stream)
-	greeted := make(chan error, 1)
-	go func() { greeted <- c.greet(in) }()
-	var err error
-	select {
-	case err = <-greeted:
-	case <-ctx.Done():
-		err = context.Cause(ctx)
-	}
-	if err != nil {
+	if err := untilDone(ctx, func() error { return c.greet(in, noise) }); err != nil {
 		c.close(err)
 		return nil, err
 	}
 	go c.writeLoop()
 	go c.readLoop(in)
-	c.home = c.send(fxpRealpath, ".")
-	if c.extensions[extLimits] {
-		c.limits = c.send(fxpExtended, extLimits)
+	c.homePath = c.realpath(".")
+	c.homeStat = c.stat(".")
+	c.homeLstat = c.lstat(".")
+	if c.offers(extLimits) {
+		c.limits = c.send(newExtended(extLimits))
 	}
 	return c, nil
 }
 
-var errNoServer = fault.New(fault.SFTPUnavailable, "no SFTP version 3 server answered; check the Subsystem line in sshd_config and the account's shell")
-
-func errLostAtStart(cause error) error {
-	return fault.New(fault.ConnectionLost, "the connection ended while SFTP started (%v); try again", cause)
-}
-
-func (c *sftpClient) greet(in *bufio.Reader) error {
+func (c *client) greet(in *bufio.Reader, noise io.Writer) error {
 	// A server that has already left fails the read below, which says more.
-	c.stream.Write([]byte{0, 0, 0, 5, fxpInit, 0, 0, 0, 3})
-	if first, err := in.Peek(1); err == nil && first[0] != 0 {
-		noise, _ := in.Peek(min(in.Buffered(), 80))
-		return fault.New(fault.SFTPUnavailable, "a login script or forced command printed %q where SFTP should start; "+
-			"keep it silent in sessions without a terminal, or set `Subsystem sftp internal-sftp` in sshd_config", noise)
-	}
+	c.stream.Write([]byte{0, 0, 0, 5, fxpInit, 0, 0, 0, protocolVersion})
+	skipNoise(in, noise)
 	packet, err := readPacket(in)
 	if err != nil {
 		// A lost link ends the stream just as a missing server does.
 		if _, _, err := c.conn.SendRequest("keepalive@openssh.com", true, nil); err != nil {
 			return errLostAtStart(err)
 		}
+		return errNoGreeting
 	}
-	if err != nil || packet[0] != fxpVersion || binary.BigEndian.Uint32(packet[1:]) != 3 {
-		return errNoServer
+	d := &decoder{rest: packet[1:]}
+	if packet[0] != fxpVersion || d.uint32() != protocolVersion {
+		return errNoGreeting
 	}
-	var pair struct {
-		Name, Version string
-		Rest          []byte `ssh:"rest"`
+	for len(d.rest) > 0 && d.err == nil {
+		name := string(d.bytes())
+		d.bytes() // the extension's version
+		if d.err == nil {
+			c.extensions = append(c.extensions, name)
+		}
 	}
-	for pair.Rest = packet[5:]; ssh.Unmarshal(pair.Rest, &pair) == nil; {
-		c.extensions[pair.Name] = true
-	}
+	c.isOpenSSH = greetsAsOpenSSH(c.extensions)
 	return nil
 }
 
+// skipNoise passes over what start-up files print. Text holds no NUL, and the
+// length of a packet starts with one.
+func skipNoise(in *bufio.Reader, noise io.Writer) {
+	for range maxNoise {
+		next, err := in.Peek(1)
+		if err != nil || next[0] == 0 {
+			return
+		}
+		noise.Write(next)
+		in.Discard(1)
+	}
+}
+
+func (c *client) offers(extension string) bool { return slices.Contains(c.extensions, extension) }
+
 func readPacket(in io.Reader) ([]byte, error) {
-	var length [4]byte
-	if _, err := io.ReadFull(in, length[:]); err != nil {
+	packet, err := readPacketStart(in)
+	if err != nil {
 		return nil, err
 	}
-	n := binary.BigEndian.Uint32(length[:])
-	if n < 5 || n > maxPacket {
-		return nil, errMalformed
-	}
-	packet := newBlock(int(n))
-	_, err := io.ReadFull(in, packet)
+	_, err = io.ReadFull(in, packet[bodyAt:])
 	return packet, err
 }
 
-// send queues a request. Its fields are strings, uint32s, int64 offsets, attrs
-// and, last, a block of file data.
-func (c *sftpClient) send(kind byte, fields ...any) *sftpCall {
-	call := &sftpCall{client: c, done: make(chan struct{})}
-	call.head, call.block = encodeRequest(kind, fields)
+// readPacketStart returns room for a whole packet, with its type and ID read.
+func readPacketStart(in io.Reader) ([]byte, error) {
+	var prefix [lengthBytes]byte
+	if _, err := io.ReadFull(in, prefix[:]); err != nil {
+		return nil, err
+	}
+	length := binary.BigEndian.Uint32(prefix[:])
+	if length < bodyAt || length > maxPacket {
+		return nil, errMalformed
+	}
+	packet := newBlock(int(length))
+	_, err := io.ReadFull(in, packet[:bodyAt])
+	return packet, err
+}
+
+// send queues a request.
+func (c *client) send(r request) *call {
+	queued := &call{client: c, request: r, done: make(chan struct{})}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.err != nil {
-		call.err = c.err
-		close(call.done)
-		return call
+		queued.err = c.err
+		close(queued.done)
+		return queued
 	}
 	c.lastID++
-	binary.BigEndian.PutUint32(call.head[5:], c.lastID)
-	call.sent = time.Now()
+	r.finish(c.lastID)
+	queued.sent = time.Now()
 	if len(c.pending) == 0 {
-		c.heard = call.sent
+		c.heard = queued.sent
 	}
-	c.pending[c.lastID] = call
-	c.unsent = append(c.unsent, call)
+	c.pending[c.lastID] = queued
+	c.unsent = append(c.unsent, queued)
 	select {
 	case c.wake <- struct{}{}:
 	default:
 	}
-	return call
+	return queued
 }
 
-func (c *sftpClient) writeLoop() {
+func (c *client) writeLoop() {
 	out := bufio.NewWriterSize(c.stream, safeBlock)
 	for range c.wake {
 		c.mu.Lock()
 		calls := c.unsent
 		c.unsent = nil
 		c.mu.Unlock()
-		for _, call := range calls {
-			out.Write(call.head) // Flush reports the first error
-			out.Write(call.block)
-			freeBlock(call.block)
-			call.head, call.block = nil, nil
+		for _, queued := range calls {
+			out.Write(queued.request.head) // Flush reports the first error
+			out.Write(queued.request.block)
+			freeBlock(queued.request.block)
+			queued.request.head = nil
+			queued.request.block = nil
 		}
 		if err := out.Flush(); err != nil {
 			c.close(err)
@@ -194,30 +209,52 @@ func (c *sftpClient) writeLoop() {
 	}
 }
 
-func (c *sftpClient) readLoop(in io.Reader) {
+func (c *client) readLoop(in io.Reader) {
 	for {
-		packet, err := readPacket(in)
-		if err != nil {
+		if err := c.readReply(in); err != nil {
 			c.close(err)
 			return
 		}
-		id := binary.BigEndian.Uint32(packet[1:])
-		c.mu.Lock()
-		call := c.pending[id]
-		delete(c.pending, id)
-		c.heard = time.Now()
-		c.mu.Unlock()
-		if call == nil {
-			c.close(errMalformed)
-			return
-		}
-		call.reply = packet
-		close(call.done)
 	}
 }
 
+func (c *client) readReply(in io.Reader) error {
+	packet, err := readPacketStart(in)
+	if err != nil {
+		return err
+	}
+	id := binary.BigEndian.Uint32(packet[idAt:])
+	c.mu.Lock()
+	answered := c.pending[id]
+	c.mu.Unlock()
+	if answered == nil {
+		return errMalformed
+	}
+	// On a slow link one block takes long, so each piece of it counts as progress.
+	for rest := packet[bodyAt:]; len(rest) > 0; {
+		n, err := io.ReadAtLeast(in, rest, 1)
+		if err != nil {
+			return err
+		}
+		rest = rest[n:]
+		if progress := answered.request.progress; progress != nil {
+			progress()
+		}
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.err != nil {
+		return c.err // close has already failed the call
+	}
+	delete(c.pending, id)
+	c.heard = time.Now()
+	answered.reply = packet
+	close(answered.done)
+	return nil
+}
+
 // close fails all requests, present and future.
-func (c *sftpClient) close(cause error) {
+func (c *client) close(cause error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.err != nil {
@@ -225,9 +262,9 @@ func (c *sftpClient) close(cause error) {
 	}
 	// The cause is not wrapped: an io.EOF here must never pass for a file's end.
 	c.err = fault.New(fault.ConnectionLost, "the SFTP connection ended (%v); try again", cause)
-	for _, call := range c.pending {
-		call.err = c.err
-		close(call.done)
+	for _, waiting := range c.pending {
+		waiting.err = c.err
+		close(waiting.done)
 	}
 	c.pending = nil
 	close(c.wake)
@@ -236,94 +273,11 @@ func (c *sftpClient) close(cause error) {
 
 // usable says whether new work should go here. A server process does one thing
 // at a time, so a request that hangs would hold up all that follow.
-func (c *sftpClient) usable() bool {
-	const patience = 2 * time.Second
+func (c *client) usable() bool {
 	if c.abandoned.Load() || !c.conn.Usable() {
 		return false
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.err == nil && (len(c.pending) == 0 || time.Since(c.heard) < patience)
-}
-
-// wait returns the body of the reply, which must be of the given kind. Any
-// status but success is an sftpStatus.
-func (call *sftpCall) wait(ctx context.Context, kind byte) ([]byte, error) {
-	select {
-	case <-call.done:
-	case <-ctx.Done():
-		if !call.answered() {
-			call.client.abandoned.Store(true)
-			return nil, context.Cause(ctx)
-		}
-	}
-	if call.err != nil {
-		return nil, call.err
-	}
-	body := call.reply[5:]
-	if call.reply[0] == fxpStatus {
-		if len(body) < 4 {
-			return nil, errMalformed
-		}
-		if status := sftpStatus(binary.BigEndian.Uint32(body)); status != 0 {
-			return nil, status
-		}
-	}
-	if call.reply[0] != kind {
-		return nil, errMalformed
-	}
-	return body, nil
-}
-
-func (call *sftpCall) answered() bool {
-	select {
-	case <-call.done:
-		return true
-	default:
-		return false
-	}
-}
-
-// ok waits for a request whose only answer is a status.
-func (call *sftpCall) ok(ctx context.Context) error {
-	_, err := call.wait(ctx, fxpStatus)
-	return err
-}
-
-// ErrUnknown marks a change that was sent to a node but never answered.
-var ErrUnknown = errors.New("the change may or may not have been made")
-
-// change sends a request that changes the node, and waits for its outcome.
-func (c *sftpClient) change(ctx context.Context, kind byte, fields ...any) error {
-	if err := context.Cause(ctx); err != nil {
-		return err
-	}
-	call := c.send(kind, fields...)
-	return call.outcome(call.ok(ctx))
-}
-
-// outcome marks err as ErrUnknown unless the request was refused or never sent.
-func (call *sftpCall) outcome(err error) error {
-	if err == nil || refused(err) || call.sent.IsZero() {
-		return err
-	}
-	return fmt.Errorf("%w: %w", ErrUnknown, err)
-}
-
-// blocks returns how much the server reads and writes in one request.
-func (c *sftpClient) blocks(ctx context.Context) (read, write int) {
-	if c.limits == nil {
-		return safeBlock, safeBlock
-	}
-	var limits struct{ Packet, Read, Write, Handles uint64 }
-	if body, err := c.limits.wait(ctx, fxpExtendedReply); err != nil || ssh.Unmarshal(body, &limits) != nil {
-		return safeBlock, safeBlock
-	}
-	block := func(stated uint64) int {
-		if stated == 0 {
-			return safeBlock
-		}
-		return int(min(stated, maxBlock))
-	}
-	return block(limits.Read), block(limits.Write)
 }

@@ -187,7 +187,12 @@ func TestRoundTrips(t *testing.T) {
 // hostileDir is a server on which every directory holds one given name.
 type hostileDir string
 
-func (d hostileDir) Filelist(*sftp.Request) (sftp.ListerAt, error) { return d, nil }
+func (d hostileDir) Filelist(r *sftp.Request) (sftp.ListerAt, error) {
+	if r.Method == "Readlink" {
+		return nil, os.ErrInvalid
+	}
+	return d, nil
+}
 
 func (d hostileDir) ListAt(into []fs.FileInfo, offset int64) (int, error) {
 	if offset > 0 {

@@ -4,9 +4,11 @@ package files
 
 import (
 	"bytes"
+	"context"
 	"io"
 	"math/rand/v2"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -14,6 +16,7 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
+	"xops/internal/base/digest"
 	"xops/internal/base/fault"
 	"xops/sshx"
 	"xops/sshx/command"
@@ -25,12 +28,17 @@ import (
 type site struct {
 	*testing.T
 	*Files
-	dir string
+	host *sshtest.Host
+	dir  string
 }
 
 func siteOn(t *testing.T, h *sshtest.Host, changes ...func(*sshx.Node)) site {
 	dir, err := filepath.EvalSymlinks(t.TempDir())
-	s := site{t, serviceOn(nodetest.Pool(t, sshx.PoolOptions{})).On(nodetest.Node(t, h, changes...), false), dir}
+	if h.Root != "" {
+		dir = h.Home
+	}
+	service := serviceOn(nodetest.Pool(t, sshx.PoolOptions{}))
+	s := site{T: t, Files: service.On(nodetest.Node(t, h, changes...), false), host: h, dir: dir}
 	s.must(err)
 	s.must(os.Chmod(dir, 0o755))
 	return s
@@ -64,6 +72,10 @@ func (s site) fails(err error, code string, parts ...string) {
 
 func (s site) path(name string) string { return s.dir + "/" + name }
 
+func (s site) remote(name string) string {
+	return strings.TrimSuffix(s.host.Remote(s.dir), "/") + "/" + name
+}
+
 func (s site) put(name string, data []byte) string {
 	s.Helper()
 	s.must(os.MkdirAll(filepath.Dir(s.path(name)), 0o755))
@@ -87,32 +99,57 @@ func (s site) tidy() {
 
 func (s site) at(name string) Location {
 	s.Helper()
-	l, err := s.Resolve(s.Context(), s.path(name), true)
+	l, err := s.Resolve(s.Context(), s.remote(name), true)
 	s.must(err)
 	return l
 }
 
-func (s site) staged(name string, data []byte) *Upload {
+// stage starts an upload that ends with the test.
+func (s site) stage(name string, o StageOptions) *Staged {
 	s.Helper()
-	u, err := s.Create(s.Context(), TempPath(s.path(name), "1"), int64(len(data)))
+	staged, err := s.Stage(s.Context(), s.remote(name), o)
 	s.must(err)
-	s.Cleanup(u.Close)
-	s.must(u.Fill(s.Context(), bytes.NewReader(data)))
-	return u
+	s.Cleanup(func() { staged.Abort(context.Background()) })
+	return staged
+}
+
+func (s site) filled(name string, data []byte, overwrite bool) *Staged {
+	s.Helper()
+	staged := s.stage(name, StageOptions{ID: digest.Random(4), Size: int64(len(data)), Overwrite: overwrite})
+	s.must(staged.Fill(s.Context(), bytes.NewReader(data)))
+	return staged
 }
 
 func (s site) upload(name string, data []byte) {
 	s.Helper()
-	u := s.staged(name, data)
-	defer u.Close()
-	if leftover, err := u.Publish(s.Context(), s.path(name), false); err != nil || leftover {
-		s.Fatalf("publish: leftover %t, %v", leftover, err)
+	staged := s.filled(name, data, false)
+	s.must(staged.Commit(s.Context()))
+	if staged.Abort(s.Context()) {
+		s.Fatal("the upload left its temporary file")
 	}
 }
 
 func (s site) download(name string, w io.Writer) error {
 	l := s.at(name)
-	return s.Download(s.Context(), l.Path, l.Info.Size, l.Info.ModTime, w)
+	_, err := s.Fetch(s.Context(), Source{Path: l.Path, Size: l.Info.Size, ModTime: l.Info.ModTime}, w, nil)
+	return err
+}
+
+func (s site) write(name, text string, o WriteOptions) error {
+	s.Helper()
+	return s.Write(s.Context(), s.at(name), []byte(text), o)
+}
+
+// run runs a program of this machine in the directory.
+func (s site) run(program string, args ...string) string {
+	s.Helper()
+	cmd := exec.Command(sshtest.Need(s.T, program), args...)
+	cmd.Dir = s.dir
+	out, err := cmd.CombinedOutput()
+	if err != nil {
+		s.Fatalf("%s: %v: %s", program, err, out)
+	}
+	return string(out)
 }
 
 func (s site) roundTrip(name string, data []byte) {
@@ -120,7 +157,8 @@ func (s site) roundTrip(name string, data []byte) {
 	s.upload(name, data)
 	s.holds(name, data)
 	var back bytes.Buffer
-	if s.must(s.download(name, &back)); !bytes.Equal(back.Bytes(), data) {
+	s.must(s.download(name, &back))
+	if !bytes.Equal(back.Bytes(), data) {
 		s.Fatalf("%d bytes came back as %d others", len(data), back.Len())
 	}
 	s.tidy()
@@ -142,8 +180,9 @@ const large = smallFile + 3*maxBlock + 1
 func relayTo(t *testing.T, real *sshtest.Host, pass func(from io.Reader, to io.Writer, hangUp func())) *sshtest.Host {
 	pool, n := nodetest.Pool(t, sshx.PoolOptions{}), nodetest.Node(t, real)
 	return sshtest.InProcess(t, sshtest.Options{SFTP: func(channel ssh.Channel) {
-		s, err := pool.Session(t.Context(), n)
-		if err != nil || launch(t.Context(), s, "subsystem", "sftp") != nil {
+		newSession := func(ctx context.Context) (*sshx.Session, error) { return pool.Session(ctx, n) }
+		s, err := requestSubsystem(t.Context(), newSession, io.Discard)
+		if err != nil {
 			return
 		}
 		defer s.Close()

@@ -3,6 +3,7 @@
 package files
 
 import (
+	"encoding/binary"
 	"errors"
 	"os"
 	"strings"
@@ -14,30 +15,31 @@ import (
 	"xops/sshx/sshtest"
 )
 
-// scripted is a server that answers each request with a type and its fields.
-func scripted(t *testing.T, answer func(kind byte) (byte, []any)) site {
+// scripted is a server that answers each request as it is told.
+func scripted(t *testing.T, answer func(kind byte) request) site {
 	return siteOn(t, sshtest.InProcess(t, sshtest.Options{SFTP: func(channel ssh.Channel) {
 		for packet, err := readPacket(channel); err == nil; packet, err = readPacket(channel) {
-			kind, fields := byte(fxpVersion), []any(nil)
+			answered := reply(fxpVersion)
 			if packet[0] != fxpInit {
-				kind, fields = answer(packet[0])
+				answered = answer(packet[0])
 			}
-			reply, _ := encodeRequest(kind, fields)
-			copy(reply[5:], packet[1:5]) // the ID, or the version
-			channel.Write(reply)
+			answered.finish(binary.BigEndian.Uint32(packet[idAt:])) // the ID, or the version
+			channel.Write(answered.head)
 		}
 	}}).Host)
 }
 
-var directoryAttrs = attrs{attrMode, []uint32{0o40755}}
+func reply(kind byte) request { return newRequest(kind, "") }
+
+func modeReply(bits uint32) request { return reply(fxpAttrs).uint32(attrMode).uint32(bits) }
 
 func TestAServerCannotResolveToWhatIsNoPath(t *testing.T) {
 	for _, name := range []string{"relative", "/a\x00b", "/" + strings.Repeat("a", 100_000)} {
-		s := scripted(t, func(kind byte) (byte, []any) {
-			if kind == fxpRealpath {
-				return fxpName, []any{uint32(1), name}
+		s := scripted(t, func(kind byte) request {
+			if kind == fxpRealpath || kind == fxpReadlink {
+				return reply(fxpName).uint32(1).string(name)
 			}
-			return fxpAttrs, []any{attrs{attrMode, []uint32{0o120777}}}
+			return modeReply(0o120777)
 		})
 		_, err := s.Resolve(t.Context(), "/link/file", false)
 		s.fails(err, "sftp_failed", "malformed")
@@ -47,14 +49,16 @@ func TestAServerCannotResolveToWhatIsNoPath(t *testing.T) {
 func TestAListingIsBoundedInBytes(t *testing.T) {
 	for id, code := range map[string]string{"h": "too_large", strings.Repeat("h", maxHandle+1): "sftp_failed"} {
 		name := strings.Repeat("n", 200_000)
-		s := scripted(t, func(kind byte) (byte, []any) {
+		s := scripted(t, func(kind byte) request {
 			switch kind {
 			case fxpOpendir:
-				return fxpHandle, []any{id}
+				return reply(fxpHandle).string(id)
+			case fxpReadlink:
+				return reply(fxpStatus).uint32(uint32(statusInvalid))
 			case fxpReaddir:
-				return fxpName, []any{uint32(1), name, "", attrs{}}
+				return reply(fxpName).uint32(1).string(name).string("").attrs(attrs{})
 			}
-			return fxpAttrs, []any{directoryAttrs}
+			return modeReply(0o40755)
 		})
 		_, err := s.List(t.Context(), Location{Path: "/d"})
 		s.fails(err, code)

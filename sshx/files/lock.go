@@ -2,7 +2,6 @@ package files
 
 import (
 	"context"
-	"errors"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -15,10 +14,7 @@ import (
 	"xops/store"
 )
 
-const (
-	maxLockWait = 2 * time.Minute
-	lockRetry   = 5 * time.Millisecond // while another process has the lock
-)
+const maxLockWait = 2 * time.Minute
 
 // Lock waits until no other call of the gateway is changing any of the resolved
 // paths on this machine, under any account. The caller holds it from its last
@@ -89,37 +85,24 @@ func (f *Files) lockPath(ctx context.Context, name string) (unlock func(), err e
 }
 
 func awaitLockFile(ctx context.Context, name string) (*os.File, error) {
+	if err := os.MkdirAll(filepath.Dir(name), 0o700); err != nil {
+		return nil, errLockFailed(err)
+	}
 	for {
-		file, err := tryLockFile(name)
-		if err == nil {
+		file, err := store.LockContext(ctx, name)
+		if err != nil {
+			return nil, firstError(context.Cause(ctx), errLockFailed(err))
+		}
+		if stillNamed(file) {
 			return file, nil
 		}
-		if !errors.Is(err, store.ErrLocked) {
-			return nil, fault.New(fault.LockFailed, "nothing was changed, because the gateway cannot lock the path (%v); "+
-				"an operator must make that directory writable", err)
-		}
-		select {
-		case <-time.After(lockRetry):
-		case <-ctx.Done():
-			return nil, context.Cause(ctx)
-		}
+		file.Close() // its last holder removed it while we waited
 	}
 }
 
-func tryLockFile(name string) (*os.File, error) {
-	if err := os.MkdirAll(filepath.Dir(name), 0o700); err != nil {
-		return nil, err
-	}
-	file, err := store.TryLock(name)
-	if err != nil {
-		return nil, err
-	}
-	// The last holder may have removed the file between our open and our lock.
-	if !stillNamed(file) {
-		file.Close()
-		return nil, store.ErrLocked
-	}
-	return file, nil
+func errLockFailed(cause error) error {
+	return fault.New(fault.LockFailed, "nothing was changed, because the gateway cannot lock the path (%v); "+
+		"an operator must make that directory writable", cause)
 }
 
 func stillNamed(file *os.File) bool {

@@ -2,12 +2,53 @@ package files
 
 import (
 	"context"
-	"errors"
+	"fmt"
 	"io"
+	"io/fs"
+	"path"
+	"strings"
 	"time"
 
-	"xops/internal/base/fault"
+	"xops/internal/base/digest"
 )
+
+// cleanupGrace is how long tidying up may go on once its context has ended.
+const cleanupGrace = 2 * time.Second
+
+// TempPath names a temporary file beside its destination.
+func TempPath(dest, id string) string { return path.Join(path.Dir(dest), ".xops-transfer-"+id+".tmp") }
+
+func randomTempPath(dest string) string { return TempPath(dest, digest.Random(16)) }
+
+// A Staged is a temporary file or tree on its way to a destination. Every write,
+// copy and upload is one: it is staged, filled, committed, and in any case ended
+// by Abort. All its steps use the channel that created it.
+type Staged struct {
+	client *client
+	dest   string
+	temp   string
+
+	file    *newFile // nil unless temp is a file that we opened
+	created Location // that file, as it was at first
+	tree    []Entry  // what temp holds if it is a directory, parents first
+
+	// What the last look must find at dest.
+	overwrite bool      // a file may be there
+	old       *FileInfo // unless nil, a file with this owner and mode must be
+	expect    []byte    // unless nil, it must hold this
+	unchanged bool      // it must also have old's size and time
+
+	mayRemove permitCheck
+	exists    bool // temp may be on the node
+	unknown   bool // the commit was sent, and not answered
+	ended     bool
+
+	// For uploads.
+	route      *route
+	size       int64
+	inspection *inspection // of the file that is replaced, if there is one
+	warnings   []string
+}
 
 // StageOptions describe an upload.
 type StageOptions struct {
@@ -17,84 +58,240 @@ type StageOptions struct {
 	Progress  func() // unless nil, called from any goroutine when the node has taken data
 }
 
-// A Staged is a temporary file on its way to a destination.
-type Staged struct {
-	upload  *Upload
-	dest    string
-	options StageOptions
-	exists  bool
-	unknown bool
-	ended   bool
-}
-
-// Stage creates the temporary file, with mode 0600. After an error no file is
-// left, unless errors.Is(err, ErrLeftover).
+// Stage creates a temporary file with mode 0600 beside a resolved path. After an
+// error no file is left, unless errors.Is(err, ErrLeftover).
 func (f *Files) Stage(ctx context.Context, dest string, o StageOptions) (*Staged, error) {
-	u, err := f.Create(ctx, TempPath(dest, o.ID), o.Size)
+	r, err := f.routeFor(ctx, o.Size)
 	if err != nil {
 		return nil, err
 	}
-	return &Staged{upload: u, dest: dest, options: o, exists: true}, nil
+	var existing lookup
+	if o.Overwrite {
+		existing = r.client.look(dest)
+	}
+	s, err := r.client.stage(ctx, dest, TempPath(dest, o.ID), privateMode)
+	if err != nil {
+		r.release()
+		return nil, err
+	}
+	s.route = r
+	s.size = o.Size
+	s.overwrite = o.Overwrite
+	s.file.first.progress = o.Progress
+	s.file.stripes = newStripes(s.file.first)
+	if mode := s.created.Info.Mode; !isPrivate(mode) {
+		s.warnings = append(s.warnings, fmt.Sprintf("the server ignored mode 0600, so %q has mode %04o", dest, mode.Perm()))
+	}
+	if o.Overwrite {
+		if _, err := existing.info(ctx); err == nil {
+			s.inspection = f.beginInspection(ctx, r.client)
+			s.inspection.examine(dest, s.temp)
+		}
+	}
+	return s, nil
 }
 
-// Fill writes exactly Size bytes from r, and syncs them.
-func (s *Staged) Fill(ctx context.Context, r io.Reader) error { return s.upload.Fill(ctx, r) }
+// staging is a Staged whose temp the caller creates.
+func (c *client) staging(dest, temp string) *Staged {
+	return &Staged{client: c, dest: dest, temp: temp, exists: true}
+}
 
-// Commit takes a last look at the destination, and gives the file its name.
+// stage creates temp as an empty file.
+func (c *client) stage(ctx context.Context, dest, temp string, mode fs.FileMode) (*Staged, error) {
+	if err := context.Cause(ctx); err != nil {
+		return nil, err
+	}
+	if !c.isOpenSSH { // it may ignore "exclusive", and empty what is there
+		if err := c.absent(ctx, temp); err != nil {
+			return nil, err
+		}
+	}
+	open := c.create(temp, mode)
+	created, pathErr := c.recheck(ctx, temp)
+	// Learn whether the file was made even if the caller has given up.
+	patient, cancel := withGrace(ctx)
+	defer cancel()
+	h, err := open.handle(patient)
+	if refused(err) && created.Info != nil {
+		return nil, ErrExists(temp)
+	}
+	if err != nil {
+		return nil, explainTemp(open.call.outcome(err), "create a file in", path.Dir(temp), temp)
+	}
+	s := c.staging(dest, temp)
+	s.file = newFileOf(h)
+	s.created = created
+	if pathErr == nil && created.Info == nil { // some servers show a file only once it is closed
+		s.created.Info, pathErr = h.look().info(ctx)
+	}
+	if pathErr != nil {
+		return nil, s.end(ctx, explain(pathErr, "look at", temp))
+	}
+	return s, nil
+}
+
+// Fill writes exactly the declared number of bytes from r, syncs them and closes
+// the file. It reads r on the caller's goroutine.
+func (s *Staged) Fill(ctx context.Context, r io.Reader) error {
+	if err := s.fillFrom(ctx, r); err != nil {
+		return explain(err, "write", s.temp)
+	}
+	if s.inspection != nil {
+		if loss := s.inspection.wait(ctx).loss; loss != "" {
+			s.warnings = append(s.warnings, fmt.Sprintf("replacing %q had to %s", s.dest, loss))
+		}
+	}
+	return nil
+}
+
+func (s *Staged) fillFrom(ctx context.Context, r io.Reader) (err error) {
+	var sent int64
+	if s.canSpread() {
+		sent, err = s.file.spread(ctx, s.route.lanes, r)
+		if err != nil {
+			return err
+		}
+	}
+	if err := s.file.stripes.store(ctx, r, sent, s.size); err != nil {
+		return err
+	}
+	return s.seal(ctx, s.size)
+}
+
+func (s *Staged) canSpread() bool {
+	return s.client.isOpenSSH && len(s.route.lanes) > 0 && s.created.swapProof(s.created.Info.UID)
+}
+
+// fillWith is Fill for content that is at hand.
+func (s *Staged) fillWith(ctx context.Context, with content) error {
+	if err := with.put(ctx, s.file.stripes, 0, with.size); err != nil {
+		return err
+	}
+	return s.seal(ctx, with.size)
+}
+
+func (s *Staged) seal(ctx context.Context, size int64) error {
+	if !s.overwrite {
+		s.mayRemove = s.client.checkPermit(s.client.remove)
+	}
+	return s.file.seal(ctx, size)
+}
+
+// Commit takes a last look at the destination, and gives the filled file its
+// name in one step. If the error's effect is unknown, that may have happened;
+// after any other error it has not. The caller holds the destination's Lock.
 func (s *Staged) Commit(ctx context.Context) error {
-	leftover, err := s.upload.Publish(ctx, s.dest, s.options.Overwrite)
-	s.exists = leftover || err != nil
-	s.unknown = errors.Is(err, ErrUnknown)
+	var err error
+	if s.overwrite {
+		err = s.commitOver(ctx)
+	} else {
+		err = s.commitNew(ctx)
+	}
+	s.unknown = isUnanswered(err)
+	if s.overwrite {
+		return explain(err, "replace", s.dest)
+	}
+	return explain(err, "create", s.dest)
+}
+
+func (s *Staged) commitOver(ctx context.Context) error {
+	if err := s.lastLook(ctx); err != nil {
+		return err
+	}
+	err := s.client.renameOver(ctx, s.temp, s.dest)
+	s.exists = err != nil
 	return err
 }
 
-// Abort ends the staged write, and says whether the temporary file may remain.
+func (s *Staged) lastLook(ctx context.Context) error {
+	if err := s.client.checkContent(ctx, Location{Path: s.dest, Info: s.old}, s.expect); err != nil {
+		return err
+	}
+	now, err := s.client.recheck(ctx, s.dest)
+	switch {
+	case err != nil:
+		return err
+	case s.old == nil && now.Info == nil:
+		return nil
+	case s.old == nil:
+		return now.Regular()
+	case now.Info == nil || !now.Info.sameAccess(s.old),
+		s.expect != nil && now.Info.Size != int64(len(s.expect)),
+		s.unchanged && *now.Info != *s.old:
+		return ErrChanged(s.dest)
+	}
+	return nil
+}
+
+// commitNew prefers a hard link, which is sure to fail if the name is taken. It
+// leaves the temporary name to Abort.
+func (s *Staged) commitNew(ctx context.Context) error {
+	if s.file != nil && s.mayRemove.refusal(ctx) == nil {
+		linked, err := s.client.link(ctx, s.temp, s.dest)
+		if linked || err != nil {
+			return err
+		}
+	}
+	err := s.client.renameToNew(ctx, s.temp, s.dest)
+	s.exists = err != nil
+	return err
+}
+
+// Abort ends the staged write, committed or not, and must always be called. It
+// removes the temporary file and says whether that may remain. After a commit
+// with an unknown outcome it removes nothing, since the file is the evidence.
+// Calling it again only repeats the answer.
 func (s *Staged) Abort(ctx context.Context) (leftover bool) {
 	if s.ended {
 		return s.exists
 	}
 	s.ended = true
-	defer s.upload.Close()
+	if s.route != nil {
+		defer s.route.release()
+	}
+	if s.inspection != nil {
+		s.inspection.stop()
+	}
+	ctx, cancel := withGrace(ctx)
+	defer cancel()
+	if s.file != nil {
+		closes := s.file.stripes.close()
+		if !s.client.isOpenSSH { // it may create the file only as it is closed
+			awaitAll(ctx, closes)
+		}
+	}
 	if s.exists && !s.unknown {
-		ctx, cancel := withGrace(ctx)
-		defer cancel()
-		err := s.upload.send(fxpRemove, s.upload.at.Path).ok(ctx)
-		s.exists = err != nil && err != statusMissing
+		s.exists = s.removeTemp(ctx) != nil
 	}
 	return s.exists
 }
 
-// Warning says what the committed file is not, though the caller may expect it.
-func (s *Staged) Warning() string { return "" }
-
-// CheckWritable returns an error if the account is seen to be unable to create
-// a file at l. It changes nothing.
-func (f *Files) CheckWritable(ctx context.Context, l Location) error { return nil }
-
-// CheckReadable returns an error if the account cannot open the file at l. It reads nothing.
-func (f *Files) CheckReadable(ctx context.Context, l Location) error { return nil }
-
-// A Source is a file as it was when its download began.
-type Source struct {
-	Path    string
-	Size    int64
-	ModTime time.Time
-	Ends    string // from Sample; without it, a file that grew before Fetch counts as changed
+func (s *Staged) removeTemp(ctx context.Context) error {
+	if s.tree != nil {
+		return s.client.removeTree(ctx, s.temp, s.tree)
+	}
+	return s.client.removeFile(ctx, s.temp)
 }
 
-// Sample describes the file at a resolved path as it is now.
-func (f *Files) Sample(ctx context.Context, resolved string) (Source, error) {
-	l, err := f.Recheck(ctx, resolved)
-	if err != nil {
-		return Source{}, err
+// end is Abort for a write that failed with err, or succeeded. The error that it
+// returns names what may remain.
+func (s *Staged) end(ctx context.Context, err error) error {
+	leftover := s.Abort(ctx)
+	if leftover && err != nil {
+		return withLeftover(err, s.temp)
 	}
-	if l.Info == nil {
-		return Source{}, fault.New(fault.NotFound, "no such file")
-	}
-	return Source{Path: resolved, Size: l.Info.Size, ModTime: l.Info.ModTime}, nil
+	return err
 }
 
-// Fetch writes the source's Size bytes to w. grew says that more was appended.
-func (f *Files) Fetch(ctx context.Context, source Source, w io.Writer, progress func()) (grew bool, err error) {
-	return false, f.Download(ctx, source.Path, source.Size, source.ModTime, w)
+// Warning says what a committed upload is not, though the caller may expect it.
+func (s *Staged) Warning() string { return strings.Join(s.warnings, "; ") }
+
+// withGrace returns a context that ends cleanupGrace after ctx does.
+func withGrace(ctx context.Context) (context.Context, context.CancelFunc) {
+	later, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	stop := context.AfterFunc(ctx, func() { time.AfterFunc(cleanupGrace, cancel) })
+	return later, func() {
+		stop()
+		cancel()
+	}
 }

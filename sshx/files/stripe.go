@@ -1,21 +1,25 @@
 package files
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"io"
 	"time"
 )
 
+// The window is how many bytes of one file may be in flight.
 const (
+	firstWindow = 2 << 20   // what one SSH channel carries in a round trip
+	maxWindow   = 18 << 20  // bounds the memory of one transfer
+	minWindow   = 512 << 10 // ordinary queueing narrows it no further
+	slowWindow  = 128 << 10 // nor does a slow link
+
+	queueSlack = 20 * time.Millisecond // a block this late has not yet queued
+	slowReply  = 3 * time.Second       // a block this late shows a slow link
+
 	minBlock    = 512
-	minWindow   = 512 << 10
-	firstWindow = 2 << 20  // what one SSH channel carries in a round trip
-	maxWindow   = 18 << 20 // bounds the memory of one transfer
-	maxInFlight = 1024     // requests, should a server's blocks be tiny
-	flushBlocks = 32
-	queueSlack  = 20 * time.Millisecond
+	maxInFlight = 1024 // requests, should a server's blocks be tiny
+	flushBlocks = 32   // between two fsyncs of a large upload
 )
 
 // stripes move the blocks of one file, in turn over each of its handles. It is
@@ -24,85 +28,112 @@ type stripes struct {
 	handles []handle
 	turn    int
 
-	flying  []block
-	bytes   int // in flight
+	inFlight      []block
+	bytesInFlight int
+	oneAtATime    bool // for appends to a server that may reorder writes
+	tookData      bool // the server has confirmed a write
+
 	window  int
 	fastest time.Duration
 	queued  bool // a block has had to wait
 
 	flusher  *handle // carries no data, only fsyncs
-	flushing *sftpCall
+	flushing *call
 }
 
+// A block is a read or a write in flight.
 type block struct {
-	*sftpCall
-	n int
+	call *call
+	size int
 }
 
 func newStripes(handles ...handle) *stripes { return &stripes{handles: handles, window: firstWindow} }
 
-func (s *stripes) full() bool { return s.bytes >= s.window || len(s.flying) >= maxInFlight }
+func (s *stripes) full() bool {
+	if s.oneAtATime {
+		return len(s.inFlight) > 0
+	}
+	return s.bytesInFlight >= s.window || len(s.inFlight) >= maxInFlight
+}
 
-func (s *stripes) next() handle {
+// nextSize is the size of the next block, with left bytes to go. A slow link gets
+// small ones, so that replies keep coming.
+func (s *stripes) nextSize(serverLimit int, left int64) int {
+	if s.window < minWindow {
+		serverLimit = min(serverLimit, safeBlock)
+	}
+	return int(min(int64(serverLimit), left))
+}
+
+func (s *stripes) nextHandle() handle {
 	s.turn++
 	return s.handles[s.turn%len(s.handles)]
 }
 
 func (s *stripes) push(b block) {
-	s.flying = append(s.flying, b)
-	s.bytes += b.n
+	s.inFlight = append(s.inFlight, b)
+	s.bytesInFlight += b.size
 }
 
 func (s *stripes) pop() block {
-	b := s.flying[0]
-	s.flying[0], s.flying = block{}, s.flying[1:]
-	s.bytes -= b.n
+	b := s.inFlight[0]
+	s.inFlight[0] = block{} // or the slice would keep its reply alive
+	s.inFlight = s.inFlight[1:]
+	s.bytesInFlight -= b.size
 	return b
 }
 
 // pace widens the window, at first threefold each round trip, until blocks queue.
 // More data than the link holds would only delay commands and keepalives.
 // Time spent waiting for a slow reader counts too: that queue is our memory.
-func (s *stripes) pace(n int, took time.Duration) {
+func (s *stripes) pace(size int, took time.Duration) {
 	if s.fastest == 0 || took < s.fastest {
 		s.fastest = took
 	}
 	switch {
+	case took > slowReply:
+		s.queued = true
+		s.window = max(s.window/2, slowWindow)
 	case took > s.fastest*3/2+queueSlack:
-		s.window, s.queued = s.window-n/2, true
+		s.queued = true
+		s.window = max(s.window-size/2, min(s.window, minWindow))
 	case s.queued:
-		s.window += n
+		s.window += size
 	default:
-		s.window += 2 * n
+		s.window += 2 * size
 	}
-	s.window = max(min(s.window, maxWindow, (len(s.handles)+1)*firstWindow), minWindow)
+	s.window = min(s.window, maxWindow, (len(s.handles)+1)*firstWindow)
 }
 
 // fetch writes the bytes from at up to end to w, in order. It stops early at
 // the end of the file, and returns the offset it reached.
 func (s *stripes) fetch(ctx context.Context, w io.Writer, at, end int64) (int64, error) {
-	size, _ := s.handles[0].blocks(ctx)
-	for asked := at; at < end; {
+	limit, _ := s.handles[0].client.blockSizes(ctx)
+	asked := at
+	for at < end {
 		for asked < end && !s.full() {
-			n := int(min(int64(size), end-asked))
-			s.push(block{s.next().read(asked, n), n})
-			asked += int64(n)
+			size := s.nextSize(limit, end-asked)
+			s.push(block{call: s.nextHandle().read(asked, size), size: size})
+			asked += int64(size)
 		}
 		b := s.pop()
-		data, err := b.data(ctx, b.n)
+		data, err := b.call.data(ctx, b.size)
 		if len(data) == 0 {
 			return at, err
 		}
 		if _, err := w.Write(data); err != nil {
 			return at, err
 		}
-		freeBlock(b.reply)
-		s.pace(b.n, time.Since(b.sent))
-		if at += int64(len(data)); len(data) < b.n {
+		freeBlock(b.call.reply)
+		s.pace(b.size, time.Since(b.call.sent))
+		at += int64(len(data))
+		if len(data) < b.size {
 			// The server cuts reads short, so the blocks in flight leave gaps.
 			// Go on from here, and ask for less.
-			asked, size = at, min(size, max(len(data), minBlock))
-			s.flying, s.bytes = nil, 0
+			asked = at
+			limit = min(limit, max(len(data), minBlock))
+			s.inFlight = nil
+			s.bytesInFlight = 0
 		}
 		if err := context.Cause(ctx); err != nil {
 			return at, err
@@ -114,92 +145,112 @@ func (s *stripes) fetch(ctx context.Context, w io.Writer, at, end int64) (int64,
 // store sends the bytes from at up to end from r. The last replies are still on
 // their way when it returns: see settle.
 func (s *stripes) store(ctx context.Context, r io.Reader, at, end int64) error {
-	_, size := s.handles[0].blocks(ctx)
+	_, limit := s.handles[0].client.blockSizes(ctx)
 	for at < end {
-		for s.full() || len(s.flying) > 0 && s.flying[0].answered() {
-			if err := s.stored(ctx); err != nil {
+		for s.full() || len(s.inFlight) > 0 && s.inFlight[0].call.answered() {
+			if err := s.settleOldest(ctx); err != nil {
 				return err
 			}
 		}
-		data := newBlock(int(min(int64(size), end-at)))
-		if _, err := io.ReadFull(r, data); err != nil {
-			if err == io.EOF {
-				err = io.ErrUnexpectedEOF
-			}
-			return fmt.Errorf("reading the source: %w", err)
-		}
-		if err := cmp.Or(context.Cause(ctx), s.flush(ctx)); err != nil {
+		size := s.nextSize(limit, end-at)
+		data, err := readBlock(r, size)
+		if err != nil {
 			return err
 		}
-		h := s.next()
-		s.push(block{h.send(fxpWrite, h.id, at, data), len(data)})
-		at += int64(len(data))
+		if err := context.Cause(ctx); err != nil {
+			return err
+		}
+		if err := s.flush(ctx); err != nil {
+			return err
+		}
+		s.push(block{call: s.nextHandle().write(at, data), size: size})
+		at += int64(size)
 	}
 	return nil
+}
+
+func readBlock(r io.Reader, size int) ([]byte, error) {
+	data := newBlock(size)
+	_, err := io.ReadFull(r, data)
+	if err == io.EOF {
+		err = io.ErrUnexpectedEOF
+	}
+	if err != nil {
+		return nil, fmt.Errorf("reading the source: %w", err)
+	}
+	return data, nil
 }
 
 // flush has the disk work while the link does, so that the last fsync is short.
 func (s *stripes) flush(ctx context.Context) error {
-	if s.flusher == nil || s.turn%flushBlocks != flushBlocks-1 || s.flushing != nil && !s.flushing.answered() {
+	due := s.flusher != nil && s.turn%flushBlocks == flushBlocks-1
+	busy := s.flushing != nil && !s.flushing.answered()
+	if !due || busy {
 		return nil
 	}
 	err := s.flushing.synced(ctx)
-	s.flushing = s.flusher.sync()
+	s.flushing = s.flusher.fsync()
 	return err
 }
 
-func (s *stripes) stored(ctx context.Context) error {
+func (s *stripes) settleOldest(ctx context.Context) error {
 	b := s.pop()
-	err := b.ok(ctx)
-	if err == nil {
-		s.pace(b.n, time.Since(b.sent))
+	if err := b.call.ok(ctx); err != nil {
+		return err
 	}
-	return err
+	s.tookData = true
+	s.pace(b.size, time.Since(b.call.sent))
+	return nil
 }
 
 // settle waits until the server has taken all that was stored.
 func (s *stripes) settle(ctx context.Context) error {
-	for len(s.flying) > 0 {
-		if err := s.stored(ctx); err != nil {
+	for len(s.inFlight) > 0 {
+		if err := s.settleOldest(ctx); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// shut closes the handles without waiting for the replies.
-func (s *stripes) shut() {
+// close starts to close the handles. Calling it again does nothing.
+func (s *stripes) close() (closes []*call) {
 	for _, h := range s.handles {
-		h.shut()
+		closes = append(closes, h.close())
 	}
 	if s.flusher != nil {
-		s.flusher.shut()
+		s.flusher.close()
 	}
-	s.handles, s.flusher = nil, nil
+	s.handles = nil
+	s.flusher = nil
+	return closes
+}
+
+// awaitAll returns the first failure among requests that answer with a status.
+func awaitAll(ctx context.Context, calls []*call) error {
+	for _, c := range calls {
+		if err := c.ok(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // openOn starts to open name on each channel.
-func openOn(lanes []*sftpClient, name string, flags uint32) (opens []*sftpCall) {
+func openOn(lanes []*client, name string, flags openFlags) (opens []opening) {
 	for _, c := range lanes {
-		opens = append(opens, c.send(fxpOpen, name, flags, attrs{}))
+		opens = append(opens, c.open(name, flags, attrs{}))
 	}
 	return opens
 }
 
 // opened returns the handles of the opens that succeed.
-func opened(ctx context.Context, opens []*sftpCall) (handles []handle) {
+func opened(ctx context.Context, opens []opening, progress func()) (handles []handle) {
 	for _, open := range opens {
 		if h, err := open.handle(ctx); err == nil {
+			h.progress = progress
 			handles = append(handles, h)
 		}
 	}
 	return handles
-}
-
-// each sends one request on every handle.
-func (s *stripes) each(request func(handle) *sftpCall) (calls []*sftpCall) {
-	for _, h := range s.handles {
-		calls = append(calls, request(h))
-	}
-	return calls
 }

@@ -23,6 +23,7 @@ import (
 
 	"xops/internal/base/fault"
 	"xops/sshx"
+	"xops/sshx/secret"
 	"xops/sshx/sshtest"
 	"xops/sshx/sshtest/nodetest"
 )
@@ -61,7 +62,8 @@ func TestLargeFilesAreStripedOnAConnectionOfTheirOwn(t *testing.T) {
 		if jump {
 			s = siteOn(t, h, func(n *sshx.Node) { n.Jump = nodetest.Node(t, link.Host, func(n *sshx.Node) { n.ID = "jump" }) })
 		}
-		if s.roundTrip("small", noise(smallFile)); link.Dials.Load() != 1 {
+		s.roundTrip("small", noise(smallFile))
+		if link.Dials.Load() != 1 {
 			t.Fatalf("a small file took %d connections", link.Dials.Load())
 		}
 		s.Warm(large)
@@ -69,13 +71,18 @@ func TestLargeFilesAreStripedOnAConnectionOfTheirOwn(t *testing.T) {
 		s.must(os.Mkdir(s.path("shared"), 0o755))
 		s.must(os.Chmod(s.path("shared"), 0o777))
 		for dir, want := range map[string]int{"": maxLanes, "shared/": 1} {
-			u, err := s.Create(t.Context(), s.path(dir+"b"), large)
-			s.must(err)
-			_, err = u.spread(t.Context(), bytes.NewReader(noise(large)))
-			if s.must(err); len(u.stripes.handles) != want || link.Dials.Load() != 2 {
-				t.Errorf("jump %t, in %q: %d channels and %d connections, want %d and 2", jump, dir, len(u.stripes.handles), link.Dials.Load(), want)
+			staged := s.stage(dir+"b", StageOptions{Size: large})
+			if staged.canSpread() {
+				_, err := staged.file.spread(t.Context(), staged.route.lanes, bytes.NewReader(noise(large)))
+				s.must(err)
 			}
-			u.Close()
+			if got := len(staged.file.stripes.handles); got != want {
+				t.Errorf("jump %t, in %q: %d channels, want %d", jump, dir, got, want)
+			}
+			if got := link.Dials.Load(); got != 2 {
+				t.Errorf("jump %t, in %q: %d connections, want 2", jump, dir, got)
+			}
+			staged.Abort(t.Context())
 		}
 	}
 }
@@ -112,11 +119,11 @@ func TestSwapWhileChannelsOpen(t *testing.T) {
 		"link": func(temp string) error { return os.Symlink(victim, temp) },
 		"twin": func(temp string) error { return os.WriteFile(temp, nil, 0o600) },
 	} {
-		onSecondOpen(func() { os.Remove(s.path(name)); replace(s.path(name)) })
-		u, err := s.Create(t.Context(), s.path(name), large)
-		s.must(err)
-		s.fails(u.Fill(t.Context(), bytes.NewReader(noise(large))), "file_changed")
-		u.Close()
+		temp := TempPath(s.path("f"), name)
+		onSecondOpen(func() { os.Remove(temp); replace(temp) })
+		staged := s.stage("f", StageOptions{ID: name, Size: large})
+		s.fails(staged.Fill(t.Context(), bytes.NewReader(noise(large))), "file_changed")
+		staged.Abort(t.Context())
 		s.holds("victim", []byte("precious"))
 	}
 
@@ -140,38 +147,35 @@ func TestSwapWhileChannelsOpen(t *testing.T) {
 
 func TestTemporaryFileIsExclusiveAndPrivate(t *testing.T) {
 	s := siteOn(t, sshtest.OpenSSH(t, "Subsystem sftp internal-sftp -u 0"))
-	u, err := s.Create(t.Context(), s.path("temp"), 1)
-	s.must(err)
-	defer u.Close()
-	if mode := s.at("temp").Info.Mode; mode != 0o600 {
-		t.Errorf("mode %v", mode)
+	staged := s.stage("f", StageOptions{ID: "1", Size: 1})
+	if mode := s.at(TempPath("f", "1")).Info.Mode; mode != 0o600 {
+		t.Errorf("mode %v, want 0600", mode)
 	}
-	s.must(os.Symlink("elsewhere", s.path("link")))
-	_, err = s.Create(t.Context(), s.path("link"), 1)
-	s.fails(err, "file_exists")
+	if err := staged.Fill(t.Context(), strings.NewReader("")); !errors.Is(err, io.ErrUnexpectedEOF) {
+		t.Errorf("a short source gave %v, want an unexpected EOF", err)
+	}
+	staged.Abort(t.Context())
 
 	s.must(os.Symlink(".", s.path("moved")))
-	_, err = s.Create(t.Context(), s.path("moved/.xops-x"), 1)
+	_, err := s.Stage(t.Context(), s.path("moved/f"), StageOptions{ID: "2"})
 	s.fails(err, "file_changed")
 	s.tidy()
 
-	if err := u.Fill(t.Context(), strings.NewReader("")); !errors.Is(err, io.ErrUnexpectedEOF) {
-		t.Errorf("a short source gave %v", err)
-	}
+	s.must(os.Symlink("elsewhere", TempPath(s.path("f"), "3")))
+	_, err = s.Stage(t.Context(), s.path("f"), StageOptions{ID: "3"})
+	s.fails(err, "file_exists")
 }
 
-func TestPublishLeavesWhatAppearedMeanwhile(t *testing.T) {
+func TestCommitLeavesWhatAppearedMeanwhile(t *testing.T) {
 	test := func(s site) {
-		u := s.staged("f", []byte("ours"))
+		staged := s.filled("f", []byte("ours"), false)
 		s.put("f", []byte("theirs"))
-		_, err := u.Publish(s.Context(), s.path("f"), false)
-		s.fails(err, "file_exists")
+		s.fails(staged.Commit(s.Context()), "file_exists")
 		s.holds("f", []byte("theirs"))
+		staged = s.filled("link", []byte("ours"), true)
 		s.must(os.Symlink("f", s.path("link")))
-		_, err = u.Publish(s.Context(), s.path("link"), true)
-		s.fails(err, "not_regular_file")
-		_, err = u.Publish(s.Context(), s.path("f"), true)
-		s.must(err)
+		s.fails(staged.Commit(s.Context()), "not_regular_file")
+		s.must(s.filled("f", []byte("ours"), true).Commit(s.Context()))
 		s.holds("f", []byte("ours"))
 	}
 	onEachServer(t, test)
@@ -184,22 +188,23 @@ func TestOnlyALostReplyIsUnknown(t *testing.T) {
 			hangUp()
 		}
 	}))
-	u := s.staged("f", []byte("new"))
-	if _, err := u.Publish(t.Context(), s.path("f"), true); !errors.Is(err, ErrUnknown) || fault.CodeOf(err).String() != "outcome_unknown" {
-		t.Errorf("a lost reply gave %v", err)
+	first := s.filled("f", []byte("new"), true)
+	second := s.filled("g", []byte("new"), false)
+	err := first.Commit(t.Context())
+	s.fails(err, "outcome_unknown")
+	if effect := fault.EffectOf(err); effect != fault.UnknownEffect {
+		t.Errorf("a lost reply has effect %v, want unknown", effect)
 	}
-	if _, err := u.Publish(t.Context(), s.path("g"), false); fault.CodeOf(err).String() != "connection_lost" {
-		t.Errorf("a request that was never sent gave %v", err)
-	}
+	s.fails(second.Commit(t.Context()), "connection_lost") // it was never sent
 }
 
 func TestChangedSourceComesShort(t *testing.T) {
 	s := siteOn(t, sshtest.OpenSSH(t))
 	for name, change := range map[string]func(string) error{
-		"grown":   func(p string) error { return os.Truncate(p, large+1) },
-		"cut":     func(p string) error { return os.Truncate(p, 10) },
-		"touched": func(p string) error { return os.Chtimes(p, time.Time{}, time.Unix(1, 0)) },
-		"removed": os.Remove,
+		"rewritten longer": func(p string) error { return os.WriteFile(p, noise(large+1), 0o644) },
+		"cut":              func(p string) error { return os.Truncate(p, 10) },
+		"touched":          func(p string) error { return os.Chtimes(p, time.Time{}, time.Unix(1, 0)) },
+		"removed":          os.Remove,
 	} {
 		p, got := s.put(name, noise(large)), 0
 		err := s.download(name, writerFunc(func(data []byte) (int, error) {
@@ -217,12 +222,12 @@ func TestChangedSourceComesShort(t *testing.T) {
 
 func TestStartFailuresNameTheirCause(t *testing.T) {
 	for config, want := range map[string]string{
-		"Subsystem sftp echo Welcome to web-1; sleep 1": `printed "Welcome to web-1\n"`,
-		"Subsystem sftp echo; sleep 1":                  `printed "\n"`,
-		"Subsystem sftp true":                           "no SFTP version 3 server",
-		"Subsystem other true":                          "refuses SFTP",
+		"Subsystem sftp echo Welcome to web-1": `printed "Welcome to web-1"`,
+		"Subsystem sftp true":                  "no SFTP version 3 server",
+		"Subsystem other true":                 "refuses SFTP",
 	} {
-		s := siteOn(t, sshtest.OpenSSH(t, config))
+		h := sshtest.OpenSSH(t, config)
+		s := siteOn(t, h, func(n *sshx.Node) { n.SFTPServer = "/nowhere" })
 		_, err := s.Resolve(t.Context(), s.dir, false)
 		s.fails(err, "sftp_unavailable", want)
 	}
@@ -252,13 +257,12 @@ func TestDeadLinksNeitherHangNorLinger(t *testing.T) {
 	s.at("a")
 	s.roundTrip("b", noise(large))
 
-	u, err := s.Create(t.Context(), s.path("c"), 100*large)
-	s.must(err)
-	defer u.Close()
+	staged := s.stage("c", StageOptions{Size: 100 * large})
 	link.Freeze()
+	defer link.Cut()
 	ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
 	defer cancel()
-	if err := u.Fill(ctx, rand.NewChaCha8([32]byte{})); !errors.Is(err, context.DeadlineExceeded) {
+	if err := staged.Fill(ctx, rand.NewChaCha8([32]byte{})); !errors.Is(err, context.DeadlineExceeded) {
 		t.Errorf("on a silent link: %v", err)
 	}
 }
@@ -286,8 +290,9 @@ func TestAStuckRequestHoldsUpNoLaterCall(t *testing.T) {
 
 func TestWindowFollowsTheLink(t *testing.T) {
 	for _, link := range []struct{ roundTrip, rate, least, most float64 }{
-		{0.04, 400e6, 16e6, maxWindow}, // full speed
-		{0.2, 1.25e6, 0.5e6, 1.25e6},   // full speed, and under a second of queue
+		{0.04, 400e6, 16e6, maxWindow},       // full speed
+		{0.05, 32e3, slowWindow, slowWindow}, // replies keep coming
+		{0.2, 1.25e6, 0.5e6, 1.25e6},         // full speed, and under a second of queue
 	} {
 		s := newStripes(make([]handle, maxLanes)...)
 		for i := range 500 {
@@ -302,7 +307,13 @@ func TestWindowFollowsTheLink(t *testing.T) {
 }
 
 func TestAColdDownloadLogsInTwiceAtOnce(t *testing.T) {
+	t.Parallel()
 	h := sshtest.OpenSSH(t)
+	unused := siteOn(t, h)
+	unused.Expect()
+	soon(t, "the early login is made", func() bool { return unused.service.pool.Connections() == 1 })
+	defer soon(t, "the unused connection is closed", func() bool { return unused.service.pool.Connections() == 0 })
+
 	link := sshtest.Via(t, h, 0, 0)
 	s := siteOn(t, h, func(n *sshx.Node) { n.Jump = nodetest.Node(t, link.Host, calledJump) })
 	s.put("f", noise(large))
@@ -311,6 +322,18 @@ func TestAColdDownloadLogsInTwiceAtOnce(t *testing.T) {
 	s.must(s.download("f", io.Discard))
 	if dials := link.Dials.Load(); dials != 2 {
 		t.Errorf("%d connections, want one for commands and the early one", dials)
+	}
+
+	link = sshtest.Via(t, h, 0, 0)
+	password := &secret.Secret{Store: &secret.Store{Name: "test", Type: "directory", Path: s.dir}, Item: "word"}
+	s.must(os.Chmod(s.put("word", []byte("may be wrong")), 0o600))
+	s = siteOn(t, h, func(n *sshx.Node) {
+		n.Jump = nodetest.Node(t, link.Host, calledJump, func(jump *sshx.Node) { jump.Password = password })
+	})
+	s.Expect()
+	s.at("f")
+	if dials := link.Dials.Load(); dials != 1 {
+		t.Errorf("%d logins at once to a jump host with a password, want 1", dials)
 	}
 }
 
@@ -330,9 +353,7 @@ func TestAnEarlyLoginShutsNoOneOut(t *testing.T) {
 			}})
 			s := siteOn(t, server.Host, func(n *sshx.Node) { n.Jump = via })
 			early(s.Files)
-			if via == nil {
-				soon(t, "a login has won", func() bool { return logins.Load() > 0 })
-			}
+			soon(t, "a login has won", func() bool { return s.service.pool.Connections() > 0 })
 			s.roundTrip("f", noise(large))
 		}
 	}

@@ -10,6 +10,7 @@ var (
 	NotAtomic        = newCode("not_atomic")
 	NotDirectory     = newCode("not_directory")
 	NotFound         = newCode("not_found")
+	NotPrivate       = newCode("not_private")
 	NotRegularFile   = newCode("not_regular_file")
 	PathBusy         = newCode("path_busy")
 	PermissionDenied = newCode("permission_denied")

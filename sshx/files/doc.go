@@ -1,0 +1,41 @@
+// Package files reads and changes a node's files over SFTP.
+//
+// A [Service] keeps the SFTP channels of one process, and [Service.On] gives the
+// [Files] of one node. A caller first resolves a name to a [Location], has that
+// rated and approved, and passes it to an operation. Whoever changes a path
+// holds [Files.Lock] from the last look at it to the end of the change.
+//
+// New content always goes to a temporary file first: see [Staged]. Only appends
+// and writes in place open the original for writing.
+//
+// # Servers
+//
+// OpenSSH's sftp-server answers in order and does what each request says, so
+// its requests share round trips and a large file uses several channels, called
+// lanes. Any other server gets the plain path: one channel, READLINK beside
+// every LSTAT, a look after every step that could have been ignored, and a trial
+// on a scratch file before anything that could destroy data. See server.go.
+//
+// # Layers
+//
+//	read, write, copy, download, ...   the operations
+//	stage, newfile, rename             the staged write
+//	stripe                             the one loop that moves a file's bytes
+//	request, reply, status             SFTP version 3
+//	client                             one channel: requests out, replies in
+//	start, channels                    opening channels, and keeping them
+//
+// XOps speaks SFTP itself because pkg/sftp's client cannot create a file with a
+// mode, give up on a request, keep several directory reads in flight, or ask
+// for a server's limits.
+//
+// # Goroutines and locks
+//
+// Each client owns a writing and a reading goroutine, which end when it closes,
+// and client.mu guards its queue. Each channelSet is opened by a goroutine of
+// its own, since several calls may wait for it, and is closed by a timer once it
+// has no users. channelCache.mu guards the sets and their user counts, and is
+// taken before any client.mu. All other goroutines end with the call that
+// started them, or with the channel that they wait on. A Staged belongs to one
+// goroutine.
+package files

@@ -1,0 +1,222 @@
+package files
+
+import (
+	"context"
+	_ "embed"
+	"encoding/hex"
+	"maps"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"xops/internal/base/text"
+)
+
+// hiddenMetadata is what a file has that SFTP does not show, and that a rename
+// over it would lose. The zero value says that nothing is known.
+type hiddenMetadata struct {
+	seen bool   // everything was checked
+	loss string // what the rename would do, such as "lose its ACL", or ""
+}
+
+//go:embed inspect.sh
+var inspectScript string
+
+// An inspection asks the node's shell for a file's hiddenMetadata, while the
+// new content is being written.
+type inspection struct {
+	stop   context.CancelFunc
+	paths  chan [2]string // the file and the temporary file
+	result chan hiddenMetadata
+}
+
+// beginInspection starts the shell. The caller must stop the inspection.
+func (f *Files) beginInspection(ctx context.Context, c *client) *inspection {
+	ctx, stop := context.WithCancel(ctx)
+	i := &inspection{stop: stop, paths: make(chan [2]string, 1), result: make(chan hiddenMetadata, 1)}
+	go func() { i.result <- i.run(ctx, f, c) }()
+	return i
+}
+
+// examine names the file, once its temporary file exists.
+func (i *inspection) examine(name, temp string) { i.paths <- [2]string{name, temp} }
+
+func (i *inspection) wait(ctx context.Context) hiddenMetadata {
+	select {
+	case hidden := <-i.result:
+		return hidden
+	case <-ctx.Done():
+		return hiddenMetadata{}
+	}
+}
+
+func (i *inspection) run(ctx context.Context, f *Files, c *client) hiddenMetadata {
+	sh := f.startShell(ctx, c)
+	if sh == nil {
+		return hiddenMetadata{}
+	}
+	defer sh.close()
+	select {
+	case paths := <-i.paths:
+		name, temp := paths[0], paths[1]
+		output := sh.run(ctx, inspectScript, name, temp, "/"+mountSpelling.Replace(path.Base(name)))
+		return judgeInspection(name, splitParts(output))
+	case <-ctx.Done():
+		return hiddenMetadata{}
+	}
+}
+
+// parts are the lines of inspect.sh's output, by the part that they are in.
+type parts map[string][]string
+
+func splitParts(output string) parts {
+	all := parts{}
+	var current string
+	for line := range strings.Lines(output) {
+		line = strings.TrimSuffix(line, "\n")
+		if name, isHeading := strings.CutPrefix(line, "== "); isHeading {
+			current = name
+			all[current] = []string{}
+		} else if line != "" {
+			all[current] = append(all[current], line)
+		}
+	}
+	return all
+}
+
+// longListing matches ls on a file: the mark after its mode, and its link count.
+var longListing = regexp.MustCompile(`^-[-rwxsStT]{9}([+@.]?) +(\d+) `)
+
+func (p parts) listing(part string) (mark, links string, ok bool) {
+	match := longListing.FindStringSubmatch(strings.Join(p[part], "\n"))
+	if match == nil {
+		return "", "", false
+	}
+	return match[1], match[2], true
+}
+
+func judgeInspection(name string, p parts) hiddenMetadata {
+	mark, links, fileSeen := p.listing("file")
+	tempMark, _, tempSeen := p.listing("temp")
+	if !fileSeen || !tempSeen {
+		return hiddenMetadata{}
+	}
+	attributes := p.judgeAttributes()
+	switch {
+	case links != "1":
+		return hiddenMetadata{loss: "cut it off from its other hard links"}
+	case mark == "+":
+		return hiddenMetadata{loss: "lose its ACL"}
+	case isMounted(name, p["own mounts"], p["mounts of the name"]):
+		return hiddenMetadata{loss: "cut it off from a bind mount, such as a container's, which keeps the old content"}
+	case attributes.loss != "":
+		return attributes
+	}
+	// macOS hides the mark for an ACL behind "@", and a directory may hand an ACL down.
+	marksAreClear := mark != "@" && tempMark != "+"
+	return hiddenMetadata{seen: attributes.seen && marksAreClear && p["end"] != nil}
+}
+
+const (
+	labelAttribute      = "security.selinux"
+	capabilityAttribute = "security.capability"
+	aclAttribute        = "system.posix_acl_access"
+
+	lossOfLabel        = "change its SELinux label"
+	lossOfCapabilities = "lose its capabilities, which any write also clears, so that setcap must follow"
+)
+
+func (p parts) judgeAttributes() hiddenMetadata {
+	old, oldListed := parseAttributes(p["file attributes"])
+	fresh, freshListed := parseAttributes(p["temp attributes"])
+	if oldListed && freshListed {
+		_, inheritsACL := fresh[aclAttribute]
+		return hiddenMetadata{seen: !inheritsACL, loss: attributeLoss(old, fresh)}
+	}
+	if labels := p["labels"]; len(labels) == 2 && !sameLabel(labels[0], labels[1]) {
+		return hiddenMetadata{loss: lossOfLabel}
+	}
+	if strings.Contains(strings.Join(p["capabilities"], " "), "cap_") {
+		return hiddenMetadata{loss: lossOfCapabilities}
+	}
+	return hiddenMetadata{seen: slices.Equal(p["no attributes"], []string{"true"})}
+}
+
+// parseAttributes reads getfattr's lines, such as user.origin=0x6f7073.
+func parseAttributes(lines []string) (values map[string]string, listed bool) {
+	values = map[string]string{}
+	for _, line := range lines {
+		if line == "listed" {
+			return values, true
+		}
+		if !strings.HasPrefix(line, "#") {
+			name, encoded, _ := strings.Cut(line, "=")
+			value, _ := hex.DecodeString(strings.TrimPrefix(encoded, "0x"))
+			values[name] = string(value)
+		}
+	}
+	return nil, false
+}
+
+// attributeLoss names the first attribute of the old file that the new one lacks.
+func attributeLoss(old, fresh map[string]string) string {
+	for _, name := range slices.Sorted(maps.Keys(old)) {
+		value, present := fresh[name]
+		switch {
+		case name == aclAttribute:
+			return "lose its ACL"
+		case name == capabilityAttribute:
+			return lossOfCapabilities
+		case name == labelAttribute:
+			if !sameLabel(old[name], value) {
+				return lossOfLabel
+			}
+		case name == "security.ima" || name == "security.evm" || strings.HasPrefix(name, "system."):
+			// The kernel derives these from the content or the mode.
+		case !present || value != old[name]:
+			return "lose its extended attribute " + text.Clip(text.Visible(name), maxSaid)
+		}
+	}
+	return ""
+}
+
+// sameLabel compares SELinux labels without their first field. That only says who
+// made the file, and restorecon leaves it alone too.
+func sameLabel(a, b string) bool {
+	_, a, _ = strings.Cut(strings.TrimRight(a, "\x00"), ":")
+	_, b, _ = strings.Cut(strings.TrimRight(b, "\x00"), ":")
+	return a == b
+}
+
+// mountSpelling escapes a path as /proc/PID/mountinfo does.
+var mountSpelling = strings.NewReplacer(" ", `\040`, "\t", `\011`, "\n", `\012`, `\`, `\134`)
+
+// A mount is a line of mountinfo: root, a path within a device, appears at point.
+type mount struct{ device, root, point string }
+
+func parseMounts(lines []string) (mounts []mount) {
+	for _, line := range lines {
+		if fields := strings.Split(line, " "); len(fields) > 4 {
+			mounts = append(mounts, mount{device: fields[2], root: fields[3], point: fields[4]})
+		}
+	}
+	return mounts
+}
+
+// isMounted says whether the file is a mount point, or what some mount shows.
+func isMounted(name string, ownLines, otherLines []string) bool {
+	name = mountSpelling.Replace(name)
+	others := parseMounts(otherLines)
+	for _, own := range parseMounts(ownLines) {
+		if own.point == name {
+			return true
+		}
+		below, inside := strings.CutPrefix(name, strings.TrimSuffix(own.point, "/")+"/")
+		showsFile := func(m mount) bool { return m.device == own.device && m.root == path.Join(own.root, below) }
+		if inside && slices.ContainsFunc(others, showsFile) {
+			return true
+		}
+	}
+	return false
+}

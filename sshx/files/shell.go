@@ -1,0 +1,62 @@
+package files
+
+import (
+	"context"
+	"io"
+	"strings"
+	"time"
+
+	"xops/internal/base/fault"
+	"xops/sshx/command"
+)
+
+const (
+	shellTimeout   = 10 * time.Second // for sh to start, and again for its script
+	maxShellOutput = 4 << 20          // a host with many containers has a long mount table
+)
+
+// A shell is sh on the node, waiting for one script. Scripts and paths travel on
+// its stdin, so the account's own shell, whatever it is, never sees them.
+type shell struct{ channel *command.Channel }
+
+// startShell returns nil if there is no shell to ask. A server other than
+// OpenSSH's may serve files that no shell sees, so it gets no command.
+func (f *Files) startShell(ctx context.Context, c *client) *shell {
+	if !c.isOpenSSH || c.noShell.Load() {
+		return nil
+	}
+	starting, cancel := context.WithTimeout(ctx, shellTimeout)
+	defer cancel()
+	channel, err := f.service.commands.Channel(starting, f.node, f.sudo, []string{"sh"})
+	if err == nil {
+		return &shell{channel: channel}
+	}
+	if ctx.Err() == nil && fault.Is(err, fault.ShellUnknown, fault.ExecRefused, fault.SudoFailed) {
+		c.noShell.Store(true)
+	}
+	return nil
+}
+
+// run returns what the script printed, or "" if it did not end in time.
+func (sh *shell) run(ctx context.Context, script string, args ...string) string {
+	ctx, cancel := context.WithTimeout(ctx, shellTimeout)
+	defer cancel()
+	var output strings.Builder
+	err := untilDone(ctx, func() error {
+		// The braces make sh read all of it before it starts anything.
+		input := "set -- " + command.Quote(args...) + "\n{\n" + script + "} </dev/null\nexit\n"
+		if _, err := io.WriteString(sh.channel, input); err != nil {
+			return err
+		}
+		_, err := io.Copy(&output, io.LimitReader(sh.channel, maxShellOutput))
+		return err
+	})
+	if err != nil {
+		return ""
+	}
+	return output.String()
+}
+
+func (sh *shell) close() {
+	go sh.channel.Close() // may block behind a full socket
+}

@@ -1,0 +1,319 @@
+package files
+
+import (
+	"context"
+	_ "embed"
+	"errors"
+	"io"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/crypto/ssh"
+
+	"xops/internal/base/fault"
+	"xops/internal/base/text"
+	"xops/sshx"
+)
+
+const (
+	openTimeout = time.Minute // for the login, sudo and the server's greeting together
+	// A subsystem that has not greeted after secondTryAfter may be stuck in a
+	// start-up file, so sftp-server is also started through the shell.
+	secondTryAfter = 2 * time.Second
+	lastChance     = 3 * time.Second  // for the subsystem, once that has failed
+	greetTimeout   = 20 * time.Second // for both together
+	maxDropped     = 8                // sessions that a server may close before they start
+	maxSaid        = 300              // bytes of a node's own words in an error
+)
+
+var (
+	errSubsystemRefused = errors.New("the server refuses SFTP")
+	errNoGreeting       = errors.New("no SFTP version 3 server answered")
+)
+
+func errLostAtStart(cause error) error {
+	return fault.New(fault.ConnectionLost, "the connection ended while SFTP started (%v); try again", cause)
+}
+
+// open fills in a set. It has its own deadline, because several calls may be waiting for it.
+func (f *Files) open(set *channelSet, bulk bool) {
+	defer close(set.ready)
+	late := fault.New(fault.SFTPUnavailable, "SFTP on %s did not start within %v; check the node with xops doctor",
+		f.node.ID, openTimeout)
+	ctx, cancel := context.WithTimeoutCause(f.service.pool.Context(), openTimeout, late)
+	defer cancel()
+	if bulk {
+		set.clients, set.ownConns, set.err = f.openLanes(ctx)
+	} else {
+		set.clients, set.err = f.openShared(ctx)
+	}
+	set.opened = time.Now()
+}
+
+func (f *Files) openShared(ctx context.Context) ([]*client, error) {
+	start := f.startAsAccount
+	if f.sudo {
+		start = f.startAsRoot
+	}
+	c, err := start(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return []*client{c}, nil
+}
+
+// openLanes opens as many channels as the server gives, spread over the
+// connections that a jump needs. Only OpenSSH's sftp-server gets more than one.
+func (f *Files) openLanes(ctx context.Context) ([]*client, []*sshx.Conn, error) {
+	// Commands log in first: the server may allow one login, or the password be wrong.
+	if err := f.service.pool.Connect(ctx, f.node); err != nil {
+		return nil, nil, err
+	}
+	conns, err := f.service.pool.Bulk(ctx, f.node, maxLanes)
+	if err != nil {
+		return nil, nil, err
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, greetTimeout, errNoGreeting)
+	defer cancel()
+	lanes := make([]*client, maxLanes+1)
+	errs := make([]error, maxLanes+1)
+	var starting sync.WaitGroup
+	for i := range lanes {
+		starting.Go(func() { lanes[i], errs[i] = startLane(ctx, conns[i%len(conns)]) })
+		if i == 0 && !conns[0].IsOpenSSH() {
+			// Another SSH server may mishandle several channels, so see first what it runs.
+			starting.Wait()
+			if errs[0] != nil || !lanes[0].isOpenSSH {
+				break
+			}
+		}
+	}
+	starting.Wait()
+	lanes = slices.DeleteFunc(lanes, func(c *client) bool { return c == nil })
+	if len(lanes) == 0 {
+		return nil, conns, errs[0]
+	}
+	return lanes, conns, nil
+}
+
+func startLane(ctx context.Context, conn *sshx.Conn) (*client, error) {
+	session, err := requestSubsystem(ctx, conn.Session, io.Discard)
+	if err != nil {
+		return nil, err
+	}
+	return startClient(ctx, session, session, io.Discard)
+}
+
+// requestSubsystem returns a session on which the server has agreed to start SFTP.
+func requestSubsystem(
+	ctx context.Context, newSession func(context.Context) (*sshx.Session, error), stderr io.Writer,
+) (*sshx.Session, error) {
+	for dropped := 0; ; dropped++ {
+		session, err := newSession(ctx)
+		if err != nil {
+			return nil, err
+		}
+		go ssh.DiscardRequests(session.Requests)
+		go io.Copy(stderr, session.Stderr())
+		err = untilDone(ctx, func() error { return askForSFTP(session) })
+		if err == nil {
+			return session, nil
+		}
+		go session.Close() // may block behind a full socket
+		if !errors.Is(err, sshx.ErrDropped) {
+			return nil, err
+		}
+		if dropped == maxDropped {
+			return nil, errLostAtStart(err)
+		}
+	}
+}
+
+func askForSFTP(session *sshx.Session) error {
+	agreed, err := session.SendRequest("subsystem", true, ssh.Marshal(struct{ Name string }{"sftp"}))
+	switch {
+	case errors.Is(err, sshx.ErrDropped):
+		return err
+	case err != nil:
+		return errLostAtStart(err)
+	case !agreed:
+		return errSubsystemRefused
+	}
+	return nil
+}
+
+// untilDone waits for work that takes no context. If ctx ends first, the caller
+// must end the work by closing what it waits on.
+func untilDone(ctx context.Context, work func() error) error {
+	done := make(chan error, 1)
+	go func() { done <- work() }()
+	select {
+	case err := <-done:
+		return err
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+// An attempt is one way of starting a server, under way.
+type attempt struct {
+	done   chan struct{} // closed once the next two are set
+	client *client
+	err    error
+}
+
+func beginAttempt(start func() (*client, error)) *attempt {
+	a := &attempt{done: make(chan struct{})}
+	go func() {
+		defer close(a.done)
+		a.client, a.err = start()
+	}()
+	return a
+}
+
+// discard closes the server, should the attempt still start one.
+func (a *attempt) discard() {
+	<-a.done
+	if a.client != nil {
+		a.client.close(io.ErrClosedPipe)
+	}
+}
+
+// startAsAccount asks for the SFTP subsystem. If there is none, or it does not
+// greet, it starts sftp-server as a command is started.
+func (f *Files) startAsAccount(ctx context.Context) (*client, error) {
+	said := new(firstWords)
+	newSession := func(ctx context.Context) (*sshx.Session, error) { return f.service.pool.Session(ctx, f.node) }
+	session, refusal := requestSubsystem(ctx, newSession, said)
+	if refusal != nil && refusal != errSubsystemRefused {
+		return nil, refusal
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, greetTimeout, errNoGreeting)
+	defer cancel()
+	subsystem := beginAttempt(func() (*client, error) {
+		if refusal != nil {
+			return nil, refusal
+		}
+		return startClient(ctx, session, session, said)
+	})
+	select {
+	case <-subsystem.done:
+		if subsystem.err == nil || fault.HasCode(subsystem.err) {
+			return subsystem.client, subsystem.err
+		}
+	case <-time.After(secondTryAfter):
+	}
+
+	program := beginAttempt(func() (*client, error) { return f.startProgram(ctx) })
+	if c := firstToStart(subsystem, program, cancel); c != nil {
+		return c, nil
+	}
+	if errors.Is(subsystem.err, context.Canceled) {
+		subsystem.err = errNoGreeting
+	}
+	return nil, f.errCannotStart(subsystem.err, said.String(), program.err)
+}
+
+// firstToStart returns the first server that greets, or nil once both attempts
+// have failed. giveUp ends them.
+func firstToStart(subsystem, program *attempt, giveUp func()) *client {
+	select {
+	case <-subsystem.done:
+		if subsystem.err == nil {
+			go program.discard()
+			return subsystem.client
+		}
+		<-program.done
+	case <-program.done:
+	}
+	if program.err == nil {
+		go subsystem.discard()
+		return program.client
+	}
+	timer := time.AfterFunc(lastChance, giveUp)
+	defer timer.Stop()
+	<-subsystem.done
+	return subsystem.client
+}
+
+func (f *Files) errCannotStart(subsystemErr error, said string, programErr error) error {
+	if fault.HasCode(subsystemErr) {
+		return subsystemErr
+	}
+	cause := subsystemErr.Error()
+	if said != "" {
+		cause += ` after it printed "` + said + `"`
+	}
+	advice := "let the account's start-up file (~/.bashrc, ~/.zshenv, ~/.config/fish/config.fish or ~/.cshrc) " +
+		"ask nothing in a session without a terminal, or set `Subsystem sftp internal-sftp` in sshd_config"
+	if subsystemErr == errSubsystemRefused {
+		advice = "add `Subsystem sftp internal-sftp` to its sshd_config, or give the program's path as the node's sftp_server"
+	}
+	return fault.New(fault.SFTPUnavailable, "on %s %s, and sftp-server did not start as a command either (%v); %s",
+		f.node.ID, cause, programErr, advice)
+}
+
+func (f *Files) startAsRoot(ctx context.Context) (*client, error) {
+	c, err := f.startProgram(ctx)
+	if err == errNoGreeting {
+		return nil, fault.New(fault.SFTPUnavailable, "no sftp-server program started as root on %s; "+
+			"install it, or give its path as the node's sftp_server", f.node.ID)
+	}
+	return c, err
+}
+
+//go:embed sftp_server.sh
+var sftpServerScript string
+
+// startProgram runs sftp-server itself, behind the prologue of a command.
+func (f *Files) startProgram(ctx context.Context) (*client, error) {
+	argv := []string{"sh", "-c", oneLine(sftpServerScript)}
+	if f.node.SFTPServer != "" {
+		argv = []string{f.node.SFTPServer}
+	}
+	channel, err := f.service.commands.Channel(ctx, f.node, f.sudo, argv)
+	if err != nil {
+		return nil, err
+	}
+	c, err := startClient(ctx, channel.Session, channel, io.Discard)
+	if err != nil {
+		return nil, err
+	}
+	c.startedByShell = true
+	return c, nil
+}
+
+// oneLine joins a script's lines without its comments, since csh takes no line
+// break inside quotes. Each of the script's commands must end in a semicolon.
+func oneLine(script string) string {
+	var words []string
+	for line := range strings.Lines(script) {
+		line = strings.TrimSpace(line)
+		if line != "" && !strings.HasPrefix(line, "#") {
+			words = append(words, strings.TrimSuffix(line, ` \`))
+		}
+	}
+	return strings.Join(words, " ")
+}
+
+// firstWords keeps the start of what a node printed on either output.
+type firstWords struct {
+	mu   sync.Mutex
+	kept []byte
+}
+
+func (w *firstWords) Write(p []byte) (int, error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.kept = append(w.kept, p[:min(len(p), maxSaid-len(w.kept))]...)
+	return len(p), nil
+}
+
+// String is safe to show.
+func (w *firstWords) String() string {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return text.Visible(strings.TrimSpace(string(w.kept)))
+}
