@@ -106,5 +106,5 @@ func TestAnOrdinaryAccountLosesNothing(t *testing.T) {
 	}
 	f.fails("fs_mv", Args{"oldPath": "shut/writable", "newPath": "open/moved"}, "permission_denied")
 	f.wantMode("open/moved", 0)
-	f.fails("fs_rm", Args{"path": "open/tree"}, "permission_denied", "permission denied", "roots/f")
+	f.fails("fs_rm", Args{"path": "open/tree"}, "permission_denied", "partway", "permission denied", "roots/f")
 }

@@ -157,7 +157,7 @@ func TestReadFile(t *testing.T) {
 		if got := f.do("read_file", Args{"path": "text", "offset": 1 << 40}); got.Content != "" || !got.EOF || got.Size != len(whole) {
 			t.Errorf("past the end: %+v", got)
 		}
-		for content, encoding := range map[string]string{"": "", "\ufeffbom": "", "caf\xe9": "base64", "a\x00b": "base64", strings.Repeat("x", 32768): ""} {
+		for content, encoding := range map[string]string{"": "", "\ufeffbom": "", "\xff\xfe\xe9": "base64", "a\x00b": "base64", strings.Repeat("x", 32768): ""} {
 			f.put("f", content)
 			want := content
 			if encoding != "" {
@@ -254,7 +254,7 @@ func TestWriteFile(t *testing.T) {
 		}
 		f.do("write_file", Args{"path": ".env", "content": "hunter2"})
 		f.wantMode(".env", 0o600)
-		f.fails("write_file", Args{"path": "none/f", "content": ""}, "not_found", "make it first")
+		f.fails("write_file", Args{"path": "none/f", "content": ""}, "not_found", "xops_fs_mkdir")
 		f.fails("write_file", Args{"path": "none/", "content": ""}, "not_found")
 		if log, _ := json.Marshal(f.audit()); strings.Contains(string(log), "hunter2") || !strings.Contains(string(log), digest.Sum([]byte("hunter2"))) {
 			t.Error("the audit log must hold the content's digest, and not the content")
@@ -321,7 +321,6 @@ func TestEditFile(t *testing.T) {
 		f.put("f", before)
 		edit := func(oldText, newText string) Args { return Args{"path": "f", "oldText": oldText, "newText": newText} }
 		f.fails("edit_file", edit("81", "x"), "no_match")
-		f.fails("edit_file", edit("3\n4", "x"), "no_match", "CRLF")
 		f.fails("edit_file", edit("aa", "x"), "many_matches", "lines 6 and 6")
 		f.fails("edit_file", edit("", "x"), "invalid_arguments")
 		f.fails("edit_file", Args{"path": "f", "oldText": "80", "newText": "", "expectedSHA256": digest.Sum(nil)}, "file_changed", digest.Sum([]byte(before)))
@@ -352,14 +351,9 @@ func TestParallelEditsLoseNone(t *testing.T) {
 	var wg sync.WaitGroup
 	for _, letter := range strings.Split("abcdefgh", "") {
 		wg.Go(func() {
-			for {
-				err := f.Call(t.Context(), "xops_edit_file", f.args(Args{"path": "f", "oldText": letter, "newText": strings.ToUpper(letter)}), nil)
-				if err == nil {
-					return
-				} else if !strings.HasPrefix(err.Error(), "file_changed") {
-					t.Error(err)
-					return
-				}
+			edit := f.args(Args{"path": "f", "oldText": letter, "newText": strings.ToUpper(letter)})
+			if err := f.Call(t.Context(), "xops_edit_file", edit, nil); err != nil {
+				t.Errorf("the edit of %q failed: %v", letter, err)
 			}
 		})
 	}

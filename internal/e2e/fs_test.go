@@ -31,12 +31,16 @@ func TestListingIsPaged(t *testing.T) {
 			if page.Total != len(want) || !slices.Contains([]int{200, 1200, 0}, page.NextOffset) {
 				t.Fatalf("total %d, next %d", page.Total, page.NextOffset)
 			}
-			if os.Remove(f.path("d/0000")); page.NextOffset == 0 { // which shifts no later page
+			if page.NextOffset == 0 {
 				break
 			}
 		}
-		if !slices.Equal(got, want) || f.do("fs_ls", Args{"path": "d"}).Total != len(want)-1 {
-			t.Errorf("the pages hold %d names", len(got))
+		if !slices.Equal(got, want) {
+			t.Errorf("the pages hold %d names, want %d in order", len(got), len(want))
+		}
+		check(t, os.Remove(f.path("d/0000")))
+		if total := f.do("fs_ls", Args{"path": "d", "offset": 200}).Total; total != len(want)-1 {
+			t.Errorf("after a removal a later page counts %d names, want %d", total, len(want)-1)
 		}
 
 		f.put("e/file", "abc")
@@ -45,14 +49,19 @@ func TestListingIsPaged(t *testing.T) {
 		check(t, os.Chmod(f.path("e/dir"), fs.ModeSticky|0o777))
 		check(t, os.Chmod(f.path("e/file"), fs.ModeSetuid|0o640))
 		e := f.do("fs_ls", Args{"path": "e/"}).Files
-		if e[0].Mode != "drwxrwxrwt" || !e[0].IsDir || e[1].Mode != "-rwSr-----" || e[1].Size != 3 || e[2].Mode[0] != 'l' || e[2].IsDir {
-			t.Errorf("%+v", e)
+		for i, want := range []string{"dir drwxrwxrwt true", "file -rwSr----- false", "link lrwxrwxrwx false"} {
+			if got := fmt.Sprintf("%s %s %t", e[i].Name, e[i].Mode, e[i].IsDir); got != want {
+				t.Errorf("entry %d is %q, want %q", i, got, want)
+			}
+		}
+		if e[1].Size != 3 {
+			t.Errorf("the file's size is %d, want 3", e[1].Size)
 		}
 		if one := f.do("fs_ls", Args{"path": "e/file"}).Files; len(one) != 1 || one[0] != e[1] {
-			t.Errorf("%+v", one)
+			t.Errorf("a file is listed as %+v, want only %+v", one, e[1])
 		}
 		if empty := f.do("fs_ls", Args{"path": "e/dir"}).Files; empty == nil || len(empty) > 0 {
-			t.Errorf("%#v", empty)
+			t.Errorf("an empty directory is listed as %#v, want an empty list", empty)
 		}
 	})
 }
@@ -104,8 +113,11 @@ func TestMove(t *testing.T) {
 		f.do("fs_mv", Args{"oldPath": "link", "newPath": "link2"})
 		f.do("fs_mv", Args{"oldPath": "d", "newPath": "e"})
 		f.holds("e/b", "a")
-		if f.mode("a")|f.mode("c")|f.mode("d")|f.mode("link") != 0 || f.mode("link2").Type() != fs.ModeSymlink {
-			t.Error("an old name remains, or the link was followed")
+		for _, old := range []string{"a", "c", "d", "link"} {
+			f.wantMode(old, 0)
+		}
+		if mode := f.mode("link2"); mode.Type() != fs.ModeSymlink {
+			t.Errorf("the moved link has mode %v, want a link", mode)
 		}
 	})
 }

@@ -24,8 +24,8 @@ type treeCopy struct {
 	dirs   []Entry // parents first
 	others []Entry // files and links
 
-	umask      fs.FileMode
-	keepsLinks bool
+	umask fs.FileMode
+	links linkHandling
 }
 
 func (c *client) copyTree(ctx context.Context, from Location, dest string) (int, error) {
@@ -61,7 +61,7 @@ func (t *treeCopy) prepare(ctx context.Context, tree []Entry) (err error) {
 		return err
 	}
 	if slices.ContainsFunc(tree, func(e Entry) bool { return e.isLink() }) {
-		t.keepsLinks, err = t.client.keepsLinks(ctx, t.staged.dest)
+		t.links, err = t.client.tryLinks(ctx, t.staged.dest)
 	}
 	return err
 }
@@ -121,15 +121,22 @@ func (t *treeCopy) copyLink(ctx context.Context, e Entry) error {
 	// ProFTPD gives a relative link as an absolute one. The listed size is that
 	// of the true text.
 	mayBeRewritten := int64(len(text)) != e.Size || strings.HasPrefix(text+"/", t.from+"/")
-	if !t.keepsLinks && path.IsAbs(text) && mayBeRewritten {
-		return fault.New(fault.SFTPFailed, "nothing was copied: this server does not give the text of the symbolic "+
-			"link %q as it is, so its copy could point into the original; use a command", t.from+e.Name)
+	if !t.links.keepsText && path.IsAbs(text) && mayBeRewritten {
+		return errLinkRewritten(t.from + e.Name)
 	}
 	if err := c.symlink(text, t.target(e)).ok(ctx); err != nil {
 		return err
 	}
-	_, err = c.look(t.target(e)).info(ctx)
+	made, err := c.readlink(t.target(e)).name(ctx)
+	if err == nil && made != text {
+		return errLinkRewritten(t.from + e.Name)
+	}
 	return err
+}
+
+func errLinkRewritten(name string) error {
+	return fault.New(fault.SFTPFailed, "nothing was copied: this server changes the text of the symbolic link %q, "+
+		"so its copy could point to the wrong place; use a command", name)
 }
 
 func (t *treeCopy) copyFile(ctx context.Context, e Entry) error {

@@ -50,8 +50,8 @@ func (c *client) checkLinksMove(ctx context.Context, from, to Location) error {
 	if !link.Info.isLink() {
 		return nil
 	}
-	keeps, err := c.keepsLinks(ctx, to.Path)
-	if err == nil && !keeps {
+	shown, err := c.tryLinks(ctx, to.Path)
+	if err == nil && !shown.movesLink {
 		return fault.New(fault.SFTPFailed, "nothing was moved: %q is a symbolic link, and this server would act on "+
 			"what it points to; use a command, or remove the link", link.Path)
 	}

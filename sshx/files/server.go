@@ -150,27 +150,37 @@ func (c *client) addToScratch(ctx context.Context, scratch string, flags openFla
 	return wrote, firstError(err, h.close().ok(ctx))
 }
 
-// keepsLinks says whether the server treats a symbolic link beside name as
-// itself: it shows the link and not its target, and gives its text as it is.
-func (c *client) keepsLinks(ctx context.Context, name string) (bool, error) {
+// linkHandling is what a server does with a symbolic link.
+type linkHandling struct {
+	keepsText bool // it stores and gives the link's text as it is
+	movesLink bool // a rename acts on the link, and not on its target
+}
+
+// tryLinks makes a link to a scratch file beside name, and renames it.
+func (c *client) tryLinks(ctx context.Context, name string) (shown linkHandling, err error) {
 	if c.isOpenSSH {
-		return true, nil
+		return linkHandling{keepsText: true, movesLink: true}, nil
 	}
-	var keeps bool
-	err := c.onScratchFile(ctx, name, "", func(scratch string) error {
+	err = c.onScratchFile(ctx, name, "", func(scratch string) error {
 		link := c.staging(name, randomTempPath(name))
 		err := c.symlink(path.Base(scratch), link.temp).changed(ctx)
 		if refused(err) {
 			return nil
 		}
-		if err == nil {
-			info, statErr := c.lstat(link.temp).info(ctx)
-			target, _ := c.readlink(link.temp).name(ctx)
-			keeps = statErr == nil && info.isLink() && target == path.Base(scratch)
+		if err != nil {
+			return explainTemp(err, "create", link.temp, link.temp)
 		}
-		return link.end(ctx, explainTemp(err, "create", link.temp, link.temp))
+		text, _ := c.readlink(link.temp).name(ctx)
+		shown.keepsText = text == path.Base(scratch)
+
+		renamed := c.staging(name, randomTempPath(name))
+		if c.rename(link.temp, renamed.temp).ok(ctx) == nil {
+			info, err := c.lstat(renamed.temp).info(ctx)
+			shown.movesLink = err == nil && info.isLink()
+		}
+		return link.end(ctx, renamed.end(ctx, context.Cause(ctx)))
 	})
-	return keeps, err
+	return shown, err
 }
 
 // umask returns what must be taken from a mode before it is sent. OpenSSH
