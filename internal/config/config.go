@@ -1,5 +1,3 @@
-// Package config turns the YAML file into each package's own options. It reads
-// no secret, and creates and connects to nothing.
 package config
 
 import (
@@ -11,16 +9,13 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
-	"slices"
-	"strings"
-	"time"
 
+	"xops/internal/base/fault"
 	"xops/mcp/front"
 	"xops/mcp/tools"
 	"xops/policy"
 	"xops/sshx"
 	"xops/sshx/secret"
-	"xops/store"
 	"xops/transfer"
 )
 
@@ -39,17 +34,11 @@ type Config struct {
 	Transfers     transfer.Limits
 	StateDir      string
 	ApprovalsDir  string
+	LockDir       string // for the locks on remote paths that all processes share
 	AuditLog      string
 	AuditMaxBytes int64
 
 	source *loader
-}
-
-// Flags are the settings of the command line. Those that are set beat the file.
-type Flags struct {
-	Transport, Listen, PublicURL  string
-	TokenFile, TokenEnv, StateDir string
-	AllowedHosts, AllowedOrigins  []string
 }
 
 // DefaultPath is where the file is unless --config names it.
@@ -66,48 +55,36 @@ func DefaultPath() (string, error) {
 }
 
 // Find makes the value of --config absolute. "" is the DefaultPath.
-func Find(path string) (_ string, err error) {
-	if path == "" {
-		if path, err = DefaultPath(); err != nil {
-			return "", err
-		}
+func Find(path string) (string, error) {
+	if path != "" {
+		return filepath.Abs(path)
+	}
+	path, err := DefaultPath()
+	if err != nil {
+		return "", err
 	}
 	return filepath.Abs(path)
 }
 
-type loader struct {
-	file
-	decoder
-	dir string
-}
-
-func defaults() file {
-	return file{
-		KnownHosts: []string{"~/.ssh/known_hosts"},
-		Guardrail:  guardrailKeys{Enabled: true, AuditLog: "audit.log", AuditMaxBytes: store.DefaultRotateBytes},
-		MCP: mcpKeys{
-			startKeys:   startKeys{"stdio", "mcp-transfers", front.DefaultOptions(), transfer.DefaultLimits()},
-			ToolTimeout: 5 * time.Minute, JobTimeout: 24 * time.Hour, MaxJobs: 256,
-		},
-	}
-}
-
 // Load reads the file at path, or at DefaultPath if that is "". Its error has
 // a line for each problem, and matches fs.ErrNotExist if there is no file.
-func Load(path string, flags Flags) (c *Config, err error) {
-	if path, err = Find(path); err != nil {
+func Load(path string, flags Flags) (*Config, error) {
+	path, err := Find(path)
+	if err != nil {
 		return nil, err
 	}
-	data, err := read(path)
+	data, err := readFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("%w; make a configuration with `xops init`, or name one with --config", err)
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
 	}
 	return Parse(path, data, flags)
 }
 
-func read(path string) ([]byte, error) {
+// readFile also takes a pipe, such as a shell's <(...).
+func readFile(path string) ([]byte, error) {
 	f, err := os.Open(path)
 	if err != nil {
 		return nil, err
@@ -120,207 +97,93 @@ func read(path string) ([]byte, error) {
 	return data, err
 }
 
+// A loader is the file as it is written, and the problems found in it so far.
+type loader struct {
+	file
+	decoder
+	dir string // of the file
+}
+
 // Parse is Load for the content of the file at an absolute path.
 func Parse(path string, data []byte, flags Flags) (*Config, error) {
 	l := &loader{file: defaults(), decoder: newDecoder(path), dir: filepath.Dir(path)}
-	if l.document(data, &l.file); l.problems != nil {
-		return nil, errors.Join(l.problems...)
+	l.decodeDocument(data, &l.file)
+	if err := l.err(); err != nil {
+		return nil, err
 	}
-	l.apply(flags)
+	l.applyFlags(flags)
+	l.fitDefaults()
+
 	stores := l.stores()
 	nodes := l.nodes(stores)
-	if l.problems != nil {
-		return nil, errors.Join(l.problems...)
+	if err := l.err(); err != nil { // a chain of jump hosts may loop
+		return nil, err
 	}
 	inventory, err := sshx.NewInventory(nodes)
 	if err != nil {
+		// Not wrapped, since fs.ErrNotExist must mean the configuration itself.
 		return nil, fmt.Errorf("%s: %s", path, err)
 	}
-	c := &Config{
-		Path: path, Nodes: inventory, Endpoints: []Endpoint{l.defaultEndpoint(inventory)},
-		Limits: tools.Limits{
-			ToolTimeout: l.MCP.ToolTimeout, JobTimeout: l.MCP.JobTimeout, ShutdownTimeout: l.MCP.ShutdownTimeout,
-			MaxJobs: l.MCP.MaxJobs, LocalRoots: l.localRoots(),
-		},
-		Transport: l.MCP.Transport, HTTP: l.MCP.Options, Transfers: l.MCP.Limits, StateDir: l.path(l.MCP.StateDir),
-		ApprovalsDir: l.path("approvals"), AuditLog: l.path(l.Guardrail.AuditLog), AuditMaxBytes: l.Guardrail.AuditMaxBytes,
-		source: l,
-	}
-	c.HTTP.WriteTimeout = c.Transfers.Idle
-	for _, name := range sorted(stores) {
-		if stores[name] != nil {
-			c.Stores = append(c.Stores, stores[name])
-		}
-	}
-	for _, name := range sorted(l.Endpoints) {
-		c.Endpoints = append(c.Endpoints, l.endpoint(name, inventory))
-	}
-	c.Rules = l.rules(c.ownPaths())
-	l.checkNodeRules(c.Rules, nodes)
-	c.Inert = l.inert
 
-	options := c.HTTP
-	options.PublicURL = cmp.Or(options.PublicURL, "http://localhost") // a flag may give it when serving
-	l.problems = append(l.problems, c.Locate(options.Validate()), c.Locate(c.Transfers.Validate()), c.Locate(c.Rules.Validate()))
-	if err := errors.Join(l.problems...); err != nil {
+	c := l.config(path, inventory, stores)
+	if err := errors.Join(l.err(), c.validate()); err != nil {
 		return nil, err
 	}
 	return c, nil
 }
 
-func (l *loader) apply(f Flags) {
-	m := &l.MCP
-	if f.TokenFile != "" || f.TokenEnv != "" {
-		m.tokenKeys = tokenKeys{}
+func (l *loader) config(path string, nodes *sshx.Inventory, stores storesByName) *Config {
+	c := &Config{
+		Path:      path,
+		Nodes:     nodes,
+		Stores:    stores.readable(),
+		Endpoints: l.endpoints(nodes),
+		Limits: tools.Limits{
+			ToolTimeout:     l.MCP.ToolTimeout,
+			JobTimeout:      l.MCP.JobTimeout,
+			ShutdownTimeout: l.MCP.ShutdownTimeout,
+			MaxJobs:         l.MCP.MaxJobs,
+			LocalRoots:      l.localRoots(),
+		},
+		Transport:     l.MCP.Transport,
+		HTTP:          l.MCP.Options,
+		Transfers:     l.MCP.Limits,
+		StateDir:      l.path(l.MCP.StateDir),
+		ApprovalsDir:  l.path("approvals"),
+		LockDir:       l.path("locks"),
+		AuditLog:      l.path(l.Guardrail.AuditLog),
+		AuditMaxBytes: l.Guardrail.AuditMaxBytes,
+		source:        l,
 	}
-	override(l, "transport", &m.Transport, f.Transport)
-	override(l, "listen", &m.Listen, f.Listen)
-	override(l, "public_url", &m.PublicURL, f.PublicURL)
-	override(l, "token_file", &m.TokenFile, f.TokenFile)
-	override(l, "token_env", &m.TokenEnv, f.TokenEnv)
-	override(l, "state_dir", &m.StateDir, f.StateDir)
-	override(l, "allowed_hosts", &m.AllowedHosts, f.AllowedHosts)
-	override(l, "allowed_origins", &m.AllowedOrigins, f.AllowedOrigins)
+	c.HTTP.WriteTimeout = c.Transfers.Idle // stream_idle_timeout sets both
+	c.Rules = l.rules(c.ownPaths())
+	l.checkNodeRules(c.Rules, nodes.All())
+	c.Inert = l.inert
+	return c
 }
 
-func override[T string | []string](l *loader, name string, setting *T, flag T) {
-	if len(flag) > 0 {
-		*setting, l.flags["mcp."+name] = flag, "--"+strings.ReplaceAll(name, "_", "-")
-	}
+// validate lets each package check its own options.
+func (c *Config) validate() error {
+	http := c.HTTP
+	http.PublicURL = cmp.Or(http.PublicURL, "http://localhost") // a flag may give it when serving
+	return errors.Join(
+		c.Locate(http.Validate()),
+		c.Locate(c.Transfers.Validate()),
+		c.Locate(c.Rules.Validate()),
+	)
 }
 
-// Locate adds file, line and key to another package's complaint about a value.
+// Locate adds the file and line to a *fault.BadSetting. It returns any other error as it is.
 func (c *Config) Locate(err error) error {
 	l := c.source
-	if e, ok := errors.AsType[*front.OptionError](err); ok {
-		section := []string{"endpoints", e.Endpoint}
-		if e.Endpoint == "" || e.Endpoint == DefaultEndpoint {
-			section = []string{"mcp"}
-		}
-		return l.problem(l.at(append(section, e.Key...)...), "%s", e.Problem)
-	}
-	if e, ok := errors.AsType[*transfer.LimitError](err); ok {
-		return l.problem(l.at("mcp", e.Key), "must be %s", e.Allowed)
-	}
 	if e, ok := errors.AsType[*policy.RuleError](err); ok {
 		return l.problem(l.at(append([]string{"guardrail"}, e.Key...)...), "must be %s", e.Allowed)
 	}
-	return err
-}
-
-// path makes a setting absolute: ~ is the home directory, and the rest is
-// relative to the file.
-func (l *loader) path(p string) string {
-	if rest, ok := strings.CutPrefix(p, "~"); ok {
-		home, err := os.UserHomeDir()
-		if err != nil || rest != "" && !os.IsPathSeparator(rest[0]) {
-			l.fail(key{}, "cannot expand the ~ in %q; write the whole path", p)
-		}
-		return filepath.Join(home, rest)
+	bad, ok := errors.AsType[*fault.BadSetting](err)
+	if !ok {
+		return err
 	}
-	if p == "" || filepath.IsAbs(p) {
-		return p
-	}
-	return filepath.Join(l.dir, p)
-}
-
-func (l *loader) paths(settings []string) (paths []string) {
-	for _, p := range settings {
-		paths = append(paths, l.path(p))
-	}
-	return paths
-}
-
-// localRoots defaults to the working directory, unless that would open up the
-// home directory.
-func (l *loader) localRoots() []string {
-	if _, set := l.lines["mcp.local_roots"]; set { // also with every item commented out
-		return l.paths(l.MCP.LocalRoots)
-	}
-	cwd, errCwd := os.Getwd()
-	here, errHere := os.Stat(".")
-	home, errHome := os.UserHomeDir()
-	real, _ := filepath.EvalSymlinks(home)
-	if cmp.Or(errCwd, errHere, errHome) != nil {
-		return nil
-	}
-	for _, dir := range []string{home, cmp.Or(real, home)} {
-		for last := ""; dir != last; last, dir = dir, filepath.Dir(dir) {
-			if above, err := os.Stat(dir); err == nil && os.SameFile(here, above) {
-				return nil
-			}
-		}
-	}
-	return []string{cwd}
-}
-
-func (l *loader) rules(own []string) *policy.Rules {
-	k, r := l.Guardrail, policy.DefaultRules()
-	threshold := func(name string) *policy.Risk {
-		if risk := new(policy.Risk); risk.UnmarshalText([]byte(name)) == nil {
-			return risk
-		}
-		return nil // not set
-	}
-	r.Enabled, r.Threshold = k.Enabled, *cmp.Or(threshold(k.Threshold), &r.Threshold)
-	r.Fallback, r.Approver = cmp.Or(k.Fallback, r.Fallback), cmp.Or(k.Approver, r.Approver)
-	r.BlockedPatterns, r.ProtectedPaths, r.AllowedCommands, r.OwnPaths = k.BlockedPatterns, k.ProtectedPaths, k.AllowedCommands, own
-	for _, glob := range sorted(k.Nodes) {
-		n := k.Nodes[glob]
-		r.Nodes = append(r.Nodes, policy.NodeRule{Glob: glob, Threshold: threshold(n.Threshold), Approver: n.Approver, AllowedCommands: n.AllowedCommands})
-	}
-	return &r
-}
-
-// checkNodeRules finds the overrides that reach no node, and so leave the one
-// that was meant to the global rules. Only a glob may wait for nodes to come.
-func (l *loader) checkNodeRules(r *policy.Rules, nodes []*sshx.Node) {
-	for _, rule := range r.Nodes {
-		if slices.ContainsFunc(nodes, func(n *sshx.Node) bool { return rule.Matches(n.ID) }) {
-			continue
-		}
-		at := l.at("guardrail", "nodes", rule.Glob)
-		otherName := slices.ContainsFunc(nodes, func(n *sshx.Node) bool {
-			return slices.ContainsFunc(slices.Concat(n.Aliases, []string{n.Address}), rule.Matches)
-		})
-		if otherName || nodes != nil && !strings.ContainsAny(rule.Glob, "*?[") {
-			l.fail(at, "matches no node's ID, and aliases, addresses and tags do not count; use some of: %s", oneOf(l.Nodes))
-		}
-		l.inert = append(l.inert, at.path)
-	}
-}
-
-// ownPaths are the files on which the gateway's safety rests.
-func (c *Config) ownPaths() []string {
-	own := []string{c.Path, c.StateDir, c.ApprovalsDir, c.AuditLog, c.AuditLog + ".*"}
-	for _, e := range c.Endpoints {
-		own = append(own, e.TokenFile)
-	}
-	for _, s := range c.Stores {
-		own = append(own, s.Path, s.Command)
-	}
-	for _, n := range c.Nodes.All() {
-		own = append(append(own, n.KeyPath), n.KnownHosts...)
-	}
-	own = slices.DeleteFunc(own, func(p string) bool { return !filepath.IsAbs(p) })
-	slices.Sort(own)
-	own = slices.Compact(own)
-	for _, p := range own {
-		if real := resolved(p); real != p {
-			own = append(own, real)
-		}
-	}
-	return own
-}
-
-// resolved follows the links in as much of p as exists.
-func resolved(p string) string {
-	if real, err := filepath.EvalSymlinks(p); err == nil {
-		return real
-	} else if dir := filepath.Dir(p); dir != p {
-		return filepath.Join(resolved(dir), filepath.Base(p))
-	}
-	return p
+	return l.problem(l.at(bad.Key...), "%s", bad.Problem)
 }
 
 // Snapshot is the part that tools see, and that a reload replaces. An endpoint
@@ -335,8 +198,10 @@ func (c *Config) Snapshot(served []Endpoint) *tools.Snapshot {
 
 // NeedsRestart names the keys that differ from those the process started with,
 // and that only a restart changes.
-func (c *Config) NeedsRestart(started *Config) (keys []string) {
-	now, then := reflect.ValueOf(c.source.MCP.startKeys), reflect.ValueOf(started.source.MCP.startKeys)
+func (c *Config) NeedsRestart(started *Config) []string {
+	var keys []string
+	now := reflect.ValueOf(c.source.MCP.startKeys)
+	then := reflect.ValueOf(started.source.MCP.startKeys)
 	for _, f := range keysOf(now.Type()) {
 		if !reflect.DeepEqual(now.FieldByIndex(f.Index).Interface(), then.FieldByIndex(f.Index).Interface()) {
 			keys = append(keys, "mcp."+f.name)

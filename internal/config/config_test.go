@@ -30,41 +30,46 @@ func mustParse(t *testing.T, yaml string) *Config {
 
 func TestErrorsNameLineKeyAndWhatIsAllowed(t *testing.T) {
 	for yaml, want := range map[string]string{
-		"nodez: {}":                                                        "x.yaml:1: nodez: unknown key; allowed here: schema_version, known_hosts",
-		"schema_version: 3":                                                ":1: schema_version: use a whole number from 2 to 2",
-		"mcp:\n  transport: sse":                                           ":2: mcp.transport: use one of: stdio, http",
-		"mcp:\n  tool_timeout: 30":                                         ":2: mcp.tool_timeout: use a positive time with its unit",
-		"mcp:\n  max_requests: 5000":                                       ":2: mcp.max_requests: use a whole number from 1 to 4096",
-		"mcp:\n  max_subscriptions: -1":                                    ":2: mcp.max_subscriptions: use a whole number from 0 to 4096",
-		"mcp:\n  max_body_bytes: 0":                                        ":2: mcp.max_body_bytes: use a whole number from 1 to 1073741824",
-		"mcp:\n  max_transfers_per_target: 0":                              ":2: mcp.max_transfers_per_target: use a whole number from 1 to 1024",
-		"mcp:\n  max_ready_transfers: 0":                                   ":2: mcp.max_ready_transfers: use a whole number from 1 to 65536",
-		"mcp:\n  body_timeout: 0s":                                         ":2: mcp.body_timeout: use a positive time",
-		"mcp:\n  cors: {origin: '*', max_age: -1}":                         ":2: mcp.cors.max_age: use a whole number from 0",
-		"mcp:\n  max_file_bytes: 0":                                        ":2: mcp.max_file_bytes: use a whole number from 1",
-		"mcp:\n\n  transfer_retention: 1h":                                 ":3: mcp.transfer_retention: must be above",
-		"mcp:\n  public_url: https://a.example/mcp":                        ":2: mcp.public_url: give only scheme, host and port",
-		"mcp: {token_file: a, token_env: B}":                               "mcp.token_env: set token_file or token_env, not both",
-		"mcp:\n  debug: true\n  debug: false":                              ":3: mcp.debug: already set on line 2",
-		"mcp: {}\n---\nguardrail: {}":                                      "a second document would be ignored",
-		"mcp:\n\tdebug: true":                                              "line 2",
-		"guardrail: {no_elicit_fallback: yes}":                             "use one of: deny, downgrade, allow",
-		"guardrail: {nodes: {'*': {approver: me}}}":                        "use one of: client, operator",
-		"guardrail: {nodes: {'*': {approval_threshold: blocked}}}":         "use one of: safe, moderate, dangerous",
-		"guardrail:\n  enabled: maybe":                                     ":2: guardrail.enabled: use true or false",
-		"guardrail:\n  approval_threshold: high":                           ":2: guardrail.approval_threshold: use one of: safe, moderate, dangerous",
-		"guardrail:\n  protected_paths: /a, /b":                            ":2: guardrail.protected_paths: expected a list",
-		"guardrail:\n  protected_paths: [srv]":                             ":2: guardrail.protected_paths: must be absolute",
-		"guardrail:\n  nodes:\n    'db[': {}":                              ":3: guardrail.nodes.db[: must be a glob",
-		"execution: {interpreter: perl}":                                   `:1: execution: unknown interpreter "perl"; use one of bash`,
-		"nodes:\n  a: {user: u}":                                           ":2: nodes.a.address: give a host name",
-		"nodes:\n  a: {user: u, address: 'h:22'}":                          ":2: nodes.a.address: give a host name",
-		"nodes:\n  a: {address: h, user: u, port: 70000}":                  ":2: nodes.a.port: use a whole number from 0 to 65535",
-		"nodes:\n  a: {host_ref: h, user: u}":                              ":2: nodes.a.host_ref: must name an entry under hosts",
-		"nodes:\n  a: {address: h, user: u, proxy_jump: b}":                ":2: nodes.a.proxy_jump: must name one node",
-		"nodes:\n  a: {address: h, user: u, proxy_jump: a}":                ":2: nodes.a.proxy_jump: the chain loops",
-		"nodes:\n  a: {address: h, user: u, auth_type: password}":          "password needs a login_password_ref",
-		"nodes:\n  a: {address: h, user: u, passphrase_ref: {item_id: i}}": "store_id must name a store",
+		"nodez: {}":                                                            "x.yaml:1: nodez: unknown key; allowed here: schema_version, known_hosts",
+		"schema_version: 3":                                                    ":1: schema_version: use a whole number from 2 to 2",
+		"mcp:\n  transport: sse":                                               ":2: mcp.transport: use one of: stdio, http",
+		"mcp:\n  tool_timeout: 30":                                             ":2: mcp.tool_timeout: use a positive time with its unit",
+		"mcp:\n  max_requests: 5000":                                           ":2: mcp.max_requests: use a whole number from 1 to 4096",
+		"mcp:\n  max_subscriptions: -1":                                        ":2: mcp.max_subscriptions: use a whole number from 0 to 4096",
+		"mcp:\n  max_body_bytes: 0":                                            ":2: mcp.max_body_bytes: use a whole number from 1 to 1073741824",
+		"mcp:\n  max_transfers_per_target: 0":                                  ":2: mcp.max_transfers_per_target: use a whole number from 1 to 1024",
+		"mcp:\n  max_ready_transfers: 0":                                       ":2: mcp.max_ready_transfers: use a whole number from 1 to 65536",
+		"mcp:\n  body_timeout: 0s":                                             ":2: mcp.body_timeout: use a positive time",
+		"mcp:\n  cors: {origin: '*', max_age: -1}":                             ":2: mcp.cors.max_age: use a whole number from 0",
+		"mcp:\n  max_file_bytes: 0":                                            ":2: mcp.max_file_bytes: use a whole number from 1",
+		"mcp:\n\n  transfer_retention: 1h":                                     ":3: mcp.transfer_retention: must be above",
+		"mcp:\n  public_url: https://a.example/mcp":                            ":2: mcp.public_url: give only scheme, host and port",
+		"mcp: {token_file: a, token_env: B}":                                   "mcp.token_env: set token_file or token_env, not both",
+		"mcp:\n  debug: true\n  debug: false":                                  ":3: mcp.debug: already set on line 2",
+		"mcp: {}\n---\nguardrail: {}":                                          "a second document would be ignored",
+		"mcp:\n\tdebug: true":                                                  "line 2",
+		"guardrail: {no_elicit_fallback: yes}":                                 "use one of: deny, downgrade, allow",
+		"guardrail: {nodes: {'*': {approver: me}}}":                            "use one of: client, operator",
+		"guardrail: {nodes: {'*': {approval_threshold: blocked}}}":             "use one of: safe, moderate, dangerous",
+		"guardrail:\n  enabled: maybe":                                         ":2: guardrail.enabled: use true or false",
+		"guardrail:\n  approval_threshold: high":                               ":2: guardrail.approval_threshold: use one of: safe, moderate, dangerous",
+		"guardrail:\n  protected_paths: /a, /b":                                ":2: guardrail.protected_paths: expected a list",
+		"guardrail:\n  protected_paths: [srv]":                                 ":2: guardrail.protected_paths: must be absolute",
+		"guardrail:\n  nodes:\n    'db[': {}":                                  ":3: guardrail.nodes.db[: must be a glob",
+		"execution: {interpreter: perl}":                                       `:1: execution: unknown interpreter "perl"; use one of bash`,
+		"nodes:\n  a: {user: u}":                                               ":2: nodes.a.address: give a host name",
+		"nodes:\n  a: {user: u, address: 'h:22'}":                              ":2: nodes.a.address: give a host name",
+		"nodes:\n  a: {address: h, user: u, port: 70000}":                      ":2: nodes.a.port: use a whole number from 0 to 65535",
+		"nodes:\n  a: {host_ref: h, user: u}":                                  ":2: nodes.a.host_ref: must name an entry under hosts",
+		"nodes:\n  a: {address: h, user: u, proxy_jump: b}":                    ":2: nodes.a.proxy_jump: must name one node",
+		"nodes:\n  a: {address: h, user: u, proxy_jump: a}":                    ":2: nodes.a.proxy_jump: the chain loops",
+		"nodes:\n  a: {address: h, user: u, proxy_command: 'nc %x'}":           `:2: nodes.a.proxy_command: "%x" is not a token`,
+		"nodes:\n  a: {address: h, user: 'a;b', proxy_command: 'to %r'}":       "the value of %r",
+		"nodes:\n  a: {address: h, user: u, proxy_command: nc, proxy_jump: b}": "proxy_command or proxy_jump, not both",
+		"nodes:\n  a: {address: h, user: u, key_path: ['', k]}":                ":2: nodes.a.key_path: an item is empty",
+		"nodes:\n  a: {address: h, user: u, sudo_mode: please}":                ":2: nodes.a.sudo_mode: use one of: auto",
+		"nodes:\n  a: {address: h, user: u, auth_type: password}":              "password needs a login_password_ref",
+		"nodes:\n  a: {address: h, user: u, passphrase_ref: {item_id: i}}":     "store_id must name a store",
 		"credential: {stores: {v: {type: encrypted-file}}}\nidentities:\n  i: {user: u, login_password_ref: {store_id: v, item_id: i}}\nnodes: {a: {address: h, identity_ref: i}}": ":3: identities.i.login_password_ref: store v is of type encrypted-file",
 
 		"endpoints:\n  e: {packages: [ssh, 'files:write']}":                                        ":2: endpoints.e.packages: read and write never mix",
@@ -178,8 +183,8 @@ func TestFlagsBeatTheFile(t *testing.T) {
 }
 
 func TestOwnFilesAreSecret(t *testing.T) {
-	c := mustParse(t, "mcp: {token_file: t}\nnodes: {a: {address: h, user: u, key_path: /srv/k}}")
-	for _, p := range []string{"x.yaml", "t", "audit.log", "audit.log.000000000007", "audit.log.lock", "approvals/ab.json", "mcp-transfers/ab.json", "../../srv/k"} {
+	c := mustParse(t, "mcp: {token_file: t}\nnodes: {a: {address: h, user: u, key_path: [/srv/k, /srv/second], proxy_command: /srv/proxy %h}}")
+	for _, p := range []string{"x.yaml", "t", "audit.log", "audit.log.000000000007", "audit.log.lock", "audit.log-20270131.gz", "audit.1.log", "locks/ab", "../../srv/second", "../../srv/proxy", "approvals/ab.json", "mcp-transfers/ab.json", "../../srv/k"} {
 		if p = filepath.Join("/nonexistent/etc", p); !c.Rules.Secret(p) {
 			t.Errorf("%s is not secret", p)
 		}
@@ -229,5 +234,22 @@ func BenchmarkParseAThousandNodes(b *testing.B) {
 		if _, err := Parse("/nonexistent/x.yaml", yaml, Flags{}); err != nil {
 			b.Fatal(err)
 		}
+	}
+}
+
+func TestEmptyValuesOfTheOriginalsFilesLoad(t *testing.T) {
+	c := mustParse(t, `
+known_hosts: ""
+identities:
+  i: {user: u, key_path: "", passphrase: "", password: , passphrase_ref: {store_id: "", item_id: ""}}
+nodes:
+  web: {address: h, port: "", identity_ref: i, su_pwd: "", sudo_mode: "", proxy_jump: "", privilege_password_ref: {}}
+`)
+	want := mustParse(t, "nodes: {web: {address: h, user: u}}").Nodes.Get("web")
+	if got := c.Nodes.Get("web"); got.Digest() != want.Digest() || !slices.Equal(got.KnownHosts, want.KnownHosts) {
+		t.Errorf("got %+v, want %+v", got, want)
+	}
+	if !slices.Contains(c.Inert, "identities.i.passphrase") {
+		t.Errorf("the keys without effect are %q, want the empty passphrase among them", c.Inert)
 	}
 }

@@ -2,9 +2,7 @@ package config
 
 import (
 	"bytes"
-	"cmp"
 	"errors"
-	"fmt"
 	"io"
 	"reflect"
 	"slices"
@@ -18,138 +16,97 @@ import (
 const (
 	maxFileBytes = 16 << 20
 	maxValues    = 2 << 20 // counted through aliases, which can multiply a small file
-	maxMarks     = 1 << 18 // that can start a value; the library spends 160 bytes on each value before we see one
 	maxMerges    = 16      // nested << keys
-	maxProblems  = 20      // reported at once
+	maxDuration  = 366 * 24 * time.Hour
+	maxNumber    = 1 << 50 // of a key without a max tag
+
+	// The library spends 160 bytes on each value before we see one, so the signs
+	// that can start a value are counted first.
+	valueMarks = ",:-?[{"
+	maxMarks   = 1 << 18
 )
 
-// A key is a place in the file, such as nodes.web-1.port.
-type key struct {
-	path string
-	line int
-}
+// inlineSecretKeys are where old files of the original XOps keep secrets. It also
+// writes them out empty.
+var inlineSecretKeys = []string{"password", "passphrase", "su_pwd", "token"}
 
 // A decoder fills structs from YAML and collects what is wrong, by line. The
 // library's own strict mode names Go types, quotes values that may be secrets,
 // and does not say what is allowed.
 //
-// Beside yaml:"name", a field may have enum:"a,b", max:"N" (numbers and
-// durations must be positive, unless there is min:"0"), one:"true" (a list
-// whose only item needs no brackets) and inert:"true" (it has no effect).
+// Beside yaml:"name", a field may have these tags:
+//
+//	enum:"a,b"    the words that a string may be
+//	min:"N"       the least number; without it, numbers and times must be positive
+//	max:"N"       the greatest number
+//	one:"true"    a list whose only item needs no brackets
+//	inert:"true"  the key has no effect
 type decoder struct {
-	name     string            // of the file
-	lines    map[string]int    // by key path
-	flags    map[string]string // those that replaced a key's value
-	inert    []string
-	unseen   []rune // those of invisible that stand in the file as they are
+	fileName string
+	lines    map[string]int    // of each key in the file, by its path
+	hasValue map[string]bool   // the keys in the file that are not empty
+	flags    map[string]string // the flag that replaced a key's value
+	inert    []string          // keys in the file that have no effect
 	problems []error
-	values   int
-	keys     map[reflect.Type][]namedField
+
+	invisibles []rune // those that stand in the file unescaped
+	values     int    // decoded so far
+	keysByType map[reflect.Type][]namedField
 }
 
-func newDecoder(name string) decoder {
-	return decoder{name: name, lines: map[string]int{}, flags: map[string]string{}, keys: map[reflect.Type][]namedField{}}
-}
-
-func (d *decoder) fail(at key, format string, args ...any) {
-	problem := d.problem(at, format, args...)
-	// Many nodes may share one faulty host or identity.
-	if len(d.problems) < maxProblems && !slices.ContainsFunc(d.problems, func(e error) bool { return e.Error() == problem.Error() }) {
-		d.problems = append(d.problems, problem)
+func newDecoder(fileName string) decoder {
+	return decoder{
+		fileName:   fileName,
+		lines:      map[string]int{},
+		hasValue:   map[string]bool{},
+		flags:      map[string]string{},
+		keysByType: map[reflect.Type][]namedField{},
 	}
 }
 
-func (d *decoder) problem(at key, format string, args ...any) error {
-	where := d.name
-	if at.line > 0 {
-		where += ":" + strconv.Itoa(at.line)
-	}
-	if at.path != "" {
-		where += ": " + at.path
-	}
-	return fmt.Errorf("%s: %w", cmp.Or(d.flags[at.path], where), fmt.Errorf(format, args...))
-}
-
-// at finds a key, or the nearest one above it that the file has.
-func (d *decoder) at(names ...string) key {
-	at := key{path: strings.Join(names, ".")}
-	for ; len(names) > 0 && at.line == 0; names = names[:len(names)-1] {
-		at.line = d.lines[strings.Join(names, ".")]
-	}
-	return at
-}
-
-func (d *decoder) document(data []byte, into any) {
-	marks := 0
-	for _, mark := range []byte(",:-?[{") {
-		marks += bytes.Count(data, []byte{mark})
-	}
-	if marks > maxMarks {
-		d.fail(key{}, "the file has too many values: over %d of the signs , : - ? [ {; share them through hosts and identities", maxMarks)
+func (d *decoder) decodeDocument(data []byte, into *file) {
+	if countMarks(data) > maxMarks {
+		d.fail(key{}, "the file has too many values: over %d of the signs , : - ? [ {; "+
+			"share them through hosts and identities", maxMarks)
 		return
 	}
-	d.unseen = invisibleIn(data)
+	d.invisibles = invisiblesIn(data)
 	parser := yaml.NewDecoder(bytes.NewReader(data))
 	for first := true; ; first = false {
-		var doc yaml.Node
-		switch err := parser.Decode(&doc); {
-		case errors.Is(err, io.EOF):
+		var document yaml.Node
+		err := parser.Decode(&document)
+		if errors.Is(err, io.EOF) {
 			return
-		case err != nil:
+		}
+		if err != nil {
 			d.fail(key{}, "%w; %s", err, syntaxAdvice(data))
 			return
-		case first:
-			d.value(doc.Content[0], reflect.ValueOf(into).Elem(), key{line: doc.Line}, "")
-		case doc.Content[0].Tag != "!!null":
-			d.fail(key{line: doc.Line}, "a second document would be ignored; remove the --- line")
+		}
+		root := document.Content[0]
+		if first {
+			d.decodeValue(root, reflect.ValueOf(into).Elem(), key{line: document.Line}, "")
+		} else if !isNull(root) {
+			d.fail(key{line: document.Line}, "a second document would be ignored; remove the --- line")
 		}
 	}
 }
 
-func (d *decoder) value(n *yaml.Node, v reflect.Value, at key, tag reflect.StructTag) {
-	if n = d.follow(n); n == nil || !d.readsAsItLooks(n, at) || n.Tag == "!!null" {
-		return // an empty key keeps its default
+func countMarks(data []byte) int {
+	marks := 0
+	for _, mark := range []byte(valueMarks) {
+		marks += bytes.Count(data, []byte{mark})
 	}
-	if n.Style&yaml.TaggedStyle != 0 && !strings.HasPrefix(n.Tag, "!!") {
-		d.fail(at, "YAML drops a word that starts with !; quote the value")
-		return
-	}
-	switch v.Kind() {
-	case reflect.Pointer:
-		if v.IsNil() {
-			v.Set(reflect.New(v.Type().Elem()))
-		}
-		d.value(n, v.Elem(), at, tag)
-	case reflect.Struct:
-		d.entries(n, at, 0, map[string]bool{}, func(name string, n *yaml.Node, at key) { d.field(n, v, name, at) })
-	case reflect.Map:
-		v.Set(reflect.MakeMap(v.Type()))
-		d.entries(n, at, 0, map[string]bool{}, func(name string, n *yaml.Node, at key) {
-			element := reflect.New(v.Type().Elem()).Elem()
-			d.value(n, element, at, "")
-			v.SetMapIndex(reflect.ValueOf(name), element)
-		})
-	case reflect.Slice:
-		items := n.Content
-		if n.Kind == yaml.ScalarNode && tag.Get("one") != "" {
-			items = []*yaml.Node{n}
-		} else if n.Kind != yaml.SequenceNode {
-			d.fail(at, "expected a list, such as [a, b]")
-			return
-		}
-		v.Set(reflect.MakeSlice(v.Type(), len(items), len(items)))
-		for i, item := range items {
-			if d.value(item, v.Index(i), key{at.path, item.Line}, tag); item.Tag == "!!null" {
-				d.fail(key{at.path, item.Line}, "an item is empty; remove it, or quote it")
-			}
-		}
-	default:
-		d.scalar(n, v, at, tag)
-	}
+	return marks
 }
 
-func (d *decoder) follow(n *yaml.Node) *yaml.Node {
-	if d.values++; d.values == maxValues {
+func isNull(n *yaml.Node) bool { return n.Tag == "!!null" }
+
+func isEmpty(n *yaml.Node) bool { return isNull(n) || n.Kind == yaml.ScalarNode && n.Value == "" }
+
+// resolve follows an alias and counts the value. It returns nil past maxValues.
+func (d *decoder) resolve(n *yaml.Node) *yaml.Node {
+	d.values++
+	if d.values == maxValues {
 		d.fail(key{line: n.Line}, "the file expands to over %d values; use fewer aliases", maxValues)
 	}
 	if d.values >= maxValues {
@@ -161,90 +118,188 @@ func (d *decoder) follow(n *yaml.Node) *yaml.Node {
 	return n
 }
 
-// entries visits a mapping's own keys, then those merged in by << that it lacks.
-func (d *decoder) entries(n *yaml.Node, at key, depth int, seen map[string]bool, visit func(name string, n *yaml.Node, at key)) {
+// decodeValue leaves the default in place of an empty value.
+func (d *decoder) decodeValue(n *yaml.Node, into reflect.Value, at key, tag reflect.StructTag) {
+	n = d.resolve(n)
+	if n == nil {
+		return
+	}
+	if err := d.misleadingText(n); err != nil {
+		d.fail(at, "%w", err)
+		return
+	}
+	if isEmpty(n) {
+		return
+	}
+	d.hasValue[at.path] = true
+
+	if into.Kind() == reflect.Pointer {
+		if into.IsNil() {
+			into.Set(reflect.New(into.Type().Elem()))
+		}
+		into = into.Elem()
+	}
+	switch into.Kind() {
+	case reflect.Struct:
+		d.eachEntry(n, at, func(name string, value *yaml.Node, at key) { d.decodeField(name, value, into, at) })
+	case reflect.Map:
+		d.decodeMap(n, into, at)
+	case reflect.Slice:
+		d.decodeList(n, into, at, tag)
+	default:
+		d.decodeScalar(n, into, at, tag)
+	}
+}
+
+func (d *decoder) decodeMap(n *yaml.Node, into reflect.Value, at key) {
+	into.Set(reflect.MakeMap(into.Type()))
+	d.eachEntry(n, at, func(name string, value *yaml.Node, at key) {
+		element := reflect.New(into.Type().Elem()).Elem()
+		d.decodeValue(value, element, at, "")
+		into.SetMapIndex(reflect.ValueOf(name), element)
+	})
+}
+
+func (d *decoder) decodeList(n *yaml.Node, into reflect.Value, at key, tag reflect.StructTag) {
+	items := n.Content
+	if n.Kind == yaml.ScalarNode && tag.Get("one") != "" {
+		items = []*yaml.Node{n}
+	} else if n.Kind != yaml.SequenceNode {
+		d.fail(at, "expected a list, such as [a, b]")
+		return
+	}
+	into.Set(reflect.MakeSlice(into.Type(), len(items), len(items)))
+	for i, item := range items {
+		here := key{path: at.path, line: item.Line}
+		if isNull(item) {
+			d.fail(here, "an item is empty; remove it, or quote it")
+		}
+		d.decodeValue(item, into.Index(i), here, tag)
+	}
+}
+
+// A mappingWalk visits each key of a mapping once: first its own, then those
+// that << merges in and that it lacks.
+type mappingWalk struct {
+	decoder *decoder
+	at      key
+	seen    map[string]bool
+	visit   func(name string, value *yaml.Node, at key)
+}
+
+func (d *decoder) eachEntry(n *yaml.Node, at key, visit func(name string, value *yaml.Node, at key)) {
+	w := mappingWalk{decoder: d, at: at, seen: map[string]bool{}, visit: visit}
+	w.walk(n, 0)
+}
+
+func (w mappingWalk) walk(n *yaml.Node, depth int) {
+	d := w.decoder
 	if n.Kind != yaml.MappingNode || depth > maxMerges {
-		d.fail(at, "expected indented `key: value` lines")
+		d.fail(w.at, "expected indented `key: value` lines")
 		return
 	}
 	var merged []*yaml.Node
 	for pair := range slices.Chunk(n.Content, 2) {
-		name := d.follow(pair[0])
+		name := d.resolve(pair[0])
+		value := pair[1]
 		if name == nil {
 			return
 		}
-		here := key{strings.TrimPrefix(at.path+"."+name.Value, "."), pair[0].Line}
+		here := key{path: strings.TrimPrefix(w.at.path+"."+name.Value, "."), line: pair[0].Line}
+		misleading := d.misleadingText(name)
 		switch {
-		case !d.readsAsItLooks(name, key{at.path, here.line}):
-		case name.Tag == "!!merge" && pair[1].Kind == yaml.SequenceNode:
-			merged = append(merged, pair[1].Content...)
+		case misleading != nil:
+			d.fail(key{path: w.at.path, line: here.line}, "%w", misleading)
+		case name.Tag == "!!merge" && value.Kind == yaml.SequenceNode:
+			merged = append(merged, value.Content...)
 		case name.Tag == "!!merge":
-			merged = append(merged, pair[1])
-		case !seen[name.Value]:
-			seen[name.Value], d.lines[here.path] = true, here.line
-			visit(name.Value, pair[1], here)
+			merged = append(merged, value)
+		case !w.seen[name.Value]:
+			w.seen[name.Value] = true
+			d.lines[here.path] = here.line
+			w.visit(name.Value, value, here)
 		case depth == 0:
 			d.fail(here, "already set on line %d; keep one", d.lines[here.path])
 		}
 	}
-	for _, m := range merged {
-		if m = d.follow(m); m != nil {
-			d.entries(m, at, depth+1, seen, visit)
+	for _, other := range merged {
+		if mapping := d.resolve(other); mapping != nil {
+			w.walk(mapping, depth+1)
 		}
 	}
 }
 
-func (d *decoder) field(n *yaml.Node, v reflect.Value, name string, at key) {
-	if d.keys[v.Type()] == nil {
-		d.keys[v.Type()] = keysOf(v.Type())
+// decodeField decodes the key of a struct that has this name.
+func (d *decoder) decodeField(name string, n *yaml.Node, into reflect.Value, at key) {
+	if d.keysByType[into.Type()] == nil {
+		d.keysByType[into.Type()] = keysOf(into.Type())
 	}
-	allowed := make([]string, 0, 32)
-	for _, f := range d.keys[v.Type()] {
-		if allowed = append(allowed, f.name); f.name == name {
-			if f.Tag.Get("inert") != "" {
-				d.inert = append(d.inert, at.path)
-			}
-			d.value(n, v.FieldByIndex(f.Index), at, f.Tag)
-			return
+	fields := d.keysByType[into.Type()]
+	for _, field := range fields {
+		if field.name != name {
+			continue
 		}
-	}
-	if slices.Contains([]string{"password", "passphrase", "su_pwd", "token"}, name) {
-		d.fail(at, "secrets never stand in this file; use one of the keys ending in _ref, or token_file or token_env")
+		if field.Tag.Get("inert") != "" {
+			d.inert = append(d.inert, at.path)
+		}
+		d.decodeValue(n, into.FieldByIndex(field.Index), at, field.Tag)
 		return
 	}
-	d.fail(at, "unknown key; allowed here: %s", strings.Join(allowed, ", "))
+
+	isSecret := slices.Contains(inlineSecretKeys, name)
+	switch {
+	case isSecret && isEmpty(n):
+		d.inert = append(d.inert, at.path)
+	case isSecret:
+		d.fail(at, "secrets never stand in this file; use one of the keys ending in _ref, or token_file or token_env")
+	default:
+		var allowed []string
+		for _, field := range fields {
+			allowed = append(allowed, field.name)
+		}
+		d.fail(at, "unknown key; allowed here: %s", strings.Join(allowed, ", "))
+	}
 }
 
-func (d *decoder) scalar(n *yaml.Node, v reflect.Value, at key, tag reflect.StructTag) {
+// decodeScalar never repeats the value in a problem, since it may be a secret.
+func (d *decoder) decodeScalar(n *yaml.Node, into reflect.Value, at key, tag reflect.StructTag) {
 	if n.Kind != yaml.ScalarNode {
 		d.fail(at, "expected a single value; quote text that holds a colon or starts with a bracket")
 		return
 	}
-	switch v.Interface().(type) {
+	switch into.Interface().(type) {
 	case string:
-		if enum := tag.Get("enum"); enum != "" && n.Value != "" && !slices.Contains(strings.Split(enum, ","), n.Value) {
+		enum := tag.Get("enum")
+		if enum != "" && !slices.Contains(strings.Split(enum, ","), n.Value) {
 			d.fail(at, "use one of: %s", strings.ReplaceAll(enum, ",", ", "))
-		} else if n.Value != "" {
-			v.SetString(n.Value)
 		}
+		into.SetString(n.Value)
 	case bool:
-		if n.Decode(v.Addr().Interface()) != nil {
+		if err := n.Decode(into.Addr().Interface()); err != nil {
 			d.fail(at, "use true or false")
 		}
 	case time.Duration:
-		t, err := time.ParseDuration(n.Value)
-		if v.SetInt(int64(t)); err != nil || t < 0 || t == 0 && tag.Get("min") == "" || t > maxDuration {
+		duration, err := time.ParseDuration(n.Value)
+		least := time.Duration(boundOf(tag, "min", 1))
+		if err != nil || duration < least || duration > maxDuration {
 			d.fail(at, "use a positive time with its unit, such as 30s, 5m or 2h, of at most a year")
 		}
+		into.SetInt(int64(duration))
 	default:
-		least, most := int64(1), int64(1<<50)
-		fmt.Sscan(tag.Get("min"), &least)
-		fmt.Sscan(tag.Get("max"), &most)
-		i, err := strconv.ParseInt(n.Value, 10, v.Type().Bits())
-		if v.SetInt(i); err != nil || i < least || i > most {
+		number, err := strconv.ParseInt(n.Value, 10, into.Type().Bits())
+		least := boundOf(tag, "min", 1)
+		most := boundOf(tag, "max", maxNumber)
+		if err != nil || number < least || number > most {
 			d.fail(at, "use a whole number from %d to %d", least, most)
 		}
+		into.SetInt(number)
 	}
 }
 
-const maxDuration = 366 * 24 * time.Hour
+func boundOf(tag reflect.StructTag, name string, usual int64) int64 {
+	bound, err := strconv.ParseInt(tag.Get(name), 10, 64)
+	if err != nil {
+		return usual
+	}
+	return bound
+}

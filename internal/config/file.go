@@ -8,7 +8,8 @@ import (
 	"xops/transfer"
 )
 
-// These types are the file as written. docs/configuration.md explains each key.
+// These types are the file as written. docs/configuration.md explains each
+// key, and the comment on decoder explains the tags.
 
 type file struct {
 	SchemaVersion  int                     `yaml:"schema_version" min:"2" max:"2"`
@@ -35,14 +36,15 @@ type hostKeys struct {
 }
 
 type identityKeys struct {
-	User           string     `yaml:"user"`
-	AuthType       string     `yaml:"auth_type" enum:"key,password,agent,auto"`
-	KeyPath        string     `yaml:"key_path"`
-	KeyFingerprint string     `yaml:"key_fingerprint"`
-	CertPath       string     `yaml:"cert_path"`
-	AgentSocket    string     `yaml:"agent_socket"`
-	Password       *secretRef `yaml:"login_password_ref"`
-	Passphrase     *secretRef `yaml:"passphrase_ref"`
+	User           string    `yaml:"user"`
+	AuthType       string    `yaml:"auth_type" enum:"key,password,agent,auto"`
+	KeyPaths       []string  `yaml:"key_path" one:"true"`
+	IdentitiesOnly *bool     `yaml:"identities_only"`
+	KeyFingerprint string    `yaml:"key_fingerprint"`
+	CertPath       string    `yaml:"cert_path"`
+	AgentSocket    string    `yaml:"agent_socket"`
+	Password       secretRef `yaml:"login_password_ref"`
+	Passphrase     secretRef `yaml:"passphrase_ref"`
 }
 
 type nodeKeys struct {
@@ -52,8 +54,9 @@ type nodeKeys struct {
 	identityKeys
 	Tags              []string      `yaml:"tags"`
 	ProxyJump         string        `yaml:"proxy_jump"`
-	SudoMode          string        `yaml:"sudo_mode" enum:"auto,none,root,sudoer,sudo,su"`
-	PrivilegePassword *secretRef    `yaml:"privilege_password_ref"`
+	ProxyCommand      string        `yaml:"proxy_command"`
+	SudoMode          string        `yaml:"sudo_mode"`
+	PrivilegePassword secretRef     `yaml:"privilege_password_ref"`
 	PasswordPrompt    string        `yaml:"password_prompt_pattern"`
 	SFTPServer        string        `yaml:"sftp_server"`
 	Execution         executionKeys `yaml:"execution"`
@@ -144,16 +147,18 @@ type startKeys struct {
 	transfer.Limits
 }
 
+// A namedField is a struct's field with its key in the file.
 type namedField struct {
 	name string
 	reflect.StructField
 }
 
 // keysOf lists the keys of a struct, those of embedded ones included.
-func keysOf(t reflect.Type) (keys []namedField) {
+func keysOf(t reflect.Type) []namedField {
+	var keys []namedField
 	for _, f := range reflect.VisibleFields(t) {
 		if name := f.Tag.Get("yaml"); name != "" {
-			keys = append(keys, namedField{name, f})
+			keys = append(keys, namedField{name: name, StructField: f})
 		}
 	}
 	return keys

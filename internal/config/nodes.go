@@ -2,7 +2,6 @@ package config
 
 import (
 	"cmp"
-	"maps"
 	"net/netip"
 	"regexp"
 	"slices"
@@ -10,185 +9,219 @@ import (
 
 	"xops/internal/base/text"
 	"xops/sshx"
-	"xops/sshx/secret"
+	"xops/sshx/command"
 )
 
-var fingerprint = regexp.MustCompile(`^SHA256:[A-Za-z0-9+/]{43}$`)
+const (
+	maxNodeIDBytes   = 255
+	maxHostNameBytes = 254
+)
 
-func sorted[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }
+var (
+	fingerprintPattern = regexp.MustCompile(`^SHA256:[A-Za-z0-9+/]{43}$`)
+	hostNamePattern    = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.-]*$`)
+)
 
-// oneOf names the choices in an error, within reason.
-func oneOf[V any](m map[string]V) string {
-	names := sorted(m)
-	if len(names) > 10 {
-		names = append(names[:10], "...")
-	}
-	return cmp.Or(strings.Join(names, ", "), "none is defined")
+// sharedSettings are the top-level settings that nodes inherit.
+type sharedSettings struct {
+	stores    storesByName
+	execution sshx.Execution
+	prompt    *regexp.Regexp
 }
 
-func (l *loader) stores() map[string]*secret.Store {
-	stores := map[string]*secret.Store{}
-	for _, name := range sorted(l.Credential.Stores) {
-		k, at := l.Credential.Stores[name], l.at("credential", "stores", name)
-		s := &secret.Store{Name: name, Type: k.Type, Command: k.Command, Args: k.Args, Prefix: k.Prefix, Path: l.path(k.Path), Timeout: k.Timeout, CacheTTL: k.CacheTTL}
-		if strings.Contains(k.Command, "/") {
-			s.Command = l.path(k.Command)
-		}
-		switch {
-		case k.Type == "":
-			l.fail(at, "needs a type: helper, pass, env or directory")
-		case k.Type == "helper" && k.Command == "":
-			l.fail(at, "a helper store needs a command")
-		case k.Type == "directory" && k.Path == "":
-			l.fail(at, "a directory store needs a path")
-		case !slices.Contains([]string{"helper", "pass", "env", "directory"}, k.Type):
-			// Harmless until a node refers to it.
-			l.inert, s = append(l.inert, at.path), nil
-		}
-		stores[name] = s
+// nodes builds every node, sorted by ID.
+func (l *loader) nodes(stores storesByName) []*sshx.Node {
+	shared := sharedSettings{
+		stores:    stores,
+		execution: l.execution(l.Execution, sshx.Execution{}, l.at("execution")),
+		prompt:    l.prompt(l.PasswordPrompt, l.at("password_prompt_pattern")),
 	}
-	if _, ok := stores[l.Credential.DefaultStore]; !ok && l.Credential.DefaultStore != "" {
-		l.inert = append(l.inert, "credential.default_store")
+	var nodes []*sshx.Node
+	for _, id := range sortedKeys(l.Nodes) {
+		n := &sshx.Node{ID: id, Tags: l.Nodes[id].Tags}
+		l.setHost(n)
+		l.setIdentity(n, shared)
+		l.setCommands(n, shared)
+		l.checkNode(n)
+		nodes = append(nodes, n)
 	}
-	return stores
+	l.linkJumps(nodes)
+	return nodes
 }
 
-func (l *loader) secret(ref *secretRef, stores map[string]*secret.Store, at key) *secret.Secret {
-	if ref == nil {
-		return nil
+// atNode finds a key in a node, or else in the identity or host that it refers to.
+func (l *loader) atNode(id, name string) key {
+	own := l.Nodes[id]
+	for _, section := range []string{"nodes." + id, "identities." + own.IdentityRef, "hosts." + own.HostRef} {
+		if l.has(section, name) {
+			return l.at(section, name)
+		}
 	}
-	name := cmp.Or(ref.Store, l.Credential.DefaultStore)
-	store, defined := stores[name]
+	return l.at("nodes", id, name)
+}
+
+// setHost lays the node's own keys over those of its host_ref.
+func (l *loader) setHost(n *sshx.Node) {
+	own := l.Nodes[n.ID]
+	host := l.Hosts[own.HostRef]
+	n.Aliases = slices.Concat(own.Alias, host.Alias)
+	n.Address = cmp.Or(own.Address, host.Address)
+	n.Port = cmp.Or(own.Port, host.Port, defaultPort)
+	n.ProxyCommand = own.ProxyCommand
+	n.KnownHosts = l.paths(firstList(own.KnownHosts, host.KnownHosts, l.KnownHosts))
+	n.HostKeyAlias = cmp.Or(own.HostKeyAlias, host.HostKeyAlias)
+	n.LegacyAlgorithms = *cmp.Or(own.LegacyAlgorithms, host.LegacyAlgorithms, new(false))
+}
+
+// setIdentity lays the node's own keys over those of its identity_ref.
+func (l *loader) setIdentity(n *sshx.Node, shared sharedSettings) {
+	own := l.Nodes[n.ID]
+	identity := l.Identities[own.IdentityRef]
+	n.User = cmp.Or(own.User, identity.User)
+	if keyPaths := l.paths(firstList(own.KeyPaths, identity.KeyPaths)); len(keyPaths) > 0 {
+		n.KeyPath = keyPaths[0]
+		n.MoreKeyPaths = keyPaths[1:]
+	}
+	n.AllAgentKeys = !*cmp.Or(own.IdentitiesOnly, identity.IdentitiesOnly, new(true))
+	n.KeyFingerprint = cmp.Or(own.KeyFingerprint, identity.KeyFingerprint)
+	n.CertPath = l.path(cmp.Or(own.CertPath, identity.CertPath))
+	n.AgentSocket = l.path(cmp.Or(own.AgentSocket, identity.AgentSocket, l.AgentSocket))
+	n.Password = l.secret(cmp.Or(own.Password, identity.Password), shared.stores, l.atNode(n.ID, "login_password_ref"))
+	n.Passphrase = l.secret(cmp.Or(own.Passphrase, identity.Passphrase), shared.stores, l.atNode(n.ID, "passphrase_ref"))
+	n.AuthType = cmp.Or(own.AuthType, identity.AuthType, impliedAuthType(n))
+}
+
+// impliedAuthType offers a host only the credential that its node names.
+func impliedAuthType(n *sshx.Node) string {
 	switch {
-	case ref.Item == "":
-		l.fail(at, "needs an item_id")
-	case !defined:
-		l.fail(at, "store_id must name a store under credential.stores: %s", oneOf(stores))
-	case store == nil:
-		l.fail(at, "store %s is of type %s, which cannot be read; move the secret to a helper, pass, env or directory store", name, l.Credential.Stores[name].Type)
+	case n.KeyPath != "" && n.Password == nil:
+		return sshx.AuthKey
+	case n.KeyPath == "" && n.Password != nil:
+		return sshx.AuthPassword
 	}
-	return &secret.Secret{Store: store, Item: ref.Item}
+	return sshx.AuthAuto
+}
+
+// setCommands sets how commands are run, and how they become root's.
+func (l *loader) setCommands(n *sshx.Node, shared sharedSettings) {
+	own := l.Nodes[n.ID]
+	n.SudoMode = cmp.Or(own.SudoMode, "auto")
+	n.SFTPServer = own.SFTPServer
+	n.PrivilegePassword = l.secret(own.PrivilegePassword, shared.stores, l.atNode(n.ID, "privilege_password_ref"))
+	n.Execution = l.execution(own.Execution, shared.execution, l.atNode(n.ID, "execution"))
+	n.PasswordPrompt = shared.prompt
+	if own.PasswordPrompt != "" {
+		n.PasswordPrompt = l.prompt(own.PasswordPrompt, l.atNode(n.ID, "password_prompt_pattern"))
+	}
 }
 
 func (l *loader) prompt(pattern string, at key) *regexp.Regexp {
 	if pattern == "" {
 		return nil
 	}
-	re, err := regexp.Compile(pattern)
+	compiled, err := regexp.Compile(pattern)
 	if err != nil {
 		l.fail(at, "%w; use Go's regular expressions", err)
 	}
-	return re
+	return compiled
 }
 
-func (l *loader) execution(k executionKeys, base sshx.Execution, at key) sshx.Execution {
-	e := sshx.Execution(k).Over(base)
-	if err := e.Validate(); err != nil && k != (executionKeys{}) {
+func (l *loader) execution(keys executionKeys, inherited sshx.Execution, at key) sshx.Execution {
+	if keys == (executionKeys{}) {
+		return inherited // whose problems were reported where it is set
+	}
+	own := sshx.Execution{Interpreter: keys.Interpreter, Dialect: keys.Dialect, Login: keys.Login}
+	execution := own.Over(inherited)
+	if err := execution.Validate(); err != nil {
 		l.fail(at, "%w", err)
 	}
-	return e
+	return execution
 }
 
-// nodes builds every node, its own keys laid over those it refers to.
-func (l *loader) nodes(stores map[string]*secret.Store) []*sshx.Node {
-	var (
-		execution  = l.execution(l.Execution, sshx.Execution{}, l.at("execution"))
-		prompt     = l.prompt(l.PasswordPrompt, l.at("password_prompt_pattern"))
-		knownHosts = l.paths(l.KnownHosts)
-		byID       = map[string]*sshx.Node{}
-		nodes      []*sshx.Node
-	)
-	for _, id := range sorted(l.Nodes) {
-		k := l.Nodes[id]
-		host, hostOK := l.Hosts[k.HostRef]
-		identity, identityOK := l.Identities[k.IdentityRef]
-		// at finds a key in the node, or else in what the node refers to.
-		at := func(name string) key {
-			for _, at := range []string{"nodes." + id, "identities." + k.IdentityRef, "hosts." + k.HostRef} {
-				if line := l.lines[at+"."+name]; line > 0 {
-					return key{at + "." + name, line}
-				}
-			}
-			return l.at("nodes", id, name)
-		}
-		n := &sshx.Node{
-			ID: id, Aliases: slices.Concat(k.Alias, host.Alias), Tags: k.Tags,
-			Address: cmp.Or(k.Address, host.Address), Port: cmp.Or(k.Port, host.Port, 22),
-			KnownHosts: knownHosts, HostKeyAlias: cmp.Or(k.HostKeyAlias, host.HostKeyAlias),
-			LegacyAlgorithms: *cmp.Or(k.LegacyAlgorithms, host.LegacyAlgorithms, new(false)),
+// checkNode reports a node's first problem, since the others may follow from it.
+func (l *loader) checkNode(n *sshx.Node) {
+	own := l.Nodes[n.ID]
+	at := func(name string) key { return l.atNode(n.ID, name) }
+	_, hostDefined := l.Hosts[own.HostRef]
+	_, identityDefined := l.Identities[own.IdentityRef]
+	_, proxyErr := n.ProxyLine()
+	switch {
+	case !isValidNodeID(n.ID):
+		l.fail(l.at("nodes", n.ID), "a node's name has up to 255 characters, without spaces, commas or a leading tag:")
+	case own.HostRef != "" && !hostDefined:
+		l.fail(at("host_ref"), "must name an entry under hosts: %s", listKeys(l.Hosts))
+	case own.IdentityRef != "" && !identityDefined:
+		l.fail(at("identity_ref"), "must name an entry under identities: %s", listKeys(l.Identities))
+	case !isValidAddress(n.Address):
+		l.fail(at("address"), "give a host name or IP address alone, here or through host_ref; "+
+			"user and port have their own keys")
+	case n.User == "":
+		l.fail(at("user"), "give the account to log in as, here or through identity_ref")
+	case own.ProxyCommand != "" && own.ProxyJump != "":
+		l.fail(at("proxy_command"), "set proxy_command or proxy_jump, not both")
+	case proxyErr != nil:
+		l.fail(at("proxy_command"), "%w", proxyErr)
+	case n.KeyPath == "" && len(n.MoreKeyPaths) > 0 || slices.Contains(n.MoreKeyPaths, ""):
+		l.fail(at("key_path"), "an item is empty; remove it")
+	case n.AuthType == sshx.AuthKey && n.KeyPath == "":
+		l.fail(at("auth_type"), "key needs a key_path")
+	case n.AuthType == sshx.AuthPassword && n.Password == nil:
+		l.fail(at("auth_type"), "password needs a login_password_ref")
+	case n.KeyFingerprint != "" && !fingerprintPattern.MatchString(n.KeyFingerprint):
+		l.fail(at("key_fingerprint"), "use the SHA256:... value that ssh-keygen -l prints")
+	case !slices.Contains(command.SudoModes, n.SudoMode):
+		l.fail(at("sudo_mode"), "use one of: %s", strings.Join(command.SudoModes, ", "))
+	}
+}
 
-			User: cmp.Or(k.User, identity.User), AuthType: cmp.Or(k.AuthType, identity.AuthType),
-			KeyPath: l.path(cmp.Or(k.KeyPath, identity.KeyPath)), KeyFingerprint: cmp.Or(k.KeyFingerprint, identity.KeyFingerprint),
-			CertPath: l.path(cmp.Or(k.CertPath, identity.CertPath)), AgentSocket: l.path(cmp.Or(k.AgentSocket, identity.AgentSocket, l.AgentSocket)),
-			Password:   l.secret(cmp.Or(k.Password, identity.Password), stores, at("login_password_ref")),
-			Passphrase: l.secret(cmp.Or(k.Passphrase, identity.Passphrase), stores, at("passphrase_ref")),
+func isValidNodeID(id string) bool {
+	if id == "" || len(id) > maxNodeIDBytes || text.Visible(id) != id {
+		return false
+	}
+	return !strings.ContainsAny(id, " ,") && !strings.HasPrefix(id, "tag:")
+}
 
-			SudoMode: cmp.Or(k.SudoMode, "auto"), SFTPServer: k.SFTPServer,
-			PrivilegePassword: l.secret(k.PrivilegePassword, stores, at("privilege_password_ref")),
-			PasswordPrompt:    cmp.Or(l.prompt(k.PasswordPrompt, at("password_prompt_pattern")), prompt),
-			Execution:         l.execution(k.Execution, execution, at("execution")),
-		}
-		for _, files := range [][]string{host.KnownHosts, k.KnownHosts} {
-			if len(files) > 0 {
-				n.KnownHosts = l.paths(files)
-			}
-		}
-		if n.AuthType == "" {
-			n.AuthType = impliedAuth(n)
-		}
-		switch {
-		case id == "" || len(id) > 255 || text.Visible(id) != id || strings.ContainsAny(id, " ,") || strings.HasPrefix(id, "tag:"):
-			l.fail(l.at("nodes", id), "a node's name has up to 255 characters, without spaces, commas or a leading tag:")
-		case k.HostRef != "" && !hostOK:
-			l.fail(at("host_ref"), "must name an entry under hosts: %s", oneOf(l.Hosts))
-		case k.IdentityRef != "" && !identityOK:
-			l.fail(at("identity_ref"), "must name an entry under identities: %s", oneOf(l.Identities))
-		case !validAddress(n.Address):
-			l.fail(at("address"), "give a host name or IP address alone, here or through host_ref; user and port have their own keys")
-		case n.User == "":
-			l.fail(at("user"), "give the account to log in as, here or through identity_ref")
-		case n.AuthType == "key" && n.KeyPath == "":
-			l.fail(at("auth_type"), "key needs a key_path")
-		case n.AuthType == "password" && n.Password == nil:
-			l.fail(at("auth_type"), "password needs a login_password_ref")
-		case n.KeyFingerprint != "" && !fingerprint.MatchString(n.KeyFingerprint):
-			l.fail(at("key_fingerprint"), "use the SHA256:... value that ssh-keygen -l prints")
-		}
-		nodes, byID[id] = append(nodes, n), n
+func isValidAddress(address string) bool {
+	if _, err := netip.ParseAddr(address); err == nil {
+		return true
+	}
+	return len(address) <= maxHostNameBytes && hostNamePattern.MatchString(address)
+}
+
+// linkJumps gives each node its jump host, and refuses chains that do not end.
+func (l *loader) linkJumps(nodes []*sshx.Node) {
+	byID := map[string]*sshx.Node{}
+	for _, n := range nodes {
+		byID[n.ID] = n
 	}
 	for _, n := range nodes {
-		if jump := l.Nodes[n.ID].ProxyJump; jump != "" {
-			if n.Jump = byID[jump]; n.Jump == nil {
-				l.fail(l.at("nodes", n.ID, "proxy_jump"), "must name one node, which may have a proxy_jump of its own: %s", oneOf(byID))
-			}
+		jump := l.Nodes[n.ID].ProxyJump
+		if jump == "" {
+			continue
+		}
+		n.Jump = byID[jump]
+		if n.Jump == nil {
+			l.fail(l.at("nodes", n.ID, "proxy_jump"),
+				"must name one node, which may have a proxy_jump of its own: %s", listKeys(byID))
 		}
 	}
 	for _, n := range nodes {
 		hops := 0
-		for j := n.Jump; j != nil && hops <= sshx.MaxJumps; j = j.Jump {
+		for hop := n.Jump; hop != nil && hops <= sshx.MaxJumps; hop = hop.Jump {
 			hops++
 		}
 		if hops > sshx.MaxJumps {
 			l.fail(l.at("nodes", n.ID, "proxy_jump"), "the chain loops, or has over %d hops", sshx.MaxJumps)
 		}
 	}
-	return nodes
 }
 
-// impliedAuth offers a host only the credential that its node names.
-func impliedAuth(n *sshx.Node) string {
-	switch {
-	case n.KeyPath != "" && n.Password == nil:
-		return "key"
-	case n.KeyPath == "" && n.Password != nil:
-		return "password"
+// firstList returns the first list that is not empty.
+func firstList(lists ...[]string) []string {
+	for _, list := range lists {
+		if len(list) > 0 {
+			return list
+		}
 	}
-	return "auto"
-}
-
-var hostName = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.-]*$`)
-
-func validAddress(address string) bool {
-	_, err := netip.ParseAddr(address)
-	return err == nil || len(address) <= 254 && hostName.MatchString(address)
+	return nil
 }

@@ -3,6 +3,7 @@ package config
 import (
 	"strings"
 	"testing"
+	"time"
 )
 
 func TestTransferLimitsOutOfRange(t *testing.T) {
@@ -17,5 +18,23 @@ func TestTransferLimitsOutOfRange(t *testing.T) {
 				t.Errorf("%s: %s gave %v", key, value, err)
 			}
 		}
+	}
+}
+
+func TestADefaultFollowsTheKeyThatBoundsIt(t *testing.T) {
+	if got := mustParse(t, "mcp: {max_active_transfers: 1}").Transfers.MaxPerTarget; got != 1 {
+		t.Errorf("max_transfers_per_target is %d, want 1", got)
+	}
+	if got := mustParse(t, "mcp: {max_transfer_records: 10, max_ready_transfers: }").Transfers.MaxReady; got != 10 {
+		t.Errorf("max_ready_transfers is %d, want 10", got)
+	}
+	for _, key := range []string{"transfer_timeout", "transfer_start_window", "commit_timeout"} {
+		if got := mustParse(t, "mcp: {"+key+": 48h}").Transfers.Retention; got <= 72*time.Hour {
+			t.Errorf("with a %s of 48h, transfer_retention is %v, want a day more", key, got)
+		}
+	}
+	mustParse(t, "mcp: {max_requests: 1}")
+	if _, err := parse(t, "mcp: {max_active_transfers: 1, max_transfers_per_target: 2}", Flags{}); err == nil {
+		t.Error("a value from the file was lowered, want an error")
 	}
 }
