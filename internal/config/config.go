@@ -12,8 +12,8 @@ import (
 
 	"xops/internal/base/fault"
 	"xops/mcp/front"
-	"xops/mcp/tools"
 	"xops/policy"
+	"xops/policy/gate"
 	"xops/sshx"
 	"xops/sshx/secret"
 	"xops/transfer"
@@ -25,7 +25,7 @@ type Config struct {
 	Nodes     *sshx.Inventory
 	Stores    []*secret.Store
 	Rules     *policy.Rules
-	Limits    tools.Limits
+	Limits    gate.Limits
 	Endpoints []Endpoint // the default one, then the named ones in order
 	Inert     []string   // keys that are set and have no effect
 
@@ -138,7 +138,7 @@ func (l *loader) config(path string, nodes *sshx.Inventory, stores storesByName)
 		Nodes:     nodes,
 		Stores:    stores.readable(),
 		Endpoints: l.endpoints(nodes),
-		Limits: tools.Limits{
+		Limits: gate.Limits{
 			ToolTimeout:     l.MCP.ToolTimeout,
 			JobTimeout:      l.MCP.JobTimeout,
 			ShutdownTimeout: l.MCP.ShutdownTimeout,
@@ -188,8 +188,8 @@ func (c *Config) Locate(err error) error {
 
 // Snapshot is the part that tools see, and that a reload replaces. An endpoint
 // that is no longer served is not in it, which voids its ready tasks.
-func (c *Config) Snapshot(served []Endpoint) *tools.Snapshot {
-	s := &tools.Snapshot{Rules: c.Rules, Limits: c.Limits, Endpoints: map[string]*tools.Endpoint{}}
+func (c *Config) Snapshot(served []Endpoint) *gate.Snapshot {
+	s := &gate.Snapshot{Rules: c.Rules, Limits: c.Limits, Endpoints: map[string]*gate.Endpoint{}}
 	for _, e := range served {
 		s.Endpoints[e.Name] = e.Endpoint
 	}

@@ -132,9 +132,11 @@ func TestOwnFilesAreSecretBehindALink(t *testing.T) {
 func TestASnapshotLacksAnEndpointThatIsNotServed(t *testing.T) {
 	c := mustParse(t, oneNode+"endpoints: {e: {packages: [ssh]}}")
 	s := c.Snapshot(c.HTTPEndpoints())
-	served, _ := s.Lookup("e", "web")
-	if withdrawn, _ := s.Lookup(DefaultEndpoint, "web"); served == nil || withdrawn != nil {
-		t.Errorf("got %v and %v", served, withdrawn)
+	if s.Endpoints["e"].Nodes.Get("web") == nil {
+		t.Error("the served endpoint lacks its node")
+	}
+	if s.Endpoints[DefaultEndpoint] != nil {
+		t.Error("the snapshot has the default endpoint, which is not served")
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"xops/mcp/tools"
+	"xops/policy/gate"
 )
 
 func page(t *testing.T, name string) string {
@@ -85,7 +86,7 @@ func TestTheManualListsEachToolOnItsSide(t *testing.T) {
 		}
 	}
 	for _, pkg := range tools.Packages {
-		for _, side := range []tools.Access{tools.Read, tools.Write} {
+		for _, side := range []gate.Access{gate.Read, gate.Write} {
 			if got, want := slices.Sorted(slices.Values(documented[pkg+string(side)])), toolsOf(pkg, side); !slices.Equal(got, want) {
 				t.Errorf("%s %s: documented %q, served %q", pkg, side, got, want)
 			}

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"xops/mcp/tools"
+	"xops/policy/gate"
 	"xops/sshx"
 )
 
@@ -22,7 +23,7 @@ var (
 
 // An Endpoint is what it offers, and how it is reached over HTTP.
 type Endpoint struct {
-	*tools.Endpoint
+	*gate.Endpoint
 	Packages    []string
 	TokenFile   string
 	TokenEnv    string
@@ -44,7 +45,7 @@ func (c *Config) HTTPEndpoints() []Endpoint {
 
 // toolsOf names the tools on one side of a package. It covers both transports,
 // since one file serves both.
-func toolsOf(pkg string, access tools.Access) []string {
+func toolsOf(pkg string, access gate.Access) []string {
 	names := slices.Concat(tools.Names(pkg, access, true), tools.Names(pkg, access, false))
 	slices.Sort(names)
 	return slices.Compact(names)
@@ -60,13 +61,13 @@ func (l *loader) endpoints(nodes *sshx.Inventory) []Endpoint {
 
 func (l *loader) defaultEndpoint(nodes *sshx.Inventory) Endpoint {
 	e := Endpoint{
-		Endpoint:  &tools.Endpoint{Name: DefaultEndpoint, Access: tools.Both, Nodes: nodes},
+		Endpoint:  &gate.Endpoint{Name: DefaultEndpoint, Access: gate.Both, Nodes: nodes},
 		Packages:  tools.Packages,
 		TokenFile: l.path(l.MCP.TokenFile),
 		TokenEnv:  l.MCP.TokenEnv,
 	}
 	for _, pkg := range e.Packages {
-		e.Tools = append(e.Tools, toolsOf(pkg, tools.Both)...)
+		e.Tools = append(e.Tools, toolsOf(pkg, gate.Both)...)
 	}
 	if e.TokenFile != "" && e.TokenEnv != "" {
 		l.fail(l.at("mcp", "token_env"), "set token_file or token_env, not both")
@@ -77,7 +78,7 @@ func (l *loader) defaultEndpoint(nodes *sshx.Inventory) Endpoint {
 func (l *loader) namedEndpoint(name string, nodes *sshx.Inventory) Endpoint {
 	keys := l.Endpoints[name]
 	e := Endpoint{
-		Endpoint:    &tools.Endpoint{Name: name, Nodes: l.endpointNodes(name, nodes)},
+		Endpoint:    &gate.Endpoint{Name: name, Nodes: l.endpointNodes(name, nodes)},
 		TokenFile:   l.path(keys.TokenFile),
 		TokenEnv:    keys.TokenEnv,
 		Open:        keys.Auth == "none",
@@ -94,7 +95,7 @@ func (l *loader) namedEndpoint(name string, nodes *sshx.Inventory) Endpoint {
 }
 
 // endpointPackages returns the packages without their suffix, and the one side that they are on.
-func (l *loader) endpointPackages(name string) ([]string, tools.Access) {
+func (l *loader) endpointPackages(name string) ([]string, gate.Access) {
 	listed := l.Endpoints[name].Packages
 	at := l.at("endpoints", name, "packages")
 	writes := len(listed) > 0 && strings.HasSuffix(listed[0], writeSuffix)
@@ -111,9 +112,9 @@ func (l *loader) endpointPackages(name string) ([]string, tools.Access) {
 		packages = append(packages, pkg)
 	}
 	if writes {
-		return packages, tools.Write
+		return packages, gate.Write
 	}
-	return packages, tools.Read
+	return packages, gate.Read
 }
 
 // endpointNodes never lets an empty or misspelt list come to mean every node.
