@@ -249,9 +249,3 @@ func (c *Call) ResumedOperation() string {
 	}
 	return c.resumed.state.OperationID
 }
-
-// Confirm is Ask with its answer as two booleans.
-func (c *Call) Confirm(ctx context.Context, message, binding string) (approved, asked bool, err error) {
-	answer, err := c.Ask(ctx, Form{Message: message, Binding: binding})
-	return answer == Approved, answer != NoForms, err
-}
