@@ -2,11 +2,13 @@ package e2e
 
 import (
 	"bufio"
-	"cmp"
+	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
+	"os"
 	"os/exec"
 	"regexp"
 	"slices"
@@ -45,7 +47,8 @@ func askForChange(t *testing.T, r *rig) *rawClient {
 	c := &rawClient{server: r.Command("mcp", "serve")}
 	in, errIn := c.server.StdinPipe()
 	out, errOut := c.server.StdoutPipe()
-	check(t, cmp.Or(errIn, errOut, c.server.Start()))
+	check(t, errors.Join(errIn, errOut))
+	check(t, c.server.Start())
 	watchdog := time.AfterFunc(patience, func() { c.server.Process.Kill() })
 	t.Cleanup(func() { watchdog.Reset(0) })
 	fmt.Fprintln(in, `{"jsonrpc":"2.0","id":0,"method":"initialize","params":{"protocolVersion":"2025-11-25","capabilities":{"elicitation":{}}}}`)
@@ -93,10 +96,19 @@ func TestAChangeOutlivesItsClientAndIsAudited(t *testing.T) {
 		t.Fatal("the approved command did not start")
 	}
 	c.out.Close()
-	fmt.Fprintln(c.in, `{"jsonrpc":"2.0","id":2,"method":"ping"}`)
-	time.Sleep(300 * time.Millisecond) // only makes the wrong order likelier
+	// This call is logged only after the write of its form has met the closed pipe.
+	fmt.Fprintln(c.in, `{"jsonrpc":"2.0","id":2,"method":"tools/call","params":{"name":"xops_ssh_run","arguments":{"nodeID":"web","command":"touch other"}}}`)
+	for deadline := time.Now().Add(patience); ; time.Sleep(time.Millisecond) {
+		if logged, _ := os.ReadFile(r.Path("audit.log")); bytes.Contains(logged, []byte("touch other")) {
+			break
+		}
+		if time.Now().After(deadline) {
+			t.Fatal("the second call was never logged, want the server to outlive a write to the closed pipe")
+		}
+	}
 	close(finish)
-	if c.server.Wait(); c.server.ProcessState.ExitCode() != 1 {
+	c.server.Wait()
+	if c.server.ProcessState.ExitCode() != 1 {
 		t.Errorf("the server ended with %v, want status 1 for the lost client", c.server.ProcessState)
 	}
 	wantRuns(t, node, "touch made")
