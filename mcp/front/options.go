@@ -57,15 +57,6 @@ func DefaultOptions() Options {
 	}
 }
 
-// An OptionError is no longer returned.
-type OptionError struct {
-	Endpoint string
-	Key      []string
-	Problem  string
-}
-
-func (e *OptionError) Error() string { return e.Problem }
-
 // badOption refuses the value of a key below mcp, such as cors.origin.
 func badOption(key, format string, args ...any) error {
 	return &fault.BadSetting{Key: strings.Split("mcp."+key, "."), Problem: fmt.Sprintf(format, args...)}
