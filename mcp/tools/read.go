@@ -49,11 +49,14 @@ type pathInput struct {
 
 // pathResult is the part that the results of all file tools share.
 type pathResult struct {
-	Path   string `json:"path"`
-	Status string `json:"status"`
+	Path    string `json:"path"`
+	Status  string `json:"status"`
+	Warning string `json:"warning,omitempty"`
 }
 
-func resultAt(done gate.Done) pathResult { return pathResult{Path: done.Path, Status: statusSuccess} }
+func resultAt(done gate.Done) pathResult {
+	return pathResult{Path: done.Path, Status: statusSuccess, Warning: done.Warning}
+}
 
 // fileOperation is the plan of every file tool: one effect on one node, and the
 // shape that is given to what it did.

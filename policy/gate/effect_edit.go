@@ -3,6 +3,7 @@ package gate
 import (
 	"context"
 	"fmt"
+	"io/fs"
 	"slices"
 	"strings"
 
@@ -36,6 +37,7 @@ type pendingEdit struct {
 	EditFile
 	gate *Gate
 	node *sshx.Node
+	mode fs.FileMode // tells a private file, which must stay so
 
 	// version names the file as the approver saw it: by its digest if it was
 	// read, else by its size and time. It is empty if nobody is asked.
@@ -59,6 +61,7 @@ func (e EditFile) propose(ctx context.Context, look *Look) (*proposal, error) {
 	}
 	pending.node = f.node
 	file := f.sightings[0].Location
+	pending.mode = look.newFileMode(file)
 	// Whether an edit matches gives content away, so it is rated as a read too.
 	f.rating = f.rating.Max(look.snapshot.Rules.RatePath(policy.Read, file.Named, file.Path))
 
@@ -172,7 +175,8 @@ func (p *pendingEdit) write(ctx context.Context, remote *files.Files, file files
 	changed := change.Apply()
 	done := Done{Path: file.Path, Line: change.Line(), Size: len(changed), SHA256: digest.Sum(changed)}
 	done.details = "sha256 from " + before + " to " + done.SHA256
-	if err := remote.Write(ctx, file, changed, files.WriteOptions{InPlace: p.InPlace, Expect: content.Data}); err != nil {
+	options := files.WriteOptions{InPlace: p.InPlace, Mode: p.mode, Expect: content.Data}
+	if err := remote.Write(ctx, file, changed, options); err != nil {
 		return done, err
 	}
 	p.gate.edits.add(p.node, file.Path, before, done.SHA256)

@@ -2,6 +2,7 @@ package gate
 
 import (
 	"context"
+	"strings"
 
 	"xops/internal/base/fault"
 	"xops/policy"
@@ -25,6 +26,7 @@ type Done struct {
 	Line    int
 	Size    int
 	SHA256  string
+	Warning string // what a change that succeeded could not keep; any effect may set it
 
 	details string // for the closing audit line: digests and counts, never content
 }
@@ -109,7 +111,11 @@ func (p *Permit) Apply(ctx context.Context) (done Done, err error) {
 	defer cancel()
 	err = errPanic // unless apply returns
 	defer func() { p.finish(p.trail.closingLine(outcomeOf(err), err, done.details)) }()
-	return f.apply(ctx, p.gate.options.Files.On(f.node, f.sudo))
+	var warnings []string
+	remote := p.gate.options.Files.On(f.node, f.sudo).WithWarnings(func(warning string) { warnings = append(warnings, warning) })
+	done, err = f.apply(ctx, remote)
+	done.Warning = strings.Join(warnings, "; ")
+	return done, err
 }
 
 func (f *fileProposal) apply(ctx context.Context, remote *files.Files) (Done, error) {
