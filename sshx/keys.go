@@ -17,6 +17,8 @@ import (
 	"xops/sshx/secret"
 )
 
+type keySource func() ([]ssh.Signer, error)
+
 // loadKeys returns the keys to offer to n, in order, and why others cannot be.
 // It returns at least one key or one problem.
 //
@@ -49,16 +51,17 @@ func loadKeys(ctx context.Context, n *Node) (keys []ssh.Signer, problems []error
 	if n.CertPath != "" && len(keys) > 0 {
 		certified, err := certify(keys, n.CertPath)
 		if err != nil {
-			return nil, append(problems, err)
+			problems = append(problems, err) // as in ssh, the keys may do without it
+		} else {
+			keys = slices.Insert(keys, 0, certified)
 		}
-		keys = slices.Insert(keys, 0, certified)
 	}
 	return withoutRepeats(keys), problems
 }
 
 // keysOfFile returns the key of a file, after its certificate if it has one.
 // The agent stands in for a file that we cannot sign with.
-func keysOfFile(ctx context.Context, n *Node, path string, fromAgent func() ([]ssh.Signer, error)) ([]ssh.Signer, error) {
+func keysOfFile(ctx context.Context, n *Node, path string, fromAgent keySource) ([]ssh.Signer, error) {
 	file, err := readKeyFile(path)
 	if err != nil {
 		return nil, err

@@ -296,3 +296,27 @@ func TestHostsAPenalisedSourceIsToldSo(t *testing.T) {
 	})
 	wantFault(t, err, "node_unreachable", "Not allowed at this time", "PerSourcePenalties")
 }
+
+func TestHostsTheAgentSignsWithAKeyOfANewType(t *testing.T) {
+	needHosts(t)
+	program := func(name string) string { return sshtest.NeedUnpacked(t, "openssh/bin/"+name) }
+	dir, err := os.MkdirTemp("", "agent") // t.TempDir can be too long for a socket
+	wantFault(t, err, "")
+	defer os.RemoveAll(dir)
+	key, socket := filepath.Join(dir, "key"), filepath.Join(dir, "socket")
+	runProgram(t, program("ssh-keygen"), "-q", "-t", "mldsa44-ed25519", "-N", "", "-f", key)
+	h := sshtest.NewestOpenSSH(t, "AuthorizedKeysFile "+key+".pub", "PubkeyAcceptedAlgorithms +ssh-mldsa44-ed25519@openssh.com")
+	withKey := func(n *Node) { n.KeyPath, n.AgentSocket = key, socket }
+	wantLogin(t, nodeOf(t, h, withKey), "credential_unavailable", "ssh-add "+key)
+
+	agent := exec.Command(program("ssh-agent"), "-D", "-a", socket)
+	wantFault(t, agent.Start(), "")
+	defer agent.Wait()
+	defer agent.Process.Kill()
+	soon(t, "the agent has the key", func() bool {
+		add := exec.Command(program("ssh-add"), key)
+		add.Env = []string{"SSH_AUTH_SOCK=" + socket}
+		return add.Run() == nil
+	})
+	wantLogin(t, nodeOf(t, h, withKey), "")
+}

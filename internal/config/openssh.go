@@ -185,8 +185,8 @@ func (im *Import) existingFiles(id string, settings sshSettings, setting string)
 // knownHosts returns nil for the default.
 func (im *Import) knownHosts(settings sshSettings) []string {
 	listed := slices.Concat(
-		splitPaths(settings.enabled("userknownhostsfile")),
-		splitPaths(settings.enabled("globalknownhostsfile")),
+		splitPaths(settings.text("userknownhostsfile")),
+		splitPaths(settings.text("globalknownhostsfile")),
 	)
 	var files []string
 	for i, name := range listed {
@@ -257,7 +257,7 @@ var unsupportedSettings = []string{
 // noteDifferences names the settings that a login or a command may rest on, and that XOps lacks.
 func (im *Import) noteDifferences(id string, settings sshSettings) {
 	for _, name := range unsupportedSettings {
-		if settings.enabled(strings.ToLower(name)) != "" {
+		if settings.isOn(strings.ToLower(name)) {
 			im.note(id, "%s was not carried over; XOps has no such setting", name)
 		}
 	}
@@ -268,7 +268,7 @@ func (im *Import) noteDifferences(id string, settings sshSettings) {
 		im.note(id, "StrictHostKeyChecking was not carried over; the host's key must be known beforehand")
 	}
 	methods := cmp.Or(settings.first("preferredauthentications"), "publickey")
-	if settings.enabled("pubkeyauthentication") == "" || !strings.Contains(methods, "publickey") {
+	if !settings.isOn("pubkeyauthentication") || !strings.Contains(methods, "publickey") {
 		im.note(id, "ssh logs in there without a key (PubkeyAuthentication, PreferredAuthentications); "+
 			"for a password, set login_password_ref and auth_type: password")
 	}

@@ -92,13 +92,16 @@ func (s sshSettings) first(name string) string {
 	return s[name][0]
 }
 
-// enabled is first, but "" for a setting that is turned off.
-func (s sshSettings) enabled(name string) string {
-	value := s.first(name)
-	if value == "none" || value == "no" || value == "false" {
+// text is first for a command or a name, which only "none" turns off.
+func (s sshSettings) text(name string) string {
+	if s.first(name) == "none" {
 		return ""
 	}
-	return value
+	return s.first(name)
+}
+
+func (s sshSettings) isOn(name string) bool {
+	return !slices.Contains([]string{"", "none", "no", "false"}, s.first(name))
 }
 
 // tokens expands the % tokens that `ssh -G` leaves in names of files and jump hosts.

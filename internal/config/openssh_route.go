@@ -19,9 +19,11 @@ var (
 )
 
 // setRoute carries over ProxyJump or ProxyCommand.
-func (im *Import) setRoute(ctx context.Context, id string, n *ImportedNode, settings sshSettings, leadsTo []string) error {
-	jumps := settings.enabled("proxyjump")
-	if command := settings.enabled("proxycommand"); command != "" {
+func (im *Import) setRoute(
+	ctx context.Context, id string, n *ImportedNode, settings sshSettings, leadsTo []string,
+) error {
+	jumps := settings.text("proxyjump")
+	if command := settings.text("proxycommand"); command != "" {
 		jumps = jumpOfCommand(command)
 		if jumps == "" {
 			return setProxyCommand(id, n, settings)
@@ -36,7 +38,7 @@ func (im *Import) setRoute(ctx context.Context, id string, n *ImportedNode, sett
 }
 
 func setProxyCommand(id string, n *ImportedNode, settings sshSettings) error {
-	if settings.enabled("proxyusefdpass") != "" {
+	if settings.isOn("proxyusefdpass") {
 		return fmt.Errorf("%w, since the ProxyCommand of %s passes a descriptor (ProxyUseFdpass); "+
 			"write the node by hand, with a proxy_command that uses stdin and stdout", errCannotImport, id)
 	}

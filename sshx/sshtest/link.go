@@ -1,6 +1,7 @@
 package sshtest
 
 import (
+	"bytes"
 	"context"
 	"net"
 	"sync"
@@ -10,8 +11,16 @@ import (
 )
 
 const (
-	chunkBytes  = 256 << 10
-	chunksAhead = 1024
+	chunkBytes      = 256 << 10
+	minChunkBytes   = 512
+	chunksAhead     = 1024
+	chunksPerSecond = 100 // on a link with a rate
+)
+
+// The directions of a link.
+const (
+	toHost = iota
+	fromHost
 )
 
 // A Link is a Host reached over a long, narrow or failing line.
@@ -45,32 +54,41 @@ func Via(t testing.TB, h *Host, roundTrip time.Duration, bytesPerSecond int) *Li
 }
 
 // StartLink is Via without a test. All connections share the rate.
-func StartLink(h *Host, roundTrip time.Duration, bytesPerSecond int) (l *Link, err error) {
-	l = &Link{Host: new(*h), delay: roundTrip / 2, rate: bytesPerSecond, lines: map[*line]bool{}}
-	l.Port, l.Close, err = accept(func(ctx context.Context, near net.Conn) {
-		l.Dials.Add(1)
-		ctx, cancel := context.WithCancel(ctx)
-		defer cancel()
-		this := &line{cut: cancel}
+func StartLink(h *Host, roundTrip time.Duration, bytesPerSecond int) (*Link, error) {
+	l := &Link{Host: new(*h), delay: roundTrip / 2, rate: bytesPerSecond, lines: map[*line]bool{}}
+	port, stop, err := accept(func(ctx context.Context, near net.Conn) { l.serve(ctx, near, h) })
+	if err != nil {
+		return nil, err
+	}
+	l.Port = port
+	l.Close = stop
+	return l, nil
+}
+
+// serve joins one connection to the host, until either side or Cut ends it.
+func (l *Link) serve(ctx context.Context, near net.Conn, h *Host) {
+	l.Dials.Add(1)
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	this := &line{cut: cancel}
+	l.mu.Lock()
+	l.lines[this] = true
+	l.mu.Unlock()
+	defer func() {
 		l.mu.Lock()
-		l.lines[this] = true
+		delete(l.lines, this)
 		l.mu.Unlock()
-		defer func() {
-			l.mu.Lock()
-			delete(l.lines, this)
-			l.mu.Unlock()
-		}()
-		time.Sleep(roundTrip) // TCP's own handshake
-		far, err := net.Dial("tcp", h.Addr())
-		if err != nil {
-			return
-		}
-		defer far.Close()
-		go l.carry(ctx, this, 0, far, near)
-		go l.carry(ctx, this, 1, near, far)
-		<-ctx.Done()
-	})
-	return l, err
+	}()
+
+	time.Sleep(2 * l.delay) // TCP's own handshake
+	far, err := net.Dial("tcp", h.Addr())
+	if err != nil {
+		return
+	}
+	defer far.Close()
+	go l.carry(ctx, this, toHost, far, near)
+	go l.carry(ctx, this, fromHost, near, far)
+	<-ctx.Done()
 }
 
 func (l *Link) each(f func(*line)) {
@@ -99,37 +117,14 @@ type chunk struct {
 
 var buffers = sync.Pool{New: func() any { return new([chunkBytes]byte) }}
 
+// carry delivers one direction's data, each chunk when it is due.
 func (l *Link) carry(ctx context.Context, this *line, direction int, to, from net.Conn) {
 	defer this.cut()
 	queue := make(chan chunk, chunksAhead)
-	go func() {
-		defer close(queue)
-		size := chunkBytes
-		if l.rate > 0 {
-			size = min(size, max(l.rate/100, 512))
-		}
-		for {
-			buf := buffers.Get().(*[chunkBytes]byte)
-			n, err := from.Read(buf[:size])
-			if err != nil {
-				return
-			}
-			data := buf[:n]
-			if n < chunkBytes/16 { // so that small packets do not each hold a buffer
-				data = append([]byte(nil), data...)
-				buffers.Put(buf)
-			}
-			sent := l.reserve(direction, n)
-			select {
-			case queue <- chunk{data, sent.Add(l.delay)}:
-				time.Sleep(time.Until(sent) - 10*time.Millisecond) // the sender feels the rate
-			case <-ctx.Done():
-				return
-			}
-		}
-	}()
+	go l.readChunks(ctx, direction, from, queue)
 	for c := range queue {
-		if time.Sleep(time.Until(c.due)); this.frozen.Load() {
+		time.Sleep(time.Until(c.due))
+		if this.frozen.Load() {
 			continue
 		}
 		if _, err := to.Write(c.data); err != nil {
@@ -137,6 +132,33 @@ func (l *Link) carry(ctx context.Context, this *line, direction int, to, from ne
 		}
 		if cap(c.data) == chunkBytes {
 			buffers.Put((*[chunkBytes]byte)(c.data[:chunkBytes]))
+		}
+	}
+}
+
+func (l *Link) readChunks(ctx context.Context, direction int, from net.Conn, queue chan<- chunk) {
+	defer close(queue)
+	size := chunkBytes
+	if l.rate > 0 {
+		size = min(size, max(l.rate/chunksPerSecond, minChunkBytes))
+	}
+	for {
+		buffer := buffers.Get().(*[chunkBytes]byte)
+		n, err := from.Read(buffer[:size])
+		if err != nil {
+			return
+		}
+		data := buffer[:n]
+		if n < chunkBytes/16 { // so that small packets do not each hold a buffer
+			data = bytes.Clone(data)
+			buffers.Put(buffer)
+		}
+		sent := l.reserve(direction, n)
+		select {
+		case queue <- chunk{data: data, due: sent.Add(l.delay)}:
+			time.Sleep(time.Until(sent) - time.Second/chunksPerSecond) // the sender feels the rate
+		case <-ctx.Done():
+			return
 		}
 	}
 }

@@ -16,8 +16,15 @@ func init() { os.Unsetenv("SSH_AUTH_SOCK") }
 func Node(t testing.TB, h *sshtest.Host, changes ...func(*sshx.Node)) *sshx.Node {
 	t.Helper()
 	n := &sshx.Node{
-		ID: "web", Address: "127.0.0.1", Port: h.Port, User: h.User, AuthType: "key", KeyPath: h.KeyPath, SudoMode: "auto",
-		KnownHosts: []string{h.KnownHosts}, HostKeyAlias: sshtest.Alias,
+		ID:           "web",
+		Address:      "127.0.0.1",
+		Port:         h.Port,
+		User:         h.User,
+		AuthType:     sshx.AuthKey,
+		KeyPath:      h.KeyPath,
+		SudoMode:     "auto",
+		KnownHosts:   []string{h.KnownHosts},
+		HostKeyAlias: sshtest.Alias,
 	}
 	for _, change := range changes {
 		change(n)
