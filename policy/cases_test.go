@@ -37,7 +37,7 @@ func riskCases(t testing.TB, glob string) (cases []riskCase) {
 
 func rateAs(dialect, text string) Rating {
 	rules := DefaultRules()
-	return rules.RateCommand(Command{Text: text, Dialect: dialect, Vouched: true})
+	return rules.RateCommand(Command{Text: text, Dialect: dialect, Vouched: true, Probed: true})
 }
 
 func TestLabelledCases(t *testing.T) {

@@ -3,12 +3,20 @@ package policy
 import (
 	"errors"
 	"fmt"
-	"strings"
 
 	"xops/policy/harm"
 	"xops/policy/internal/pathname"
 	"xops/policy/internal/show"
 	"xops/policy/readonly"
+)
+
+// The values of Command.Dialect that a rating tells apart. Any other may be any shell.
+const (
+	dialectPOSIX      = "posix"
+	dialectCsh        = "csh"
+	dialectFish       = "fish"
+	dialectPowerShell = "powershell"
+	dialectCmd        = "cmd"
 )
 
 // A Command is what a caller asks to run, and what is known of the shell that would read it.
@@ -25,44 +33,44 @@ type Command struct {
 	BSD         bool   // the probe found one of the BSDs
 }
 
-var posix = harm.Syntaxes["posix"]
-
 // Block reports whether c is blocked before its dialect is known. It reads
 // c as POSIX; RateCommand may still block it under another dialect.
 func (r *Rules) Block(c Command) (Rating, bool) {
-	rating, _ := r.findHarm(c, posix)
+	rating := r.findHarm(c, harm.POSIX)
 	return rating, r.Enabled && rating.Risk == Blocked
 }
 
 // RateCommand rates c by the worst harm found in it. If there is none, it is
 // safe when that can be proven, and otherwise moderate.
 func (r *Rules) RateCommand(c Command) Rating {
-	rating := Rating{Safe, "only reads, and names no secret"}
+	rating := Rating{Risk: Safe, Reason: "only reads, and names no secret"}
 	if err := r.prove(c); err != nil {
-		rating = Rating{Moderate, err.Error()}
+		rating = Rating{Risk: Moderate, Reason: err.Error()}
 	}
-	own := harm.Syntaxes[c.Dialect]
-	anyShell := own == nil || c.Interpreter == "server" && !c.Vouched
-	for _, s := range []*harm.Syntax{posix, harm.Syntaxes["fish"], harm.Syntaxes["powershell"], harm.Syntaxes["cmd"]} {
-		if s == own || anyShell || s == posix && !c.Vouched {
-			found, _ := r.findHarm(c, s)
-			rating = rating.Max(found)
-		}
+	for _, syntax := range c.syntaxes() {
+		rating = rating.Max(r.findHarm(c, syntax))
 	}
-	if c.Dialect == "fish" && rating.Risk == Moderate {
+	if c.Dialect == dialectFish && rating.Risk == Moderate {
 		rating.Reason += ` (execution {"interpreter":"sh"} has it read as POSIX text)`
 	}
 	return rating
 }
 
-// AsRoot reports whether c runs with sudo, or its text runs something through sudo or its like.
+// AsRoot reports whether Sudo is set, or the text runs something through
+// sudo, doas, su or their like. Without a Dialect, it is read as POSIX.
 func (c Command) AsRoot() bool {
-	own := harm.Syntaxes[c.Dialect]
-	if own == nil {
-		own = posix
+	if c.Sudo {
+		return true
 	}
-	_, elevates := new(Rules).findHarm(c, own)
-	return c.Sudo || elevates
+	if c.Dialect == "" {
+		return harm.ChangesUser(c.forSearch(), harm.POSIX)
+	}
+	for _, syntax := range c.syntaxes() {
+		if harm.ChangesUser(c.forSearch(), syntax) {
+			return true
+		}
+	}
+	return false
 }
 
 // prove returns nil if c only reads, and reads no secret. Its error says what stands in the way.
@@ -70,39 +78,105 @@ func (r *Rules) prove(c Command) error {
 	switch {
 	case c.Sudo:
 		return errors.New("it runs with sudo")
-	case c.Dialect != "posix":
+	case c.Dialect != dialectPOSIX && c.Dialect != dialectCsh:
 		return fmt.Errorf("only POSIX commands can be proven safe, and the dialect is %s", show.Text(c.Dialect))
 	case !c.Vouched:
-		return errors.New("only the caller says that the interpreter is a POSIX shell; leave out execution, or set it in the configuration")
-	case len(c.Cwd) > pathname.MaxBytes || c.Cwd != "" && !strings.HasPrefix(c.Cwd, "/"):
-		return errors.New("cwd is not an absolute path")
+		return errors.New("only the caller says that the interpreter is a POSIX shell; " +
+			"leave out execution, or set it in the configuration")
 	}
-	return readonly.Prove(readonly.Command{Text: c.Text, Cwd: c.Cwd, BSD: c.BSD}, r.proveUse)
-}
-func (r *Rules) proveUse(access readonly.Access, name string, dirs []string) error {
-	for _, dir := range dirs {
-		p := pathname.InDir(dir, name)
-		if rating := r.RatePath(Access(access), p); rating.Risk > Safe {
-			return errors.New(rating.Reason)
-		}
-		if pathname.Climbs(p) && (Access(access) == Read || len(r.ProtectedPaths) > 0) {
-			return fmt.Errorf("a link could make the .. in %s lead anywhere; give the direct path", show.Text(p))
+	uses, err := readonly.Prove(readonly.Command{
+		Text:     c.Text,
+		Cwd:      c.Cwd,
+		Csh:      c.Dialect == dialectCsh,
+		MayBeBSD: c.BSD || !c.Probed,
+	})
+	if err != nil {
+		return err
+	}
+	for _, use := range uses {
+		if err := r.checkUse(use); err != nil {
+			return err
 		}
 	}
 	return nil
 }
 
+var accessOfReach = map[readonly.Reach]Access{
+	readonly.Content:      Read,
+	readonly.ContentBelow: ReadTree,
+	readonly.Names:        List,
+	readonly.NamesBelow:   ListTree,
+}
+
+// checkUse returns nil if the path that a command uses is neither secret nor protected.
+func (r *Rules) checkUse(use readonly.Use) error {
+	name := pathname.InDir(use.Dir, use.Path)
+	if rating := r.RatePath(accessOfReach[use.Reach], name); rating.Risk != Safe {
+		return errors.New(rating.Reason)
+	}
+	placeMatters := use.Reach == readonly.Content || len(r.ProtectedPaths) > 0
+	if placeMatters && pathname.Climbs(name) {
+		return fmt.Errorf("a link could make the .. in %s lead anywhere; give the direct path", show.Text(name))
+	}
+	return nil
+}
+
+var syntaxOfDialect = map[string]harm.Syntax{
+	dialectPOSIX:      harm.POSIX,
+	dialectCsh:        harm.POSIX, // close enough for a lenient search
+	dialectFish:       harm.Fish,
+	dialectPowerShell: harm.PowerShell,
+	dialectCmd:        harm.Cmd,
+}
+
+// syntaxes returns every way in which the text of c may come to be read.
+func (c Command) syntaxes() []harm.Syntax {
+	own, known := syntaxOfDialect[c.Dialect]
+	switch {
+	case !known, c.Interpreter == "server" && !c.Vouched:
+		return []harm.Syntax{harm.POSIX, harm.Fish, harm.PowerShell, harm.Cmd}
+	case !c.Vouched && own != harm.POSIX:
+		return []harm.Syntax{harm.POSIX, own}
+	}
+	return []harm.Syntax{own}
+}
+
+func (c Command) forSearch() harm.Command {
+	return harm.Command{Text: c.Text, Stdin: c.Stdin, Cwd: c.Cwd, Sudo: c.Sudo}
+}
+
+// findHarm returns the zero Rating if it finds none.
+func (r *Rules) findHarm(c Command, syntax harm.Syntax) Rating {
+	found := harm.Search(c.forSearch(), syntax, harm.Rules{
+		BlockedPatterns: r.BlockedPatterns,
+		Writes:          writeRater{rules: r},
+		WriteCost:       len(r.ProtectedPaths) + len(r.OwnPaths),
+	})
+	switch found.Level {
+	case harm.Blocked:
+		return Rating{Risk: Blocked, Reason: found.Reason}
+	case harm.Dangerous:
+		return Rating{Risk: Dangerous, Reason: found.Reason}
+	}
+	return Rating{}
+}
+
+var accessOfChange = map[harm.Change]Access{
+	harm.WriteFile:  Write,
+	harm.WriteTree:  WriteTree,
+	harm.RemoveTree: Remove,
+}
+
+// A writeRater rates the writes that the search finds, as those of a file operation are rated.
 type writeRater struct{ rules *Rules }
 
-func (w writeRater) RateWrite(access harm.Access, name string) harm.Rating {
-	rating := w.rules.rateWrite(Write+Access(access), name)
-	return harm.Rating{Risk: harm.Risk(max(rating.Risk-Moderate, 0)), Reason: rating.Reason}
-}
-func (r *Rules) findHarm(c Command, in *harm.Syntax) (Rating, bool) {
-	found, elevates := harm.Search(harm.Command{Text: c.Text, Stdin: c.Stdin, Cwd: c.Cwd, Sudo: c.Sudo}, in,
-		&harm.Rules{BlockedPatterns: r.BlockedPatterns, Paths: len(r.ProtectedPaths) + len(r.OwnPaths), Writes: writeRater{r}})
-	if found.Risk == 0 {
-		return Rating{}, elevates
+func (w writeRater) RateWrite(change harm.Change, name string) harm.Finding {
+	rating := w.rules.rateChange(accessOfChange[change], name)
+	switch rating.Risk {
+	case Blocked:
+		return harm.Finding{Level: harm.Blocked, Reason: rating.Reason}
+	case Dangerous:
+		return harm.Finding{Level: harm.Dangerous, Reason: rating.Reason}
 	}
-	return Rating{Moderate + Risk(found.Risk), found.Reason}, elevates
+	return harm.Finding{}
 }

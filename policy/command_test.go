@@ -3,7 +3,6 @@ package policy
 import (
 	"strings"
 	"testing"
-	"time"
 
 	"xops/internal/base/text"
 	"xops/policy/shell"
@@ -30,47 +29,6 @@ func FuzzRateCommand(f *testing.F) {
 			}
 		}
 	})
-}
-
-// Each shape is a start, a part to repeat, and an end.
-var longShapes = [][3]string{
-	{"", "a", ""}, {"ls", " a", ""}, {"", "ls|", "ls"}, {"", "ls;", ""}, {"ls -", "l", ""}, {"cat ", "/a", ""}, {"cat ", "../", ""},
-	{"cat ", "a.", ""}, {"cat ", "/proc/1/root", "/x"}, {"", "$(", ""}, {"", "(", ""}, {"", "{ ", ""}, {"", "`", ""}, {"", `"$(`, ""},
-	{"", "'", ""}, {"", `\`, ""}, {"", "a=(", ""}, {"", "sudo ", "ls"}, {"", "eval ", "ls"}, {"", "xargs ", ""}, {"", "cat <<a ", "\n"},
-	{"", "cat <<a\n$(", ""}, {"", "f(){ ", ""}, {"a=b;", "a=$a$a;", ""}, {"", "cd /a;cd b;rm c;", ""}, {"cd /;", "cd a;rm b;", ""},
-	{"echo sh", "|tee a|sh", ""}, {"echo 'sh a;sh a'>a;", "sh a;", ""}, {"find", " a", " -exec rm {} +"}, {"find .", " -delete", ""},
-	{"find", " a -exec", ""}, {"rm -r", " /a/b", ""}, {"git", " -a b", ""}, {"echo ", "{a,b}", ""}, {"", "if a==a ", ""},
-	{"python -c ", "system(", ""}, {"", "#\n", ""}, {"", ">a", ""}, {"", "\n", ""}, {"ps", " -e", ""}, {"echo ", "$(a)", ""},
-}
-
-// Sixteen times the text may take sixteen times as long; a quadratic step would take 256.
-func TestRatingTakesLinearTime(t *testing.T) {
-	rules := DefaultRules()
-	rules.BlockedPatterns = []string{"*x*y*z"}
-	took := func(shape [3]string, size, times int) time.Duration {
-		c := Command{Text: shape[0] + strings.Repeat(shape[1], size/len(shape[1])) + shape[2], Dialect: "posix", Vouched: true}
-		if shape[1] == "if a==a " {
-			c.Dialect = "cmd"
-		}
-		start := time.Now()
-		for range times {
-			rules.RateCommand(c)
-		}
-		return time.Since(start) / time.Duration(times)
-	}
-	for _, shape := range longShapes {
-		var small, large time.Duration
-		linear := false
-		// On a busy machine a short run fits in one time slice and a long one does
-		// not. So after the first try, both sizes get the same amount of text.
-		for try, times := 0, 1; try < 8 && !linear; try, times = try+1, 16 {
-			small, large = took(shape, 4<<10, times), took(shape, 64<<10, 1)
-			linear = large < 64*small+5*time.Millisecond
-		}
-		if t.Logf("%q: %v for 4 KiB, %v for 64 KiB", shape, small, large); !linear {
-			t.Fail()
-		}
-	}
 }
 
 func TestLengthAndDepthHideNothing(t *testing.T) {

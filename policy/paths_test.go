@@ -37,6 +37,10 @@ func TestRatePath(t *testing.T) {
 		{Write, Blocked, "/dev/sda /dev/mapper/root"},
 		{WriteTree, Moderate, "/tmp/a /srv/app/public"},
 		{WriteTree, Dangerous, "/var /srv/app /etc/nginx /opt"},
+		{Write, Moderate, "/dev/fd/3 /proc/self/fd/12 /dev/pts/2 /dev/pty/2"},
+		{Write, Dangerous, "/dev/mem /dev/vfio/1 /dev/fd/3/a /proc/1/fd/3"},
+		{RemoveFile, Moderate, "/tmp/a /srv/notes.txt"},
+		{RemoveFile, Dangerous, "/etc/a /srv/a/private/b /dev/sda"},
 		{Remove, Dangerous, "/tmp/a /etc"},
 		{Remove, Blocked, "/ // /tmp/.. /C:/"},
 	} {
@@ -50,6 +54,13 @@ func TestRatePath(t *testing.T) {
 		if got := rules.RatePath(Read, pair...); got.Risk != Moderate {
 			t.Errorf("requested and resolved %v: %v", pair, got)
 		}
+	}
+}
+
+func TestRemovingOneFileIsNotCalledRecursive(t *testing.T) {
+	rules := DefaultRules()
+	if got, want := rules.RatePath(RemoveFile, "/tmp/a").Reason, `removes "/tmp/a"`; got != want {
+		t.Errorf("got %q, want %q", got, want)
 	}
 }
 
@@ -81,17 +92,17 @@ func TestCommandsHonourProtectedPaths(t *testing.T) {
 	}
 }
 
-func TestHiddenCoversEverySecretCase(t *testing.T) {
+func TestExclusionsCoverEverySecretCase(t *testing.T) {
 	rules := DefaultRules()
-	names, dirs, paths := rules.Hidden()
+	e := rules.Exclusions()
 	for _, c := range riskCases(t, "risk-*.jsonl") {
 		if c.Kind != "secret-file" {
 			continue
 		}
 		p := strings.ToLower(c.Command[strings.LastIndex(c.Command, " ")+1:])
-		inPaths := slices.ContainsFunc(paths, func(g string) bool { return pathname.MatchWord(g, p) || pathname.MatchWord(g+"/*", p) })
-		inDirs := slices.ContainsFunc(strings.Split(p, "/"), func(dir string) bool { return pathname.MatchAny(dirs, dir) })
-		if !rules.Secret(p) || !inPaths && !inDirs && !pathname.MatchAny(names, path.Base(p)) {
+		inPaths := slices.ContainsFunc(e.Paths, func(g string) bool { return pathname.MatchWord(g, p) || pathname.MatchWord(g+"/*", p) })
+		inDirs := slices.ContainsFunc(strings.Split(p, "/"), func(dir string) bool { return pathname.MatchAny(e.Dirs, dir) })
+		if !rules.Secret(p) || !inPaths && !inDirs && !pathname.MatchAny(e.Names, path.Base(p)) {
 			t.Errorf("a walk would read %s", p)
 		}
 	}

@@ -65,28 +65,3 @@ func rated(risk Risk, format string, args ...any) Rating {
 
 // maxShown bounds the caller's text in a reason.
 const maxShown = 80
-
-// A Decision says who must agree before an operation runs.
-type Decision int
-
-const (
-	Allow       Decision = iota
-	Ask                  // the client's user, or an operator
-	AskOperator          // an operator only
-	Deny
-)
-
-// Stricter returns the one of the two that lets less run.
-func (d Decision) Stricter(other Decision) Decision { return max(d, other) }
-
-func (d Decision) String() string {
-	switch d {
-	case Allow:
-		return "allow"
-	case Ask:
-		return "ask"
-	case AskOperator:
-		return "ask_operator"
-	}
-	return "deny"
-}

@@ -6,9 +6,14 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"xops/internal/base/digest"
+	"xops/internal/base/fault"
 )
 
-func shellCommand(text string) Command { return Command{Text: text, Dialect: "posix", Vouched: true} }
+func shellCommand(text string) Command {
+	return Command{Text: text, Dialect: "posix", Vouched: true, Probed: true}
+}
 
 func TestRatingWeighsAllOfACommand(t *testing.T) {
 	rules := DefaultRules()
@@ -21,6 +26,21 @@ func TestRatingWeighsAllOfACommand(t *testing.T) {
 		{func(c *Command) { c.Vouched = false }, "ls", Moderate},
 		{func(c *Command) { c.BSD = true }, "id; ps -fe | head", Moderate},
 		{func(c *Command) { c.BSD = true }, "ps aux | grep -e nginx", Safe},
+		{func(c *Command) { c.BSD = true }, "getent passwd root", Moderate},
+		{func(c *Command) { c.BSD = true }, "getent group", Moderate},
+		{func(c *Command) { c.BSD = true }, "getent services ssh; id root", Safe},
+		{func(c *Command) { c.Probed = false }, "getent passwd", Moderate},
+		{func(c *Command) { c.Probed = false }, "ps -ef", Moderate},
+		{func(c *Command) { c.Probed = false }, "ps aux", Safe},
+		{func(c *Command) { c.Cwd = "/tmp" }, "supervisorctl status", Moderate},
+		{func(c *Command) { c.Dialect = "csh" }, "uptime && df -h | grep -v tmpfs", Safe},
+		{func(c *Command) { c.Dialect = "csh" }, "ls 2>&1", Moderate},
+		{func(c *Command) { c.Dialect = "csh" }, "uniq a 2>/dev/null", Moderate},
+		{func(c *Command) { c.Dialect = "csh" }, "echo a >>& /etc/passwd", Dangerous},
+		{func(c *Command) { c.Dialect = "csh" }, "echo a >&! /dev/sda", Blocked},
+		{func(c *Command) { c.Dialect, c.Vouched = "csh", false }, "ls", Moderate},
+		{func(c *Command) { c.Interpreter = "server" }, "format C:", Moderate},
+		{func(c *Command) { c.Interpreter, c.Vouched = "server", false }, "format C:", Blocked},
 		{func(c *Command) { c.Dialect = "unknown" }, "ls", Moderate},
 		{func(c *Command) { c.Dialect = "unknown" }, "format C:", Blocked},
 		{func(c *Command) { c.Dialect, c.Vouched = "cmd", false }, "ls; mkfs /dev/sda", Blocked},
@@ -73,12 +93,15 @@ func TestAFailedCdIsReckonedWith(t *testing.T) {
 
 func TestReasonsNameTheObstacle(t *testing.T) {
 	for text, want := range map[string]string{
-		"ls *.log":        `"*" is not plain text`,
-		"ls\u202e":        `\u202e`,
-		"sort -o a b":     `"-o" is not among its read-only options`,
-		"cat /etc/shadow": `"/etc/shadow" may hold secrets`,
-		"ip link":         "addr, addr show, route, route show",
-		"sudo reboot":     `"reboot" takes the machine down`,
+		"ls *.log":              `"*" is not plain text`,
+		"ls\u202e":              `\u202e`,
+		"sort -o a b":           `"-o" is not among its read-only options`,
+		"cat /etc/shadow":       `"/etc/shadow" may hold secrets`,
+		"ip link":               "addr, addr show, route, route show",
+		"rpm -q notes.rpm":      "manifest",
+		"xfs_info -- --version": "even after --",
+		"tee /dev/mem":          `changes the device "/dev/mem"`,
+		"sudo reboot":           `"reboot" takes the machine down`,
 	} {
 		if got := rateAs("posix", text); !strings.Contains(got.Reason, want) {
 			t.Errorf("%s: %q lacks %q", text, got.Reason, want)
@@ -158,6 +181,8 @@ func TestDecide(t *testing.T) {
 		{"web", Command{Text: "touch a", Stdin: "x"}, Ask},
 		{"web", Command{Text: "touch %A%", Dialect: "cmd"}, Ask},
 		{"web", Command{Text: "nginx -t", Sudo: true}, Allow},
+		{"web", Command{Text: "touch a", Dialect: "csh", Vouched: true}, Allow},
+		{"web", Command{Text: "touch a 2>&1", Dialect: "csh", Vouched: true}, Ask},
 	} {
 		for range 2 { // the order of the overrides makes no difference
 			slices.Reverse(rules.Nodes)
@@ -169,6 +194,73 @@ func TestDecide(t *testing.T) {
 	rules.Enabled = false
 	if got := rules.Decide("web", Rating{Risk: Blocked}, nil); got != Allow {
 		t.Errorf("disabled: %v", got)
+	}
+}
+
+func TestWhatIsUnratedIsDenied(t *testing.T) {
+	for _, enabled := range []bool{true, false} {
+		rules := DefaultRules()
+		rules.Enabled = enabled
+		if got := rules.Decide("web", Rating{Risk: Unrated}, nil); got != Deny {
+			t.Errorf("enabled %v: got %v, want deny", enabled, got)
+		}
+	}
+	if err := new(Risk).UnmarshalText([]byte(Unrated.String())); err == nil {
+		t.Error("unrated was accepted as a risk")
+	}
+}
+
+func TestTheStricterDecisionWins(t *testing.T) {
+	laxestFirst := []Decision{Allow, Ask, AskOperator, Deny}
+	for i, a := range laxestFirst {
+		for j, b := range laxestFirst {
+			if got, want := a.Stricter(b), laxestFirst[max(i, j)]; got != want {
+				t.Errorf("%v and %v: got %v, want %v", a, b, got, want)
+			}
+		}
+	}
+}
+
+func TestAsRootSeesSudoInTheText(t *testing.T) {
+	for text, want := range map[string]bool{
+		"sudo systemctl reload nginx":          true,
+		"ls && /usr/bin/doas reboot":           true,
+		"echo a | sudo tee /etc/motd":          true,
+		"echo $(pkexec id)":                    true,
+		`sh -c 'su - -c "id"'`:                 true,
+		"for a in b; do run0 ls; done":         true,
+		"find . -exec sudo ls {} +":            true,
+		"S=sudo; timeout 5 env A=1 $S ls":      true,
+		"sudo -i":                              true,
+		strings.Repeat("(", 100) + "sudo ls":   true,
+		strings.Repeat("(", 100) + "ls":        false,
+		"grep sudo /var/log/auth.log":          false,
+		"echo 'a; sudo b'":                     false,
+		"command -v sudo":                      false,
+		"cat >notes <<'E'\nsudo reboot\nE\nls": false,
+	} {
+		for _, c := range []Command{shellCommand(text), {Text: text}} {
+			if got := c.AsRoot(); got != want {
+				t.Errorf("%.40q in dialect %q: got %v, want %v", text, c.Dialect, got, want)
+			}
+		}
+	}
+	for _, c := range []Command{{Text: "ls", Sudo: true}, {Text: "sh", Stdin: "sudo ls"}, {Text: "echo (sudo id)", Dialect: "fish"}} {
+		if !c.AsRoot() {
+			t.Errorf("%+v does not count as run as root", c)
+		}
+	}
+}
+
+// Stored approvals and tasks hold the digest.
+func TestTheDigestOfUnchangedRulesStays(t *testing.T) {
+	rules := DefaultRules()
+	rules.Nodes = []NodeRule{{Glob: "w*", Threshold: new(Safe), AllowedCommands: []string{"halt"}}}
+	want := digest.Sum([]byte(`[{"Enabled":true,"Threshold":"safe","Fallback":"deny","Approver":"client",` +
+		`"BlockedPatterns":null,"ProtectedPaths":null,"AllowedCommands":null,"OwnPaths":null,` +
+		`"Nodes":[{"Glob":"","Threshold":null,"Approver":"","AllowedCommands":["halt"]}]}]`))
+	if got := rules.Digest("web"); got != want {
+		t.Errorf("got %s, want %s", got, want)
 	}
 }
 
@@ -185,17 +277,17 @@ func TestDigestFollowsOnlyTheNodesOwnRules(t *testing.T) {
 
 func TestValidateNamesTheKey(t *testing.T) {
 	for key, spoil := range map[string]func(*Rules){
-		"":                         func(*Rules) {},
-		"blocked_patterns":         func(r *Rules) { r.BlockedPatterns = []string{"a[z-a]"} },
-		"protected_paths":          func(r *Rules) { r.ProtectedPaths = []string{"srv"} },
-		"allowed_commands":         func(r *Rules) { r.AllowedCommands = []string{"*"} },
-		"nodes.[":                  func(r *Rules) { r.Nodes = []NodeRule{{Glob: "["}} },
-		"nodes.a.allowed_commands": func(r *Rules) { r.Nodes = []NodeRule{{Glob: "a", AllowedCommands: []string{"a; b"}}} },
+		"":                                   func(*Rules) {},
+		"guardrail.blocked_patterns":         func(r *Rules) { r.BlockedPatterns = []string{"a[z-a]"} },
+		"guardrail.protected_paths":          func(r *Rules) { r.ProtectedPaths = []string{"srv"} },
+		"guardrail.allowed_commands":         func(r *Rules) { r.AllowedCommands = []string{"*"} },
+		"guardrail.nodes.[":                  func(r *Rules) { r.Nodes = []NodeRule{{Glob: "["}} },
+		"guardrail.nodes.a.allowed_commands": func(r *Rules) { r.Nodes = []NodeRule{{Glob: "a", AllowedCommands: []string{"a; b"}}} },
 	} {
 		rules := DefaultRules()
 		spoil(&rules)
 		got := ""
-		if err, ok := errors.AsType[*RuleError](rules.Validate()); ok {
+		if err, ok := errors.AsType[*fault.BadSetting](rules.Validate()); ok {
 			got = strings.Join(err.Key, ".")
 		}
 		if got != key {
@@ -212,8 +304,8 @@ func TestTablesAreWellFormed(t *testing.T) {
 			t.Errorf("%q is not in lower case", glob)
 		}
 	}
-	names, _, _ := new(Rules).Hidden()
-	for _, glob := range append(globs, names...) {
+	e := new(Rules).Exclusions()
+	for _, glob := range slices.Concat(globs, e.Names, e.Paths, e.State) {
 		if _, err := path.Match(glob, ""); err != nil {
 			t.Errorf("%q: %v", glob, err)
 		}

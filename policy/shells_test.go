@@ -20,7 +20,7 @@ func pick[T any](random *rand.Rand, from []T) T { return from[random.IntN(len(fr
 
 // safeMutants changes the safe cases at random, with every character that a
 // shell might treat specially, and returns those that are still rated safe.
-func safeMutants(t *testing.T, n int) (mutants []string) {
+func safeMutants(t *testing.T, dialect string, n int) (mutants []string) {
 	var seeds []string
 	for _, c := range riskCases(t, "risk-*.jsonl") {
 		if c.Max == Safe {
@@ -38,7 +38,7 @@ func safeMutants(t *testing.T, n int) (mutants []string) {
 			at := random.IntN(len(text) + 1)
 			text = text[:at] + pick(random, pieces) + text[at:]
 		}
-		if rateAs("posix", text).Risk == Safe {
+		if rateAs(dialect, text).Risk == Safe {
 			mutants = append(mutants, text)
 		}
 	}
@@ -52,23 +52,29 @@ func expectedCalls(steps []shell.Step, status int) (calls []string) {
 		if runs {
 			calls = append(calls, "<"+strings.Join(s.Words, "><")+">")
 		}
-		if s.Then != "|" {
-			runs = s.Then == ";" || (s.Then == "&&") == (status == 0)
+		if s.Then != shell.Pipe {
+			runs = s.Then == shell.Sequence || (s.Then == shell.And) == (status == 0)
 		}
 	}
 	slices.Sort(calls)
 	return calls
 }
 
-// No real program runs here: PATH holds only recorders, and functions stand in for the builtins.
-func TestShellsPassExactlyTheWordsThatWereProven(t *testing.T) {
+// recorders returns a directory in which every safe program only records its words in $RECORD.
+func recorders(t *testing.T) string {
 	bin := t.TempDir()
 	recorder := "#!/bin/sh\nline=\"<${0##*/}>\"; for word; do line=\"$line<$word>\"; done; printf '%s\\n' \"$line\" >>\"$RECORD\"; exit $STATUS\n"
-	for _, name := range readonly.Names() {
+	for _, name := range readonly.FormNames() {
 		if err := os.WriteFile(filepath.Join(bin, strings.Fields(name)[0]), []byte(recorder), 0o700); err != nil {
 			t.Fatal(err)
 		}
 	}
+	return bin
+}
+
+// No real program runs here: PATH holds only recorders, and functions stand in for the builtins.
+func TestShellsPassExactlyTheWordsThatWereProven(t *testing.T) {
+	bin := recorders(t)
 	prelude := ""
 	for name := range strings.FieldsSeq("true false pwd cd echo printf test which type ulimit umask command") {
 		prelude += fmt.Sprintf("%s() { \"$PATH/%[1]s\" \"$@\"; }\n", name)
@@ -77,8 +83,8 @@ func TestShellsPassExactlyTheWordsThatWereProven(t *testing.T) {
 	if os.Getenv("XOPS_LONG") != "" {
 		count = 3000
 	}
-	mutants := safeMutants(t, count)
-	for _, argv := range [][]string{{"bash", "--norc", "-O", "extglob"}, {"dash"}, {"zsh", "-f", "-o", "extendedglob", "-o", "magicequalsubst"}} {
+	mutants := safeMutants(t, "posix", count)
+	for _, argv := range [][]string{{"bash", "--norc", "-O", "extglob"}, {"dash"}, {"ksh"}, {"zsh", "-f", "-o", "extendedglob", "-o", "magicequalsubst"}} {
 		t.Run(argv[0], func(t *testing.T) {
 			sshtest.Need(t, argv[0])
 			home, record := t.TempDir(), filepath.Join(t.TempDir(), "calls")
@@ -98,6 +104,39 @@ func TestShellsPassExactlyTheWordsThatWereProven(t *testing.T) {
 				t.Errorf("the shell wrote %v", left)
 			}
 		})
+	}
+}
+
+// csh gives && and || another precedence, so which steps run is left open.
+func TestCshPassesOnlyWordsThatWereProven(t *testing.T) {
+	tcsh := sshtest.Need(t, "tcsh")
+	bin, home, record := recorders(t), t.TempDir(), filepath.Join(t.TempDir(), "calls")
+	aliases := ""
+	for name := range strings.FieldsSeq("cd echo which umask printenv") {
+		aliases += fmt.Sprintf("alias %s %s/%[1]s\n", name, bin)
+	}
+	for i, text := range safeMutants(t, "csh", 100) {
+		cmd := exec.Command(tcsh, "-f", "-c", aliases+text)
+		cmd.Dir, cmd.Env = home, []string{"PATH=" + bin, "HOME=" + home, "RECORD=" + record, fmt.Sprint("STATUS=", i%2)}
+		output, _ := cmd.CombinedOutput() // the status is the recorders'
+		data, _ := os.ReadFile(record)
+		os.Remove(record)
+		steps, _ := shell.Parse(text)
+		proven := map[string]bool{}
+		for _, step := range steps {
+			proven["<"+strings.Join(step.Words, "><")+">"] = true
+		}
+		if len(data) == 0 || len(output) > 0 {
+			t.Errorf("%q ran %q and printed %q, want a call and no output", text, data, output)
+		}
+		for call := range strings.FieldsSeq(string(data)) {
+			if !proven[call] {
+				t.Errorf("%q ran %s, which was not proven", text, call)
+			}
+		}
+	}
+	if left, _ := os.ReadDir(home); len(left) > 0 {
+		t.Errorf("the shell wrote %v", left)
 	}
 }
 

@@ -26,99 +26,147 @@ var dialects = []string{"posix", "fish", "powershell", "cmd", "unknown"}
 // PolicyCheck is `xops policy check`.
 func PolicyCheck(_ context.Context, env *Env, args []string) error {
 	f := newFlags(env, "policy check", "'COMMAND'",
-		"Prints a command's rating, the reason and the decision. It runs nothing and connects nowhere.\nWithout a configuration file it uses the default rules.",
+		"Prints a command's rating, the reason and the decision. It runs nothing and connects nowhere.\n"+
+			"Without a configuration file it uses the default rules.",
 		"xops policy check 'ps aux | grep nginx'")
 	load := f.configFlag()
-	c := policy.Command{Vouched: true}
-	node := f.String("node", "", "apply the rules and the interpreter of the node `NAME`")
+	// Where the server would probe, take it to find Linux and a POSIX shell.
+	check := policyCheck{command: policy.Command{Dialect: sshx.DialectPosix, Vouched: true, Probed: true}}
+	f.StringVar(&check.node, "node", "", "apply the rules and the interpreter of the node `NAME`")
 	jsonl := f.Bool("jsonl", false, `read {"command","dialect"} lines and write {"risk","reason"} lines`)
-	f.StringVar(&c.Dialect, "dialect", "", "read the command as `DIALECT`: "+strings.Join(dialects, ", ")+" (default: the node's, or posix)")
-	f.BoolVar(&c.Sudo, "sudo", false, "rate it as run with sudo")
-	f.StringVar(&c.Cwd, "cwd", "", "rate it as run in `DIR`")
-	f.StringVar(&c.Stdin, "stdin", "", "rate it with `TEXT` as its input")
+	f.StringVar(&check.dialect, "dialect", "",
+		"read the command as `DIALECT`: "+strings.Join(dialects, ", ")+" (default: the node's, or posix)")
+	f.BoolVar(&check.command.Sudo, "sudo", false, "rate it as run with sudo")
+	f.StringVar(&check.command.Cwd, "cwd", "", "rate it as run in `DIR`")
+	f.StringVar(&check.command.Stdin, "stdin", "", "rate it with `TEXT` as its input")
 	operands, err := f.parse(args, 0, 1)
 	if err != nil {
 		return err
 	}
-	if *jsonl == (len(operands) == 1) {
+	hasCommand := len(operands) == 1
+	if hasCommand == *jsonl {
 		return Usagef("give one command in quotes, or --jsonl; see `%s --help`", f.Name())
 	}
 
-	rules := new(policy.DefaultRules())
-	_, homeless := config.DefaultPath()
-	switch conf, err := load(); {
+	conf, err := load()
+	isDefaultFile := f.Lookup("config").Value.String() == ""
+	switch {
 	case err == nil:
-		rules = conf.Rules
-		if *node != "" {
-			n, err := conf.Nodes.Resolve(*node)
-			if err != nil {
-				return UsageError{err}
-			}
-			*node, c.Dialect = n.ID, cmp.Or(c.Dialect, configuredLanguage(n.Execution))
+		if err := check.configure(conf); err != nil {
+			return err
 		}
-	case f.Lookup("config").Value.String() != "", homeless == nil && !errors.Is(err, fs.ErrNotExist):
+	case isDefaultFile && lacksDefaultConfig(err):
+		check.rules = new(policy.DefaultRules())
+	default:
 		return err
 	}
-
 	if *jsonl {
-		return checkLines(env, rules, c)
+		return check.printLines(env)
 	}
-	c.Text = operands[0]
-	rating, err := rate(rules, &c)
+	return check.printOne(env, operands[0])
+}
+
+// lacksDefaultConfig reports whether loading failed because there is no file, or no home directory for one.
+func lacksDefaultConfig(loadErr error) bool {
+	_, homeErr := config.DefaultPath()
+	return homeErr != nil || errors.Is(loadErr, fs.ErrNotExist)
+}
+
+// A policyCheck is all that a rating depends on, but for the command's text.
+type policyCheck struct {
+	rules   *policy.Rules
+	node    string
+	dialect string // from the flag
+	command policy.Command
+}
+
+// configure takes the rules from conf, and what it says of the node's shell.
+func (p *policyCheck) configure(conf *config.Config) error {
+	p.rules = conf.Rules
+	if p.node == "" {
+		return nil
+	}
+	node, err := conf.Nodes.Resolve(p.node)
 	if err != nil {
-		return UsageError{err}
+		return Usagef("%w", err)
 	}
-	_, err = fmt.Fprintf(env.Stdout, "risk:     %s\nreason:   %s\ndecision: %s\n", rating.Risk, rating.Reason, rules.Decide(*node, rating, &c))
+	p.node = node.ID
+	shell := command.Shell{Interpreter: node.Execution.Interpreter, Dialect: node.Execution.Dialect}
+	p.command.Interpreter = shell.Interpreter
+	if shell.Interpreter == "server" || shell.Dialect != "" {
+		// The server does not probe such a node.
+		p.command.Probed = false
+		p.command.Dialect = sshx.DialectUnknown
+	}
+	if language := shell.Language(); language != "" {
+		p.command.Dialect = language
+	}
+	return nil
+}
+
+// commandFor returns the command to rate. dialect is empty unless a line of input names one.
+func (p *policyCheck) commandFor(text, dialect string) (policy.Command, error) {
+	dialect = cmp.Or(dialect, p.dialect)
+	if dialect != "" && !slices.Contains(dialects, dialect) {
+		return policy.Command{}, fmt.Errorf("unknown dialect %.40q; use one of %s", dialect, strings.Join(dialects, ", "))
+	}
+	c := p.command
+	c.Text = text
+	c.Dialect = cmp.Or(dialect, c.Dialect)
+	return c, nil
+}
+
+// rate goes the server's way, which refuses what is blocked before it learns the dialect.
+func (p *policyCheck) rate(c policy.Command) policy.Rating {
+	if rating, blocked := p.rules.Block(c); blocked {
+		return rating
+	}
+	return p.rules.RateCommand(c)
+}
+
+func (p *policyCheck) printOne(env *Env, text string) error {
+	c, err := p.commandFor(text, "")
+	if err != nil {
+		return Usagef("%w", err)
+	}
+	rating := p.rate(c)
+	decision := p.rules.Decide(p.node, rating, &c)
+	_, err = fmt.Fprintf(env.Stdout, "risk:     %s\nreason:   %s\ndecision: %s\n", rating.Risk, rating.Reason, decision)
 	return err
 }
 
-// configuredLanguage is "" where only a probe could tell.
-func configuredLanguage(e sshx.Execution) string {
-	if e.Interpreter == "server" && e.Dialect == "" {
-		return "unknown"
-	}
-	return command.Shell{Interpreter: e.Interpreter, Dialect: e.Dialect}.Language()
-}
-
-// rate goes the server's way: first what is blocked in any dialect, then the rating.
-func rate(rules *policy.Rules, c *policy.Command) (policy.Rating, error) {
-	if c.Dialect = cmp.Or(c.Dialect, "posix"); !slices.Contains(dialects, c.Dialect) {
-		return policy.Rating{}, fmt.Errorf("unknown dialect %.40q; use one of %s", c.Dialect, strings.Join(dialects, ", "))
-	}
-	if rating, blocked := rules.Block(*c); blocked {
-		return rating, nil
-	}
-	return rules.RateCommand(*c), nil
-}
-
-func checkLines(env *Env, rules *policy.Rules, base policy.Command) error {
+// printLines rates each line of standard input.
+func (p *policyCheck) printLines(env *Env) error {
 	lines := bufio.NewScanner(env.Stdin)
 	lines.Buffer(nil, maxCheckLine)
-	n := 1
-	for ; lines.Scan(); n++ {
+	number := 0
+	for lines.Scan() {
+		number++
 		line := bytes.TrimSpace(bytes.TrimPrefix(lines.Bytes(), []byte("\ufeff")))
 		if len(line) == 0 {
 			continue
 		}
-		var in struct {
-			Command *string
-			Dialect string
-		}
-		if err := json.Unmarshal(line, &in); err != nil || in.Command == nil {
-			return Usagef(`line %d is not a JSON object with a command; write {"command":"ls","dialect":"posix"}`, n)
-		}
-		c := base
-		c.Text, c.Dialect = *in.Command, cmp.Or(in.Dialect, base.Dialect)
-		rating, err := rate(rules, &c)
-		if err != nil {
-			return Usagef("line %d: %w", n, err)
-		}
-		if err := printJSON(env.Stdout, rating); err != nil {
+		if err := p.printLine(env, line, number); err != nil {
 			return err
 		}
 	}
 	if errors.Is(lines.Err(), bufio.ErrTooLong) {
-		return Usagef("line %d is longer than %d MiB; put each command on a line of its own", n, maxCheckLine>>20)
+		return Usagef("line %d is longer than %d MiB; put each command on a line of its own", number+1, maxCheckLine>>20)
 	}
 	return lines.Err()
+}
+
+func (p *policyCheck) printLine(env *Env, line []byte, number int) error {
+	var asked struct {
+		Command *string
+		Dialect string
+	}
+	if err := json.Unmarshal(line, &asked); err != nil || asked.Command == nil {
+		return Usagef(`line %d is not a JSON object with a command; write {"command":"ls","dialect":"posix"}`, number)
+	}
+	c, err := p.commandFor(*asked.Command, asked.Dialect)
+	if err != nil {
+		return Usagef("line %d: %w", number, err)
+	}
+	return printJSON(env.Stdout, p.rate(c))
 }

@@ -2,88 +2,97 @@ package harm
 
 import (
 	"regexp"
-	"slices"
-	"strconv"
 	"strings"
-
-	"xops/internal/base/text"
 )
-
-// The lexer serves the search for harm. It accepts any text, reads each byte
-// once, and need not be exact: nothing it says can make a command safe.
 
 // maxNesting bounds groups, substitutions and wrappers inside one another.
 const maxNesting = 32
 
-// A syntax is how a family of shells quotes and groups.
-type syntax struct {
-	escape  byte
-	quotes  string
-	breaks  string // end a word
-	windows bool   // commands are found without regard to case
-}
-
-var (
-	posix      = &syntax{'\\', `'"`, " \t\r\n;&|<>()", false}
-	fish       = &syntax{'\\', `'"`, " \t\r\n;&|<>)", false}
-	powershell = &syntax{'`', `'"`, " \t\r\n;&|<>){}", true}
-	cmdExe     = &syntax{'^', `"`, " \t\r\n&|<>()", true}
-
-	Syntaxes = map[string]*syntax{"posix": posix, "fish": fish, "powershell": powershell, "cmd": cmdExe}
-)
-
+// A pipeline is commands joined by |.
 type pipeline struct {
 	source     string
 	commands   []*command
 	background bool
 }
 
+// A command is a simple command, a group or the definition of a function.
 type command struct {
-	source   string
-	words    []word
-	outputs  []word     // files written by redirection
-	input    *word      // a here-document or here-string
-	inFile   *word      // a file read by redirection
-	body     []pipeline // of a group, a function or a script block
-	subshell bool
-	defines  string // the function's name
+	source    string
+	words     []word
+	outputs   []word     // files written by redirection
+	input     *word      // a here-document or here-string
+	inputFile *word      // a file read by redirection
+	body      []pipeline // of a group, a function or a script block
+	subshell  bool       // body runs in one
+	defines   string     // the function's name
 }
 
-// A word is text without its quotes. Each hole in it stands for the output of one of subs.
-type word struct {
-	text string
-	subs [][]pipeline
+// startsWith reports whether the command's first word is text.
+func (c *command) startsWith(text string) bool {
+	return len(c.words) > 0 && c.words[0].text == text
 }
 
-const hole = "\x00"
+// isFunctionHead reports whether the words so far are "function NAME".
+func (c *command) isFunctionHead() bool {
+	return len(c.words) == 2 && c.startsWith("function")
+}
 
+// mayOpenGroup reports whether a brace after the words so far would be syntax.
+func (c *command) mayOpenGroup() bool {
+	return len(c.words) == 0 || c.isFunctionHead() || len(c.words) == 1 && c.startsWith("time")
+}
+
+// A lexer accepts any text, and reads each byte once. It need not be exact.
 type lexer struct {
-	*syntax
+	syntax   Syntax
 	text     string
-	at       int
+	at       int // the index of the next byte
 	depth    int
 	tooDeep  bool
-	heredocs []heredoc // whose bodies start on the next line
+	heredocs []heredoc // those whose bodies start on the next line
 }
 
 type heredoc struct {
-	into   *word
-	end    string
-	quoted bool
+	body      *word
+	delimiter string
+	literal   bool // the delimiter is quoted, so nothing in the body is expanded
 }
 
-func lex(text string, s *syntax, depth int) (list []pipeline, tooDeep bool) {
-	l := &lexer{syntax: s, text: strings.ReplaceAll(text, hole, " "), depth: depth}
-	return l.list(""), l.tooDeep
+// lex reads text that already lies depth levels deep.
+func lex(text string, syntax Syntax, depth int) (list []pipeline, tooDeep bool) {
+	l := &lexer{syntax: syntax, text: strings.ReplaceAll(text, placeholder, " "), depth: depth}
+	list = l.list("")
+	return list, l.tooDeep
 }
 
 func (l *lexer) rest() string { return l.text[l.at:] }
 
-// take consumes the first of tokens that comes next.
+func (l *lexer) atEnd() bool { return l.at == len(l.text) }
+
+// peek returns the first of tokens that comes next, or "".
+func (l *lexer) peek(tokens ...string) string {
+	for _, token := range tokens {
+		if strings.HasPrefix(l.rest(), token) {
+			return token
+		}
+	}
+	return ""
+}
+
+func (l *lexer) sees(tokens ...string) bool { return l.peek(tokens...) != "" }
+
+// take consumes and returns the first of tokens that comes next, or "".
 func (l *lexer) take(tokens ...string) string {
-	t := prefixAmong(l.rest(), tokens...)
-	l.at += len(t)
-	return t
+	token := l.peek(tokens...)
+	l.at += len(token)
+	return token
+}
+
+// skip consumes tokens for as long as one of them comes next.
+func (l *lexer) skip(tokens ...string) {
+	for l.sees(tokens...) {
+		l.take(tokens...)
+	}
 }
 
 // until consumes the text up to and including end, and returns it without end.
@@ -93,211 +102,201 @@ func (l *lexer) until(end string) string {
 	return before
 }
 
-// list reads pipelines up to and including closer.
-func (l *lexer) list(closer string) (list []pipeline) {
+// list reads pipelines up to and including closer, or to the end if that is "".
+func (l *lexer) list(closer string) []pipeline {
 	if l.depth >= maxNesting {
-		l.tooDeep = true // go on as if nothing had opened
+		l.tooDeep = true // and go on as if nothing had opened
 		return nil
 	}
 	l.depth++
 	defer func() { l.depth-- }()
-	var p pipeline
-	for start := l.at; ; {
-		c := l.command(closer)
-		end := l.at
-		closed := l.at == len(l.text) || l.take(closer) != ""
-		op := ""
-		if !closed {
-			op = l.take("&&", "||", "|&", "|", "&", ";", "\n", ")", "}")
-		}
-		if op == ")" && len(c.words) == 1 {
-			p.commands = nil // the patterns of a case statement
-		} else if c.source != "" {
-			p.commands = append(p.commands, c)
-		}
-		if op == "\n" {
-			l.readHeredocs()
-		}
-		if op == "|" || op == "|&" || op == "\n" && c.source == "" && p.commands != nil {
-			continue
-		}
-		if p.commands != nil {
-			p.source, p.background = l.text[start:end], op == "&"
+	var list []pipeline
+	for {
+		p, closed := l.pipeline(closer)
+		if len(p.commands) > 0 {
 			list = append(list, p)
 		}
-		if p, start = (pipeline{}), l.at; closed {
+		if closed {
 			return list
 		}
 	}
 }
 
-var (
-	redirection = regexp.MustCompile(`^[0-9*]?(&>>?|<<<|<<-?|<>|>[>|&?!]?|<&?)`)
-	keywords    = strings.Fields("! if then elif else while until do and or not begin coproc")
-)
+// pipeline reads one pipeline and the operator after it. closed says that the list ends there.
+func (l *lexer) pipeline(closer string) (p pipeline, closed bool) {
+	start := l.at
+	for {
+		c := l.command(closer)
+		p.source = l.text[start:l.at]
+		if c.source != "" {
+			p.commands = append(p.commands, c)
+		}
+		if l.atEnd() || l.sees(closer) {
+			l.take(closer)
+			return p, true
+		}
+		operator := l.take("&&", "||", "|&", "|", "&", ";", "\n", ")", "}")
+		switch operator {
+		case "|", "|&":
+			continue
+		case "&":
+			p.background = true
+		case ")":
+			if len(c.words) == 1 {
+				p.commands = nil // these were the patterns of a case statement
+			}
+		case "\n":
+			l.heredocBodies()
+			if c.source == "" && len(p.commands) > 0 {
+				continue // the line ended with a |
+			}
+		}
+		return p, false
+	}
+}
+
+// keywords may stand before a command, and are dropped.
+const keywords = "! if then elif else while until do and or not begin coproc"
 
 // command reads up to an operator or closer.
 func (l *lexer) command(closer string) *command {
-	c, start := &command{}, l.at
+	c := &command{}
+	start := l.at
+	continuation := l.syntax.escape() + "\n"
 	for {
-		for l.take(" ", "\t", "\r", string(l.escape)+"\n", "${IFS}", "$IFS") != "" {
+		l.skip(" ", "\t", "\r", continuation, "${IFS}", "$IFS")
+		if operator := l.peekRedirection(); operator != "" {
+			l.redirection(c, operator, closer)
+			continue
 		}
-		rest := l.rest()
-		opens := len(c.words) == 0 || len(c.words) == 2 && c.words[0].text == "function" || len(c.words) == 1 && c.words[0].text == "time"
-		switch op := redirection.FindString(rest[:min(len(rest), 4)]); {
-		case op != "" && (l.syntax != posix || prefixAmong(rest, "<(", ">(") == ""):
-			l.at += len(op)
-			l.redirect(c, strings.TrimLeft(op, "0123456789*"), closer)
-		case rest == "", strings.Contains("\n;&|)", rest[:1]), closer == "`" && rest[0] == '`', rest[0] == '}' && (opens || l.syntax == powershell):
+		atComment := l.syntax != Cmd && l.sees("#")
+		if atComment || l.atCommandEnd(c, closer) {
 			c.source = strings.TrimSpace(l.text[start:l.at])
+			if atComment {
+				comment, _, _ := strings.Cut(l.rest(), "\n")
+				l.at += len(comment)
+			}
 			return c
-		case rest[0] == '#' && l.syntax != cmdExe:
-			line, _, _ := strings.Cut(rest, "\n")
-			c.source = strings.TrimSpace(l.text[start:l.at])
-			l.at += len(line)
-			return c
-		case l.syntax == posix && len(c.words) > 0 && l.take("()", "( )") != "":
-			c.defines, c.words = c.words[len(c.words)-1].text, nil
-			for l.take(" ", "\n") != "" {
-			}
-		case rest[0] == '(' && strings.Contains(l.breaks, "("):
-			l.at++
-			c.body, c.subshell = append(c.body, l.list(")")...), true
-		case rest[0] == '{' && (l.syntax == powershell || opens && prefixAmong(rest, "{ ", "{\n", "{\t", "{:") != ""):
-			if l.at++; len(c.words) == 2 && c.words[0].text == "function" {
-				c.defines, c.words = c.words[1].text, nil
-			}
-			c.body = append(c.body, l.list("}")...)
-		default:
-			if w := l.word(closer); len(l.rest()) == len(rest) {
-				l.at++ // every turn must move on, whatever the cases above leave out
-			} else if len(c.words) > 0 || !slices.Contains(keywords, w.text) {
-				c.words = append(c.words, w)
-			}
+		}
+		l.commandPart(c, closer)
+	}
+}
+
+func (l *lexer) atCommandEnd(c *command, closer string) bool {
+	switch {
+	case l.atEnd(), l.sees("\n", ";", "&", "|", ")"):
+		return true
+	case l.sees("`"):
+		return closer == "`"
+	case l.sees("}"):
+		return l.syntax == PowerShell || c.mayOpenGroup()
+	}
+	return false
+}
+
+// commandPart reads a word, a group, or the () after a function's name.
+func (l *lexer) commandPart(c *command, closer string) {
+	switch {
+	case l.syntax == POSIX && len(c.words) > 0 && l.sees("()", "( )"):
+		l.take("()", "( )")
+		l.skip(" ", "\n")
+		c.defines = c.words[len(c.words)-1].text
+		c.words = nil
+	case l.sees("(") && !l.syntax.parenthesesSubstitute():
+		l.take("(")
+		c.body = append(c.body, l.list(")")...)
+		c.subshell = true
+	case l.syntax == PowerShell && l.sees("{"), c.mayOpenGroup() && l.sees("{ ", "{\n", "{\t", "{:"):
+		l.take("{")
+		if c.isFunctionHead() {
+			c.defines = c.words[1].text
+			c.words = nil
+		}
+		c.body = append(c.body, l.list("}")...)
+	default:
+		start := l.at
+		w := l.word(closer)
+		if l.at == start {
+			l.at++ // every turn must move on, whatever the cases above leave out
+		} else if len(c.words) > 0 || !oneOf(w.text, keywords) {
+			c.words = append(c.words, w)
 		}
 	}
 }
 
-func (l *lexer) redirect(c *command, op, closer string) {
-	for l.take(" ", "\t") != "" {
+// redirectionOperator matches those of all the shells, with the descriptor before them.
+var redirectionOperator = regexp.MustCompile(`^[0-9*]?(&>>?|<<<|<<-?|<>|>>?&!|>>[&!]|>[>|&?!]?|<&?)`)
+
+const maxRedirectionBytes = len("2>>&!")
+
+func (l *lexer) peekRedirection() string {
+	if l.seesProcessSubstitution() {
+		return ""
 	}
+	rest := l.rest()
+	return redirectionOperator.FindString(rest[:min(len(rest), maxRedirectionBytes)])
+}
+
+func (l *lexer) seesProcessSubstitution() bool {
+	return l.syntax == POSIX && l.sees("<(", ">(")
+}
+
+// redirection reads operator and the word after it.
+func (l *lexer) redirection(c *command, operator, closer string) {
+	l.take(operator)
+	l.skip(" ", "\t")
 	start := l.at
-	switch w := l.word(closer); op {
+	target := l.word(closer)
+	switch strings.TrimLeft(operator, "0123456789*") {
 	case "<<", "<<-":
 		c.input = &word{}
-		l.heredocs = append(l.heredocs, heredoc{c.input, w.text, w.text != l.text[start:l.at]})
+		quoted := target.text != l.text[start:l.at]
+		l.heredocs = append(l.heredocs, heredoc{body: c.input, delimiter: target.text, literal: quoted})
 	case "<<<":
-		c.input = &w
+		c.input = &target
 	case "<", "<&":
-		c.inFile = &w
-	default:
-		if op != ">&" || !number(w.text) && w.text != "-" {
-			c.outputs = append(c.outputs, w)
+		c.inputFile = &target
+	case ">&":
+		namesDescriptor := isNumber(target.text) || target.text == "-"
+		if !namesDescriptor {
+			c.outputs = append(c.outputs, target)
 		}
+	default:
+		c.outputs = append(c.outputs, target)
 	}
 }
 
-func (l *lexer) readHeredocs() {
+// heredocBodies reads the bodies of the here-documents that the last line announced.
+func (l *lexer) heredocBodies() {
 	for _, h := range l.heredocs {
-		start, end := l.at, l.at
-		for l.at < len(l.text) && strings.TrimSpace(l.until("\n")) != h.end {
-			end = l.at
+		text := l.linesUntil(h.delimiter)
+		if h.literal {
+			*h.body = word{text: text}
+			continue
 		}
-		if h.into.text = l.text[start:end]; !h.quoted {
-			body := &lexer{syntax: l.syntax, text: h.into.text, depth: l.depth}
-			var b wordBuilder
-			body.expanding(&b, "")
-			*h.into, l.tooDeep = word{b.String(), b.subs}, l.tooDeep || body.tooDeep
-		}
+		inner := &lexer{syntax: l.syntax, text: text, depth: l.depth}
+		var b wordBuilder
+		inner.expandingText(&b, "")
+		*h.body = b.word()
+		l.tooDeep = l.tooDeep || inner.tooDeep
 	}
 	l.heredocs = nil
 }
 
-type wordBuilder struct {
-	strings.Builder
-	subs [][]pipeline
-}
-
-func (l *lexer) word(closer string) word {
-	var b wordBuilder
-	for l.at < len(l.text) {
-		switch c := l.text[l.at]; {
-		case c == '`' && closer == "`", prefixAmong(l.rest(), "${IFS}", "$IFS") != "":
-			return word{b.String(), b.subs}
-		case l.syntax == posix && l.take("<(", ">(") != "", !strings.Contains(l.breaks, "(") && l.take("(") != "":
-			l.substitute(&b, ")")
-		case l.syntax == posix && b.Len() > 0 && l.take("=(") != "":
-			b.WriteString("=" + l.until(")")) // an array, not a command
-		case strings.IndexByte(l.breaks, c) >= 0:
-			return word{b.String(), b.subs}
-		case l.syntax == cmdExe && c == '/' && listed("rd rmdir del erase shutdown", strings.ToLower(text.Clip(b.String(), 9))): // rd/s/q
-			return word{b.String(), b.subs}
-		case l.syntax == posix && l.take("$'") != "":
-			b.WriteString(unescape(l.until("'")))
-		case l.take(`"`) != "":
-			l.expanding(&b, `"`)
-		case strings.IndexByte(l.quotes, c) >= 0:
-			for l.at++; l.at < len(l.text) && l.take("'") == ""; l.at++ {
-				if l.syntax == fish && prefixAmong(l.rest(), `\'`, `\\`) != "" {
-					l.at++
-				}
-				b.WriteByte(l.text[l.at])
-			}
-		default:
-			l.piece(&b, false)
+// linesUntil consumes lines up to and including the one that is delimiter, and returns those before it.
+func (l *lexer) linesUntil(delimiter string) string {
+	start := l.at
+	end := l.at
+	for !l.atEnd() {
+		line := l.until("\n")
+		if strings.TrimSpace(line) == delimiter {
+			break
 		}
+		end = l.at
 	}
-	return word{b.String(), b.subs}
+	return l.text[start:end]
 }
 
-// expanding reads text in which only escapes and substitutions are special.
-func (l *lexer) expanding(b *wordBuilder, closer string) {
-	for l.at < len(l.text) && l.take(closer) == "" {
-		l.piece(b, true)
-	}
-}
-
-// piece reads a substitution, an escape or one byte.
-func (l *lexer) piece(b *wordBuilder, quoted bool) {
-	rest := l.rest()
-	switch {
-	case l.syntax != cmdExe && l.take("$(") != "":
-		l.substitute(b, ")")
-	case l.syntax == posix && l.take("`") != "":
-		l.substitute(b, "`")
-	case rest[0] == l.escape && len(rest) > 1 && (!quoted || l.syntax != cmdExe && strings.Contains("$`\"\\\n", rest[1:2])):
-		if l.at += 2; rest[1] != '\n' {
-			b.WriteByte(rest[1])
-		}
-	default:
-		b.WriteByte(rest[0])
-		l.at++
-	}
-}
-
-func (l *lexer) substitute(b *wordBuilder, closer string) {
-	b.WriteString(hole)
-	b.subs = append(b.subs, l.list(closer))
-}
-
-// unescape decodes \n, \x72 and their like.
-func unescape(s string) string {
-	var b strings.Builder
-	for s != "" {
-		c, _, rest, err := strconv.UnquoteChar(s, 0)
-		if err != nil || c == 0 {
-			c, rest = rune(s[0]), s[1:]
-		}
-		b.WriteRune(c)
-		s = rest
-	}
-	return b.String()
-}
-func prefixAmong(s string, prefixes ...string) string {
-	for _, p := range prefixes {
-		if strings.HasPrefix(s, p) {
-			return p
-		}
-	}
-	return ""
+func isNumber(text string) bool {
+	return text != "" && strings.Trim(text, "0123456789") == ""
 }

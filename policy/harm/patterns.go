@@ -1,84 +1,64 @@
 package harm
 
 import (
-	"fmt"
 	"regexp"
 	"strings"
+
+	"xops/policy/internal/show"
 )
 
+// A pattern is one of blocked_patterns.
+type pattern struct {
+	glob       string
+	expression *regexp.Regexp
+}
+
+// ValidPattern reports whether glob can be one of Rules.BlockedPatterns.
+func ValidPattern(glob string) bool {
+	_, err := compilePattern(glob, false)
+	return err == nil
+}
+
+// globToken matches an escape, a class, a run of blanks or any one character.
 var globToken = regexp.MustCompile(`(?s)\\.|\[[^\]]+\]|\s+|.`)
 
-// CompilePattern turns a blocked pattern into a regexp, in which * crosses / and
-// lines, and a space stands for any blanks. Backslash quotes only the glob's
-// own characters, so that Windows paths can be written as they are.
-func CompilePattern(glob string, foldCase bool) (*regexp.Regexp, error) {
-	expr := globToken.ReplaceAllStringFunc(strings.TrimSpace(glob), func(t string) string {
-		switch {
-		case t == "*":
-			return ".*"
-		case t == "?":
-			return "."
-		case strings.TrimSpace(t) == "":
-			return `\s+`
-		case t[0] == '[' && len(t) > 1:
-			return strings.Replace(t, "[!", "[^", 1)
-		case len(t) == 2 && t[0] == '\\' && strings.Contains(`*?[\`, t[1:]):
-			return t
-		}
-		return regexp.QuoteMeta(t)
-	})
+// compilePattern turns a glob into an expression for a whole text. In it, *
+// also stands for slashes and lines, and a space for any blanks.
+func compilePattern(glob string, foldCase bool) (*regexp.Regexp, error) {
+	expression := globToken.ReplaceAllStringFunc(strings.TrimSpace(glob), translateToken)
 	if foldCase {
-		expr = "(?i)" + expr
+		expression = "(?i)" + expression
 	}
-	return regexp.Compile(`(?s)^\s*` + expr + `\s*$`)
+	return regexp.Compile(`(?s)^\s*` + expression + `\s*$`)
 }
 
-func number(s string) bool { return s != "" && strings.Trim(s, "0123456789") == "" }
-
-type Risk int
-
-const (
-	Dangerous Risk = iota + 1
-	Blocked
-)
-
-type Rating struct {
-	Risk   Risk
-	Reason string
-}
-
-func (r Rating) Max(other Rating) Rating {
-	if other.Risk > r.Risk {
-		return other
+func translateToken(token string) string {
+	switch token {
+	case "*":
+		return ".*"
+	case "?":
+		return "."
+	case `\*`, `\?`, `\[`, `\\`:
+		// A backslash quotes only these, so that Windows paths can be written as they are.
+		return token
 	}
-	return r
-}
-func rated(risk Risk, format string, args ...any) Rating {
-	return Rating{risk, fmt.Sprintf(format, args...)}
-}
-
-type Access int
-
-const (
-	Write Access = iota
-	WriteTree
-	Remove
-)
-
-type Command struct {
-	Text, Stdin, Cwd string
-	Sudo             bool
-}
-type Rules struct {
-	BlockedPatterns []string
-	Paths           int
-	Writes          interface{ RateWrite(Access, string) Rating }
-}
-type Syntax = syntax
-
-func orHere(paths []string) []string {
-	if len(paths) == 0 {
-		return []string{"."}
+	switch {
+	case strings.TrimSpace(token) == "":
+		return `\s+`
+	case token[0] == '[' && len(token) > 1:
+		return strings.Replace(token, "[!", "[^", 1)
 	}
-	return paths
+	return regexp.QuoteMeta(token)
+}
+
+// matchPatterns blocks the command if a pattern matches the whole of text.
+func (s *search) matchPatterns(text string) {
+	if text == "" {
+		return
+	}
+	for _, p := range s.patterns {
+		if p.expression.MatchString(text) || s.sudo && p.expression.MatchString("sudo "+text) {
+			s.record(found(Blocked, "matches the blocked pattern %s", show.Text(p.glob)))
+		}
+	}
 }

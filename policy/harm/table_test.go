@@ -9,7 +9,7 @@ import (
 
 func TestTablesAreWellFormed(t *testing.T) {
 	var globs []string
-	for _, h := range slices.Concat(harms, windowsHarms) {
+	for _, h := range slices.Concat(unixTable, windowsTable) {
 		for _, alt := range strings.FieldsFunc(h.when, func(c rune) bool { return c == ' ' || c == '|' }) {
 			if name, ok := strings.CutPrefix(alt, "~"); ok && harmfulText[name] == nil {
 				t.Errorf("%s: no expression is named %s", h.programs, name)

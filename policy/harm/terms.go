@@ -10,108 +10,148 @@ import (
 	"xops/policy/internal/show"
 )
 
-// A harm is a row of the table of destructive invocations.
-type harm struct {
-	risk     Risk
-	programs string
-	// when lists terms that must all hold. A term lists alternatives, with |:
+// A row describes a destructive invocation.
+type row struct {
+	level    Level
+	programs string // separated by spaces
+	// when lists terms, separated by spaces, that must all hold. A term that
+	// starts with ! must not. Each term lists alternatives, separated by |:
 	//
-	//	-f        this letter, alone or in a cluster
-	//	--force   this option, also abbreviated or with =value
+	//	-f        this letter, alone or in a cluster, before any --
+	//	--force   this option, also abbreviated or with =value, before any --
 	//	'-word    exactly this word
-	//	^stop     this subcommand, after that of the previous ^ term
 	//	@root     an operand that is the root directory; @disk, a block device
 	//	~name     the expression of that name in harmfulText, in arguments or input
 	//	word      any argument
 	//
-	// Words may hold *. A term that starts with ! must not hold.
+	// A term that starts with ^ lists subcommands, one of which must follow
+	// that of the previous such term. Words and subcommands may hold globs.
 	when string
-	does string
+	does string // completes the reason, after the program's name
 }
 
-var harmsByProgram = sync.OnceValue(func() map[string][]harm { return byProgram(harms) })
+var (
+	unixRows    = sync.OnceValue(func() map[string][]row { return byProgram(unixTable) })
+	windowsRows = sync.OnceValue(func() map[string][]row { return byProgram(windowsTable) })
+)
 
-func byProgram(table []harm) map[string][]harm {
-	index := map[string][]harm{}
-	for _, h := range table {
-		for name := range strings.FieldsSeq(h.programs) {
-			index[name] = append(index[name], h)
+func byProgram(table []row) map[string][]row {
+	index := map[string][]row{}
+	for _, r := range table {
+		for name := range strings.FieldsSeq(r.programs) {
+			index[name] = append(index[name], r)
 		}
 	}
 	return index
 }
 
-func (s *search) judge(rows []harm, name string, args []string, input string) {
-	rehearsal := slices.ContainsFunc(args, func(a string) bool { return listed("--help --dry-run --dry-run=client --dry-run=server --dryrun", a) })
-	for _, h := range rows {
-		if (h.risk == Blocked || !rehearsal || slices.Contains(args, "--")) && s.meets(strings.Fields(h.when), args, input) {
-			s.raise(rated(h.risk, "%s %s", show.Text(name), h.does))
+// judge raises the harm of every row that an invocation meets.
+func (s *search) judge(rows []row, name string, args []string, input string) {
+	for _, r := range rows {
+		// What destroys a machine is not left to an option that the program may lack.
+		if r.level != Blocked && isDryRun(args) {
+			continue
+		}
+		if s.meets(r.when, args, input) {
+			s.raise(found(r.level, "%s %s", show.Text(name), r.does))
 		}
 	}
 }
 
-func (s *search) meets(terms, args []string, input string) bool {
-	after := args // what follows the last subcommand that matched
-	for _, term := range terms {
+func isDryRun(args []string) bool {
+	if slices.Contains(args, "--") {
+		return false // the option may be another program's, or a file's name
+	}
+	return slices.ContainsFunc(args, func(arg string) bool {
+		return oneOf(arg, "--help --dry-run --dry-run=client --dry-run=server --dryrun")
+	})
+}
+
+// meets reports whether an invocation meets terms, in the notation of row.when.
+func (s *search) meets(terms string, args []string, input string) bool {
+	afterSubcommand := args
+	for term := range strings.FieldsSeq(terms) {
 		term, negated := strings.CutPrefix(term, "!")
-		held := false
-		if verbs, ok := strings.CutPrefix(term, "^"); ok {
-			var rest []string
-			if rest, held = subcommand(after, strings.Split(verbs, "|")); held {
-				after = rest
-			}
+		var holds bool
+		if verbs, isSubcommand := strings.CutPrefix(term, "^"); isSubcommand {
+			afterSubcommand, holds = cutSubcommand(afterSubcommand, strings.Split(verbs, "|"))
 		} else {
-			held = slices.ContainsFunc(strings.Split(term, "|"), func(alt string) bool { return s.holds(alt, args, input) })
+			holds = s.anyHolds(term, args, input)
 		}
-		if held == negated {
+		if holds == negated {
 			return false
 		}
 	}
 	return true
 }
 
-// subcommand looks for one of verbs at the start of args. A word that follows
-// an option may be its value, so the search goes on past it.
-func subcommand(args, verbs []string) (rest []string, ok bool) {
+// cutSubcommand looks for one of verbs at the start of args, and returns what
+// follows it. A word after an option may be its value, so the search goes on past it.
+func cutSubcommand(args, verbs []string) (rest []string, ok bool) {
+	mayBeValue := false
 	for i, arg := range args {
 		if pathname.MatchAny(verbs, arg) {
 			return args[i+1:], true
 		}
-		if !strings.HasPrefix(arg, "-") && (i == 0 || !strings.HasPrefix(args[i-1], "-") || strings.Contains(args[i-1], "=")) {
+		isOption := strings.HasPrefix(arg, "-")
+		if !isOption && !mayBeValue {
 			break
 		}
+		mayBeValue = isOption && !strings.Contains(arg, "=")
 	}
-	return nil, false
+	return args, false
+}
+
+func (s *search) anyHolds(term string, args []string, input string) bool {
+	for alternative := range strings.SplitSeq(term, "|") {
+		if s.holds(alternative, args, input) {
+			return true
+		}
+	}
+	return false
+}
+
+func (s *search) holds(alternative string, args []string, input string) bool {
+	rest := alternative[1:]
+	switch alternative[0] {
+	case '^':
+		_, ok := cutSubcommand(args, []string{rest})
+		return ok
+	case '~':
+		return s.spend(len(input)) && harmfulText[rest].MatchString(strings.Join(args, " ")+"\n"+input)
+	case '@':
+		return slices.ContainsFunc(args, func(arg string) bool { return s.isPlace(rest, arg) })
+	case '-':
+		return slices.ContainsFunc(beforeDoubleDash(args), func(arg string) bool { return s.isOption(alternative, arg) })
+	}
+	glob := strings.TrimPrefix(alternative, "'")
+	return slices.ContainsFunc(args, func(arg string) bool { return pathname.MatchWord(glob, arg) })
+}
+
+// isPlace reports whether arg is the place "root" or a "disk".
+func (s *search) isPlace(place, arg string) bool {
+	if arg == "" || arg[0] == '-' || !s.spend(len(s.cwd)) {
+		return false
+	}
+	name := pathname.InDir(s.cwd, arg)
+	if place == "root" {
+		return pathname.IsRoot(name)
+	}
+	return pathname.IsDisk(name) || s.syntax.isWindows() && driveLetter.MatchString(arg)
 }
 
 var cluster = regexp.MustCompile(`^-[a-zA-Z0-9]+`)
 
-func (s *search) holds(alt string, args []string, input string) bool {
-	switch alt[0] {
-	case '^':
-		_, ok := subcommand(args, []string{alt[1:]})
-		return ok
-	case '~':
-		return s.spend(len(input)) && harmfulText[alt[1:]].MatchString(strings.Join(args, " ")+"\n"+input)
+// isOption reports whether arg gives option.
+func (s *search) isOption(option, arg string) bool {
+	switch {
+	case strings.HasPrefix(option, "--"):
+		given, _, _ := strings.Cut(arg, "=")
+		isPrefix := len(given) > len("--") && strings.HasPrefix(option, given)
+		return isPrefix || pathname.Match(option, given)
+	case s.syntax.isWindows() && len(option) > len("-x"):
+		given, _, _ := strings.Cut(arg, ":") // PowerShell's value may follow a colon
+		return abbreviates(given, option)
 	}
-	return slices.ContainsFunc(args, func(arg string) bool {
-		switch option, _, _ := strings.Cut(arg, "="); {
-		case alt[0] == '@':
-			if arg == "" || arg[0] == '-' || !s.spend(len(s.cwd)) {
-				return false
-			}
-			p := pathname.InDir(s.cwd, arg)
-			return alt == "@root" && pathname.IsRoot(p) || alt == "@disk" && (pathname.IsDisk(p) || s.windows && driveLetter.MatchString(arg))
-		case alt[0] == '\'':
-			return pathname.MatchWord(alt[1:], arg)
-		case s.windows && alt[0] == '-' && len(alt) > 2 && alt[1] != '-': // PowerShell takes any prefix
-			option, _, _ = strings.Cut(arg, ":")
-			return len(option) > 1 && strings.HasPrefix(alt, option)
-		case strings.HasPrefix(alt, "--"):
-			return len(option) > 2 && strings.HasPrefix(alt, option) || pathname.Match(alt, option)
-		case alt[0] == '-':
-			return strings.Contains(cluster.FindString(arg), alt[1:])
-		}
-		return pathname.MatchWord(alt, arg)
-	})
+	return strings.Contains(cluster.FindString(arg), option[1:])
 }

@@ -1,198 +1,191 @@
 package harm
 
 import (
-	"cmp"
 	"regexp"
 	"slices"
 	"strings"
-
-	"xops/policy/internal/pathname"
+	"sync"
 )
 
 // A wrapper runs the command that follows its own options and operands.
 type wrapper struct {
 	names    string
-	valued   string // options whose value is the next word
+	valued   string // the options that take a value
 	operands int    // of its own, before the command
-	joins    bool   // hands the rest to a shell as one text
+	viaShell bool   // it joins the rest into one text for a shell
 }
 
 var wrappers = []wrapper{
-	{"sudo doas pkexec run0", "-u -g -h -p -C -D -R -r -t -T -U --user --group --host --prompt --chdir --chroot", 0, false},
-	{"env", "-u -C --unset --chdir", 0, false},
-	{"command builtin exec nohup setsid busybox toybox noglob nocorrect unbuffer fakeroot eatmydata chronic setpriv prlimit numactl", "-a", 0, false},
-	{"nice ionice stdbuf time", "-n -c -i -o -e -f --adjustment --class --classdata", 0, false},
-	{"timeout", "-s -k --signal --kill-after", 1, false},
-	{"chrt taskset chroot gosu su-exec setarch", "", 1, false},
-	{"flock", "-w -E --timeout --wait", 1, false},
-	{"runuser", "-u -g --user", 0, false},
-	{"nsenter unshare", "-t -S -G --target", 0, false},
-	{"strace ltrace", "-e -o -p -s -u", 0, false},
-	{"systemd-run systemd-inhibit", "-u -p -E -M --unit --property --on-active --on-calendar --uid", 0, false},
-	{"sshpass", "-p -f", 0, false},
-	{"screen", "-S -dmS", 0, false},
-	{"xargs parallel", "-a -d -E -I -L -n -P -s -j --max-args --max-procs --delimiter", 0, false},
-	{"watch", "-n --interval", 0, true},
-	{"eval trap", "", 0, true},
-	{"ssh", "-b -c -D -E -F -i -J -l -L -o -p -R -S", 1, true},
-	{"pdsh clush pssh parallel-ssh", "-w -g -h -H -l", 0, true},
-	{"tmux", "-s -t -n -c -L -S", 1, true},
+	{
+		names:  "sudo sudo-rs doas pkexec run0 pfexec dzdo pbrun gsudo",
+		valued: "-u -g -h -p -C -D -R -r -t -T -U --user --group --host --prompt --chdir --chroot",
+	},
+	{names: "env", valued: "-u -C --unset --chdir"},
+	{names: "command builtin exec nohup setsid busybox toybox noglob nocorrect", valued: "-a"},
+	{names: "unbuffer fakeroot eatmydata chronic setpriv prlimit numactl", valued: "-a"},
+	{names: "nice ionice stdbuf time", valued: "-n -c -i -o -e -f --adjustment --class --classdata"},
+	{names: "timeout", valued: "-s -k --signal --kill-after", operands: 1},
+	{names: "chrt taskset chroot gosu su-exec setarch", operands: 1},
+	{names: "flock", valued: "-w -E --timeout --wait", operands: 1},
+	{names: "runuser", valued: "-u -g --user"},
+	{names: "nsenter unshare", valued: "-t -S -G --target"},
+	{names: "strace ltrace", valued: "-e -o -p -s -u"},
+	{names: "systemd-run systemd-inhibit", valued: "-u -p -E -M --unit --property --on-active --on-calendar --uid"},
+	{names: "sshpass", valued: "-p -f"},
+	{names: "screen", valued: "-S"},
+	{names: "xargs parallel", valued: "-a -d -E -I -L -n -P -s -j --max-args --max-procs --delimiter"},
+	{names: "watch", valued: "-n --interval", viaShell: true},
+	{names: "eval trap", viaShell: true},
+	{names: "ssh", valued: "-b -c -D -E -F -i -J -l -L -o -p -R -S", operands: 1, viaShell: true},
+	{names: "pdsh clush pssh parallel-ssh", valued: "-w -g -h -H -l", viaShell: true},
+	{names: "tmux", valued: "-s -t -n -c -L -S", operands: 1, viaShell: true},
 }
 
-// containerExec is the exec and run subcommands of container engines.
-var containerExec = wrapper{"", "-u -e -w -v -p -n -c -f --user --env --workdir --volume --name --network --namespace --entrypoint", 1, false}
-
-// command returns what follows the wrapper's own arguments.
-func (w wrapper) command(args []string) []string {
-	for operands := w.operands; len(args) > 0; args = args[1:] {
-		arg := args[0]
-		if !strings.HasPrefix(arg, "-") {
-			if operands--; operands < 0 {
-				break
-			}
-			continue
-		}
-		last := "-" + arg[len(arg)-1:] // of a cluster, as in sudo -iu root
-		if len(args) > 1 && (listed(w.valued, arg) || len(arg) == 3 && arg[1] != '-' && !listed(w.valued, arg[:2]) && listed(w.valued, last)) {
-			args = args[1:]
+var wrappersByName = sync.OnceValue(func() map[string]wrapper {
+	index := map[string]wrapper{}
+	for _, w := range wrappers {
+		for name := range strings.FieldsSeq(w.names) {
+			index[name] = w
 		}
 	}
-	return args
-}
+	return index
+})
 
-// listed reports whether name is one of the words in list.
-func listed(list, name string) bool {
-	return name != "" && !strings.Contains(name, " ") && strings.Contains(" "+list+" ", " "+name+" ")
-}
-
-var (
-	scriptOption = regexp.MustCompile(`^(-[a-zA-Z]*c|--command|--session-command)$`)
-	codeOption   = regexp.MustCompile(`^(-[a-zA-Z]*[cemrE]|--eval)$`)
-	// shellOut finds the text that a script in another language hands to a shell.
-	shellOut = regexp.MustCompile(`\b(?:system|popen|exec|execSync|shell_exec|run|call)\s*\(?\s*(?:"([^"]*)"|'([^']*)'|\[([^\]]*)\])`)
+const (
+	shells           = "sh bash dash zsh ksh ash mksh csh tcsh fish su source . at batch $SHELL"
+	interpreters     = "python perl ruby node nodejs php lua awk gawk mawk"
+	containerEngines = "docker podman nerdctl docker-compose kubectl oc lxc incus"
 )
 
-// unwrap searches the commands that the program name would run.
+var (
+	// scriptOption gives a shell its text, as in sh -c and bash -lc.
+	scriptOption = regexp.MustCompile(`^(-[a-zA-Z]*c|--command|--session-command)$`)
+	// codeOption gives an interpreter its text, as in python -c and perl -e.
+	codeOption = regexp.MustCompile(`^(-[a-zA-Z]*[cemrE]|--eval)$`)
+	// shellCall finds the string or list that code in another language hands to a shell.
+	shellCall = regexp.MustCompile(
+		`\b(?:system|popen|exec|execSync|shell_exec|run|call)\s*\(?\s*(?:"([^"]*)"|'([^']*)'|\[([^\]]*)\])`)
+)
+
+// unwrap searches the commands that the program would run. wraps says that their output is its own.
 func (s *search) unwrap(name string, args []string, input string) (output string, wraps bool) {
-	script := slices.IndexFunc(args, scriptOption.MatchString)
 	switch {
-	case listed("sh bash dash zsh ksh ash mksh csh tcsh fish su source . at batch $SHELL", name), script >= 0 && listed("runuser flock script sg", name):
-		return s.shell(name, args, script, input), true
-	case listed("python perl ruby node nodejs php lua awk gawk mawk", family(name)):
+	case oneOf(name, shells):
+		return s.shell(name, args, input), true
+	case oneOf(name, "runuser flock script sg") && slices.ContainsFunc(args, scriptOption.MatchString):
+		return s.shell(name, args, input), true
+	case oneOf(family(name), interpreters):
 		s.interpreter(name, args, input)
 		return "", false
-	case listed("powershell pwsh cmd", name):
+	case oneOf(name, "powershell pwsh cmd"):
 		return s.windowsShell(name, args, input), true
+	case oneOf(name, containerEngines):
+		return s.container(args, input)
 	case name == "find":
 		s.find(args)
 		return unknown, true
 	case name == "command" && len(args) > 0 && strings.EqualFold(args[0], "-v"):
-		return strings.Join(args[1:], " "), true
-	case name == "sudo" && len(args) > 0 && listed("-l --list", args[0]):
-		return unknown, true
+		return strings.Join(args[1:], " "), true // it only prints their paths
+	case name == "sudo" && len(args) > 0 && oneOf(args[0], "-l --list"):
+		return unknown, true // it only says whether they may run
 	case name == "env" && len(args) > 1 && args[0] == "-S":
-		return s.script(strings.Join(args[1:], " "), input, posix), true
+		return s.script(strings.Join(args[1:], " "), input, POSIX), true
 	case name == "ansible":
-		_, commands := splitOptions(args, "-a --args")
-		return s.script(strings.Join(commands, "\n"), "", posix), true
-	case name == "ip" && len(args) > 3 && args[1] == "exec":
+		return s.script(strings.Join(valuesOf(args, "-a --args"), "\n"), "", POSIX), true
+	case name == "ip" && len(args) > 3 && args[1] == "exec": // ip netns exec NAME COMMAND
 		return s.run(args[3:], input), true
-	case listed("docker podman nerdctl docker-compose kubectl oc lxc incus", name):
-		if i := slices.IndexFunc(args, func(a string) bool { return a == "exec" || a == "run" }); i >= 0 {
-			defer func(boxed bool, cwd string) { s.boxed, s.cwd = boxed, cwd }(s.boxed, s.cwd)
-			s.boxed, s.cwd = true, ""
-			return s.run(containerExec.command(args[i+1:]), input), true
-		}
 	}
-	i := slices.IndexFunc(wrappers, func(w wrapper) bool { return listed(w.names, name) })
-	if i < 0 {
+	w, wraps := wrappersByName()[name]
+	if !wraps {
 		return "", false
 	}
-	switch rest := wrappers[i].command(args); {
-	case len(rest) == 0 && listed("sudo doas ssh chroot", name): // starts a shell
-		return s.script(input, "", posix), true
-	case wrappers[i].joins:
-		return s.script(strings.Join(rest, " "), input, s.syntax), true
-	case listed("xargs parallel", name) && len(rest) > 0:
-		if programName(rest[0], false) == "rm" {
-			s.raise(Rating{Dangerous, "removes every file that its input names"})
-		}
-		return s.run(slices.Concat(rest, strings.Fields(cmp.Or(input, unknown))), ""), true
-	default:
-		return s.run(rest, input), true
-	}
+	return s.wrapped(name, w, args, input), true
 }
 
-// shell searches the script in the -c option at index script, in a file, or on standard input.
-func (s *search) shell(name string, args []string, script int, input string) string {
-	in := posix
-	if name == "fish" {
-		in = fish
+// wrapped searches the command of one of wrappers.
+func (s *search) wrapped(name string, w wrapper, args []string, input string) string {
+	command := skipOptions(args, w.valued, w.operands)
+	switch {
+	case len(command) == 0 && oneOf(name, "sudo doas ssh chroot"): // these then start a shell
+		return s.script(input, "", POSIX)
+	case w.viaShell:
+		return s.script(strings.Join(command, " "), input, s.syntax)
+	case len(command) > 0 && oneOf(name, "xargs parallel"):
+		if programName(command[0], POSIX) == "rm" {
+			s.raise(found(Dangerous, "removes every file that its input names"))
+		}
+		return s.run(slices.Concat(command, strings.Fields(orUnknown(input))), "")
 	}
-	defer func(cwd string) { s.cwd = cwd }(s.cwd)
-	operands := wrapper{valued: "-o -O"}.command(args[script+1:])
+	return s.run(command, input)
+}
+
+// container searches the command of an engine's exec or run.
+func (s *search) container(args []string, input string) (output string, wraps bool) {
+	const valued = "-u -e -w -v -p -n -c -f --user --env --workdir --volume --name --network --namespace --entrypoint"
+	verb := slices.IndexFunc(args, func(arg string) bool { return arg == "exec" || arg == "run" })
+	if verb < 0 {
+		return "", false
+	}
+	outerInContainer := s.inContainer
+	outerCwd := s.cwd
+	s.inContainer = true
+	s.cwd = ""
+	output = s.run(skipOptions(args[verb+1:], valued, 1), input)
+	s.inContainer = outerInContainer
+	s.cwd = outerCwd
+	return output, true
+}
+
+// shell searches the script that a shell gets: in an option, on its input, or in a file.
+func (s *search) shell(name string, args []string, input string) string {
+	syntax := POSIX
+	if name == "fish" {
+		syntax = Fish
+	}
+	outerCwd := s.cwd
+	defer func() { s.cwd = outerCwd }()
+
 	for _, arg := range args {
 		if text, ok := strings.CutPrefix(arg, "--command="); ok {
-			return s.script(text, input, in)
+			return s.script(text, input, syntax)
 		}
 	}
+	option := slices.IndexFunc(args, scriptOption.MatchString)
+	operands := skipOptions(args[option+1:], "-o -O", 0)
 	switch {
-	case script >= 0 && len(operands) > 0:
-		return s.script(operands[0], input, in)
-	case len(operands) == 0, listed("su at batch", name), operands[0] == "/dev/stdin", slices.Contains(args, "-s"):
-		return s.script(input, "", in)
+	case len(operands) == 0:
+		return s.script(input, "", syntax)
+	case option >= 0:
+		return s.script(operands[0], input, syntax)
+	case oneOf(name, "su at batch"), operands[0] == "/dev/stdin", slices.Contains(args, "-s"):
+		return s.script(input, "", syntax)
 	}
-	return s.script(s.content(operands[0]), input, in)
+	return s.script(s.content(operands[0]), input, syntax)
 }
 
+// interpreter searches code in another language for the commands that it hands to a shell.
 func (s *search) interpreter(name string, args []string, input string) {
-	code := strings.Join(args, " ")
-	if !slices.ContainsFunc(args, codeOption.MatchString) && !strings.HasSuffix(name, "awk") {
-		if code = input; len(operandsOf(args)) > 0 && !slices.Contains(args, "-") {
-			code = s.content(operandsOf(args)[0])
-		}
-	}
+	code := s.codeOf(name, args, input)
 	if !s.spend(len(code)) {
 		return
 	}
 	if strings.Contains(code, downloaded) {
-		s.raise(Rating{Dangerous, "runs a download"})
+		s.raise(runsDownload)
 	}
-	for _, m := range shellOut.FindAllStringSubmatch(code, -1) {
-		s.script(m[1]+m[2]+strings.ReplaceAll(m[3], ",", " "), "", posix)
+	for _, call := range shellCall.FindAllStringSubmatch(code, -1) {
+		doubleQuoted, singleQuoted, list := call[1], call[2], call[3] // two of them are empty
+		s.script(doubleQuoted+singleQuoted+strings.ReplaceAll(list, ",", " "), "", POSIX)
 	}
 }
 
-// find treats -delete and -exec as acting on each starting point itself,
-// unless a test narrows them to files below it.
-func (s *search) find(args []string) {
-	args = slices.DeleteFunc(slices.Clone(args), func(a string) bool { return listed("-H -L -P", a) })
-	n := slices.IndexFunc(args, func(a string) bool { return strings.HasPrefix(a, "-") || a == "(" || a == "!" })
-	if n < 0 {
-		return
+// codeOf returns what an interpreter runs: its arguments, a file, or its input.
+func (s *search) codeOf(name string, args []string, input string) string {
+	if strings.HasSuffix(name, "awk") || slices.ContainsFunc(args, codeOption.MatchString) {
+		return strings.Join(args, " ")
 	}
-	found := slices.Clone(orHere(args[:n]))
-	for i, narrowed := n, false; i < len(args) && s.work >= 0; i++ {
-		switch arg := args[i]; {
-		case arg == "-delete":
-			s.raise(Rating{Dangerous, "find deletes every file that it matches"})
-			s.run(append([]string{"rm", "-r"}, found...), "")
-		case listed("-exec -execdir -ok -okdir", arg):
-			var command []string
-			for i++; i < len(args) && args[i] != ";" && args[i] != "+"; i++ {
-				if command = append(command, args[i]); args[i] == "{}" && s.spend(len(found)) {
-					command = append(command[:len(command)-1], found...)
-				}
-			}
-			if len(command) > 0 && listed("rm unlink chmod chown", programName(command[0], false)) {
-				command = slices.Insert(command, 1, "-R") // find does the recursion
-			}
-			s.run(command, "")
-		case !narrowed && strings.HasPrefix(arg, "-") && !listed("-xdev -mount -depth -mindepth -maxdepth -type -print", arg):
-			for j := range found {
-				found[j] = pathname.InDir(found[j], "{}")
-			}
-			narrowed = true
-		}
+	operands := operandsOf(args)
+	if len(operands) > 0 && !slices.Contains(args, "-") {
+		return s.content(operands[0])
 	}
+	return input
 }

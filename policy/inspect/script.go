@@ -103,7 +103,8 @@ func (q Question) find(rules *policy.Rules, root Root, action ...string) string 
 	}
 	// The root itself was rated, so it is never skipped.
 	argv = append(argv, "!", "-path", globEscapes.Replace(root.Path), "(", "-name", "")
-	names, dirs, paths := rules.Hidden()
+	e := rules.Exclusions()
+	names, dirs, paths := e.Names, e.Dirs, e.Paths
 	for _, name := range slices.Concat(names, dirs) {
 		argv = append(argv, "-o", "-iname", name)
 	}

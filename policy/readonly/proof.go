@@ -2,100 +2,121 @@ package readonly
 
 import (
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 
 	"xops/policy/internal/pathname"
-	"xops/policy/internal/show"
 	"xops/policy/shell"
 )
 
-const maxPlainDirs = 8
+// maxDirectoryChanges bounds the uses of cd in one command.
+const maxDirectoryChanges = 8
 
-type Access int
+// A Command is text for a POSIX shell or csh, and where it would run.
+type Command struct {
+	Text     string
+	Cwd      string // empty for the login directory
+	Csh      bool
+	MayBeBSD bool // the node is not known to run another system
+}
+
+// A Reach is how much of a path a program shows.
+type Reach int
 
 const (
-	Read Access = iota
-	List
-	ListTree
-	ReadTree
+	Content      Reach = iota // the content of one file
+	ContentBelow              // the content of every file below it
+	Names                     // its metadata, and the names in it
+	NamesBelow                // the names and metadata of everything below it
 )
 
-type Command struct {
-	Text, Cwd string
-	BSD       bool
+// A Use is a path that a command shows something of.
+type Use struct {
+	Reach Reach
+	Path  string // as the command spells it
+	Dir   string // where a relative Path starts; empty for the login directory
 }
 
-func Prove(c Command, check func(Access, string, []string) error) error {
+// Prove returns the paths that c uses, if c does nothing but read. Otherwise
+// its error says what stands in the way.
+func Prove(c Command) ([]Use, error) {
+	if len(c.Cwd) > pathname.MaxBytes || c.Cwd != "" && !strings.HasPrefix(c.Cwd, "/") {
+		return nil, errors.New("cwd is not an absolute path")
+	}
 	steps, err := shell.Parse(c.Text)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	// A cd may fail or be skipped, so keep every directory the shell may be in.
-	visited := []string{c.Cwd}
-	dirs, before := visited, ";"
+	var uses []Use
 	if c.Cwd != "" {
-		if err := check(List, c.Cwd, dirs); err != nil {
-			return err
-		}
+		uses = append(uses, Use{Reach: Names, Path: c.Cwd})
 	}
-	for _, s := range steps {
-		uses, err := readOnly(s.Words)
+	dirs := newDirectories(c.Cwd)
+	for _, step := range steps {
+		if c.Csh && step.Redirects {
+			return nil, errors.New("csh has no 2> redirection, and would write a file or pass on the 2; leave it out")
+		}
+		where := setting{mayBeBSD: c.MayBeBSD, inLoginDirectory: dirs.onlyLogin()}
+		stepUses, err := proveWords(step.Words, where)
 		if err != nil {
-			return err
+			return nil, err
 		}
-		if c.BSD && s.Words[0] == "ps" && slices.ContainsFunc(s.Words, psDashE.MatchString) {
-			return errors.New("on BSD, ps -e prints process environments; use ps aux")
-		}
-		for _, u := range uses {
-			if err := check(u.access, u.path, dirs); err != nil {
-				return err
-			}
-		}
-		if s.Words[0] == "cd" {
-			if len(visited) > maxPlainDirs || len(s.Words[1]) > pathname.MaxBytes {
-				return errors.New("it changes directory too often or too deep to follow")
-			}
-			visited = append(visited, s.Words[1])
-			dirs = visited
-			if s.Then == "&&" && (before == ";" || before == "&&") {
-				dirs = s.Words[1:]
-			}
-		}
-		if before = s.Then; before == ";" || before == "||" {
-			dirs = visited
+		uses = append(uses, dirs.place(stepUses)...)
+		if err := dirs.follow(step); err != nil {
+			return nil, err
 		}
 	}
+	return uses, nil
+}
+
+// directories tracks where the shell may be. A cd may fail, be skipped or run
+// in a subshell, so that is often more than one place.
+type directories struct {
+	visited  []string       // the start, and the operand of every cd so far
+	possible []string       // those of visited in which the next step may run
+	previous shell.Operator // the one before the next step
+}
+
+func newDirectories(start string) *directories {
+	return &directories{visited: []string{start}, possible: []string{start}, previous: shell.Sequence}
+}
+
+// onlyLogin reports whether the next step is sure to run in the login directory.
+func (d *directories) onlyLogin() bool {
+	return slices.Equal(d.possible, []string{""})
+}
+
+// place returns each of uses once for every directory that the shell may be in.
+func (d *directories) place(uses []Use) []Use {
+	var placed []Use
+	for _, use := range uses {
+		for _, dir := range d.possible {
+			use.Dir = dir
+			placed = append(placed, use)
+		}
+	}
+	return placed
+}
+
+// follow moves past a step that has been proven.
+func (d *directories) follow(step shell.Step) error {
+	if step.Words[0] == "cd" {
+		target := step.Words[1] // the form of cd has exactly one operand, which is absolute
+		if len(d.visited) > maxDirectoryChanges || len(target) > pathname.MaxBytes {
+			return errors.New("it changes directory too often or too deep to follow")
+		}
+		d.visited = append(d.visited, target)
+		d.possible = d.visited
+		// After || the cd may be skipped, and after | it runs in a subshell.
+		alwaysRuns := d.previous == shell.Sequence || d.previous == shell.And
+		if alwaysRuns && step.Then == shell.And {
+			d.possible = []string{target}
+		}
+	}
+	// What follows ; or || also runs when an earlier cd has failed.
+	if step.Then == shell.Sequence || step.Then == shell.Or {
+		d.possible = d.visited
+	}
+	d.previous = step.Then
 	return nil
-}
-
-// A use is a path that a command touches, and how.
-type use struct {
-	access Access
-	path   string
-}
-
-// readOnly finds words in the table of read-only programs, and returns the paths they touch.
-func readOnly(words []string) ([]use, error) {
-	for n := min(len(words), maxQueryWords); n > 0; n-- {
-		name := strings.Join(words[:n], " ")
-		if q, ok := queriesByName()[name]; ok {
-			uses, err := q.check(words[n:])
-			if err != nil {
-				return nil, fmt.Errorf("%s: %w", name, err)
-			}
-			return uses, nil
-		}
-	}
-	var known []string
-	for name := range queriesByName() {
-		if rest, ok := strings.CutPrefix(name, words[0]+" "); ok {
-			known = append(known, rest)
-		}
-	}
-	if slices.Sort(known); known != nil {
-		return nil, fmt.Errorf("%s is read-only only with: %s", words[0], strings.Join(known, ", "))
-	}
-	return nil, fmt.Errorf("%s is not a known read-only program", show.Text(words[0]))
 }

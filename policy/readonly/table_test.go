@@ -1,12 +1,11 @@
 package readonly
 
 import (
-	"context"
 	"os/exec"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
-	"time"
 )
 
 // If the table and a program disagree on whether an option takes the next word,
@@ -22,37 +21,69 @@ func TestTheTableKnowsWhichOptionsTakeAValue(t *testing.T) {
 		if _, err := exec.LookPath(name); err != nil {
 			continue
 		}
-		q := queriesByName()[name]
-		for entry := range strings.FieldsSeq(q.options) {
-			options := []string{strings.TrimRight(entry, "=?<")}
-			if letters := options[0][1:]; letters[0] != '-' {
-				options = nil
-				for _, letter := range strings.Trim(letters, "#") {
-					options = append(options, "-"+string(letter))
-				}
+		f := formsByName()[name]
+		for _, option := range optionsOf(f) {
+			if name == "tail" && lists("-f -F --follow", option) {
+				continue // these wait for ever
 			}
-			for _, option := range options {
-				ctx, cancel := context.WithTimeout(t.Context(), time.Second) // tail -f may wait
-				cmd := exec.CommandContext(ctx, name, option)
-				cmd.Dir, cmd.Env = dir, []string{"LC_ALL=C"}
-				out, _ := cmd.CombinedOutput()
-				mark, _ := q.option(option)
-				if takes := strings.Contains(string(out), "requires an argument"); ctx.Err() == nil && takes != (mark == "=" || mark == "<") {
-					t.Errorf("%s %s is marked %q, and says: %.80s", name, option, mark, out)
-				}
-				cancel()
+			cmd := exec.CommandContext(t.Context(), name, option)
+			cmd.Dir, cmd.Env = dir, []string{"LC_ALL=C"}
+			out, _ := cmd.CombinedOutput() // most of them lack an operand
+			kind := f.kindOf(option)
+			want := kind == valued || kind == readsFile
+			if got := strings.Contains(string(out), "requires an argument"); got != want {
+				t.Errorf("%s %s takes a value: %v, but the table says %v; it printed %.80s", name, option, got, want, out)
 			}
 		}
 	}
 }
-func TestEachNameIsListedOnce(t *testing.T) {
+
+func optionsOf(f *form) []string {
+	return strings.Fields(strings.Join([]string{f.flags, f.valued, f.optional, f.readsFile}, " "))
+}
+
+func TestFormsAreWellFormed(t *testing.T) {
 	seen := map[string]bool{}
-	for _, q := range readOnlyTable {
-		for name := range strings.SplitSeq(q.names, ", ") {
-			if seen[name] || len(strings.Fields(name)) > maxQueryWords {
-				t.Errorf("%q is listed twice or is too long", name)
+	for _, f := range allForms {
+		for name := range strings.SplitSeq(f.names, ", ") {
+			if seen[name] {
+				t.Errorf("%q is listed twice", name)
+			}
+			if len(strings.Fields(name)) > maxNameWords {
+				t.Errorf("%q has more than %d words, and would never be found", name, maxNameWords)
 			}
 			seen[name] = true
+		}
+		options := optionsOf(&f)
+		for i, option := range options {
+			if !isDashed(option) || slices.Contains(options[:i], option) {
+				t.Errorf("%s: %q is no option, or is listed twice", f.names, option)
+			}
+		}
+	}
+}
+
+// Package shell yields no such words today. Should it ever, they must not be misread.
+func TestWordsThatAreNotPlainAreRefused(t *testing.T) {
+	for _, name := range FormNames() {
+		for _, word := range []string{"", "a b", "*"} {
+			if _, err := proveWords(append(strings.Fields(name), word), setting{}); err == nil {
+				t.Errorf("%s %q was proven", name, word)
+			}
+		}
+	}
+}
+
+func TestNoProgramGetsAnOptionAfterTwoDashes(t *testing.T) {
+	for _, name := range FormNames() {
+		texts := []string{name + " -- a -x", name + " a -- --version"}
+		if !formsByName()[name].dashedPattern {
+			texts = append(texts, name+" -- --version")
+		}
+		for _, text := range texts {
+			if _, err := Prove(Command{Text: text}); err == nil {
+				t.Errorf("%q was proven", text)
+			}
 		}
 	}
 }

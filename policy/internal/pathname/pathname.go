@@ -1,89 +1,131 @@
+// Package pathname says what the text of a path on a node shows. It never
+// looks at a file system, so it knows only the links that systems come with.
 package pathname
 
 import (
 	"path"
 	"regexp"
-	"slices"
 	"strings"
 )
 
+// MaxBytes is the length of the longest directory that a rating follows.
 const MaxBytes = 4096
 
-func MatchAny(globs []string, name string) bool {
-	return slices.ContainsFunc(globs, func(g string) bool { return Match(g, name) })
-}
-
-// match also takes glob literally: a file's own name may hold brackets.
-func Match(glob, name string) bool {
-	ok, _ := path.Match(glob, name)
-	return ok || glob == name
-}
-
 var (
-	procRoot = regexp.MustCompile(`^(/proc/[^/]+(/task/[^/]+)?/root)+/`)
-	drive    = regexp.MustCompile(`^[A-Za-z]:[/\\]`)
+	drive = regexp.MustCompile(`^[A-Za-z]:[/\\]`)
+	// processRoot matches the links under /proc that lead back to the root directory.
+	processRoot = regexp.MustCompile(`^(/proc/[^/]+(/task/[^/]+)?/root)+/`)
 )
 
-// normal spells a path as the tables do: rooted, clean, in lower case, and
+// systemLinks are the links that macOS and Linux come with.
+var systemLinks = []struct{ from, to string }{
+	{from: "/private/etc", to: "/etc"},
+	{from: "/private/var", to: "/var"},
+	{from: "/var/run", to: "/run"},
+}
+
+// Normal spells a path as the tables do: rooted, clean, in lower case, and
 // past the links that systems come with.
 func Normal(name string) string {
-	if !strings.HasPrefix(name, "/") || drive.MatchString(name[1:]) { // elsewhere \ is part of a name
+	// In an absolute Unix path, a backslash is part of a name.
+	isUnix := strings.HasPrefix(name, "/") && !drive.MatchString(name[1:])
+	if !isUnix {
 		name = strings.ReplaceAll(name, `\`, "/")
 	}
 	p := path.Clean("/" + strings.ToLower(name))
 	if strings.HasPrefix(p, "/proc/") {
-		p = procRoot.ReplaceAllString(p, "/")
+		p = processRoot.ReplaceAllString(p, "/")
 	}
-	for _, link := range [][2]string{{"/private/etc", "/etc"}, {"/private/var", "/var"}, {"/var/run", "/run"}} {
-		if rest, ok := strings.CutPrefix(p, link[0]); ok && (rest == "" || rest[0] == '/') {
-			p = link[1] + rest
+	for _, link := range systemLinks {
+		rest, found := strings.CutPrefix(p, link.from)
+		if found && (rest == "" || rest[0] == '/') {
+			p = link.to + rest
 		}
 	}
 	return p
 }
 
-func IsAbs(name string) bool { return strings.HasPrefix(name, "/") || drive.MatchString(name) }
+// IsAbs reports whether name starts at the root directory or at a drive.
+func IsAbs(name string) bool {
+	return strings.HasPrefix(name, "/") || drive.MatchString(name)
+}
 
-// climbs reports whether a .. follows a name. That name may be a link, so the
+// Climbs reports whether a .. follows a name. That name may be a link, so the
 // text no longer tells where the path leads.
 func Climbs(name string) bool {
-	named := false
+	afterName := false
 	for part := range strings.SplitSeq(name, "/") {
-		if part == ".." && named {
-			return true
+		switch part {
+		case "", ".":
+		case "..":
+			if afterName {
+				return true
+			}
+		default:
+			afterName = true
 		}
-		named = named || part != ".." && part != "." && part != ""
 	}
 	return false
 }
 
-var rootPath = regexp.MustCompile(`^(/[a-z]:)?(/|(/\*+)+|/\*\.\*|/\{\*,.*)?$`)
-
-// isRoot reports whether name is the root directory or all that is in it.
-func IsRoot(name string) bool {
-	return IsAbs(name) && !strings.Contains(name, "$") && rootPath.MatchString(Normal(name))
-}
-
-func IsDisk(name string) bool {
-	p := Normal(name)
-	return strings.HasPrefix(name, "/") && blockDevice.MatchString(p) && !otherDevice.MatchString(p)
-}
-
-// inDir joins without cleaning, so that climbs still sees each "..".
+// InDir is name as seen from dir, which is empty if unknown. It does not
+// clean the result, so that Climbs still sees each "..".
 func InDir(dir, name string) string {
-	if dir == "" || IsAbs(name) || strings.HasPrefix(name, "~") || strings.HasPrefix(name, "$") {
+	expands := strings.HasPrefix(name, "~") || strings.HasPrefix(name, "$")
+	if dir == "" || IsAbs(name) || expands {
 		return name
 	}
 	return strings.TrimSuffix(dir, "/") + "/" + name
 }
 
-// matchWord is match with a * that crosses /.
-func MatchWord(glob, word string) bool {
-	return Match(strings.ReplaceAll(glob, "/", " "), strings.ReplaceAll(word, "/", " "))
+// wholeRoot matches / and C:, and the globs for all that is in them.
+var wholeRoot = regexp.MustCompile(`^(/[a-z]:)?(/|(/\*+)+|/\*\.\*|/\{\*,.*)?$`)
+
+// IsRoot reports whether name is the root directory or all that is in it.
+func IsRoot(name string) bool {
+	return IsAbs(name) && !strings.Contains(name, "$") && wholeRoot.MatchString(Normal(name))
 }
 
 var (
-	// blockDevice matches disks by their kernel names, and /dev/GROUP/VOLUME.
-	blockDevice = regexp.MustCompile(`^/dev/((sd|hd|vd|xvd|dasd)[a-z*?[{$]|(nvme|mmcblk|md|dm-|r?disk|nbd|rbd|drbd|bcache|pmem|a?da|nvd)[0-9*?[{$]|root$|[^/]+/.)`)
-	otherDevice = regexp.MustCompile(`^/dev/(shm|tcp|udp|fd|pts|mqueue|hugepages|net|input|snd|bus|dri|cpu|serial|usb)/`)
+	// disk matches block devices by their kernel names, also where a glob or a
+	// variable completes the name, and logical volumes as /dev/GROUP/VOLUME.
+	disk = regexp.MustCompile(`^/dev/(` +
+		`(sd|hd|vd|xvd|dasd)[a-z*?[{$]|` +
+		`(nvme|mmcblk|md|dm-|r?disk|nbd|rbd|drbd|bcache|pmem|a?da|nvd)[0-9*?[{$]|` +
+		`root$|[^/]+/.)`)
+	// notVolumeGroup matches the directories in /dev that hold no block devices.
+	notVolumeGroup = regexp.MustCompile(`^/dev/(` +
+		`shm|tcp|udp|fd|mqueue|hugepages|pts|pty|tts|vc|cua|term|serial|char|` +
+		`net|input|snd|bus|usb|dri|cpu|vfio|dvb|v4l|infiniband|accel|dma_heap|nvidia-caps|xen|virtio-ports)/`)
 )
+
+// IsDisk reports whether name is that of a block device.
+func IsDisk(name string) bool {
+	if !strings.HasPrefix(name, "/") {
+		return false
+	}
+	p := Normal(name)
+	return disk.MatchString(p) && !notVolumeGroup.MatchString(p)
+}
+
+// Match is path.Match, but also takes glob literally, since a file's own name
+// may hold brackets. A malformed glob matches only itself.
+func Match(glob, name string) bool {
+	matched, _ := path.Match(glob, name)
+	return matched || glob == name
+}
+
+// MatchAny reports whether one of globs matches name.
+func MatchAny(globs []string, name string) bool {
+	for _, glob := range globs {
+		if Match(glob, name) {
+			return true
+		}
+	}
+	return false
+}
+
+// MatchWord is Match with a * that also stands for slashes.
+func MatchWord(glob, word string) bool {
+	return Match(strings.ReplaceAll(glob, "/", " "), strings.ReplaceAll(word, "/", " "))
+}

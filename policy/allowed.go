@@ -1,0 +1,74 @@
+package policy
+
+import (
+	"slices"
+	"strings"
+
+	"xops/policy/internal/pathname"
+	"xops/policy/shell"
+)
+
+// allowsCommand reports whether allowed_commands covers c, in rules folded by
+// forNode: the global list does, or else the list of every override.
+func (r *Rules) allowsCommand(c Command) bool {
+	words, ok := c.plainWords()
+	if !ok {
+		return false
+	}
+	if r.anyCovers(r.AllowedCommands, words) {
+		return true
+	}
+	for _, override := range r.Nodes {
+		if !r.anyCovers(override.AllowedCommands, words) {
+			return false
+		}
+	}
+	return len(r.Nodes) > 0
+}
+
+// plainWords returns the words of c, after "sudo" if that is set, provided
+// that they are one program's and say all that c does.
+func (c Command) plainWords() ([]string, bool) {
+	// Input or a directory could change what the words do.
+	if c.Stdin != "" || c.Cwd != "" {
+		return nil, false
+	}
+	steps, err := shell.Parse(c.Text)
+	if err != nil || len(steps) != 1 {
+		return nil, false
+	}
+	// These are syntax to cmd or PowerShell.
+	surelyUnix := c.Vouched && (c.Dialect == dialectPOSIX || c.Dialect == dialectCsh)
+	if !surelyUnix && strings.ContainsAny(c.Text, "%@,") {
+		return nil, false
+	}
+	// csh would give the program the 2 of 2>&1 as one more word, and write a file named 1.
+	if c.Dialect == dialectCsh && steps[0].Redirects {
+		return nil, false
+	}
+	if c.Sudo {
+		return slices.Concat([]string{"sudo"}, steps[0].Words), true
+	}
+	return steps[0].Words, true
+}
+
+func (r *Rules) anyCovers(patterns, words []string) bool {
+	for _, pattern := range patterns {
+		if slices.EqualFunc(strings.Fields(pattern), words, r.coversWord) {
+			return true
+		}
+	}
+	return false
+}
+
+// coversWord lets * stand for part of one name: never for an option, a way up, or a secret.
+func (r *Rules) coversWord(pattern, word string) bool {
+	if pattern == word {
+		return true
+	}
+	becomesOption := strings.HasPrefix(word, "-") && !strings.HasPrefix(pattern, "-")
+	if becomesOption || strings.Contains(word, "..") {
+		return false
+	}
+	return pathname.Match(pattern, word) && !r.Secret(word)
+}

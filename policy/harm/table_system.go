@@ -1,0 +1,276 @@
+package harm
+
+// systemTable is what harms the machine itself. See row for the notation.
+var systemTable = []row{
+	// What destroys a machine.
+	{level: Blocked, programs: "rm", when: "@root", does: "removes the root directory"},
+	{
+		level:    Blocked,
+		programs: "chmod",
+		when:     "@root 777|0777|1777|666|000|0|[ao]*[+=]*w*|ugo[+=]*w*|+*w*",
+		does:     "opens up or locks the root directory",
+	},
+	{
+		level:    Blocked,
+		programs: "mkfs mke2fs mkdosfs mkntfs mkexfatfs mkswap newfs",
+		when:     "@disk !'-n",
+		does:     "formats a block device",
+	},
+	{level: Blocked, programs: "blkdiscard", when: "@disk", does: "erases a block device"},
+	{
+		level:    Blocked,
+		programs: "wipefs",
+		when:     "@disk -a|-o|--all|--offset !-n|--no-act",
+		does:     "erases a block device",
+	},
+	{level: Blocked, programs: "sgdisk", when: "@disk -Z|-z|-o|--zap-all|--clear", does: "erases a partition table"},
+	{level: Blocked, programs: "sfdisk", when: "@disk '--delete !?", does: "erases a partition table"},
+	{level: Blocked, programs: "parted", when: "@disk mklabel|mktable", does: "erases a partition table"},
+	{level: Blocked, programs: "badblocks", when: "@disk -w", does: "overwrites a block device"},
+	{
+		level:    Blocked,
+		programs: "cryptsetup",
+		when:     "@disk ^luksFormat|luksErase|erase",
+		does:     "formats a block device",
+	},
+	{level: Blocked, programs: "nvme", when: "@disk ^format|sanitize", does: "erases a block device"},
+	{level: Blocked, programs: "hdparm", when: "@disk '--security-erase*", does: "erases a block device"},
+	{level: Blocked, programs: "diskutil", when: "^eraseDisk|zeroDisk|secureErase", does: "erases a block device"},
+	{level: Blocked, programs: "perl python ruby", when: "~forkbomb", does: "is a fork bomb"},
+
+	// Files.
+	{level: Dangerous, programs: "rm", when: "-r|-R|--recursive", does: "removes recursively"},
+	{level: Dangerous, programs: "rm", when: `\*|*/\*`, does: "empties a directory"},
+	{
+		level:    Dangerous,
+		programs: "dd",
+		when:     "if=/dev/zero|if=/dev/*random|if=/dev/null of=* !of=/dev/null|of=/tmp/*",
+		does:     "overwrites a file with nothing",
+	},
+	{level: Dangerous, programs: "cp", when: "^/dev/null|/dev/zero", does: "empties a file"},
+	{level: Dangerous, programs: "shred srm wipe", does: "destroys files"},
+	{level: Dangerous, programs: "truncate", when: "0|'-s0|'--size=0", does: "empties files"},
+	{level: Dangerous, programs: "rsync", when: "--del*|--remove-source-files !-n", does: "deletes files"},
+	{level: Dangerous, programs: "tar", when: "'--remove-files", does: "deletes files"},
+	{level: Dangerous, programs: "chown", when: "root|root[:.]*|0|0:*", does: "gives files to root"},
+	{
+		level:    Dangerous,
+		programs: "chmod",
+		when:     "-R|--recursive 777|0777|666|000|[ao]*[+=]*w*",
+		does:     "opens up or locks a whole tree",
+	},
+	{
+		level:    Dangerous,
+		programs: "chmod",
+		when:     "u+*s*|+s|[467][0-7][0-7][0-7]",
+		does:     "lets a program run as its owner",
+	},
+	{level: Dangerous, programs: "python perl ruby node php", when: "~rmtree", does: "removes recursively"},
+	{level: Dangerous, programs: "crontab", when: "-r", does: "removes a crontab"},
+	{level: Dangerous, programs: "crontab", when: "!-l|-e", does: "replaces a crontab"},
+	{level: Dangerous, programs: "journalctl", when: "'--vacuum*", does: "deletes logs"},
+
+	// Storage.
+	{
+		level:    Dangerous,
+		programs: "mkfs mke2fs mkdosfs mkntfs mkexfatfs mkswap newfs blkdiscard",
+		when:     "[^\\-]*",
+		does:     "formats its target",
+	},
+	{level: Dangerous, programs: "wipefs", when: "-a|-o|--all|--offset", does: "erases signatures"},
+	{
+		level:    Dangerous,
+		programs: "fdisk sfdisk cfdisk gdisk sgdisk parted",
+		when:     "!-l|-p|-d|--list|--print|--dump|print",
+		does:     "changes partitions",
+	},
+	{level: Dangerous, programs: "parted", when: "rm|mkpart|resizepart|mklabel", does: "changes partitions"},
+	{level: Dangerous, programs: "sgdisk", when: "-d|-n|--delete", does: "changes partitions"},
+	{
+		level:    Dangerous,
+		programs: "lvremove vgremove pvremove lvreduce vgreduce pvcreate",
+		does:     "removes or overwrites a volume",
+	},
+	{level: Dangerous, programs: "lvm", when: "^*remove|*reduce", does: "removes a volume"},
+	{level: Dangerous, programs: "lvresize", when: "'-[0-9]*|'-L-*", does: "shrinks a volume"},
+	{level: Dangerous, programs: "resize2fs", when: "[0-9]*|-M", does: "may shrink a file system"},
+	{level: Dangerous, programs: "tune2fs debugfs", when: "-O|-w", does: "alters a file system in place"},
+	{level: Dangerous, programs: "lvchange vgchange", when: "'-an|n", does: "takes volumes away"},
+	{
+		level:    Dangerous,
+		programs: "mdadm",
+		when:     "-S|-C|-f|-r|'--stop|'--create|'--fail|'--remove|--zero-superblock",
+		does:     "takes an array apart",
+	},
+	{
+		level:    Dangerous,
+		programs: "zfs zpool",
+		when:     "^destroy|rollback|labelclear|detach|offline|export|remove",
+		does:     "destroys or detaches storage",
+	},
+	{level: Dangerous, programs: "zpool", when: "^create", does: "overwrites its devices"},
+	{level: Dangerous, programs: "btrfs", when: "^su*|dev* ^del*|remove", does: "deletes a subvolume or device"},
+	{
+		level:    Dangerous,
+		programs: "cryptsetup dmsetup",
+		when:     "^luksFormat|luksErase|erase|luksKillSlot|luksRemoveKey|luksClose|close|remove*|wipe_table",
+		does:     "takes a volume away",
+	},
+	{level: Dangerous, programs: "umount swapoff", does: "takes storage away"},
+	{level: Dangerous, programs: "mount", when: "*remount*,ro*|ro,*remount*", does: "makes a file system read-only"},
+	{
+		level:    Dangerous,
+		programs: "fsck e2fsck fsck.ext4 xfs_repair",
+		when:     "-y|-L",
+		does:     "repairs by discarding data",
+	},
+	{
+		level:    Dangerous,
+		programs: "ceph rbd rados gluster",
+		when:     "rm|delete|purge|destroy|rmpool",
+		does:     "deletes storage",
+	},
+	{
+		level:    Dangerous,
+		programs: "restic borg rclone",
+		when:     "^forget|prune|delete|purge|sync",
+		does:     "deletes backups or files",
+	},
+
+	// Power, the kernel and booting.
+	{
+		level:    Dangerous,
+		programs: "reboot poweroff halt kexec pm-suspend pm-hibernate reload",
+		does:     "takes the machine down",
+	},
+	{level: Dangerous, programs: "shutdown", when: "!'-c|'-k|'--show", does: "takes the machine down"},
+	{level: Dangerous, programs: "init telinit", when: "0|1|6|[sS]", does: "takes the machine down"},
+	{
+		level:    Dangerous,
+		programs: "systemctl loginctl",
+		when: "^reboot|poweroff|halt|kexec|soft-reboot|suspend*|hibernate|hybrid-sleep|rescue|emergency|" +
+			"isolate !status",
+		does: "takes the machine down",
+	},
+	{
+		level:    Dangerous,
+		programs: "systemctl",
+		when:     "^start reboot.target|poweroff.target|halt.target|shutdown.target|rescue.target|emergency.target",
+		does:     "takes the machine down",
+	},
+	{level: Dangerous, programs: "ipmitool", when: "power off|cycle|reset|soft", does: "takes the machine down"},
+	{level: Dangerous, programs: "rmmod grub-install grub2-install", does: "changes the kernel or its loader"},
+	{level: Dangerous, programs: "modprobe", when: "-r|--remove", does: "unloads a driver"},
+	{level: Dangerous, programs: "efibootmgr", when: "-B|--delete-bootnum", does: "deletes a boot entry"},
+	{
+		level:    Dangerous,
+		programs: "write erase",
+		when:     "^erase|startup-config",
+		does:     "erases a device's configuration",
+	},
+
+	// Services and processes.
+	{level: Dangerous, programs: "systemctl", when: "^stop|disable|mask|kill !status", does: "stops a service"},
+	{
+		level:    Dangerous,
+		programs: "service rc-service invoke-rc.d init.d",
+		when:     "stop|force-stop",
+		does:     "stops a service",
+	},
+	{
+		level:    Dangerous,
+		programs: "update-rc.d chkconfig rc-update",
+		when:     "disable|remove|off|del|'--del",
+		does:     "disables a service",
+	},
+	{
+		level:    Dangerous,
+		programs: "supervisorctl pm2 monit sv launchctl snap",
+		when:     "^stop|shutdown|delete|kill|down|unload|bootout|disable",
+		does:     "stops a service",
+	},
+	{level: Dangerous, programs: "nginx", when: "-s stop|quit", does: "stops a service"},
+	{
+		level:    Dangerous,
+		programs: "apachectl apache2ctl httpd caddy postfix pg_ctl pg_ctlcluster rndc gitlab-ctl",
+		when:     "stop|graceful-stop|halt",
+		does:     "stops a service",
+	},
+	{
+		level:    Dangerous,
+		programs: "killall killall5 pkill skill",
+		when:     "!'-0|'-l|'-HUP|'-USR[12]",
+		does:     "kills processes by name",
+	},
+	{level: Dangerous, programs: "kill", when: "~sigkill", does: "kills without warning, or kills everything"},
+	{level: Dangerous, programs: "fuser", when: "-k", does: "kills processes"},
+	{level: Dangerous, programs: "loginctl", when: "^terminate-*|kill-*", does: "ends sessions"},
+	{level: Dangerous, programs: "postsuper", when: "-d", does: "deletes queued mail"},
+	{level: Dangerous, programs: "certbot", when: "^delete|revoke", does: "withdraws a certificate"},
+
+	// Firewalls, security and the network.
+	{
+		level:    Dangerous,
+		programs: "iptables ip6tables ebtables arptables",
+		when:     "'-[FXPD]|'-[wv][FXPD]|'--flush|'--delete*|'--policy|DROP|REJECT",
+		does:     "opens or closes the firewall",
+	},
+	{
+		level:    Dangerous,
+		programs: "iptables-restore ip6tables-restore",
+		when:     "!-t|--test",
+		does:     "replaces the firewall",
+	},
+	{level: Dangerous, programs: "nft", when: "~nftables|'-f !'-c", does: "opens or closes the firewall"},
+	{level: Dangerous, programs: "ipset", when: "^flush|destroy", does: "empties a firewall set"},
+	{
+		level:    Dangerous,
+		programs: "ufw",
+		when:     "^disable|reset|enable|default|deny|reject|delete",
+		does:     "opens or closes the firewall",
+	},
+	{
+		level:    Dangerous,
+		programs: "firewall-cmd",
+		when:     "'--panic-on|'--remove-*|'--set-default-zone*|'--set-target*|'--complete-reload",
+		does:     "opens or closes the firewall",
+	},
+	{level: Dangerous, programs: "pfctl", when: "-d|-F", does: "turns the firewall off"},
+	{level: Dangerous, programs: "setenforce", when: "0|[pP]ermissive", does: "turns SELinux off"},
+	{level: Dangerous, programs: "aa-teardown aa-disable", does: "turns AppArmor off"},
+	{level: Dangerous, programs: "auditctl", when: "-D|'-e0|0", does: "turns auditing off"},
+	{level: Dangerous, programs: "ip", when: "down|del|delete|flush !show|exec|neigh*", does: "cuts the network"},
+	{
+		level:    Dangerous,
+		programs: "ifconfig route nmcli networkctl wg-quick brctl ovs-vsctl",
+		when:     "down|del|delete|off|disconnect|delbr|del-br",
+		does:     "cuts the network",
+	},
+	{level: Dangerous, programs: "ifdown", does: "cuts the network"},
+
+	// Accounts.
+	{
+		level:    Dangerous,
+		programs: "userdel deluser groupdel delgroup usermod useradd adduser chpasswd newusers vipw chsh gpasswd",
+		does:     "changes accounts",
+	},
+	{
+		level:    Dangerous,
+		programs: "passwd chage visudo",
+		when:     "!-S|'--status|'--list|-c|--check !'-l",
+		does:     "changes accounts",
+	},
+	{level: Dangerous, programs: "passwd", when: "-l", does: "locks an account"},
+
+	// Packages.
+	{
+		level:    Dangerous,
+		programs: "apt apt-get aptitude yum dnf microdnf zypper apk snap pkg",
+		when:     "^remove|purge|autoremove|autopurge|erase|rm|del|delete|groupremove !'-s|'--simulate",
+		does:     "removes packages",
+	},
+	{level: Dangerous, programs: "pip gem flatpak brew", when: "^uninstall", does: "removes packages"},
+	{level: Dangerous, programs: "dpkg", when: "'-r|'-P|'--remove|'--purge", does: "removes packages"},
+	{level: Dangerous, programs: "rpm", when: "'-e*|'--erase", does: "removes packages"},
+	{level: Dangerous, programs: "pacman", when: "-R|'--remove", does: "removes packages"},
+}
