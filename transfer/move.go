@@ -107,7 +107,7 @@ func (m *move) finish(err error) {
 	m.stop(nil)
 
 	if m.outcome.state == Completed {
-		m.outcome.tempExists = m.staged.Abort(m.ctx)
+		m.outcome.tempExists = m.dropTempName()
 	}
 	// Whoever gets the path next must find an unknown outcome on record.
 	m.journal.ended(m.outcome)
@@ -116,6 +116,14 @@ func (m *move) finish(err error) {
 	if m.outcome.tempExists {
 		m.cleanUp()
 	}
+}
+
+// dropTempName ends a committed upload. A commit by hard link leaves the file
+// its temporary name as well.
+func (m *move) dropTempName() (tempExists bool) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(m.ctx), cleanupTimeout)
+	defer cancel()
+	return m.staged.Abort(ctx)
 }
 
 // classify returns the last state, and the error to report, for the error that
@@ -149,17 +157,21 @@ func (m *move) cleanUp() {
 		return
 	}
 	if m.staged != nil {
-		m.outcome.tempExists = m.staged.Abort(m.ctx)
-	}
-	if m.staged != nil && m.outcome.tempExists {
-		// Its own connection may be gone; this takes a new one.
-		err := removeTemp(context.WithoutCancel(m.ctx), m.remote, m.id)
-		m.outcome.tempExists = err != nil
+		m.outcome.tempExists = m.abort()
 	}
 	if m.outcome.tempExists {
 		m.outcome.warn(leftoverWarning(m.tempPath()))
 	}
 	m.journal.cleanedUp(m.outcome)
+}
+
+// abort removes the temporary file, by a new connection if its own is gone.
+func (m *move) abort() (tempExists bool) {
+	if leftover := m.staged.Abort(m.ctx); !leftover {
+		return false
+	}
+	err := removeTemp(context.WithoutCancel(m.ctx), m.remote, m.id)
+	return err != nil
 }
 
 func (m *move) tempPath() string { return files.TempPath(m.spec.RemotePath, m.id) }
