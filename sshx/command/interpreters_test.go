@@ -6,7 +6,6 @@ import (
 	"errors"
 	"math/rand/v2"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -57,7 +56,7 @@ func printer(interpreter, s string) string {
 }
 
 func TestScriptsRunByteForByte(t *testing.T) {
-	shells := []string{"bash", "dash", "zsh", "fish"}
+	shells := []string{"bash", "dash", "zsh", "fish", "tcsh"}
 	h, p := sshtest.Accounts(t, shells...), runnerFor(t, sshx.PoolOptions{})
 	rng := rand.New(rand.NewPCG(5, 5))
 	for _, shell := range shells {
@@ -93,7 +92,7 @@ func TestPowerShell(t *testing.T) {
 		for try := 0; try < 5 && errors.Is(err, context.DeadlineExceeded); try++ {
 			plan, err = p.Shell(t.Context(), n, sshx.Execution{})
 		}
-		if account == "pwsh" && plan != (Shell{Interpreter: "pwsh", Dialect: "powershell", Vouched: true}) {
+		if account == "pwsh" && plan != (Shell{Interpreter: "pwsh", Dialect: "powershell", Vouched: true, Probed: true}) {
 			t.Fatalf("the probe gave %+v, %v", plan, err)
 		}
 		// A here-string is literal, and Base64 keeps the outer shell from reflowing it.
@@ -146,7 +145,7 @@ func TestDevicesGetNoProbeAndNoWrapper(t *testing.T) {
 	if _, err := p.Shell(t.Context(), unknown, sshx.Execution{Interpreter: "cmd", Dialect: "cmd"}); fault.CodeOf(err).String() != "shell_unknown" {
 		t.Errorf("cmd's quoting could be sent to an unknown shell: %v", err)
 	}
-	if got := len(s.Commands()) - 1; got != len(probes) {
+	if got := len(s.Commands()) - 1; got != len(unixProbes)+len(windowsProbes) {
 		t.Errorf("two plans sent %d probe lines", got)
 	}
 	if _, result := runAs(t, p, unknown, sshx.Execution{Interpreter: "bash", Dialect: "posix"}, Command{Text: "true"}); result.Outcome != Unknown {
@@ -191,53 +190,16 @@ func TestALinkCutDuringTheProbeIsNotBlamedOnTheShell(t *testing.T) {
 	wantFault(t, err, "probe_failed", "try again")
 }
 
-func TestOnlyALoneSafeProgramSkipsTheSecondBash(t *testing.T) {
-	own := Shell{Interpreter: "bash", Dialect: sshx.DialectPosix, Vouched: true, Own: true}
-	skips := func(c Command) bool { return !strings.Contains(c.wrap(sudoRoot).line, "exec bash") }
-	if c := (Command{Shell: own, Text: " df  -h /var", Safe: true}); !strings.Contains(c.wrap(sudoRoot).line, " && exec df -h /var </dev/null") {
-		t.Errorf("sent as %q", c.wrap(sudoRoot).line)
-	}
-	login, other := own, own
-	login.Login, other.Own = true, false
-	for _, c := range []Command{{Shell: own, Text: "module list"}, {Shell: login, Text: "df", Safe: true}, {Shell: other, Text: "df", Safe: true}} {
-		if skips(c) {
-			t.Errorf("%+v has no bash", c)
-		}
-	}
-	words, err := exec.Command(sshtest.Need(t, "bash"), "--norc", "-c", "compgen -b -k").Output()
-	if err != nil {
-		t.Fatal(err)
-	}
-	for _, text := range append(strings.Fields(string(words)), " ", "df | wc", "ls ~", "A=1 df", "df\nid", "df 2>&1") {
-		if skips(Command{Shell: own, Text: text, Safe: true}) {
-			t.Errorf("%q has no bash", text)
-		}
-	}
-}
-
-// The probe also picks bash for a shell that it does not know by name, and the
-// exec of zsh runs functions and builtins.
-func TestAnotherShellStartsNoLoneProgram(t *testing.T) {
-	zsh := sshtest.Need(t, "zsh")
-	h := sshtest.InProcess(t, sshtest.Options{Exec: func(ctx context.Context, h *sshtest.Host, line string, channel ssh.Channel) int {
-		return sshtest.Shell(ctx, h, "SHELL=/bin/zsh5 exec "+Quote(zsh, "-c", line), channel)
-	}}).Host
-	putFile(t, filepath.Join(h.Home, ".zshenv"), "basename() { echo a function; }")
-	if got, result := runAs(t, runnerFor(t, sshx.PoolOptions{}), nodetest.Node(t, h), sshx.Execution{}, Command{Text: "basename /a/program", Safe: true}); got != "program\n" {
-		t.Errorf("%q, %+v", got, result)
-	}
-}
-
 func TestARequestThatNeedsNoProbeBeatsAConfiguredServer(t *testing.T) {
 	s := sshtest.InProcess(t, sshtest.Options{})
 	p := runnerFor(t, sshx.PoolOptions{})
 	for _, dialect := range []string{"", "posix", "unknown"} {
 		n := nodetest.Node(t, s.Host, func(n *sshx.Node) { n.Execution = sshx.Execution{Interpreter: "server", Dialect: dialect} })
-		plan, err := p.Shell(t.Context(), n, sshx.Execution{"fish", "fish", new(false)})
+		plan, err := p.Shell(t.Context(), n, sshx.Execution{Interpreter: "fish", Dialect: "fish", Login: new(false)})
 		if want := (Shell{Interpreter: "fish", Dialect: "fish"}); err != nil || plan != want {
 			t.Errorf("over the dialect %q: got %+v, %v", dialect, plan, err)
 		}
-		if _, err := p.Shell(t.Context(), n, sshx.Execution{"cmd", "cmd", nil}); fault.CodeOf(err).String() != "invalid_execution" {
+		if _, err := p.Shell(t.Context(), n, sshx.Execution{Interpreter: "cmd", Dialect: "cmd"}); fault.CodeOf(err).String() != "invalid_execution" {
 			t.Errorf("cmd over the dialect %q: got %v", dialect, err)
 		}
 	}

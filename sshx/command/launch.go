@@ -1,173 +1,257 @@
 package command
 
 import (
-	"path"
-	"slices"
+	"fmt"
+	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"xops/internal/base/digest"
 	"xops/internal/base/fault"
+	"xops/internal/base/shellquote"
 	"xops/sshx"
 )
 
 const (
-	// Linux takes 128 KiB in one argument, and sshd drops the whole connection
-	// over a message of 256 KiB.
-	maxLineBytes    = 127 << 10
-	maxCmdLineBytes = 8191
+	// Linux takes 128 KiB in one argument, and the server hands the shell a line as one.
+	maxArgumentBytes = 127 << 10
+	// Dropbear ends the whole connection over a longer line. No server but
+	// OpenSSH is assumed to take more.
+	maxShortLineBytes = 9000
+	maxCmdLineBytes   = 8191
 
-	// inert starts every wrapped line. POSIX shells and fish do nothing with it;
-	// to cmd the line is a label, and PowerShell refuses to parse it. So a wrong
-	// dialect never lets another shell read our quoting.
-	inert = ": </dev/null; "
+	markPrefix      = "xops-"
+	markRandomBytes = 8
+
+	// unixOnly starts every line that has a prologue. Unix shells do nothing
+	// with it; to cmd the line is a label, and PowerShell refuses to parse it.
+	// So a wrong dialect never lets those read our quoting.
+	unixOnly = ": </dev/null; "
+
+	// promptAnswers is how many questions of start-up files get an empty line.
+	promptAnswers = 8
 )
 
-// A Command is text to run by a plan.
-type Command struct {
-	Shell Shell
-	Text  string
-	Stdin string
-	Cwd   string
-	Sudo  bool
-	Safe  bool // rated so, which means that it names programs and no shell functions
+// A server is what a launch depends on in the SSH server.
+type server struct {
+	isOpenSSH  bool
+	isDropbear bool
 }
 
-// A launch is the line that sshd gets. A wrapped one has a prologue that prints
-// MARK:ready:PID:PPID and then becomes the interpreter. That line sets login
-// noise and password prompts apart from output, and names the process to stop.
-// If it cannot be printed, we have hung up, and the command must not start.
+func serverOf(conn *sshx.Conn) server {
+	return server{isOpenSSH: conn.IsOpenSSH(), isDropbear: strings.HasPrefix(conn.Software(), "dropbear")}
+}
+
+func (s server) maxLineBytes() int {
+	if s.isOpenSSH {
+		return maxArgumentBytes
+	}
+	return maxShortLineBytes
+}
+
+// A launch is the line that starts a request by one method on one server.
 type launch struct {
-	line  string
-	mark  string // "" without a prologue
-	mode  string // "", or the sudo mode that raises it to root
-	stdin string
-	piped bool // the caller writes to stdin later
-	stops bool // it ends another command, which is worth a try at any password
+	request request
+	method  method
+	server  server
+
+	line     string
+	mark     string // "" without a prologue
+	longLine string // for load.sh, if line is only that
 }
 
-// deaf reports whether nothing will ever be written to stdin.
-func (l launch) deaf() bool { return l.stdin == "" && !l.piped && !mayPrompt(l.mode) }
-
-// Check reports why c cannot run on n, as far as is known without connecting.
-func (c Command) Check(n *sshx.Node) error {
-	_, err := c.launch(n, n.SudoMode)
-	return err
-}
-
-func (c Command) launch(n *sshx.Node, mode string) (launch, error) {
-	refuse := func(format string, args ...any) (launch, error) {
-		return launch{}, fault.New(fault.InvalidCommand, format, args...)
+func newLaunch(r request, m method, s server) (*launch, error) {
+	l := &launch{request: r, method: m, server: s}
+	if !r.hasPrologue() {
+		l.line = bareLine(r.Command)
+		return l, l.checkBareLine()
 	}
-	plan, powerShell := c.Shell, c.Shell.Interpreter != "server" && c.Shell.Language() == sshx.DialectPowerShell
-	if !c.Sudo {
-		mode = sudoRoot // which adds nothing
-	}
-	switch {
-	case strings.ContainsRune(c.Text+c.Cwd, 0):
-		return refuse("a command line cannot hold a NUL character; pass such data as stdin")
-	case c.Cwd != "" && !plan.wrapped() && !powerShell:
-		return refuse("interpreter %s cannot set cwd; change directory in the command", plan.Interpreter)
-	case c.Cwd != "" && plan.wrapped() && !path.IsAbs(c.Cwd):
-		return refuse("cwd %q is not absolute; give the whole path", c.Cwd)
-	case c.Sudo && (!plan.wrapped() || powerShell):
-		return launch{}, fault.New(fault.SudoUnavailable, "interpreter %s cannot be run under sudo; use bash, sh, zsh or fish", plan.Interpreter)
-	case mode == sudoNone:
-		return launch{}, errSudoNone(n)
-	case mode == sudoSu && c.Stdin != "":
-		return refuse("%s becomes root by su, whose terminal cannot carry stdin; use a here-document in the command", n.ID)
-	case plan.Interpreter == "cmd" && strings.ContainsAny(c.Text, "\r\n"):
-		return refuse("cmd would drop all but the first line; join the lines with &, or use powershell")
-	}
+	l.mark = markPrefix + digest.Random(markRandomBytes)
 
-	l := launch{line: c.Text}
-	switch {
-	case plan.wrapped():
-		l = c.wrap(mode)
-	case plan.Interpreter == "cmd":
-		if strings.HasPrefix(l.line, `"`) {
-			l.line = `"` + l.line + `"` // cmd /c strips one pair
+	if l.runsInAccountShell() {
+		l.line = l.accountShellLine()
+		if len(l.line) <= s.maxLineBytes() {
+			return l, nil
 		}
-		l.line = "cmd.exe /d /c " + cmdEscapes.Replace(l.line)
-	case powerShell && plan.Dialect == sshx.DialectPowerShell:
-		l.line = "& " + strings.Join(c.argv(), " ") + "; exit $LASTEXITCODE"
-	case powerShell:
-		l.line = strings.Join(c.argv(), " ")
 	}
-	limit := maxLineBytes
-	if plan.Dialect == sshx.DialectCmd {
-		limit = maxCmdLineBytes
+
+	argv := l.argv()
+	for _, word := range argv {
+		if len(word) > maxArgumentBytes {
+			return nil, errTooLong(len(word), maxArgumentBytes)
+		}
 	}
-	if len(l.line) > limit {
-		return refuse("the command takes %d bytes once quoted, and the shell accepts %d; pass the script as stdin, or write it to a file and run that", len(l.line), limit)
+	l.line = execLine(argv, r.Shell)
+	if len(l.line) > s.maxLineBytes() {
+		l.longLine = asciiOnly(printfEscapes.Replace("exec " + shellquote.Quote(argv...)))
+		l.line = execLine(scriptArgv(loadScript, l.mark), r.Shell)
 	}
-	l.stdin = c.Stdin
 	return l, nil
 }
 
-func (c Command) wrap(mode string) launch {
-	redirect := ""
-	if c.Stdin == "" {
-		redirect = " </dev/null"
+// bareLine is the line for a shell that cannot run a prologue.
+func bareLine(c Command) string {
+	switch {
+	case c.Shell.Interpreter == "cmd":
+		return cmdLine(c.Text)
+	case c.Shell.isPowerShell():
+		return powerShellLine(c)
 	}
-	if mode == sudoRoot && c.Cwd == "" && c.Shell.Dialect == sshx.DialectPosix && c.Shell.Vouched {
-		// The account's own shell can run the prologue, which saves starting sh.
-		l := launch{mark: newMark()}
-		argv := c.argv()
-		if c.loneProgram() {
-			argv = strings.Fields(c.Text)
-		}
-		l.line = inert + l.announce("ready") + " && exec " + Quote(argv...) + redirect + " 2>&1"
-		return l
-	}
-	return wrapArgv(mode, c.Cwd, redirect, c.argv())
+	return c.Text
 }
 
-var bashWords = strings.Fields(`. alias bg bind break builtin caller case cd command compgen complete compopt continue coproc declare
-	dirs disown do done echo elif else enable esac eval exec exit export false fc fg fi for function getopts hash help history if in
-	jobs kill let local logout mapfile popd printf pushd pwd read readarray readonly return select set shift shopt source suspend test
-	then time times trap true type typeset ulimit umask unalias unset until wait while`)
-
-// loneProgram reports whether a second bash would only start one program, which
-// the account's own bash can do as well.
-func (c Command) loneProgram() bool {
-	words := strings.Fields(c.Text)
-	return c.Safe && c.Shell.Interpreter == "bash" && c.Shell.Own && !c.Shell.Login &&
-		strings.Trim(c.Text, plainBytes+" ") == "" && len(words) > 0 && !slices.Contains(bashWords, words[0])
+func (l *launch) checkBareLine() error {
+	limit := maxArgumentBytes
+	switch {
+	case l.request.Shell.Dialect == sshx.DialectCmd:
+		limit = maxCmdLineBytes
+	case l.server.isDropbear:
+		limit = maxShortLineBytes
+	}
+	if len(l.line) > limit {
+		return errTooLong(len(l.line), limit)
+	}
+	return nil
 }
 
-// wrapArgv runs argv behind the prologue, raised to root by mode. Both output
-// streams share one pipe, which keeps their order.
-func wrapArgv(mode, cwd, redirect string, argv []string) launch {
-	l := launch{mark: newMark()}
-	script := l.announce("ready") + ` && exec "$@"` + redirect
-	if cwd != "" {
-		script = "cd " + Quote(cwd) + " || { " + l.announce("cwd") + "; exit 1; }; " + script
+func errTooLong(size, limit int) error {
+	return fault.New(fault.InvalidCommand, "the command takes %d bytes once quoted, and the node accepts %d; "+
+		"pass the script as stdin, or write it to a file and run that", size, limit)
+}
+
+// argv is the chain of programs that leads from the account to the command.
+func (l *launch) argv() []string {
+	if !l.method.raises() {
+		return l.interpreterArgv()
 	}
-	if mode == sudoSu {
-		// Nobody reads the terminal, and its hang-up would end leftover children or,
-		// at our shutdown, the command.
-		script = "export PAGER=cat; trap '' HUP; " + script
+	argv := scriptArgv(raiseScript, l.mark, l.raiseOption())
+	if l.method.direct {
+		return append(argv, l.namedArgv()...)
 	}
-	argv = append([]string{"sh", "-c", script, "sh"}, argv...)
-	switch mode {
-	case "", sudoRoot:
-	case sudoSudoer:
-		l.mode = mode
-		argv = append([]string{"sudo", "-n", "--"}, argv...)
-	case sudoSu:
-		l.mode = mode
-		argv = []string{"sh", "-c", l.announce("su") + `; export LC_ALL=C; exec su - root -c "$1"`, "sh", "exec " + Quote(argv...)}
+
+	asRoot := append(scriptArgv(raisedScript, l.mark, l.rootInputOption()), l.interpreterArgv()...)
+	switch {
+	case l.method.mode == sudoSu:
+		// The prompt is recognised by its English words. su - clears the setting again.
+		return append(argv, "env", "LC_ALL=C", "su", "-", "root", "-c", execLine(asRoot, Shell{}))
+	case l.method.mode == sudoSudo:
+		argv = append(argv, "sudo", "-S", "-p", l.sudoPromptFormat(), "--")
+	case l.method.mode == sudoSudoer:
+		argv = append(argv, "sudo", "-n", "--")
+	case l.method.terminal:
+		argv = append(argv, "doas", "--")
 	default:
-		// sudo prints %% as %, so an echo of this line is not taken for its prompt.
-		l.mode = mode
-		argv = append([]string{"sudo", "-S", "-p", l.mark + ":%%:", "--"}, argv...)
+		argv = append(argv, "doas", "-n", "--")
 	}
-	l.line = inert + "exec " + Quote(argv...) + " 2>&1"
-	return l
+	return append(argv, asRoot...)
 }
 
-func newMark() string { return "xops-" + digest.Random(8) }
+func (l *launch) namedArgv() []string {
+	prompt := ""
+	if l.method.mayPrompt() {
+		prompt = l.sudoPromptFormat()
+	}
+	input := "none"
+	switch {
+	case l.request.isStream:
+		input = "stream"
+	case l.request.hasInput():
+		input = "stdin"
+	}
+	return append(scriptArgv(namedScript, l.mark, prompt, l.request.Cwd, input), l.request.plainArgv()...)
+}
 
-func (l launch) announce(event string) string {
-	return `echo "` + l.mark + ":" + event + `:$$:$PPID"`
+// raiseOption is the second argument of raise.sh.
+func (l *launch) raiseOption() string {
+	if l.method.terminal {
+		return "terminal"
+	}
+	return gateOption(l.hasRaiseGate())
+}
+
+func gateOption(gated bool) string {
+	if gated {
+		return "gate"
+	}
+	return "open"
+}
+
+// rootInputOption is the second argument of raised.sh.
+func (l *launch) rootInputOption() string {
+	switch {
+	case !l.method.terminal || l.request.isStream:
+		return "all"
+	case !l.request.hasInput():
+		return "0"
+	}
+	return strconv.Itoa(len(l.startupInput()) + len(l.gateLine()) + len(l.request.Stdin))
+}
+
+// hasRaiseGate reports whether raise.sh waits for us. That costs a round trip,
+// so it does only where it must.
+func (l *launch) hasRaiseGate() bool {
+	m := l.method
+	return m.terminal || m.direct || (m.mayPrompt() && m.startupTime > 0)
+}
+
+// hasReadyGate reports whether the prologue waits for us. That costs nothing,
+// since the input could not have been sent any sooner.
+func (l *launch) hasReadyGate() bool { return l.request.hasInput() && !l.method.direct }
+
+// gates counts the stages that wait for us.
+func (l *launch) gates() int {
+	count := 0
+	for _, waits := range []bool{l.longLine != "", l.hasRaiseGate(), l.hasReadyGate()} {
+		if waits {
+			count++
+		}
+	}
+	return count
+}
+
+// gateLine lets a waiting stage go on.
+func (l *launch) gateLine() string { return l.mark + "\n" }
+
+// startupInput is what start-up files may read while stdin must stay open. To a
+// question, an empty line is the nearest thing to the end of the input. A shell
+// that a start-up file has started runs the last line, and so gives itself away.
+func (l *launch) startupInput() string {
+	return strings.Repeat("\n", promptAnswers) + "echo " + l.mark + ":'" + string(eventOtherShell) + "':0:0\n"
+}
+
+// sudo prints %% as %, so an echo of our line is not taken for its prompt.
+func (l *launch) sudoPromptFormat() string { return l.mark + ":%%:" }
+func (l *launch) sudoPrompt() string       { return l.mark + ":%:" }
+
+// printfEscapes puts text on one line, from which printf %b restores it.
+var printfEscapes = strings.NewReplacer(`\`, `\\`, "\n", `\n`)
+
+// asciiOnly escapes other bytes for printf %b, since read drops some of them in some shells.
+func asciiOnly(escaped string) string {
+	var b strings.Builder
+	for _, c := range []byte(escaped) {
+		if c < utf8.RuneSelf {
+			b.WriteByte(c)
+		} else {
+			fmt.Fprintf(&b, `\0%03o`, c)
+		}
+	}
+	return b.String()
+}
+
+// execLine has any Unix shell become argv.
+func execLine(argv []string, reader Shell) string {
+	words := quoteForAnyShell(argv...)
+	mayBeCsh := !reader.Vouched || reader.Dialect == sshx.DialectCsh
+	if mayBeCsh && strings.Contains(words, "\n") {
+		// No quoting of a newline means the same to csh and to the others.
+		escaped := printfEscapes.Replace(shellquote.Quote(argv...))
+		words = quoteForAnyShell(scriptArgv(`eval "exec $(printf %b "$1")"`, escaped)...)
+	}
+	return unixOnly + "exec " + words
+}
+
+// quoteForAnyShell also suits csh, which expands ! even inside single quotes.
+func quoteForAnyShell(words ...string) string {
+	return strings.ReplaceAll(shellquote.Quote(words...), "!", `'\!'`)
 }

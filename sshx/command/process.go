@@ -1,146 +1,63 @@
 package command
 
 import (
-	"cmp"
 	"context"
+	"errors"
 	"io"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/crypto/ssh"
-
-	"xops/internal/base/fault"
-	"xops/internal/base/text"
 	"xops/sshx"
 )
 
-// What is known of a command.
 const (
-	NotStarted = "not_started"
-	Completed  = "completed" // its exit code or signal arrived
-	Unknown    = "unknown"   // it may have run, and may still be running
-)
-
-const (
-	captureBytes = 16 << 10 // of the output of our own commands
+	maxAttempts = 12 // most of them for sessions that Dropbear drops
 
 	settlePause  = 20 * time.Millisecond
 	settleBytes  = 4 << 10 // sshd moves more than this in a round while it has a backlog
 	settleRounds = 40      // enough for a full window and a full pipe
+	quietRounds  = 2
 
 	// Bounds on reading what a command's leftover children write.
 	drainTime  = 24 * time.Hour
 	drainBytes = 1 << 30
+	drainCheck = time.Second
+
+	keepaliveRequest = "keepalive@openssh.com"
 )
 
-// A Result is how a command ended. Err is set unless the outcome is Completed.
-type Result struct {
-	Outcome  string
-	ExitCode *int
-	Signal   string
-	Err      error
-	Cut      bool // the link was lost or given up after the exit, perhaps with the last output
-}
-
-// OK reports whether the command was seen to succeed.
-func (r Result) OK() bool { return r.Outcome == Completed && r.ExitCode != nil && *r.ExitCode == 0 }
-
-// A Process is a command that was sent to a node. It is never sent again.
+// A Process is a command that was sent to a node. Once it may have started, it
+// is never sent again.
 type Process struct {
-	runner  *Runner
-	node    *sshx.Node
-	session *sshx.Session
-	launch  launch
+	runner *Runner
 
-	// Once stopping is called, a prompt gets no password.
-	wanted   context.Context
-	stopping context.CancelFunc
-	password string // once sent, and until begin returns
+	watched context.Context // ends when the result is set
+	unwatch context.CancelFunc
+	wanted  context.Context // ends then too, or when Stop is called
+	unwant  context.CancelFunc
 
-	// Each channel is closed after the fields beside it are set.
-	ready       chan struct{} // the prologue has spoken, or there is none
-	pid, parent int
-	exited      chan struct{}
-	exit        Result
-	eof         chan struct{} // both output streams have ended
-	closed      chan struct{} // the channel has, or the link
-	done        chan struct{}
-	result      Result
+	started  chan struct{} // closed when the current attempt's handshake has succeeded
+	done     chan struct{} // closed after result is set
+	result   Result
+	received atomic.Int64 // bytes of output, kept or not
 
-	received atomic.Int64
-	mu       sync.Mutex
-	output   io.Writer // nil once done
+	mu      sync.Mutex
+	current *attempt
+	output  io.Writer // nil once done
 }
 
-// Start sends c to n and copies both output streams to output until Done.
-// After an error nothing has run. ctx bounds only the start.
-func (p *Runner) Start(ctx context.Context, n *sshx.Node, c Command, output io.Writer) (*Process, error) {
-	mode := sudoRoot
-	if c.Sudo {
-		var err error
-		if mode, err = p.SudoMode(ctx, n); err != nil {
-			return nil, err
-		}
+func newProcess(r *Runner, first *attempt, caller string, output io.Writer) *Process {
+	p := &Process{
+		runner:  r,
+		started: make(chan struct{}),
+		done:    make(chan struct{}),
+		current: first,
+		output:  output,
 	}
-	l, err := c.launch(n, mode)
-	if err != nil {
-		return nil, err
-	}
-	s, err := p.pool.Session(ctx, n)
-	if err != nil {
-		return nil, err
-	}
-	if ctx.Err() != nil {
-		s.Close()
-		return nil, context.Cause(ctx)
-	}
-	return p.spawn(s, n, l, output), nil
-}
-
-// Run runs a short command of our own, and returns the ends of its output.
-// If ctx ends first, the command is left alone and its outcome is Unknown.
-func (p *Runner) Run(ctx context.Context, n *sshx.Node, c Command) (string, Result) {
-	return collect(ctx, func(w io.Writer) (*Process, error) { return p.Start(ctx, n, c, w) })
-}
-
-// capture is Run for a launch, on a session from open.
-func (p *Runner) capture(ctx context.Context, open func(context.Context, *sshx.Node) (*sshx.Session, error), n *sshx.Node, l launch) (string, Result) {
-	return collect(ctx, func(w io.Writer) (*Process, error) {
-		s, err := open(ctx, n)
-		if err != nil {
-			return nil, err
-		}
-		return p.spawn(s, n, l, w), nil
-	})
-}
-
-func collect(ctx context.Context, start func(io.Writer) (*Process, error)) (string, Result) {
-	output := new(ends)
-	process, err := start(output)
-	if err != nil {
-		return "", Result{Outcome: NotStarted, Err: err}
-	}
-	defer context.AfterFunc(ctx, process.Abandon)()
-	result := process.Result()
-	return output.String(), result
-}
-
-func (p *Runner) spawn(s *sshx.Session, n *sshx.Node, l launch, output io.Writer) *Process {
-	process := p.newProcess(s, n, l, output)
-	go process.run()
-	return process
-}
-
-func (p *Runner) newProcess(s *sshx.Session, n *sshx.Node, l launch, output io.Writer) *Process {
-	signal := func() chan struct{} { return make(chan struct{}) }
-	process := &Process{
-		runner: p, node: n, session: s, launch: l, output: output,
-		ready: signal(), exited: signal(), eof: signal(), closed: signal(), done: signal(),
-	}
-	process.wanted, process.stopping = context.WithCancel(context.Background())
-	go process.readRequests()
-	return process
+	p.watched, p.unwatch = context.WithCancel(sshx.WithCaller(context.Background(), caller))
+	p.wanted, p.unwant = context.WithCancel(p.watched)
+	return p
 }
 
 // Done is closed once the result is known and nothing more will be written.
@@ -152,32 +69,43 @@ func (p *Process) Result() Result {
 	return p.result
 }
 
+// resultWithin abandons the command if ctx ends first.
+func (p *Process) resultWithin(ctx context.Context) Result {
+	keep := context.AfterFunc(ctx, p.Abandon)
+	defer keep()
+	return p.Result()
+}
+
 // Abandon stops watching the command, and does not signal it.
 func (p *Process) Abandon() {
-	result := p.unknown("XOps stopped waiting")
-	if isDone(p.ready) && isDone(p.exited) {
-		result = p.exit
-		result.Cut = !isDone(p.eof)
+	started := isClosed(p.started)
+	a := p.attempt()
+	result := failedWith(errAbandoned())
+	if started && isClosed(a.exited) {
+		result = a.exit
+		result.Cut = !isClosed(a.outputEnded)
 	}
 	if p.finish(result) {
-		go p.session.Close() // which can block behind a full socket
+		go p.attempt().session.Close() // which can block behind a full socket
 	}
 }
 
-func (p *Process) unknown(cause string) Result {
-	return Result{Outcome: Unknown, Err: fault.Unknown(
-		"%s before the command's end was seen; it may have run or may still be running, so check its effects before repeating it", cause)}
+func (p *Process) attempt() *attempt {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.current
 }
 
-// finish sets the result, unless there is one.
+// finish sets the result, and reports false if there was one already.
 func (p *Process) finish(result Result) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.output == nil {
 		return false
 	}
-	p.stopping()
-	p.output, p.result = nil, result
+	p.output = nil
+	p.result = result
+	p.unwatch()
 	close(p.done)
 	return true
 }
@@ -191,111 +119,158 @@ func (p *Process) write(data []byte) {
 	p.received.Add(int64(len(data)))
 }
 
-func (p *Process) readRequests() {
-	defer close(p.closed)
-	for req := range p.session.Requests {
-		var status struct{ Code uint32 }
-		var signal struct {
-			Name          string
-			Core          bool
-			Message, Lang string
+// run owns the session, from the request to the last byte of leftover output.
+func (p *Process) run() {
+	a, err := p.begin()
+	if complaint, ok := errors.AsType[*syntaxError](err); ok {
+		p.write([]byte(complaint.Error()))
+		p.finish(a.exit)
+		return
+	}
+	if err != nil {
+		p.finish(failedWith(err))
+		return
+	}
+	close(p.started)
+
+	if a.launch.request.isStream {
+		// The session is the caller's from here on, unless they have left.
+		if !p.finish(Result{}) {
+			a.session.Close()
 		}
-		switch {
-		case isDone(p.exited):
-		case req.Type == "exit-status" && ssh.Unmarshal(req.Payload, &status) == nil:
-			p.exit = Result{Outcome: Completed, ExitCode: new(int(status.Code))}
-			close(p.exited)
-		case req.Type == "exit-signal" && ssh.Unmarshal(req.Payload, &signal) == nil:
-			p.exit = Result{Outcome: Completed, Signal: cmp.Or(text.Clip(signal.Name, 32), "UNKNOWN")}
-			close(p.exited)
-		}
+		return
+	}
+	defer a.session.Close()
+	go a.writeStdin()
+	go a.readStdout(p.write)
+	result := p.awaitEnd(a)
+	if p.finish(result) && result.OutputOpen {
+		p.drain(a)
 	}
 }
 
-// run owns the session, from the request to the last byte of leftover output.
-func (p *Process) run() {
-	defer p.session.Close()
-	stdout, failed := p.begin()
-	if failed != nil {
-		close(p.eof)
-		p.finish(*failed)
-		return
-	}
-	close(p.ready)
-	if !p.launch.deaf() {
-		go func() {
-			io.WriteString(p.session, p.launch.stdin) // the command need not read it
-			p.session.CloseWrite()
-		}()
-	}
-	go func() {
-		var streams sync.WaitGroup
-		if p.launch.mark == "" {
-			streams.Go(func() { copyRunes(p.write, p.session.Stderr()) })
+// begin makes attempts until the command starts, or no method is left. It
+// returns the last attempt, whose session it closes after an error.
+func (p *Process) begin() (*attempt, error) {
+	a := p.attempt()
+	req := a.launch.request
+	met := map[obstacle]bool{}
+	for attempts := 1; ; attempts++ {
+		m, err := p.shakeHands(a)
+		if err == nil {
+			if req.hasPrologue() {
+				p.runner.rememberMethod(a.node, req, m)
+			}
+			return a, nil
 		}
-		copyRunes(p.write, stdout)
-		streams.Wait()
-		close(p.eof)
-	}()
+		go a.session.Close()
 
-	select {
-	case <-p.exited:
-	case <-p.closed:
+		blocked, ok := errors.AsType[*obstacleError](err)
+		if !ok || attempts == maxAttempts || met[blocked.obstacle] {
+			return a, err
+		}
+		met[blocked.obstacle] = blocked.obstacle != sessionDropped // only that may come and go
+		next, ok := m.around(blocked, req)
+		if !ok {
+			// The rights may have changed, so the next command tries the shell again.
+			m.direct = false
+			p.runner.rememberMethod(a.node, req, m)
+			return a, err
+		}
+		again, err := p.runner.newAttempt(p.wanted, a.node, req, next)
+		if err != nil {
+			return a, err
+		}
+		a = again
+		p.mu.Lock()
+		p.current = a
+		p.mu.Unlock()
 	}
-	if !isDone(p.exited) {
-		<-p.eof
-		p.finish(p.unknown("the connection or its channel closed"))
-		return
+}
+
+// shakeHands also returns the attempt's method, with what it has shown of the node.
+func (p *Process) shakeHands(a *attempt) (method, error) {
+	ctx, cancel := context.WithTimeout(p.watched, startTimeout)
+	defer cancel()
+	h := &handshake{attempt: a, ctx: ctx, wanted: p.wanted}
+	err := h.run(p.write)
+
+	m := a.launch.method
+	if a.turn != nil && a.turn.withheld != nil {
+		m.mode = sudoSudo // as it was before newAttempt
 	}
-	p.settle()
-	result := p.exit
-	if isDone(p.eof) {
-		// A lost link looks like the end of the output, but takes no more writes.
-		_, _, err := p.session.Conn.SendRequest("keepalive@openssh.com", false, nil)
-		result.Cut = err != nil
+	if err == nil && h.closedEarly {
+		m.startupTime = startupTimeAfter(time.Since(h.heldSince))
 	}
-	p.finish(result)
-	if !isDone(p.eof) {
-		p.drain()
+	return m, err
+}
+
+// awaitEnd follows a command that has started.
+func (p *Process) awaitEnd(a *attempt) Result {
+	if !a.awaitExit(context.Background()) {
+		<-a.outputEnded
+		return failedWith(errLinkLost())
 	}
+	p.settle(a)
+	result := a.exit
+	if !isClosed(a.outputEnded) {
+		result.OutputOpen = true
+		return result
+	}
+	// A lost link looks like the end of the output, but takes no more writes.
+	_, _, err := a.session.Conn.SendRequest(keepaliveRequest, false, nil)
+	result.Cut = err != nil
+	return result
 }
 
 // settle waits for all that the shell wrote, which its exit status can
 // overtake. That is the end of the output, unless a child holds it open. Then
 // sshd's replies tell, since they queue behind the output that it has read:
 // two round trips in a row that bring next to nothing leave no backlog.
-func (p *Process) settle() {
-	for round, quiet := 0, 0; round < settleRounds && quiet < 2; round++ {
+func (p *Process) settle(a *attempt) {
+	quiet := 0
+	for round := 0; round < settleRounds && quiet < quietRounds; round++ {
 		before := p.received.Load()
-		select {
-		case <-p.eof:
-			return
-		case <-time.After(settlePause):
-		}
-		if _, err := p.session.SendRequest("keepalive@openssh.com", true, nil); err != nil {
-			<-p.eof
+		if awaitAny(settlePause, a.outputEnded, nil) {
 			return
 		}
-		if quiet++; p.received.Load()-before >= settleBytes {
+		if _, err := a.session.SendRequest(keepaliveRequest, true, nil); err != nil {
+			<-a.outputEnded
+			return
+		}
+		quiet++
+		if p.received.Load()-before >= settleBytes {
 			quiet = 0
 		}
 	}
-	time.Sleep(settlePause) // for our reader to pass on what has arrived
+	awaitAny(settlePause, a.outputEnded, nil) // for our reader to pass on what has arrived
 }
 
 // drain keeps the channel open while leftover children hold it, since closing
 // it would end them by SIGPIPE at their next write.
-func (p *Process) drain() {
-	ctx, evict := context.WithTimeout(context.Background(), drainTime)
-	defer evict()
-	defer p.session.Park(evict)()
-	for limit := p.received.Load() + drainBytes; p.received.Load() < limit; {
-		select {
-		case <-p.eof:
+func (p *Process) drain(a *attempt) {
+	unpark, ok := a.session.TryPark()
+	if !ok {
+		return
+	}
+	defer unpark()
+	deadline := time.Now().Add(drainTime)
+	limit := p.received.Load() + drainBytes
+	for p.received.Load() < limit && time.Now().Before(deadline) {
+		if awaitAny(drainCheck, a.outputEnded, nil) {
 			return
-		case <-ctx.Done():
-			return
-		case <-time.After(time.Second):
 		}
+	}
+}
+
+// awaitAny reports whether a or b was closed within the limit.
+func awaitAny(limit time.Duration, a, b <-chan struct{}) bool {
+	select {
+	case <-a:
+		return true
+	case <-b:
+		return true
+	case <-time.After(limit):
+		return false
 	}
 }

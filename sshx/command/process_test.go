@@ -64,7 +64,7 @@ func TestEverySudoMode(t *testing.T) {
 	if got, _ := runAs(t, p, n, sshx.Execution{}, Command{Sudo: true, Text: "cat", Stdin: "line 1\nline 2"}); got != "line 1\nline 2" {
 		t.Errorf("stdin after the login password: %q", got)
 	}
-	channel, err := p.RootChannel(t.Context(), n, []string{"sh", "-c", "echo noise >&2; id -u; cat"})
+	channel, err := p.Channel(t.Context(), n, true, []string{"sh", "-c", "echo noise >&2; id -u; cat"})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -88,7 +88,7 @@ func started(t *testing.T, p *Runner, n *sshx.Node, e sshx.Execution, c Command)
 	if err != nil {
 		t.Fatal(err)
 	}
-	for began := time.Now(); time.Since(began) < time.Minute && !isDone(process.done); time.Sleep(5 * time.Millisecond) {
+	for began := time.Now(); time.Since(began) < time.Minute && !isClosed(process.done); time.Sleep(5 * time.Millisecond) {
 		if line := output.String(); strings.HasSuffix(line, "\n") {
 			return process, strings.TrimSpace(line)
 		}
@@ -102,35 +102,46 @@ func alive(pid string) bool {
 	return len(state) > 0 && state[0] != 'Z'
 }
 
+// processFamily prints the IDs of its processes. timeout makes a group of its own.
+const processFamily = `sleep 50 >/dev/null 2>&1 & a=$!; timeout 50 sleep 50 & echo $$ $a $!; wait`
+
+// wantStopped stops c once it has printed the IDs of processes that must end.
+func wantStopped(t *testing.T, r *Runner, n *sshx.Node, e sshx.Execution, c Command) {
+	t.Helper()
+	process, pids := started(t, r, n, e, c)
+	if needed, confirmed := process.Stop(); !needed || !confirmed {
+		t.Errorf("%+v: the stop was needed: %t, and confirmed: %t; want both", c, needed, confirmed)
+	}
+	if result := process.Result(); result.Outcome != Completed {
+		t.Errorf("%+v: got %+v, want it completed", c, result)
+	}
+	for pid := range strings.FieldsSeq(pids) {
+		if alive(pid) {
+			t.Errorf("%+v: %s of %s lives on", c, pid, pids)
+		}
+	}
+}
+
 func TestStopEndsTheWholeGroup(t *testing.T) {
 	h, p := sshtest.Accounts(t, "fish"), runnerFor(t, sshx.PoolOptions{})
 	sshtest.Need(t, "ps")
-	const family = `sleep 50 >/dev/null 2>&1 & a=$!; timeout 50 sleep 50 & echo $$ $a $!; wait`
 	for name, c := range map[string]struct {
 		node *sshx.Node
 		e    sshx.Execution
 		sudo bool
 		text string
 	}{
-		"account":      {rootBy(t, h, "plain", "", ""), sshx.Execution{}, false, family},
-		"root":         {rootBy(t, h, "root", "", ""), sshx.Execution{}, false, family},
-		"fish account": {rootBy(t, h, "fish", "", ""), sshx.Execution{Interpreter: "sh"}, false, family},
-		"sudo":         {rootBy(t, h, "asked", "sudo", sshtest.UserPassword), sshx.Execution{}, true, family},
-		"sudoer":       {rootBy(t, h, "trusted", "sudoer", ""), sshx.Execution{}, true, family},
-		"su":           {rootBy(t, h, "plain", "su", sshtest.RootPassword), sshx.Execution{}, true, family},
+		"account":      {rootBy(t, h, "plain", "", ""), sshx.Execution{}, false, processFamily},
+		"root":         {rootBy(t, h, "root", "", ""), sshx.Execution{}, false, processFamily},
+		"fish account": {rootBy(t, h, "fish", "", ""), sshx.Execution{Interpreter: "sh"}, false, processFamily},
+		"sudo":         {rootBy(t, h, "asked", "sudo", sshtest.UserPassword), sshx.Execution{}, true, processFamily},
+		"sudoer":       {rootBy(t, h, "trusted", "sudoer", ""), sshx.Execution{}, true, processFamily},
+		"su":           {rootBy(t, h, "plain", "su", sshtest.RootPassword), sshx.Execution{}, true, processFamily},
 		"server":       {rootBy(t, h, "plain", "", ""), sshx.Execution{Interpreter: "server"}, false, `sleep 50 & echo $$ $!; wait`},
 		"deaf to TERM": {rootBy(t, h, "trusted", "", ""), sshx.Execution{}, true, `trap '' TERM; sleep 50 & echo $$ $!; wait`},
 	} {
 		t.Run(name, func(t *testing.T) {
-			process, pids := started(t, p, c.node, c.e, Command{Text: c.text, Sudo: c.sudo})
-			if needed, confirmed := process.Stop(); !needed || !confirmed || process.Result().Outcome != Completed {
-				t.Errorf("needed %t, confirmed %t, %+v", needed, confirmed, process.Result())
-			}
-			for pid := range strings.FieldsSeq(pids) {
-				if alive(pid) {
-					t.Errorf("%s of %s lives on", pid, pids)
-				}
-			}
+			wantStopped(t, p, c.node, c.e, Command{Text: c.text, Sudo: c.sudo})
 		})
 	}
 }
@@ -167,7 +178,7 @@ func TestLeftoverChild(t *testing.T) {
 				t.Fatal("the child could not write its output")
 			}
 		}
-		if got := int64(len(output.String())); got != size || !result.OK() || result.Cut {
+		if got := int64(len(output.String())); got != size || !result.OK() || result.Cut || !result.OutputOpen {
 			t.Errorf("%d of %d bytes, %+v", got, size, result)
 		}
 	}

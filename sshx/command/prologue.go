@@ -1,146 +1,202 @@
 package command
 
 import (
-	"bytes"
-	"errors"
-	"io"
+	"fmt"
 	"regexp"
-	"strconv"
 	"strings"
-	"time"
 
-	"golang.org/x/crypto/ssh"
-
-	"xops/internal/base/fault"
+	"xops/internal/base/shellquote"
+	"xops/sshx"
 )
 
-const (
-	noiseBytes   = 4 << 10          // kept of what precedes the prologue, to explain a failure
-	startTimeout = 60 * time.Second // for login scripts and sudo together
-)
+// markVariable carries the mark to a command's children, for stop.sh to find them by.
+const markVariable = "XOPS_COMMAND"
+
+// A shellSyntax is how a prologue is written for one kind of shell. Where a
+// start-up file may have defined a function, the shell's builtin is named.
+type shellSyntax struct {
+	// onlyHere ends any other shell before it reads the caller's text, in case
+	// the account's shell was changed after the probe.
+	onlyHere string
+	cd       string
+	export   string // a format that takes a name and a value
+	printf   string // "" if the shell cannot name its own parent, and needs ready.sh
+	exec     string // "" if the shell cannot redirect itself
+}
 
 var (
-	prologueLine = regexp.MustCompile(`^:(ready|cwd|su):(\d{1,10}):(\d{1,10})\r?\n`)
-	errSilent    = errors.New("the output ended before the prologue")
+	shSyntax = shellSyntax{cd: "cd", export: "export %s=%s", printf: "printf", exec: "exec"}
+
+	bashSyntax = shellSyntax{
+		onlyHere: `: "${BASH_VERSION:?}"; `,
+		cd:       "builtin cd",
+		export:   "builtin export %s=%s",
+		printf:   "builtin printf",
+		exec:     "command exec", // under builtin, its redirections would not last
+	}
+	zshSyntax = shellSyntax{
+		onlyHere: `: "${ZSH_VERSION:?}"; `,
+		cd:       "builtin cd",
+		export:   "builtin export %s=%s",
+		printf:   "builtin printf",
+		exec:     "builtin exec",
+	}
+	fishSyntax = shellSyntax{onlyHere: "begin; end; ", cd: "builtin cd", export: "builtin set -gx %s %s"}
+	cshSyntax  = shellSyntax{onlyHere: "if (0) exit; ", cd: "chdir", export: "setenv %s %s"}
 )
 
-// begin sends the line, and reads up to where the command's own output starts.
-func (p *Process) begin() (stdout io.Reader, failed *Result) {
-	notStarted := func(err error) (io.Reader, *Result) { return nil, &Result{Outcome: NotStarted, Err: err} }
-	leave, err := p.enterTrial()
-	if err != nil {
-		return notStarted(err)
+func syntaxOf(interpreter string) shellSyntax {
+	switch interpreter {
+	case "bash":
+		return bashSyntax
+	case "zsh":
+		return zshSyntax
+	case "fish":
+		return fishSyntax
+	case "csh", "tcsh":
+		return cshSyntax
 	}
-	defer func() {
-		leave(failed)
-		p.password = ""
-	}()
-	if p.launch.mode == sudoSu {
-		if ok, err := p.session.SendRequest("pty-req", true, suTerminal); !ok || err != nil {
-			return notStarted(fault.New(fault.SudoFailed, "%s gave no terminal, which su needs, so nothing was run; allow PermitTTY there, or use sudo_mode sudo", p.node.ID))
-		}
+	return shSyntax
+}
+
+// prologue is the text that runs last before the command. If it cannot print
+// its mark, we have hung up, and the command must not start.
+func (l *launch) prologue(syntax shellSyntax) string {
+	var steps []string
+	if cwd := l.request.Cwd; cwd != "" {
+		fail := scriptArgv(`printf '%s:%s:0:0\n' "$1" "$2"; exit 1`, l.mark, string(eventBadCwd))
+		steps = append(steps, syntax.cd+" "+quoteForAnyShell(cwd)+" || exec "+quoteForAnyShell(fail...))
 	}
-	ok, err := p.session.SendRequest("exec", true, ssh.Marshal(struct{ Line string }{p.launch.line}))
+	// Elsewhere the command has a process group of its own.
+	if !l.server.isOpenSSH || l.method.terminal {
+		steps = append(steps, fmt.Sprintf(syntax.export, markVariable, l.mark))
+	}
+	steps = append(steps, l.announceReady(syntax)+" || exit 1")
+	if syntax.exec != "" {
+		steps = append(steps, syntax.exec+l.redirections())
+	}
+	return strings.Join(steps, "; ")
+}
+
+func (l *launch) announceReady(syntax shellSyntax) string {
+	if syntax.printf == "" || l.hasReadyGate() {
+		return quoteForAnyShell(scriptArgv(readyScript, l.mark, gateOption(l.hasReadyGate()))...)
+	}
+	return syntax.printf + ` "%s:` + string(eventReady) + `:$$:$PPID\n" ` + l.mark
+}
+
+// redirections put both output streams on one pipe, which keeps their order.
+func (l *launch) redirections() string {
 	switch {
-	case err != nil:
-		return nil, new(p.unknown("the connection or its channel closed"))
-	case !ok:
-		return notStarted(fault.New(fault.ExecRefused, "%s refuses to run commands for this account, so nothing was run; if it is for SFTP only, use the file tools", p.node.ID))
-	case p.launch.deaf():
-		p.session.CloseWrite() // or a login script that reads stdin would wait
+	case l.request.isStream:
+		return " 2>/dev/null"
+	case l.request.hasInput():
+		return " 2>&1"
 	}
-	if p.launch.mark == "" {
-		return p.session, nil
-	}
-
-	// Only login scripts write to stderr: the line sends all else to stdout.
-	complaints := make(chan string, 1)
-	go func() {
-		first, _ := io.ReadAll(io.LimitReader(p.session.Stderr(), noiseBytes))
-		complaints <- string(first)
-		io.Copy(io.Discard, p.session.Stderr())
-	}()
-	timer := time.AfterFunc(startTimeout, func() {
-		p.finish(p.unknown("a login script or sudo on " + p.node.ID + " was still waiting after a minute, so XOps gave up"))
-		p.session.Close()
-	})
-	defer timer.Stop()
-	seen, err := p.readPrologue()
-	if err == nil {
-		return io.MultiReader(bytes.NewReader(seen), p.session), nil
-	} else if err != errSilent {
-		return notStarted(err)
-	}
-	select {
-	case <-p.exited:
-	case <-p.closed:
-	}
-	if !isDone(p.exited) {
-		return nil, new(p.unknown("the connection or its channel closed"))
-	}
-	said := p.excerpt(<-complaints + string(seen))
-	// sudo and su complain where the prologue would have spoken. Any other end
-	// may be that of a forced command or a login script that kept our output.
-	missing := p.exit.ExitCode != nil && *p.exit.ExitCode == 127
-	if p.launch.mode != "" && !p.exit.OK() && (len(seen) > 0 || missing) {
-		return notStarted(fault.New(fault.SudoFailed, "could not become root on %s, so nothing was run: %s; do not retry: an operator must check its sudo_mode, its password and the account's rights", p.node.ID, said))
-	}
-	return nil, &Result{Outcome: Unknown, Err: fault.Unknown("the shell on %s ended with %s and no sign of whether the command started; check its effects and the execution settings, where a forced command needs interpreter server", p.node.ID, said)}
+	return " </dev/null 2>&1"
 }
 
-// excerpt quotes what preceded the prologue, where a terminal may have echoed the password.
-func (p *Process) excerpt(said string) string {
-	if p.password != "" {
-		said = strings.ReplaceAll(said, p.password, "***")
-	}
-	return excerpt(said)
+// runsInAccountShell reports whether the shell that the server starts can read
+// the text itself. Then what its start-up files define applies, as under ssh.
+func (l *launch) runsInAccountShell() bool {
+	r := l.request
+	cshCannotQuote := r.Shell.Dialect == sshx.DialectCsh && strings.Contains(r.Cwd, "\n")
+	return r.Shell.Own && !r.Shell.Login && !l.method.raises() && !cshCannotQuote
 }
 
-// readPrologue answers one password prompt at most, and only before the
-// prologue has spoken: whatever the command prints later cannot draw it out.
-// It returns what it read past the prologue or, with errSilent, before it.
-func (p *Process) readPrologue() (seen []byte, err error) {
-	mark, buf := []byte(p.launch.mark), make([]byte, 1<<10)
-	suMayAsk, answered := false, false
-	for {
-		event, pid, parent, rest := findPrologue(seen, mark)
-		switch {
-		case event == "ready":
-			p.pid, p.parent = pid, parent
-			return rest, nil
-		case event == "cwd":
-			before, _, _ := bytes.Cut(seen, mark)
-			return nil, fault.New(fault.InvalidCwd, "nothing was run on %s: %s; give a cwd that the account can enter", p.node.ID, p.excerpt(string(before)))
-		case event == "su":
-			suMayAsk, seen = true, rest
-			continue
-		case p.launch.mode == sudoSudo && bytes.Contains(seen, []byte(p.launch.mark+":%:")), suMayAsk && suPrompts(p.node, seen):
-			if answered {
-				return nil, fault.New(fault.SudoFailed, "sudo on %s did not accept the password, so nothing was run; do not retry, which may lock the account: an operator must correct privilege_password_ref", p.node.ID)
-			}
-			if err := p.sendPassword(); err != nil {
-				return nil, err
-			}
-			// su asks once. What looks like a second prompt is root's login script.
-			answered, suMayAsk, seen = true, false, nil
-		}
-		n, err := p.session.Read(buf)
-		if n == 0 && err != nil {
-			return seen, errSilent
-		}
-		seen = append(seen[max(len(seen)-noiseBytes, 0):], buf[:n]...)
+func (l *launch) accountShellLine() string {
+	syntax := syntaxOf(l.request.Shell.Interpreter)
+	if syntax == shSyntax {
+		// Such a shell has read no start-up file, so a second one loses nothing,
+		// and its messages show no trace of the prologue.
+		return unixOnly + l.prologue(syntax) + `; exec "$0" ` + shellquote.Quote(textOption(l.request.Text)...)
 	}
+	return unixOnly + syntax.onlyHere + l.textWithPrologue()
 }
 
-func findPrologue(seen, mark []byte) (event string, pid, parent int, rest []byte) {
-	for found := true; found; {
-		if _, seen, found = bytes.Cut(seen, mark); found {
-			if m := prologueLine.FindSubmatch(seen); m != nil {
-				pid, _ = strconv.Atoi(string(m[2]))
-				parent, _ = strconv.Atoi(string(m[3]))
-				return string(m[1]), pid, parent, seen[len(m[0]):]
-			}
-		}
+// interpreterArgv starts the command in a new process.
+func (l *launch) interpreterArgv() []string {
+	r := l.request
+	name := r.Shell.Interpreter
+	var argv []string
+	switch {
+	// These read start-up files, which the prologue must come after.
+	case r.Shell.Login:
+		return []string{name, "-l", "-c", l.textWithPrologue()}
+	case name == "zsh" || name == "fish":
+		return []string{name, "-c", l.textWithPrologue()}
+
+	case r.argv != nil:
+		argv = r.argv
+	case r.Shell.isPowerShell():
+		argv = powerShellArgv(r.Command)
+	case r.Shell.Language() == sshx.DialectCsh:
+		argv = []string{name, "-f", "-c", r.Text}
+	case name == "bash":
+		// Under sshd it would read .bashrc once more.
+		argv = append([]string{name, "--norc"}, textOption(r.Text)...)
+	default:
+		argv = append([]string{name}, textOption(r.Text)...)
 	}
-	return "", 0, 0, nil
+	return scriptArgv(l.prologue(shSyntax)+`; exec "$@"`, argv...)
+}
+
+// textOption gives a POSIX shell text to run.
+func textOption(text string) []string {
+	if strings.HasPrefix(text, "-") || strings.HasPrefix(text, "+") {
+		return []string{"-c", "--", text} // or it would be read as options
+	}
+	return []string{"-c", text}
+}
+
+// textWithPrologue is a script for the interpreter itself.
+//
+// Only fish gets the text through eval. The others replace themselves by the
+// last program of a script, but not of an eval, and a shell that stayed would
+// be found, with the text in its command line, by the text's own pgrep -f.
+func (l *launch) textWithPrologue() string {
+	shell := l.request.Shell
+	prologue := l.prologue(syntaxOf(shell.Interpreter))
+	switch {
+	case shell.Interpreter == "fish":
+		return prologue + "; builtin eval " + shellquote.Quote(" "+l.request.Text) + l.redirections()
+	case shell.Interpreter == "zsh" || shell.Bash51:
+		return prologue + "; " + l.request.Text // on one line, so that line numbers stay true
+	}
+	// Older bash replaces itself only by a program that is alone on its line,
+	// and csh leaves a script only at the end of a line.
+	return prologue + "\n" + l.request.Text
+}
+
+// syntaxErrors match the complaint of a shell that parses the text together
+// with the prologue, and so runs neither.
+var syntaxErrors = map[string]*regexp.Regexp{
+	"bash": regexp.MustCompile(`(?m)^[^:\s]*bash[^:\s]*: -c: (?s:.*)`),
+	"zsh":  regexp.MustCompile(`(?m)^zsh:\d+: (?s:.*)`),
+}
+
+// syntaxErrorIn returns such a complaint as the shell would have made it of
+// the text alone, or "".
+func (l *launch) syntaxErrorIn(said string) string {
+	interpreter := l.request.Shell.Interpreter
+	pattern := syntaxErrors[interpreter]
+	if pattern == nil || (interpreter == "bash" && !l.request.Shell.Bash51) {
+		return ""
+	}
+	syntax := syntaxOf(interpreter)
+	withoutOurs := strings.NewReplacer(unixOnly+syntax.onlyHere, "", l.prologue(syntax)+"; ", "")
+	return withoutOurs.Replace(pattern.FindString(said))
+}
+
+const accountStartupFiles = "such as ~/.bashrc, ~/.zshenv, ~/.cshrc or ~/.config/fish/config.fish"
+
+// startupFiles names, for an error, the files that the shell may have read.
+func (s Shell) startupFiles() string {
+	switch {
+	case s.Interpreter == "bash" && s.Login:
+		return "~/.bash_profile, ~/.profile, /etc/profile or ~/.bashrc"
+	case s.Interpreter == "zsh" && s.Login:
+		return "~/.zprofile, ~/.zlogin or ~/.zshenv"
+	}
+	return accountStartupFiles
 }

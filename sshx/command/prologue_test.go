@@ -15,17 +15,31 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"xops/internal/base/fault"
+	"xops/internal/base/shellquote"
 	"xops/sshx"
 	"xops/sshx/sshtest"
 	"xops/sshx/sshtest/nodetest"
 )
 
 func TestNothingStartsUnannounced(t *testing.T) {
+	if _, err := os.Stat("/dev/full"); err != nil {
+		sshtest.Lacks(t, "/dev/full")
+	}
 	ran := filepath.Join(t.TempDir(), "ran")
-	for _, vouched := range []bool{false, true} {
-		l := Command{Shell: Shell{Interpreter: "sh", Dialect: "posix", Vouched: vouched}, Text: "touch " + Quote(ran)}.wrap(sudoRoot)
+	for _, shell := range []Shell{
+		{Interpreter: "sh", Dialect: "posix"},
+		{Interpreter: "sh", Dialect: "posix", Own: true},
+		{Interpreter: "bash", Dialect: "posix", Own: true},
+		{Interpreter: "bash", Dialect: "posix", Own: true, Bash51: true},
+		{Interpreter: "zsh", Dialect: "posix", Own: true},
+	} {
+		req := request{Command: Command{Shell: shell, Text: "touch " + shellquote.Quote(ran)}}
+		l, err := newLaunch(req, method{mode: sudoRoot}, server{isOpenSSH: true})
+		wantFault(t, err, "")
 		// Writes fail without a signal, as they do on a terminal that was hung up.
-		exec.Command(sshtest.Need(t, "sh"), "-c", "exec 1</dev/null; "+l.line).Run()
+		run := exec.Command(sshtest.Need(t, shell.Interpreter), "-c", "exec >/dev/full; "+l.line)
+		run.Env = []string{"HOME=" + t.TempDir(), "PATH=" + os.Getenv("PATH")}
+		run.Run()
 		if os.Remove(ran) == nil {
 			t.Errorf("%s ran its command", l.line)
 		}
@@ -53,15 +67,17 @@ func TestRootsLoginScriptIsNotASecondPrompt(t *testing.T) {
 }
 
 func TestAnEchoedPasswordReachesNoError(t *testing.T) {
+	password := sshtest.UserPassword
 	s := sshtest.InProcess(t, sshtest.Options{Exec: func(_ context.Context, _ *sshtest.Host, line string, channel ssh.Channel) int {
-		fmt.Fprint(channel, regexp.MustCompile(`xops-\w+`).FindString(line), ":%:")
+		mark := regexp.MustCompile(`xops-\w+`).FindString(line)
+		fmt.Fprint(channel, mark, ":account:0:0\n", mark, ":%:")
 		typed, _ := bufio.NewReader(channel).ReadString('\n')
 		fmt.Fprint(channel, typed, "not in sudoers")
 		return 1
 	}})
-	n := nodetest.Node(t, s.Host, func(n *sshx.Node) { n.SudoMode, n.PrivilegePassword = "sudo", secretOf(t, "hunter2") })
-	_, result := runAs(t, runnerFor(t, sshx.PoolOptions{}), n, sshx.Execution{Interpreter: "sh", Dialect: "posix"}, Command{Text: "id", Sudo: true})
-	if said := fmt.Sprint(result.Err); fault.CodeOf(result.Err).String() != "sudo_failed" || strings.Contains(said, "hunter2") || !strings.Contains(said, "not in sudoers") {
+	n := nodetest.Node(t, s.Host, func(n *sshx.Node) { n.SudoMode, n.PrivilegePassword = "sudo", secretOf(t, password) })
+	_, result := runAs(t, runnerFor(t, sshx.PoolOptions{}), n, sshx.Execution{Interpreter: "sh", Dialect: "posix"}, Command{Text: "id; id", Sudo: true})
+	if said := fmt.Sprint(result.Err); fault.CodeOf(result.Err).String() != "sudo_failed" || strings.Contains(said, password) || !strings.Contains(said, "not in sudoers") {
 		t.Errorf("got %s", said)
 	}
 }

@@ -1,21 +1,79 @@
-// Package command runs commands on nodes: it finds the shell, becomes root,
-// follows a command to its end, and stops it.
 package command
 
 import (
+	"context"
+	"io"
 	"sync"
+	"time"
 
 	"xops/sshx"
 )
 
 // A Runner starts commands on the pool's connections.
 type Runner struct {
-	pool   *sshx.Pool
-	trials sync.Map // Node.Digest and sudo mode to *trial
+	pool      *sshx.Pool
+	passwords passwordGuard
+
+	mu      sync.Mutex
+	methods map[methodKey]method // the last that worked, so that attempts are not wasted again
 }
 
 // NewRunner uses no network.
-func NewRunner(pool *sshx.Pool) *Runner { return &Runner{pool: pool} }
+func NewRunner(pool *sshx.Pool) *Runner {
+	return &Runner{
+		pool:      pool,
+		passwords: passwordGuard{now: time.Now, records: map[string]*passwordRecord{}},
+		methods:   map[methodKey]method{},
+	}
+}
 
-// Reloaded forgets refused sudo passwords, which may have been mended.
-func (p *Runner) Reloaded() { p.trials.Clear() }
+// Reloaded forgets refused passwords and what nodes have shown, which may have been mended.
+func (r *Runner) Reloaded() {
+	r.passwords.forget()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	clear(r.methods)
+}
+
+// Start sends c to n and copies both output streams to output until Done.
+// After an error nothing has run. ctx bounds only the wait for a session.
+func (r *Runner) Start(ctx context.Context, n *sshx.Node, c Command, output io.Writer) (*Process, error) {
+	return r.start(ctx, n, request{Command: c}, output)
+}
+
+// Run runs a short command of our own, and returns the ends of its output.
+// If ctx ends first, the command is left alone and its outcome is Unknown.
+func (r *Runner) Run(ctx context.Context, n *sshx.Node, c Command) (string, Result) {
+	return r.run(ctx, n, request{Command: c})
+}
+
+func (r *Runner) start(ctx context.Context, n *sshx.Node, req request, output io.Writer) (*Process, error) {
+	m, err := r.methodFor(ctx, n, req)
+	if err != nil {
+		return nil, err
+	}
+	return r.startBy(ctx, n, req, m, output)
+}
+
+func (r *Runner) startBy(ctx context.Context, n *sshx.Node, req request, m method, output io.Writer) (*Process, error) {
+	if err := req.validate(n, m); err != nil {
+		return nil, err
+	}
+	first, err := r.newAttempt(ctx, n, req, m)
+	if err != nil {
+		return nil, err
+	}
+	p := newProcess(r, first, sshx.CallerOf(ctx), output)
+	go p.run()
+	return p, nil
+}
+
+func (r *Runner) run(ctx context.Context, n *sshx.Node, req request) (string, Result) {
+	output := new(outputEnds)
+	p, err := r.start(ctx, n, req, output)
+	if err != nil {
+		return "", failedWith(err)
+	}
+	result := p.resultWithin(ctx)
+	return output.String(), result
+}

@@ -3,11 +3,6 @@ package command
 import (
 	"cmp"
 	"context"
-	"encoding/base64"
-	"encoding/binary"
-	"slices"
-	"strings"
-	"unicode/utf16"
 
 	"xops/internal/base/fault"
 	"xops/sshx"
@@ -19,124 +14,95 @@ type Shell struct {
 	Dialect     string
 	Login       bool
 	// Vouched says that the dialect comes from the configuration or the probe.
-	// Without it, Language rests on the caller's word. Our wrappers are inert in
-	// a shell of another dialect, but what server sends could meet any of them.
+	// Without it, Language rests on the caller's word. A line with a prologue
+	// runs nothing in a shell that cannot read it, but what the interpreter
+	// "server" sends could meet any shell.
 	Vouched bool
-	Own     bool // the probe found that the account's $SHELL is this interpreter
-	BSD     bool // the probe found one of the BSDs
+
+	// The rest is what the probe found, if Probed is set.
+	Probed bool
+	BSD    bool
+	Own    bool // the interpreter is the account's own shell
+	Bash51 bool // and that is bash 5.1 or later
 }
 
-// Language is what the text will be read as: posix, fish, powershell, cmd or unknown.
-func (p Shell) Language() string { return cmp.Or(sshx.Language(p.Interpreter), p.Dialect) }
+// Language is what the text will be read as: one of sshx.Dialects.
+func (s Shell) Language() string { return cmp.Or(sshx.Language(s.Interpreter), s.Dialect) }
 
-func (p Shell) String() string {
-	if p.Login {
-		return p.Interpreter + " (login) under " + p.Dialect
+func (s Shell) String() string {
+	if s.Login {
+		return s.Interpreter + " (login) under " + s.Dialect
 	}
-	return p.Interpreter + " under " + p.Dialect
+	return s.Interpreter + " under " + s.Dialect
 }
 
-// wrapped reports whether the line can carry the prologue of launch.go.
-func (p Shell) wrapped() bool {
-	return p.Interpreter != "server" && slices.Contains(sshx.UnixDialects, p.Dialect)
+func (s Shell) hasPrologue() bool {
+	return s.Interpreter != sshx.InterpreterServer && sshx.IsUnixDialect(s.Dialect)
 }
+
+func (s Shell) isPowerShell() bool { return sshx.Language(s.Interpreter) == sshx.DialectPowerShell }
 
 // Shell settles how text runs on n: the request, then the configuration, then
 // the probe for what both leave open.
-func (p *Runner) Shell(ctx context.Context, n *sshx.Node, requested sshx.Execution) (Shell, error) {
+func (r *Runner) Shell(ctx context.Context, n *sshx.Node, requested sshx.Execution) (Shell, error) {
 	e := requested.Over(n.Execution)
 	if err := e.Validate(); err != nil {
 		return Shell{}, fault.New(fault.InvalidExecution, "%w", err)
 	}
-	if e.Interpreter == "" && e.Login != nil && !*e.Login {
-		e.Login = nil // the one chosen below may have no login mode to turn off
+	shell, err := r.chooseShell(ctx, n, e)
+	if err != nil {
+		return Shell{}, err
 	}
-	plan := Shell{Vouched: e.Dialect != "" && e.Dialect == n.Execution.Dialect}
-	switch {
-	case e.Interpreter == "server" || e.Interpreter == "" && e.Dialect != "":
-		// Never probed: a switch or a forced command would act on the probe.
-		e.Interpreter, e.Dialect = "server", cmp.Or(e.Dialect, sshx.DialectUnknown)
-	case (n.Execution.Interpreter == "server" || n.Execution.Device()) && !plan.Vouched && (e.Dialect == "" || e.Interpreter == "cmd"):
-		return Shell{}, fault.New(fault.InvalidExecution, "%s is configured to take commands as they are, and so gets no probe, which %s would need there; use xops_ssh_run without execution", n.ID, e.Interpreter)
-	case e.Dialect == "":
-		found, err := p.probe(ctx, n)
-		if err != nil {
-			return Shell{}, err
-		}
-		e.Interpreter, e.Dialect = cmp.Or(e.Interpreter, found.Interpreter), found.Dialect
-		plan.Vouched, plan.Own, plan.BSD = true, found.Own && e.Interpreter == found.Interpreter, found.BSD
-	case e.Interpreter == "cmd" && !plan.Vouched:
-		// No quoting for cmd is inert in other shells, so rule them out.
-		if found, err := p.probe(ctx, n); err != nil {
-			return Shell{}, err
-		} else if found.Dialect != sshx.DialectCmd {
-			return Shell{}, fault.New(fault.InvalidExecution, "the shell on %s is %s, not cmd; leave execution out", n.ID, found.Dialect)
-		}
+	shell.Login = e.Login != nil && *e.Login
+
+	chosen := sshx.Execution{Interpreter: shell.Interpreter, Dialect: shell.Dialect}
+	if shell.Login {
+		chosen.Login = e.Login
 	}
-	if err := e.Validate(); err != nil {
+	if err := chosen.Validate(); err != nil {
 		return Shell{}, fault.New(fault.InvalidExecution, "on %s, %w", n.ID, err)
 	}
-	plan.Interpreter, plan.Dialect, plan.Login = e.Interpreter, e.Dialect, e.Login != nil && *e.Login
-	return plan, nil
+	return shell, nil
 }
 
-// Quote makes each word one literal word, in POSIX shells and in fish alike.
-// They disagree about backslashes inside single quotes, so none is put there.
-func Quote(words ...string) string {
-	quoted := make([]string, len(words))
-	for i, word := range words {
-		quoted[i] = "'" + quoteEscapes.Replace(word) + "'"
-		if word != "" && strings.Trim(word, plainBytes) == "" {
-			quoted[i] = word
-		}
+// chooseShell fills in the interpreter and the dialect.
+func (r *Runner) chooseShell(ctx context.Context, n *sshx.Node, e sshx.Execution) (Shell, error) {
+	given := Shell{
+		Interpreter: e.Interpreter,
+		Dialect:     e.Dialect,
+		Vouched:     e.Dialect != "" && e.Dialect == n.Execution.Dialect,
 	}
-	return strings.Join(quoted, " ")
-}
+	onlyDialect := e.Interpreter == "" && e.Dialect != ""
+	if e.Interpreter == sshx.InterpreterServer || onlyDialect {
+		given.Interpreter = sshx.InterpreterServer
+		given.Dialect = cmp.Or(e.Dialect, sshx.DialectUnknown)
+		return given, nil
+	}
 
-const plainBytes = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_./"
+	// Other shells would run parts of a line that is quoted for cmd, so the
+	// caller's word is not enough for that.
+	needsProbe := e.Dialect == "" || (e.Interpreter == "cmd" && !given.Vouched)
+	if !needsProbe {
+		return given, nil
+	}
+	// A switch or a forced command would act on the probe.
+	if n.Execution.Interpreter == sshx.InterpreterServer || n.Execution.Device() {
+		return Shell{}, fault.New(fault.InvalidExecution, "%s is configured to take commands as they are, "+
+			"and so gets no probe, which %s would need there; leave execution out", n.ID, e.Interpreter)
+	}
 
-var (
-	quoteEscapes = strings.NewReplacer(`'`, `'\''`, `\`, `'\\'`)
-	// PowerShell also ends a string at a typographic quote.
-	powerShellEscapes = strings.NewReplacer("'", "''", "‘", "‘‘", "’", "’’", "‚", "‚‚", "‛", "‛‛")
-	cmdEscapes        = strings.NewReplacer("^", "^^", "&", "^&", "|", "^|", "<", "^<", ">", "^>", "(", "^(", ")", "^)", "%", "^%", "!", "^!", `"`, `^"`)
-)
-
-// argv is the interpreter's own command line, for all but server and cmd.
-func (c Command) argv() []string {
-	name := c.Shell.Interpreter
-	if c.Shell.Language() == sshx.DialectPowerShell {
-		if name == "powershell" || c.Shell.Dialect == sshx.DialectCmd {
-			name += ".exe"
-		}
-		return []string{name, "-NoProfile", "-NonInteractive", "-OutputFormat", "Text", "-ExecutionPolicy", "Bypass", "-EncodedCommand", c.encoded()}
+	found, err := r.probe(ctx, n)
+	if err != nil {
+		return Shell{}, err
 	}
-	argv := []string{name}
-	if c.Shell.Login {
-		argv = append(argv, "-l")
-	} else if name == "bash" {
-		argv = append(argv, "--norc") // under sshd it would read .bashrc once more
+	if e.Dialect != "" && e.Dialect != found.Dialect {
+		return Shell{}, fault.New(fault.InvalidExecution,
+			"the shell on %s is %s, not %s; leave execution out", n.ID, found.Dialect, e.Dialect)
 	}
-	argv = append(argv, "-c")
-	if name != "fish" && strings.IndexAny(c.Text, "-+") == 0 {
-		argv = append(argv, "--") // or the text would be read as options
+	if e.Interpreter != "" && e.Interpreter != found.Interpreter {
+		found.Interpreter = e.Interpreter
+		found.Own = false
+		found.Bash51 = false
 	}
-	return append(argv, c.Text)
-}
-
-// encoded wraps the text so that errors stop it and a native program's status
-// becomes the exit code. It is parsed apart, so it may start with param or using.
-func (c Command) encoded() string {
-	script := "$ErrorActionPreference='Stop';$ProgressPreference='SilentlyContinue';$global:LASTEXITCODE=0;" +
-		"try{[Console]::OutputEncoding=New-Object Text.UTF8Encoding $false}catch{};try{"
-	if c.Cwd != "" {
-		script += "Set-Location -LiteralPath '" + powerShellEscapes.Replace(c.Cwd) + "';"
-	}
-	script += "& ([scriptblock]::Create('" + powerShellEscapes.Replace(c.Text) + "'))|Out-Default" +
-		"}catch{[Console]::Error.WriteLine($_);exit 1};exit $LASTEXITCODE"
-	var data []byte
-	for _, unit := range utf16.Encode([]rune(script)) {
-		data = binary.LittleEndian.AppendUint16(data, unit)
-	}
-	return base64.StdEncoding.EncodeToString(data)
+	return found, nil
 }

@@ -33,15 +33,15 @@ func TestExecutionValidate(t *testing.T) {
 		want string
 	}{
 		{sshx.Execution{}, ""},
-		{sshx.Execution{"server", "unknown", nil}, ""},
-		{sshx.Execution{"sh", "fish", new(false)}, ""},
-		{sshx.Execution{"pwsh", "posix", nil}, ""},
-		{sshx.Execution{"sh", "posix", new(true)}, "no login mode"},
-		{sshx.Execution{"server", "", new(false)}, "no login mode"},
-		{sshx.Execution{"powershell", "posix", nil}, "cmd or powershell"},
-		{sshx.Execution{"bash", "unknown", nil}, "posix or fish"},
-		{sshx.Execution{"python", "", nil}, "unknown interpreter"},
-		{sshx.Execution{"", "csh", nil}, "unknown launch dialect"},
+		{sshx.Execution{Interpreter: "server", Dialect: "unknown"}, ""},
+		{sshx.Execution{Interpreter: "sh", Dialect: "fish", Login: new(false)}, ""},
+		{sshx.Execution{Interpreter: "pwsh", Dialect: "posix"}, ""},
+		{sshx.Execution{Interpreter: "sh", Dialect: "posix", Login: new(true)}, "no login mode"},
+		{sshx.Execution{Interpreter: "server", Dialect: "", Login: new(false)}, "no login mode"},
+		{sshx.Execution{Interpreter: "powershell", Dialect: "posix"}, "cmd or powershell"},
+		{sshx.Execution{Interpreter: "bash", Dialect: "unknown"}, "posix or fish"},
+		{sshx.Execution{Interpreter: "python", Dialect: ""}, "unknown interpreter"},
+		{sshx.Execution{Interpreter: "", Dialect: "rc"}, "unknown launch dialect"},
 	} {
 		if err := c.e.Validate(); (err == nil) != (c.want == "") || err != nil && !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%+v: got %v, want %q", c.e, err, c.want)
@@ -51,11 +51,11 @@ func TestExecutionValidate(t *testing.T) {
 
 func TestLinesForWindowsAndDevices(t *testing.T) {
 	line := func(interpreter, dialect, text string) string {
-		l, err := Command{Shell: Shell{Interpreter: interpreter, Dialect: dialect}, Text: text}.launch(&sshx.Node{}, "")
-		if err != nil {
+		c := Command{Shell: Shell{Interpreter: interpreter, Dialect: dialect}, Text: text}
+		if err := c.Check(&sshx.Node{}); err != nil {
 			return fault.CodeOf(err).String()
 		}
-		return l.line
+		return bareLine(c)
 	}
 	for _, c := range [][4]string{
 		{"server", "unknown", "show 'version' | i x\n", "show 'version' | i x\n"},
@@ -84,17 +84,18 @@ func TestLinesForWindowsAndDevices(t *testing.T) {
 
 func TestProbePicksAnInterpreter(t *testing.T) {
 	for _, c := range [][4]string{
-		{"posix", "bash sh zsh", "/bin/zsh", "zsh"},
-		{"posix", "bash sh", "/bin/dash", "sh"},
-		{"posix", "bash sh", "/bin/ksh", "bash"},
-		{"posix", "", "/bin/ksh", "server"},
+		{"posix", "zsh", "own", "zsh"},
+		{"posix", "ksh", "own", "ksh"},
+		{"posix", "python", "own", "sh"},
+		{"csh", "csh", "own tcsh=1", "tcsh"},
+		{"csh", "csh", "own tcsh=0", "csh"},
 		{"cmd", "powershell", "", "server"},
 		{"cmd", "", "", "cmd"},
 		{"powershell", "powershell", "", "powershell"},
 		{"powershell", "", "", "pwsh"},
 	} {
-		if got := pickInterpreter(c[0], strings.Fields(c[1]), c[2]); got != c[3] {
-			t.Errorf("%q: got %s", c, got)
+		if got := pickInterpreter(c[0], c[1], strings.Fields(c[2])); got != c[3] {
+			t.Errorf("%q: got %s, want %s", c[:3], got, c[3])
 		}
 	}
 }

@@ -1,82 +1,142 @@
 package sshtest
 
 import (
+	"crypto/rand"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
+
+	"golang.org/x/crypto/bcrypt"
 )
 
-// The passwords of the accounts below, and their hashes.
-const (
-	UserPassword = "user's $ecret"
-	RootPassword = "root secret"
+// The passwords of the accounts below. They are new in each process, and hold
+// characters that a shell would act on.
+var (
+	UserPassword = "it's $" + rand.Text()
+	RootPassword = "root " + rand.Text()
 
-	userHash = "$6$sshtest$viYI.a6fGx2zvAm29JMxYQ8MuB1OB1WmICLK.TmCieN3q8qvhlWp5GWAU.UQ8IwOkKHwAig0wFd.8lalh35a4/"
-	rootHash = "$6$sshtest$wC/iebK8zDMaaYyGN5ZvVjZOeub9z8.MUdx5DkldmlQZ/wWZenQPL0PmDUQTGWjdPwTeYT4sIPRfRtavvY/Ce."
+	userHash = shadowHash(UserPassword)
+	rootHash = shadowHash(RootPassword)
 )
 
-const privateEtc = `cd "$1" && shift && for f in passwd shadow sudoers pam.d; do mount --bind etc/$f /etc/$f || exit; done &&
-	mount -t tmpfs none /var/log && exec "$@"`
+func shadowHash(password string) string {
+	hash, err := bcrypt.GenerateFromPassword([]byte(password), bcrypt.MinCost)
+	if err != nil {
+		panic(err)
+	}
+	return string(hash)
+}
+
+// The rules of the accounts that Accounts adds to those of a sandbox.
+const moreSudoers = `Cmnd_Alias NAMED = /usr/bin/id, /usr/bin/cat, /usr/bin/pwd, /usr/bin/sleep
+named ALL=(root) NOPASSWD: NAMED
+namedasked ALL=(root) NAMED
+namedmixed ALL=(root) /usr/bin/id, NOPASSWD: /usr/bin/cat
+Defaults:namedmixed timestamp_timeout=5
+tty ALL=(ALL) NOPASSWD: ALL
+ttyasked ALL=(ALL) ALL
+ttynamed ALL=(root) NOPASSWD: NAMED
+Defaults:tty,ttyasked,ttynamed requiretty
+Defaults:ttyasked use_pty
+`
 
 // Accounts starts a real sshd in a mount namespace with accounts of its own,
-// which needs root. Set Host.User to root, or to one of these, who share a home:
+// which needs root. Host.As gives one of these, who share a home with root:
 //
-//	asked     may sudo with UserPassword
-//	trusted   may sudo without a password
-//	plain     may not sudo; su takes RootPassword
-//	a shell   each of shells, by its name: like trusted, with that login shell
+//	trusted     may sudo without a password
+//	asked       may sudo with UserPassword
+//	plain       may not sudo; su takes RootPassword
+//	named       may sudo only id, cat, pwd and sleep, without a password
+//	namedasked  the same with UserPassword
+//	namedmixed  may sudo id with UserPassword, and cat without
+//	tty, ttyasked, ttynamed
+//	            like trusted, asked and named, under requiretty
+//	a shell     each of shells, by its name: like trusted, with that login
+//	            shell; ash is that of BusyBox
 func Accounts(t testing.TB, shells ...string) *Host {
 	t.Helper()
-	Need(t, "sshd")
 	Need(t, "sudo")
-	if os.Getuid() != 0 || exec.Command("unshare", "-m", "true").Run() != nil {
-		t.Skip("this test needs root and a mount namespace, for accounts of its own")
-	}
-	must := func(err error) {
-		t.Helper()
-		if err != nil {
-			t.Fatal(err)
-		}
-	}
-	dir, err := os.MkdirTemp("", "sshtest-")
-	must(err)
-	t.Cleanup(func() { os.RemoveAll(dir) })
-	home := filepath.Join(dir, "home")
-	must(os.MkdirAll(filepath.Join(dir, "etc/pam.d"), 0o755))
-	must(os.Mkdir(home, 0o755))
-	must(os.Chmod(home, 0o777))
-	must(os.Chmod(dir, 0o755))
+	s := newSandbox(t)
+	bash := Need(t, "bash")
+	s.addAccounts(bash)
+	check(t, os.Chmod(s.host.Home, 0o777))
 
-	passwd := "root:x:0:0::" + home + ":" + Need(t, "bash") + "\nsshd:x:61000:65534::/run/sshd:/bin/false\n"
-	shadow := "root:" + rootHash + ":20000::::::\n"
-	sudoers := "Defaults !syslog, lecture=never, timestamp_timeout=0, timestampdir=/var/log/sudo\nroot ALL=(ALL) ALL\nasked ALL=(ALL) ALL\n"
+	uid := TrustedUID
+	add := func(name, shell string) {
+		uid++
+		s.appendTo("etc/passwd", fmt.Sprintf("%s:x:%d:%d::%s:%s\n", name, uid, TrustedGID, s.host.Home, shell))
+		s.appendTo("etc/shadow", name+":"+userHash+":20000::::::\n")
+	}
 	path := "/usr/local/bin:/usr/bin:/bin"
-	for i, name := range append([]string{"asked", "plain", "trusted"}, shells...) {
-		shell := Need(t, "bash")
-		if i > 2 {
-			shell = Need(t, name)
-			path += ":" + filepath.Dir(shell)
-		}
-		if i >= 2 {
-			sudoers += name + " ALL=(ALL) NOPASSWD: ALL\n"
-		}
-		passwd += fmt.Sprintf("%s:x:%d:65534::%s:%s\n", name, 61001+i, home, shell)
-		shadow += name + ":" + userHash + ":20000::::::\n"
+	for _, name := range shells {
+		shell := s.findShell(name)
+		path += ":" + filepath.Dir(shell)
+		add(name, shell)
+		s.appendTo("etc/sudoers", name+" ALL=(ALL) NOPASSWD: ALL\n")
 	}
-	pam := "auth required pam_unix.so nodelay\naccount required pam_permit.so\nsession required pam_permit.so\n"
-	must(os.WriteFile(filepath.Join(dir, "etc/passwd"), []byte(passwd), 0o644))
-	must(os.WriteFile(filepath.Join(dir, "etc/shadow"), []byte(shadow), 0o600))
-	must(os.WriteFile(filepath.Join(dir, "etc/sudoers"), []byte(sudoers), 0o440))
-	must(os.WriteFile(filepath.Join(dir, "etc/pam.d/other"), []byte(pam), 0o644))
+	for _, name := range []string{"named", "namedasked", "namedmixed", "tty", "ttyasked", "ttynamed"} {
+		add(name, bash)
+	}
+	s.appendTo("etc/sudoers", moreSudoers)
 
-	env := "SetEnv " + strings.Join([]string{"PATH=" + path, "LANG=C.UTF-8", "POWERSHELL_TELEMETRY_OPTOUT=1", "POWERSHELL_UPDATECHECK=Off"}, " ")
-	h, err := StartOpenSSH(dir, []string{"unshare", "-m", "sh", "-c", privateEtc, "sh", dir}, env)
-	must(err)
-	t.Cleanup(h.Close)
-	return h
+	env := []string{"PATH=" + path, "LANG=C.UTF-8", "POWERSHELL_TELEMETRY_OPTOUT=1", "POWERSHELL_UPDATECHECK=Off"}
+	return s.startSSHD(Need(t, "sshd"), "SetEnv "+strings.Join(env, " "))
+}
+
+// Doas is like Accounts, where trusted and asked may use doas in the place of sudo.
+func Doas(t testing.TB) *Host {
+	t.Helper()
+	Need(t, "doas")
+	s := newSandbox(t)
+	s.addToEtc("doas.conf", "permit nopass trusted\npermit asked\n")
+	s.addAccounts(Need(t, "bash"))
+	s.write("etc/sudoers", "Defaults !syslog, !fqdn\n", 0o440)
+	return s.startSSHD(Need(t, "sshd"))
+}
+
+func (s *sandbox) appendTo(name, lines string) {
+	old, err := os.ReadFile(filepath.Join(s.host.Dir, name))
+	check(s.t, err)
+	s.write(name, string(old)+lines, 0) // the file keeps its mode
+}
+
+func (s *sandbox) findShell(name string) string {
+	if name != "ash" {
+		return Need(s.t, name)
+	}
+	link := filepath.Join(s.mkdir("shells"), name)
+	check(s.t, os.Symlink(Need(s.t, "busybox"), link))
+	return link
+}
+
+// addToEtc shows a file that the machine's /etc may lack, and that so cannot be
+// covered. /etc becomes a folder of links to the real one. The files that
+// addAccounts covers get places of their own.
+func (s *sandbox) addToEtc(name, content string) {
+	realEtc := s.mkdir("real-etc")
+	newEtc := filepath.Dir(s.write("new-etc/"+name, content, 0o600))
+	entries, err := os.ReadDir("/etc")
+	check(s.t, err)
+	for _, entry := range entries {
+		switch other := entry.Name(); {
+		case other == name:
+		case other == "hosts": // often a mount of its own, which a link would not reach
+			hosts, err := os.ReadFile("/etc/hosts")
+			check(s.t, err)
+			s.write("new-etc/hosts", string(hosts), 0o644)
+		case other == "pam.d":
+			s.mkdir("new-etc/" + other)
+		case slices.Contains([]string{"passwd", "shadow", "shells", "sudoers"}, other):
+			s.write("new-etc/"+other, "", 0o600)
+		default:
+			check(s.t, os.Symlink(filepath.Join(realEtc, other), filepath.Join(newEtc, other)))
+		}
+	}
+	s.cover(realEtc, "/etc")
+	s.cover("/etc", newEtc)
 }
 
 // As returns the same host for another account.
