@@ -23,9 +23,9 @@
 //
 // # Goroutines and locks
 //
-// A move runs on the goroutine of its request or call, and has one more that
-// watches for a stall. Tasks has two, which expire tasks and retry clean-ups until
-// Close.
+// A move runs on the goroutine of its request or call. Those that it starts, to
+// watch its time limits and to look at an upload's destination, end with its
+// context. Tasks has two, which expire tasks and retry clean-ups until Close.
 //
 // Locks are taken in this order: the path's lock in package files, which an upload
 // holds from its last look until its outcome is on record; task.mu, which is held

@@ -5,8 +5,6 @@ import (
 	"errors"
 	"io"
 
-	"golang.org/x/sync/errgroup"
-
 	"xops/internal/base/fault"
 	"xops/sshx/files"
 )
@@ -15,32 +13,40 @@ import (
 // atEnd is called when body has ended, and can still refuse it.
 func (m *move) upload(body io.Reader, atEnd func() error) error {
 	m.watchForStall()
+	doomed := m.lookAtDestination()
 	if err := m.stage(); err != nil {
 		return err
 	}
-	if err := m.fill(&checkedBody{move: m, body: body, atEnd: atEnd}); err != nil {
+	if err := m.fill(&checkedBody{move: m, body: body, atEnd: atEnd, doomed: doomed}); err != nil {
 		return err
 	}
 	return m.commit()
 }
 
+// lookAtDestination sends an error if the commit is bound to refuse the
+// destination, which spares the rest of a large body. The commit has the last
+// word, so nothing waits for this look.
+func (m *move) lookAtDestination() <-chan error {
+	doomed := make(chan error, 1)
+	go func() {
+		err := m.remote.CheckDestination(m.ctx)
+		if fault.Is(err, fault.FileExists, fault.NotRegularFile) {
+			doomed <- err
+		}
+	}()
+	return doomed
+}
+
 // stage creates the temporary file.
 func (m *move) stage() error {
-	// The commit has the last word on the destination. Looking now, in the same
-	// round trip as the open, spares a body that is bound to fail.
-	var look errgroup.Group
-	look.Go(func() error { return m.remote.CheckDestination(m.ctx) })
-
 	staged, err := m.remote.Stage(m.ctx, m.id, m.meter.Touch)
-	m.outcome.tempExists = err == nil || errors.Is(err, files.ErrLeftover)
-	if err == nil {
-		m.staged = staged
-		err = m.journal.created()
+	if err != nil {
+		m.outcome.tempExists = errors.Is(err, files.ErrLeftover)
+		return err
 	}
-	if lookErr := look.Wait(); lookErr != nil {
-		return lookErr
-	}
-	return err
+	m.staged = staged
+	m.outcome.tempExists = true
+	return m.journal.created()
 }
 
 func (m *move) fill(body *checkedBody) error {
@@ -82,13 +88,19 @@ func (m *move) commit() error {
 // A checkedBody measures an upload on its way to the node, and lets the last
 // bytes through only if the whole is what was declared.
 type checkedBody struct {
-	move  *move
-	body  io.Reader
-	atEnd func() error
-	err   error // what Read last returned
+	move   *move
+	body   io.Reader
+	atEnd  func() error
+	doomed <-chan error // from lookAtDestination
+	err    error        // what Read last returned
 }
 
 func (b *checkedBody) Read(p []byte) (int, error) {
+	select {
+	case b.err = <-b.doomed:
+		return 0, b.err
+	default:
+	}
 	m := b.move
 	n, err := b.body.Read(p)
 	m.hash.Write(p[:n])

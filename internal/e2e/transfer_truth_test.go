@@ -93,6 +93,25 @@ func TestTheCurlCommandsShowTheServersReason(t *testing.T) {
 	})
 }
 
+func TestAnUploadToANameThatWasTakenEndsBeforeItsBodyDoes(t *testing.T) {
+	t.Parallel()
+	m := serveMover(t, "")
+	args := uploadArgs(m.at("file"), nil, false)
+	args["size"] = 1 << 30
+	p := m.prepare(args)
+	m.plant("file", oldContent)
+	r, body := io.Pipe()
+	defer body.Close()
+	p.begin(r)
+	awaitCondition(t, "the upload's end", func() bool {
+		body.Write([]byte("x"))
+		return p.status().State == transfer.Failed
+	})
+	p.ends(transfer.Failed, "file_exists")
+	wantFile(t, m.at("file"), oldContent)
+	wantNoTemp(t, m.dir)
+}
+
 func appendTo(t *testing.T, file string, data []byte) {
 	t.Helper()
 	f, err := os.OpenFile(file, os.O_WRONLY|os.O_APPEND, 0)
