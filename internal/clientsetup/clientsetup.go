@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"strings"
 
+	"xops/internal/base/shellquote"
 	"xops/internal/base/text"
-	"xops/sshx/command"
 )
 
 const antigravity = "# Antigravity: under mcpServers in ~/.gemini/config/mcp_config.json"
@@ -22,7 +22,7 @@ codex mcp add xops -- %[1]s
 gemini mcp add --scope user xops %[2]s -- %[3]s
 %[4]s
 #   "xops": {"command": %[5]s, "args": %[6]s}
-`, command.Quote(argv...), command.Quote(argv[0]), command.Quote(argv[1:]...), antigravity, program, args)
+`, shellquote.Quote(argv...), shellquote.Quote(argv[0]), shellquote.Quote(argv[1:]...), antigravity, program, args)
 }
 
 // HTTP is for a running service. The single quotes keep the token out of the
@@ -34,7 +34,7 @@ codex mcp add xops --url %[1]s --bearer-token-env-var XOPS_MCP_TOKEN
 gemini mcp add --scope user --transport http xops %[1]s --header 'Authorization: Bearer ${XOPS_MCP_TOKEN}'
 %[3]s
 #   "xops": {"serverUrl": %[4]q, "headers": {"Authorization": "Bearer THE_TOKEN"}}
-`, command.Quote(url), command.Quote(tokenFile), antigravity, url)
+`, shellquote.Quote(url), shellquote.Quote(tokenFile), antigravity, url)
 }
 
 // indent formats a block of lines, and sets it in by two spaces.

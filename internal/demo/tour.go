@@ -10,9 +10,9 @@ import (
 	"strings"
 
 	"xops/internal/base/digest"
+	"xops/internal/base/shellquote"
 	"xops/internal/base/text"
 	"xops/internal/e2e"
-	"xops/sshx/command"
 )
 
 // maxShownResult stops short of the credential in a prepared task.
@@ -126,7 +126,7 @@ func (t *tour) send(tool string, args e2e.Args) (string, error) {
 
 // xops runs a command of the binary, which must succeed.
 func (t *tour) xops(stdin string, args ...string) {
-	t.printf("\n$ xops %s\n", command.Quote(args...))
+	t.printf("\n$ xops %s\n", shellquote.Quote(args...))
 	if t.err != nil {
 		return
 	}

@@ -71,7 +71,9 @@ func TestSudoIsShownOnlyWhereItLeadsToRoot(t *testing.T) {
 		h.As("plain").YAML("not-root", "sudo_mode: root")+
 		h.As("plain").YAML("never-meant"))
 	works := func(sudo string) row { return row{status: OK, shell: "bash", sftp: allExtensions, sudo: sudo} }
-	fails := func(fix string) row { return row{status: Fail, shell: "bash", sftp: allExtensions, sudo: Fail, fix: fix} }
+	fails := func(fix string) row {
+		return row{status: Fail, shell: "bash", sftp: allExtensions, sudo: Fail, fix: fix}
+	}
 	wantRows(t, c, map[string]row{
 		"root":        works("root"),
 		"trusted":     works("sudoer"),

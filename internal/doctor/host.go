@@ -126,7 +126,7 @@ func checkAuditLog(c *config.Config) HostFinding {
 // checkSharedState is about what all processes keep beside the configuration.
 func checkSharedState(c *config.Config) HostFinding {
 	const check = "approvals and locks"
-	for _, dir := range []string{c.ApprovalsDir, filepath.Join(filepath.Dir(c.Path), "locks")} {
+	for _, dir := range []string{c.ApprovalsDir, c.LockDir} {
 		if err := store.CheckDir(dir); err != nil {
 			return found(check, Fail, "%v; %s", err, diskAdvice)
 		}

@@ -8,9 +8,9 @@ import (
 	"slices"
 	"strings"
 
+	"xops/internal/base/shellquote"
 	"xops/internal/config"
 	"xops/sshx"
-	"xops/sshx/command"
 	"xops/sshx/secret"
 )
 
@@ -64,7 +64,7 @@ func privateFiles(c *config.Config, nodes []*sshx.Node) []string {
 
 // trustedFiles are no secret, but decide what the gateway does.
 func trustedFiles(c *config.Config, nodes []*sshx.Node) []string {
-	paths := []string{c.Path, filepath.Dir(c.Path), filepath.Join(filepath.Dir(c.Path), "locks")}
+	paths := []string{c.Path, filepath.Dir(c.Path), c.LockDir}
 	for _, n := range nodes {
 		paths = append(paths, n.KnownHosts...)
 	}
@@ -80,7 +80,7 @@ func (r modeRule) check(paths []string) (findings []HostFinding) {
 			continue
 		}
 		findings = append(findings,
-			found(modesCheck, Fail, "other accounts can %s %s; run chmod %s %s", r.harm, path, r.chmod, command.Quote(path)))
+			found(modesCheck, Fail, "other accounts can %s %s; run chmod %s %s", r.harm, path, r.chmod, shellquote.Quote(path)))
 	}
 	return findings
 }

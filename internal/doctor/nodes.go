@@ -2,7 +2,6 @@ package doctor
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -145,7 +144,7 @@ func (x examiner) checkAccount(ctx context.Context, n *sshx.Node, f *NodeFinding
 		return
 	}
 	f.Shell = shell.Interpreter
-	x.checkSudo(ctx, n, shell, f)
+	x.checkSudo(ctx, n, f)
 }
 
 func (f *NodeFinding) noteExtensions(has, lacks []string) {
@@ -163,7 +162,7 @@ func (f *NodeFinding) noteExtensions(has, lacks []string) {
 // fixed program may end every command with status 0.
 func (x examiner) tryShell(ctx context.Context, n *sshx.Node) (command.Shell, error) {
 	shell, err := x.commands.Shell(ctx, n, sshx.Execution{})
-	if err != nil || shell.Interpreter == "server" { // a device would act on any text
+	if err != nil || shell.Interpreter == sshx.InterpreterServer { // a device would act on any text
 		return shell, err
 	}
 	const word = "xops-doctor"
@@ -178,43 +177,23 @@ func (x examiner) tryShell(ctx context.Context, n *sshx.Node) (command.Shell, er
 	return shell, nil
 }
 
-func (x examiner) checkSudo(ctx context.Context, n *sshx.Node, shell command.Shell, f *NodeFinding) {
+func (x examiner) checkSudo(ctx context.Context, n *sshx.Node, f *NodeFinding) {
 	f.Sudo = noSudo
 	if n.SudoMode == "none" {
 		return
 	}
-	// An account that was never meant to become root is no fault.
-	meantTo := n.SudoMode != "" && n.SudoMode != "auto" || n.PrivilegePassword != nil
+	hasMode := n.SudoMode != "" && n.SudoMode != "auto"
+	meantToHaveIt := hasMode || n.PrivilegePassword != nil
 
-	asRoot := command.Command{Shell: shell, Text: "id -u", Sudo: true}
-	if err := asRoot.Check(n); err != nil {
-		if meantTo {
-			f.Sudo = f.problem(Warn, "%v", err)
-		}
-		return
-	}
-	mode, err := x.trySudo(ctx, n, asRoot)
+	access, err := x.commands.CheckSudo(ctx, n)
 	switch {
 	case err == nil:
-		f.Sudo = mode
-	case meantTo:
+		f.Sudo = access.String()
+	case meantToHaveIt && fault.Is(err, fault.SudoUnavailable): // such as a device among servers with one setting
+		f.Sudo = f.problem(Warn, "%v", err)
+	case meantToHaveIt:
 		f.Sudo = f.problem(Fail, "%v", err)
-	default:
+	default: // no fault, but the operator may wonder why
 		f.Fixes = append(f.Fixes, fmt.Sprintf("if it should have sudo: %v", err))
 	}
-}
-
-func (x examiner) trySudo(ctx context.Context, n *sshx.Node, asRoot command.Command) (string, error) {
-	mode, err := x.commands.SudoMode(ctx, n)
-	if err != nil {
-		return "", err
-	}
-	output, result := x.commands.Run(ctx, n, asRoot)
-	if result.Err != nil {
-		return "", result.Err
-	}
-	if !result.OK() || strings.TrimSpace(output) != "0" {
-		return "", errors.New("sudo_mode " + mode + " does not lead to root; choose another")
-	}
-	return mode, nil
 }

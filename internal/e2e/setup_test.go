@@ -63,12 +63,15 @@ Host *
 	_, stderr := r.cli(2, "init", "cache-*")
 	wantText(t, stderr, "cache-*")
 	_, stderr = r.cli(0, "init", "web-1", "db-*")
-	wantText(t, stderr, "db-old: not imported", "ProxyCommand", "web-1: ForwardAgent")
+	wantText(t, stderr, "web-1: ForwardAgent")
+	written, err := os.ReadFile(r.Path("xops_config.yaml"))
+	check(t, err)
+	wantText(t, string(written), "proxy_command: nc %h %p")
 	var listed struct {
 		Nodes []struct{ ID, ProxyJump string }
 	}
 	r.serve("stdio").call("list_nodes", nil, &listed)
-	if inner := "edge+" + h.User + "@inner"; fmt.Sprint(listed.Nodes) != fmt.Sprintf("[{db-1 %s} {db-2 %[1]s} {edge } {%[1]s edge} {web-1 }]", inner) {
+	if inner := "edge+" + h.User + "@inner"; fmt.Sprint(listed.Nodes) != fmt.Sprintf("[{db-1 %s} {db-2 %[1]s} {db-old } {edge } {%[1]s edge} {web-1 }]", inner) {
 		t.Errorf("imported %v", listed.Nodes)
 	}
 	var ran struct{ Output string }

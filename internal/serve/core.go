@@ -4,9 +4,9 @@ import (
 	"context"
 	"net/http"
 	"os"
-	"path/filepath"
 	"sync"
 
+	"xops/internal/base/shellquote"
 	"xops/internal/config"
 	"xops/mcp"
 	"xops/mcp/tools"
@@ -48,7 +48,7 @@ func NewCore(c *config.Config) *Core {
 	}
 	core.commands = command.NewRunner(core.pool)
 	remoteFiles := files.NewService(core.pool, core.commands, files.Options{
-		LockDir: filepath.Join(filepath.Dir(c.Path), "locks"),
+		LockDir: c.LockDir,
 		Held:    core.locks.Held,
 	})
 	core.Gate = gate.New(gate.Options{
@@ -140,5 +140,5 @@ func ConfigFlag(c *config.Config) string {
 	if err == nil && usual == c.Path && os.Getenv("XOPS_CONFIG_DIR") == "" {
 		return ""
 	}
-	return " --config " + command.Quote(c.Path)
+	return " --config " + shellquote.Quote(c.Path)
 }
