@@ -60,7 +60,7 @@ func (p *Pool) openSession(ctx context.Context, want waiter) (*Session, error) {
 			return nil, WaitError(ctx, w.node)
 		}
 		if !isRefusal(lastErr) {
-			w.conn.Close()
+			w.conn.drop()
 		}
 		if !errors.Is(lastErr, errConnFull) {
 			failures++

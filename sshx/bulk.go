@@ -12,31 +12,48 @@ const (
 	earlyDialKept    = 5 * time.Second // for Bulk to take it
 )
 
-// Bulk dials connections that share no TCP socket with commands, and that the
+// Bulk returns connections that share no TCP socket with commands, and that the
 // caller closes. To a node without a jump host that is one connection. Inside a
 // jump, each connection is limited to one channel's window, so there it is up to want.
 func (p *Pool) Bulk(ctx context.Context, n *Node, want int) ([]*Conn, error) {
+	conns, borrowed, err := p.bulkConns(ctx, n, want)
+	if borrowed {
+		go p.Connect(p.ctx, n) // for commands; the group keeps a failure
+	}
+	return conns, err
+}
+
+// bulkConns also reports whether the first hop was borrowed from the commands.
+func (p *Pool) bulkConns(ctx context.Context, n *Node, want int) (conns []*Conn, borrowed bool, err error) {
 	if err := p.backoffError(n); err != nil {
-		return nil, err
+		return nil, false, err
 	}
 	early, err := p.takeEarly(n)
 	if err != nil {
-		return nil, err
+		return nil, false, err
 	}
 	if early != nil {
-		return []*Conn{early}, nil
+		return []*Conn{early}, false, nil
 	}
 	if n.Jump == nil {
-		return p.dialBulk(ctx, n, nil, 1)
+		if c := p.borrow(n); c != nil {
+			return []*Conn{c}, true, nil
+		}
+		conns, err = p.dialBulk(ctx, n, nil, 1)
+		return conns, false, err
 	}
-	vias, err := p.Bulk(ctx, n.Jump, want)
+
+	vias, borrowed, err := p.bulkConns(ctx, n.Jump, want)
 	if err != nil {
-		return nil, err
+		return nil, false, err
 	}
+	conns, err = p.dialBulk(ctx, n, vias, want)
 	for _, via := range vias {
-		defer via.retire() // so that it ends with the last connection inside it
+		// Each ends with the last connection inside it. A borrowed one may be
+		// needed by commands, so it is left to end when it is idle.
+		via.update(func() { via.retired = via.retired || !via.lent })
 	}
-	return p.dialBulk(ctx, n, vias, want)
+	return conns, borrowed, err
 }
 
 // backoffError returns n's last failure while it is too soon to dial again.

@@ -22,24 +22,27 @@ type Conn struct {
 	pool *Pool
 	node *Node
 	sock *socket
+	via  *Conn // of the jump host, or nil
 
 	// For Remember.
 	finding keyed.Mutex[string]
 	answers sync.Map
 
 	// Guarded by pool.mu.
-	group     *connGroup // nil for a bulk connection
-	open      int        // sessions that hold one of the server's slots
-	ended     int        // sessions that have given theirs back
-	holds     int        // sessions and inner connections that are in use
-	lastUsed  time.Time
-	retired   bool // it takes no new work, and closes with its last hold
-	spare     *Session
-	refilling bool // the next spare is being opened
+	group      *connGroup // nil for a bulk connection
+	open       int        // sessions that hold one of the server's slots
+	ended      int        // sessions that have given theirs back
+	holds      int        // sessions and inner connections that are in use
+	lastUsed   time.Time
+	retired    bool // it takes no new work, and closes with its last hold
+	spare      *Session
+	refilling  bool // the next spare is being opened
+	ranCommand bool // here, or on a connection inside this one
+	lent       bool // to a large transfer; see lend.go
 }
 
-func (p *Pool) adopt(n *Node, client *ssh.Client, sock *socket) *Conn {
-	c := &Conn{Client: client, pool: p, node: n, sock: sock, lastUsed: time.Now()}
+func (p *Pool) adopt(n *Node, client *ssh.Client, sock *socket, via *Conn) *Conn {
+	c := &Conn{Client: client, pool: p, node: n, sock: sock, via: via, lastUsed: time.Now()}
 	p.mu.Lock()
 	p.conns[c] = true
 	p.mu.Unlock()
@@ -61,7 +64,7 @@ func (c *Conn) isDropbear() bool { return strings.HasPrefix(c.Software(), "dropb
 
 // watch sends the connection's keepalives, and closes it when it is idle, silent or ended.
 func (c *Conn) watch() {
-	defer c.Close()
+	defer c.drop()
 	ended := make(chan struct{})
 	go func() {
 		c.Wait()
@@ -115,8 +118,16 @@ func (c *Conn) retireIfIdle() (idle bool) {
 	return idle
 }
 
-// Close drops the connection at once, whatever runs on it.
+// Close is for a connection from Bulk, once its sessions are closed or no longer matter.
 func (c *Conn) Close() error {
+	if !c.giveBack() {
+		c.drop()
+	}
+	return nil
+}
+
+// drop closes the connection at once, whatever runs on it.
+func (c *Conn) drop() {
 	c.pool.mu.Lock()
 	delete(c.pool.conns, c)
 	c.retired = true
@@ -124,7 +135,7 @@ func (c *Conn) Close() error {
 		c.group.remove(c)
 	}
 	c.pool.mu.Unlock()
-	return c.sock.Close()
+	c.sock.Close()
 }
 
 // update runs change under the pool's lock, and then closes the connection if
@@ -135,7 +146,7 @@ func (c *Conn) update(change func()) {
 	finished := c.retired && c.holds == 0
 	c.pool.mu.Unlock()
 	if finished {
-		c.Close()
+		c.drop()
 	}
 }
 

@@ -49,7 +49,7 @@ func (p *Pool) reserveDescriptors(ctx context.Context, n *Node) (release func(),
 		p.mu.Unlock()
 
 		if idlest != nil {
-			idlest.Close()
+			idlest.drop()
 			continue
 		}
 		select {

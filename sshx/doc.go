@@ -12,7 +12,7 @@
 //	│   │   ├── Session           one channel, for a command or for SFTP; up to 10
 //	│   │   └── spare Session     opened in advance; saves a command a round trip
 //	│   └── Conn ...
-//	├── bulk Conn                 in no group: a large transfer's own
+//	├── bulk Conn                 a large transfer's own: in no group, or lent by one
 //	└── handshakeLimiter          one for each SSH server (Node.Machine)
 //
 // Each Conn runs on a socket: a TCP connection, a channel of its jump host's

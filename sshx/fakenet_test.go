@@ -29,9 +29,11 @@ type fakeNet struct {
 	version     string
 	maxStartups int64         // logins at once, beyond which it hangs up
 	loginTime   time.Duration // after the key exchange
+	maxLogins   int64         // ever, beyond which it refuses the key; 0 is no limit
 	mute        bool          // it never speaks
 
 	dials     atomic.Int64
+	logins    atomic.Int64
 	loggingIn atomic.Int64
 	sockets   atomic.Int64 // that the pool has open
 	peak      atomic.Int64 // of sockets
@@ -197,6 +199,9 @@ func (f *fakeNet) login(conn net.Conn) (<-chan ssh.NewChannel, error) {
 		ServerVersion: f.version,
 		PublicKeyCallback: func(ssh.ConnMetadata, ssh.PublicKey) (*ssh.Permissions, error) {
 			time.Sleep(f.loginTime)
+			if f.logins.Add(1) > f.maxLogins && f.maxLogins > 0 {
+				return nil, errors.New("too many logins")
+			}
 			return nil, nil
 		},
 	}

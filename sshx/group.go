@@ -69,7 +69,11 @@ func (g *connGroup) remove(c *Conn) {
 // candidates returns the connections that may take work. Work that began before
 // a reload stays on its retired connections, where its processes and files are.
 func (g *connGroup) candidates(outdated bool) []*Conn {
-	return slices.DeleteFunc(slices.Clone(g.conns), func(c *Conn) bool { return c.retired && !outdated })
+	conns := slices.Clone(g.conns)
+	if outdated {
+		return conns
+	}
+	return slices.DeleteFunc(conns, func(c *Conn) bool { return c.retired || c.passedOverLocked() })
 }
 
 // hasRoom reports whether another session may be opened on c.

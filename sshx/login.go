@@ -46,9 +46,9 @@ func (l *login) run(ctx context.Context, via *Conn) (*Conn, error) {
 		l.sock.Close()
 		return nil, l.explain(ctx, err)
 	}
-	c := p.adopt(n, client, l.sock)
+	c := p.adopt(n, client, l.sock, via)
 	if p.outdated(n) { // Retire came too soon to see this connection
-		c.Close()
+		c.drop()
 		return nil, errOutdated(n)
 	}
 	return c, nil

@@ -91,7 +91,7 @@ func (p *Pool) allConns() []*Conn {
 func (p *Pool) Close() {
 	p.cancel()
 	for _, c := range p.allConns() {
-		c.Close()
+		c.drop()
 	}
 }
 

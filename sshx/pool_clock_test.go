@@ -308,3 +308,85 @@ func TestAWaitForDescriptorsIsNamed(t *testing.T) {
 		wantFault(t, p.Connect(impatient, network.node("web")), "node_busy", "open files")
 	})
 }
+
+// keptSFTP opens a subsystem, and leaves it as package files does between calls.
+func keptSFTP(t *testing.T, p *Pool, n *Node) *Session {
+	t.Helper()
+	s, err := p.Session(t.Context(), n)
+	wantFault(t, err, "")
+	_, err = s.SendRequest("subsystem", true, nil)
+	wantFault(t, err, "")
+	s.Unhold()
+	synctest.Wait()
+	return s
+}
+
+func firstHop(c *Conn) *Conn {
+	for c.via != nil {
+		c = c.via
+	}
+	return c
+}
+
+func TestAFirstTransferBorrowsTheConnectionAndCommandsGetAnother(t *testing.T) {
+	onFakeRoutes(t, func(t *testing.T, network *fakeNet, n *Node) {
+		network.loginTime = time.Second
+		p := network.pool(PoolOptions{})
+		kept := keptSFTP(t, p, n)
+		bulk, err := p.Bulk(t.Context(), n, 2)
+		wantFault(t, err, "")
+		if firstHop(bulk[0]) != firstHop(kept.Conn) {
+			t.Fatal("the transfer waited for a socket of its own")
+		}
+		if !kept.Usable() {
+			t.Error("the kept session must move before there is a connection to move to")
+		}
+		command, finish := catOn(t, p, n)
+		finish()
+		if firstHop(command.Conn) == firstHop(bulk[0]) {
+			t.Error("a command shares the transfer's socket")
+		}
+		if kept.Usable() {
+			t.Error("the kept session stays behind the transfer's data")
+		}
+
+		second, err := p.Bulk(t.Context(), n, 2)
+		wantFault(t, err, "")
+		if firstHop(second[0]) == firstHop(command.Conn) {
+			t.Error("a connection that has run a command was lent")
+		}
+		time.Sleep(3 * defaultIdle)
+		wantConnections(t, p, 0)
+	})
+}
+
+func TestGivingAConnectionBackEndsNoOtherCall(t *testing.T) {
+	onFakeNet(t, func(t *testing.T, network *fakeNet) {
+		p, n := network.pool(PoolOptions{}), network.node("web")
+		done := keptSFTP(t, p, n).Conn.Hold()
+		bulk, err := p.Bulk(t.Context(), n, 1)
+		wantFault(t, err, "")
+		wantConnections(t, p, 2)
+		bulk[0].Close()
+		wantConnections(t, p, 2)
+		done()
+		wantConnections(t, p, 1)
+	})
+}
+
+func TestCommandsShareALentConnectionIfTheServerGivesNoOther(t *testing.T) {
+	onFakeRoutes(t, func(t *testing.T, network *fakeNet, n *Node) {
+		p := network.pool(PoolOptions{})
+		keptSFTP(t, p, n)
+		network.maxLogins = network.logins.Load()
+		if n.Jump != nil {
+			network.maxLogins++ // for the transfer's inner connection
+		}
+		bulk, err := p.Bulk(t.Context(), n, 1)
+		wantFault(t, err, "")
+		_, finish := catOn(t, p, n)
+		bulk[0].Close()
+		finish()
+		wantCat(t, p, n)
+	})
+}

@@ -45,9 +45,16 @@ type Session struct {
 // Session opens a channel on this very connection, without queueing.
 func (c *Conn) Session(ctx context.Context) (*Session, error) {
 	c.pool.mu.Lock()
-	s := c.newSessionLocked()
+	s := c.takeSpareLocked()
+	isOpen := s != nil
+	if !isOpen {
+		s = c.newSessionLocked()
+	}
 	s.unhold = c.holdLocked()
 	c.pool.mu.Unlock()
+	if isOpen {
+		return s, nil
+	}
 	if err := s.open(ctx); err != nil {
 		s.Unhold()
 		return nil, err
@@ -177,9 +184,13 @@ func (s *Session) forwardRequests(incoming <-chan *ssh.Request, requests chan<- 
 
 // SendRequest is the channel's, except that it can return ErrDropped.
 func (s *Session) SendRequest(name string, wantReply bool, payload []byte) (bool, error) {
+	isCommand := name == "exec" || name == "shell"
+	if isCommand {
+		s.Conn.noteCommand()
+	}
 	ok, err := s.Channel.SendRequest(name, wantReply, payload)
 	if err == nil {
-		if name == "exec" || name == "subsystem" || name == "shell" {
+		if isCommand || name == "subsystem" {
 			s.started.Store(true)
 		}
 		return ok, nil

@@ -34,7 +34,8 @@ func (c *Conn) refillSpare() {
 	}
 	c.pool.mu.Lock()
 	defer c.pool.mu.Unlock()
-	if c.group == nil || c.retired || c.spare != nil || c.refilling || !c.group.hasRoom(c) {
+	takesCalls := c.group != nil && !c.retired && !c.lent
+	if !takesCalls || c.spare != nil || c.refilling || !c.group.hasRoom(c) {
 		return
 	}
 	c.refilling = true
