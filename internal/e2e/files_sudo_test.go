@@ -93,6 +93,7 @@ func TestAnOrdinaryAccountLosesNothing(t *testing.T) {
 	f.put("open/theirs", "old")
 	f.put("shut/writable", "old")
 	f.put("open/tree/roots/f", "x")
+	f.put("open/tree/removable", "x")
 	for name, mode := range map[string]fs.FileMode{"open": 0o777, "open/tree": 0o777, "open/theirs": 0o666, "shut/writable": 0o666} {
 		check(t, os.Chmod(f.path(name), mode))
 	}
@@ -106,5 +107,5 @@ func TestAnOrdinaryAccountLosesNothing(t *testing.T) {
 	}
 	f.fails("fs_mv", Args{"oldPath": "shut/writable", "newPath": "open/moved"}, "permission_denied")
 	f.wantMode("open/moved", 0)
-	f.fails("fs_rm", Args{"path": "open/tree"}, "permission_denied", "partway", "permission denied", "roots/f")
+	f.fails("fs_rm", Args{"path": "open/tree"}, "permission_denied", "partway", "3 are left", "permission denied", "roots/f")
 }

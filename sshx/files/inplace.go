@@ -16,23 +16,27 @@ const maxAppendByCopy = 64 << 20
 
 // append leaves the file itself in place where it can, for the sake of its other writers.
 func (f *Files) append(ctx context.Context, c *client, l Location, data []byte, o WriteOptions) error {
-	// ProFTPD denies the append flag unless it is configured to allow it.
-	for _, flags := range []openFlags{openWrite | openAppend, openWrite} {
-		keeps, err := c.keepsContent(ctx, l.Path, flags)
-		if err != nil {
-			return err
-		}
-		if !keeps {
-			continue
-		}
-		err = c.appendInPlace(ctx, l, data, flags)
-		if err == nil && flags&openAppend == 0 {
-			f.warn("this server does not append, so the text was written at the end of %q; "+
-				"what another program added at that moment may be lost", l.Path)
-		}
+	keeps, err := c.keepsContent(ctx, l.Path, openWrite)
+	if err != nil {
 		return err
 	}
-	return f.appendByCopy(ctx, c, l, data, o)
+	if !keeps {
+		return f.appendByCopy(ctx, c, l, data, o)
+	}
+	appends, err := c.keepsContent(ctx, l.Path, openWrite|openAppend)
+	if err != nil {
+		return err
+	}
+	if appends {
+		return c.appendInPlace(ctx, l, data, openWrite|openAppend)
+	}
+	// ProFTPD denies the append flag unless it is configured to allow it.
+	if err := c.appendInPlace(ctx, l, data, openWrite); err != nil {
+		return err
+	}
+	f.warn("this server does not append, so the text was written at the end of %q; "+
+		"what another program added at that moment may be lost", l.Path)
+	return nil
 }
 
 func (c *client) appendInPlace(ctx context.Context, l Location, data []byte, flags openFlags) error {
@@ -136,7 +140,8 @@ func (file *openFile) checkCanCut(ctx context.Context) error {
 			return err
 		}
 		cutErr := h.set(ctx, sizeAttrs(1))
-		if err := firstError(cutErr, h.close().ok(ctx)); err != nil {
+		closeErr := h.close().ok(ctx)
+		if err := firstError(cutErr, closeErr); err != nil {
 			return err
 		}
 		info, err := c.look(scratch).info(ctx)

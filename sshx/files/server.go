@@ -92,8 +92,8 @@ func (c *client) onScratchFile(ctx context.Context, name, text string, trial fun
 	return scratch.end(ctx, explain(err, "try a scratch file beside", name))
 }
 
-// keepsContent says whether a file that is opened with these flags takes a write
-// at its end, and keeps what it held. Where the directory cannot be written, the
+// keepsContent says whether a file that is opened with these flags takes a write,
+// and keeps the rest of what it held. Where the directory cannot be written, the
 // trial is made in the home.
 func (c *client) keepsContent(ctx context.Context, name string, flags openFlags) (bool, error) {
 	if c.isOpenSSH {
@@ -117,37 +117,34 @@ func (c *client) keepsContent(ctx context.Context, name string, flags openFlags)
 
 const scratchText = "scratch"
 
+// tryWriting changes the scratch file's first byte, or appends one, and reads it back.
 func (c *client) tryWriting(ctx context.Context, scratch string, flags openFlags) (keeps bool, err error) {
-	const added = "+"
-	const want = scratchText + added
-	wrote, err := c.addToScratch(ctx, scratch, flags, added)
+	const written = "+"
+	var at int64
+	want := written + scratchText[1:]
+	if flags&openAppend != 0 {
+		at = int64(len(scratchText))
+		want = scratchText + written
+	}
+	h, err := c.open(scratch, flags, attrs{}).handle(ctx)
+	if err == nil {
+		writeErr := h.write(at, []byte(written)).ok(ctx)
+		closeErr := h.close().ok(ctx)
+		err = firstError(writeErr, closeErr)
+	}
 	if refused(err) {
 		return false, nil
 	}
-	if err != nil || !wrote {
-		return false, err
-	}
-	h, err := c.open(scratch, openRead, attrs{}).handle(ctx)
 	if err != nil {
 		return false, err
 	}
-	got, err := h.read(0, len(want)+1).data(ctx, len(want)+1)
-	return string(got) == want, firstError(err, h.close().ok(ctx))
-}
-
-// addToScratch writes nothing if opening the file has already emptied it.
-func (c *client) addToScratch(ctx context.Context, scratch string, flags openFlags, added string) (wrote bool, err error) {
-	const end = int64(len(scratchText))
-	h, err := c.open(scratch, flags, attrs{}).handle(ctx)
+	h, err = c.open(scratch, openRead, attrs{}).handle(ctx)
 	if err != nil {
 		return false, err
 	}
-	info, err := h.look().info(ctx)
-	if err == nil && info.Size == end {
-		wrote = true
-		err = h.write(end, []byte(added)).ok(ctx)
-	}
-	return wrote, firstError(err, h.close().ok(ctx))
+	got, readErr := h.read(0, len(want)+1).data(ctx, len(want)+1)
+	closeErr := h.close().ok(ctx)
+	return string(got) == want, firstError(readErr, closeErr)
 }
 
 // linkHandling is what a server does with a symbolic link.

@@ -107,6 +107,9 @@ func (c *client) stage(ctx context.Context, dest, temp string, mode fs.FileMode)
 		}
 	}
 	open := c.create(temp, mode)
+	if !c.isOpenSSH { // it may take the look below before the open
+		open.handle(ctx)
+	}
 	created, pathErr := c.recheck(ctx, temp)
 	// Learn whether the file was made even if the caller has given up.
 	patient, cancel := withGrace(ctx)
