@@ -62,7 +62,8 @@ func chooseNodes(c *config.Config, names []string) ([]*sshx.Node, error) {
 	for _, name := range names {
 		n, err := c.Nodes.Resolve(name)
 		if err != nil {
-			return nil, Usagef("%q is not the name of exactly one node in %s; give a node's ID, or none for all", name, c.Path)
+			return nil, Usagef("%q is not the name of exactly one node in %s; give a node's ID, or none for all",
+				name, c.Path)
 		}
 		if !slices.Contains(nodes, n) {
 			nodes = append(nodes, n)

@@ -79,7 +79,8 @@ func Init(ctx context.Context, env *Env, args []string) error {
 		return UsageError{err}
 	case len(hosts) > 0:
 		maps.DeleteFunc(imported.Nodes, func(id string, _ *config.ImportedNode) bool { return c.Nodes.Get(id) != nil })
-		fmt.Fprintf(env.Stderr, "%s exists and was left alone. New nodes to add under nodes: %d\n", path, len(imported.Nodes))
+		fmt.Fprintf(env.Stderr, "%s exists and was left alone. New nodes to add under nodes: %d\n",
+			path, len(imported.Nodes))
 		_, err := fmt.Fprint(env.Stdout, imported.YAML())
 		return err
 	}

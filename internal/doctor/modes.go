@@ -79,8 +79,8 @@ func (r modeRule) check(paths []string) (findings []HostFinding) {
 		if err != nil || path == os.DevNull || info.Mode()&r.forbidden == 0 {
 			continue
 		}
-		findings = append(findings,
-			found(modesCheck, Fail, "other accounts can %s %s; run chmod %s %s", r.harm, path, r.chmod, shellquote.Quote(path)))
+		findings = append(findings, found(modesCheck, Fail, "other accounts can %s %s; run chmod %s %s",
+			r.harm, path, r.chmod, shellquote.Quote(path)))
 	}
 	return findings
 }
