@@ -3,15 +3,16 @@ package policy
 // A Decision says who must agree before an operation runs.
 type Decision int
 
+// From the strictest to the laxest.
 const (
-	Allow       Decision = iota
-	Ask                  // the client's user, or an operator
+	Deny        Decision = iota
 	AskOperator          // an operator only
-	Deny
+	Ask                  // the client's user, or an operator
+	Allow
 )
 
 // Stricter returns the one of the two that lets less run.
-func (d Decision) Stricter(other Decision) Decision { return max(d, other) }
+func (d Decision) Stricter(other Decision) Decision { return min(d, other) }
 
 func (d Decision) String() string {
 	switch d {

@@ -10,11 +10,11 @@ import (
 type Risk int
 
 const (
-	Unrated   Risk = iota - 1 // nobody has rated it, so it may not run
-	Safe                      // proven to change nothing and to name no secret
-	Moderate                  // not proven safe
-	Dangerous                 // loses data or service
-	Blocked                   // destroys a machine, or the operator forbids it
+	Unrated   Risk = iota // nobody has rated it, so it may not run
+	Safe                  // proven to change nothing and to name no secret
+	Moderate              // not proven safe
+	Dangerous             // loses data or service
+	Blocked               // destroys a machine, or the operator forbids it
 )
 
 func (r Risk) String() string {

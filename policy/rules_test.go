@@ -201,9 +201,12 @@ func TestWhatIsUnratedIsDenied(t *testing.T) {
 	for _, enabled := range []bool{true, false} {
 		rules := DefaultRules()
 		rules.Enabled = enabled
-		if got := rules.Decide("web", Rating{Risk: Unrated}, nil); got != Deny {
+		if got := rules.Decide("web", Rating{}, nil); got != Deny {
 			t.Errorf("enabled %v: got %v, want deny", enabled, got)
 		}
+	}
+	if got := *new(Decision); got != Deny {
+		t.Errorf("the zero Decision is %v, want deny", got)
 	}
 	if err := new(Risk).UnmarshalText([]byte(Unrated.String())); err == nil {
 		t.Error("unrated was accepted as a risk")

@@ -52,8 +52,7 @@ func validateAllowedCommands(patterns []string, key ...string) error {
 }
 
 func badSetting(problem string, key ...string) error {
-	bad := &fault.BadSetting{Key: slices.Concat([]string{"guardrail"}, key), Problem: problem}
-	return &RuleError{Key: key, Allowed: strings.TrimPrefix(problem, "must be "), BadSetting: bad}
+	return &fault.BadSetting{Key: slices.Concat([]string{"guardrail"}, key), Problem: problem}
 }
 
 func validBlockedPattern(pattern string) bool {

@@ -176,9 +176,6 @@ func (c *Config) validate() error {
 // Locate adds the file and line to a *fault.BadSetting. It returns any other error as it is.
 func (c *Config) Locate(err error) error {
 	l := c.source
-	if e, ok := errors.AsType[*policy.RuleError](err); ok {
-		return l.problem(l.at(append([]string{"guardrail"}, e.Key...)...), "must be %s", e.Allowed)
-	}
 	bad, ok := errors.AsType[*fault.BadSetting](err)
 	if !ok {
 		return err
