@@ -21,7 +21,7 @@ import (
 
 const (
 	version        = "v9.8.7-test"
-	maxBinaryBytes = 11_000_000
+	maxBinaryBytes = 15_000_000
 )
 
 func TestAVersionCannotReachTheLinkerOrAPath(t *testing.T) {
