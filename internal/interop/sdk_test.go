@@ -92,7 +92,7 @@ func listen(t testing.TB, server *mcp.Server) (address string) {
 	o.Listen = "127.0.0.1:0"
 	ln, err := o.Open()
 	check(t, err)
-	h, err := front.New(o, []front.Endpoint{{Name: "test", Path: "/mcp", Token: token, Server: server}}, nil)
+	h, err := front.New(o, []front.Mount{{Name: "test", Path: "/mcp", Token: token, Server: server}}, nil)
 	check(t, err)
 	ctx, stop := context.WithCancel(context.Background())
 	t.Cleanup(stop)

@@ -16,9 +16,6 @@ type Mount struct {
 	Server      *mcp.Server
 }
 
-// Endpoint is the former name of Mount.
-type Endpoint = Mount
-
 // An activeMount is a mount in service.
 type activeMount struct {
 	Mount

@@ -2,7 +2,6 @@ package tools
 
 import (
 	"cmp"
-	"net"
 	"regexp"
 	"slices"
 	"sort"
@@ -132,7 +131,7 @@ func withoutNode(message string, node job.Node) string {
 	}
 	message = strings.ReplaceAll(message, node.Address, "ADDRESS")
 	message = numericAddress.ReplaceAllString(message, "ADDRESS")
-	host, _, _ := net.SplitHostPort(node.Address)
+	host := strings.Trim(node.Address[:max(strings.LastIndexByte(node.Address, ':'), 0)], "[]")
 	return nameInError.ReplaceAllStringFunc(message, func(name string) string {
 		if name == node.ID || name == host {
 			return "NODE"
