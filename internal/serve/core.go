@@ -10,6 +10,7 @@ import (
 	"xops/internal/config"
 	"xops/mcp"
 	"xops/mcp/tools"
+	"xops/mcp/tools/tool"
 	"xops/policy/gate"
 	"xops/sshx"
 	"xops/sshx/command"
@@ -30,7 +31,7 @@ type Core struct {
 	commands *command.Runner
 	locks    *transfer.Locks
 	jobs     *job.Table
-	tools    tools.Service
+	tools    tool.Service
 
 	closeTransfers func(context.Context) error // set by openTasks or openCopier
 }
@@ -60,7 +61,7 @@ func NewCore(c *config.Config) *Core {
 		OperatorFlags: ConfigFlag(c),
 	})
 	core.Gate.Replace(c.Snapshot(c.Endpoints), nothingElse)
-	core.tools = tools.Service{Gate: core.Gate, HTTP: c.Transport == "http"}
+	core.tools = tool.Service{Gate: core.Gate}
 	return core
 }
 
@@ -83,12 +84,12 @@ func nothingElse() error { return nil }
 
 // toolsOf returns what an endpoint lists, and the instructions that go with it.
 func (core *Core) toolsOf(e config.Endpoint) (list []*mcp.Tool, instructions string) {
-	return core.tools.Tools(e.Endpoint)
+	return core.tools.Bind(tools.Catalog(core.started.Transport == "http"), e.Endpoint)
 }
 
 // CountTools is how many tools an endpoint lists on HTTP or on stdio.
 func CountTools(e config.Endpoint, overHTTP bool) int {
-	list, _ := (&tools.Service{HTTP: overHTTP}).Tools(e.Endpoint)
+	list, _ := new(tool.Service).Bind(tools.Catalog(overHTTP), e.Endpoint)
 	return len(list)
 }
 

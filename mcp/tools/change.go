@@ -6,28 +6,29 @@ import (
 	"xops/internal/base/digest"
 	"xops/internal/base/fault"
 	"xops/mcp"
+	"xops/mcp/tools/tool"
 	"xops/policy/gate"
 )
 
-func changeTools() []tool {
+func changeTools() []tool.Tool {
 	harmless := mcp.Hints{Idempotent: true}
 	destructive := mcp.Hints{Destructive: true}
-	writes := func(name string, hints mcp.Hints, description ...string) spec {
-		return spec{name: name, pkg: "files", access: gate.Write, hints: hints, description: description}
+	writes := func(name string, hints mcp.Hints, description ...string) tool.Spec {
+		return tool.Spec{Name: name, Package: "files", Access: gate.Write, Hints: hints, Description: description}
 	}
 	write := writes("write_file", destructive,
 		"Create or replace a text file on a node in one step, keeping its mode and owner.",
 		"To change part of a file use xops_edit_file.")
-	write.advice = advice{fault.NotFound: {"xops_fs_mkdir makes a directory."}}
-	return []tool{
-		define(write, planWrite),
-		define(writes("edit_file", destructive,
+	write.Advice = tool.Advice{fault.NotFound: {"xops_fs_mkdir makes a directory."}}
+	return []tool.Tool{
+		tool.Define(write, planWrite),
+		tool.Define(writes("edit_file", destructive,
 			"Replace the one occurrence of oldText in a file on a node. Line ends follow the file's; all other bytes stay as they are."), planEdit),
-		define(writes("fs_mkdir", harmless, "Make a directory and any missing parents on a node."), planMakeDir),
-		define(writes("fs_touch", harmless, "Create an empty file on a node, or update the times of an existing one."), planTouch),
-		define(writes("fs_mv", destructive, "Rename a file or directory within one file system of a node."), planMove),
-		define(writes("fs_cp", destructive, "Copy a file or directory tree on a node. If destPath is a directory, the copy goes inside it."), planCopy),
-		define(writes("fs_rm", destructive, "Remove a file, a link, or a directory and all in it, on a node. Links are never followed."), planRemove),
+		tool.Define(writes("fs_mkdir", harmless, "Make a directory and any missing parents on a node."), planMakeDir),
+		tool.Define(writes("fs_touch", harmless, "Create an empty file on a node, or update the times of an existing one."), planTouch),
+		tool.Define(writes("fs_mv", destructive, "Rename a file or directory within one file system of a node."), planMove),
+		tool.Define(writes("fs_cp", destructive, "Copy a file or directory tree on a node. If destPath is a directory, the copy goes inside it."), planCopy),
+		tool.Define(writes("fs_rm", destructive, "Remove a file, a link, or a directory and all in it, on a node. Links are never followed."), planRemove),
 	}
 }
 
@@ -56,7 +57,7 @@ type writeResult struct {
 	pathResult
 }
 
-func planWrite(r request, in writeInput) (gate.Operation, error) {
+func planWrite(r tool.Request, in writeInput) (gate.Operation, error) {
 	effect := func(account gate.Account) gate.Effect {
 		return gate.WriteFile{Account: account, Path: in.Path, Content: string(in.Content), Append: in.Append, InPlace: in.InPlace}
 	}
@@ -80,7 +81,7 @@ type editResult struct {
 	pathResult
 }
 
-func planEdit(r request, in editInput) (gate.Operation, error) {
+func planEdit(r tool.Request, in editInput) (gate.Operation, error) {
 	effect := func(account gate.Account) gate.Effect {
 		return gate.EditFile{
 			Account:        account,
@@ -96,12 +97,12 @@ func planEdit(r request, in editInput) (gate.Operation, error) {
 	})
 }
 
-func planMakeDir(r request, in pathInput) (gate.Operation, error) {
+func planMakeDir(r tool.Request, in pathInput) (gate.Operation, error) {
 	effect := func(account gate.Account) gate.Effect { return gate.MakeDir{Account: account, Path: in.Path} }
 	return fileOperation(r, in.accountInput, effect, resultAt)
 }
 
-func planTouch(r request, in pathInput) (gate.Operation, error) {
+func planTouch(r tool.Request, in pathInput) (gate.Operation, error) {
 	effect := func(account gate.Account) gate.Effect { return gate.Touch{Account: account, Path: in.Path} }
 	return fileOperation(r, in.accountInput, effect, resultAt)
 }
@@ -117,7 +118,7 @@ type moveInput struct {
 	overwriteInput
 }
 
-func planMove(r request, in moveInput) (gate.Operation, error) {
+func planMove(r tool.Request, in moveInput) (gate.Operation, error) {
 	effect := func(account gate.Account) gate.Effect {
 		return gate.Move{Account: account, From: in.OldPath, To: in.NewPath, Overwrite: in.Overwrite}
 	}
@@ -142,14 +143,14 @@ func countEntries(done gate.Done) treeResult {
 	return treeResult{Entries: done.Entries, pathResult: resultAt(done)}
 }
 
-func planCopy(r request, in copyInput) (gate.Operation, error) {
+func planCopy(r tool.Request, in copyInput) (gate.Operation, error) {
 	effect := func(account gate.Account) gate.Effect {
 		return gate.Copy{Account: account, From: in.SrcPath, To: in.DestPath, Overwrite: in.Overwrite, InPlace: in.InPlace}
 	}
 	return fileOperation(r, in.accountInput, effect, countEntries)
 }
 
-func planRemove(r request, in pathInput) (gate.Operation, error) {
+func planRemove(r tool.Request, in pathInput) (gate.Operation, error) {
 	effect := func(account gate.Account) gate.Effect { return gate.Remove{Account: account, Path: in.Path} }
 	return fileOperation(r, in.accountInput, effect, countEntries)
 }

@@ -8,6 +8,7 @@ import (
 
 	"xops/internal/base/fault"
 	"xops/mcp"
+	"xops/mcp/tools/tool"
 	"xops/policy/gate"
 	"xops/policy/inspect"
 )
@@ -21,29 +22,29 @@ const (
 	leastWait = 10 * time.Second
 )
 
-func commandTools() []tool {
-	return []tool{
-		define(spec{
-			name: "ssh_query", pkg: "ssh", access: gate.Read, hints: mcp.Hints{ReadOnly: true},
-			description: sentences{
+func commandTools() []tool.Tool {
+	return []tool.Tool{
+		tool.Define(tool.Spec{
+			Name: "ssh_query", Package: "ssh", Access: gate.Read, Hints: mcp.Hints{ReadOnly: true},
+			Description: tool.Sentences{
 				"Run a read-only shell command without approval, such as `df -h` or `ps aux | grep nginx | head`.",
 				"Only plain words joined by | && || ; pass: no quotes, globs, variables or secret files.",
 				"For logs, services, ports and searches use xops_inspect.",
 				"Status running or queued gives a jobID for xops_job_status.",
 			},
-			advice: advice{fault.NotSafe: {"xops_inspect has logs and searches.", "xops_ssh_run asks for approval."}},
+			Advice: tool.Advice{fault.NotSafe: {"xops_inspect has logs and searches.", "xops_ssh_run asks for approval."}},
 		}, planQuery),
-		define(spec{
-			name: "inspect", pkg: "ssh", access: gate.Read, hints: mcp.Hints{ReadOnly: true},
-			description: sentences{
+		tool.Define(tool.Spec{
+			Name: "inspect", Package: "ssh", Access: gate.Read, Hints: mcp.Hints{ReadOnly: true},
+			Description: tool.Sentences{
 				"Look at Linux hosts without approval. kind: facts (OS, load, memory, disks), service (status of unit, or all failed ones), " +
 					"logs (the journal), ports (listening), search (lines matching pattern in a file, or under a directory in /var/log; " +
 					"other directories need approval), find (files under path). Secret files are left out.",
 			},
 		}, planInspect),
-		define(spec{
-			name: "ssh_run", pkg: "ssh", access: gate.Write, hints: mcp.Hints{Destructive: true},
-			description: sentences{
+		tool.Define(tool.Spec{
+			Name: "ssh_run", Package: "ssh", Access: gate.Write, Hints: mcp.Hints{Destructive: true},
+			Description: tool.Sentences{
 				"Run a shell command or script, with no terminal. Anything not provably read-only needs approval.",
 				"Returns status, exitCode and output (stdout and stderr; both ends if over 32,000 characters).",
 				"Status running or queued gives a jobID for xops_job_status.",
@@ -59,7 +60,7 @@ type targetInput struct {
 	Tag     string   `json:"tag"`
 }
 
-func (in targetInput) targets(r request) (gate.Targets, error) {
+func (in targetInput) targets(r tool.Request) (gate.Targets, error) {
 	targets := gate.Targets{Fleet: in.NodeID == ""}
 	names := in.NodeIDs
 	hasList, hasTag := len(names) > 0, in.Tag != ""
@@ -115,7 +116,7 @@ type queryInput struct {
 }
 
 type executionInput struct {
-	Interpreter string     `json:"interpreter" enum:"bash,sh,zsh,fish,ksh,tcsh,powershell,pwsh,cmd,server"`
+	Interpreter string     `json:"interpreter" enum:"bash,sh,zsh,fish,ksh,csh,tcsh,powershell,pwsh,cmd,server"`
 	Dialect     string     `json:"launchDialect" enum:"posix,fish,csh,powershell,cmd,unknown"`
 	Alias       string     `json:"launch_dialect" hidden:"true"`
 	Login       loginInput `json:"login"`
@@ -166,13 +167,13 @@ func (in runInput) check(limits gate.Limits) error {
 	return nil
 }
 
-func planQuery(r request, in queryInput) (gate.Operation, error) {
+func planQuery(r tool.Request, in queryInput) (gate.Operation, error) {
 	op, err := planRun(r, runInput(in))
 	op.SafeOnly = true
 	return op, err
 }
 
-func planRun(r request, in runInput) (gate.Operation, error) {
+func planRun(r tool.Request, in runInput) (gate.Operation, error) {
 	execution, err := in.Execution.execution()
 	if err != nil {
 		return gate.Operation{}, err
@@ -202,7 +203,7 @@ type inspectInput struct {
 	WaitSeconds *int `json:"waitSeconds" min:"0" max:"3600" hidden:"true"`
 }
 
-func planInspect(r request, in inspectInput) (gate.Operation, error) {
+func planInspect(r tool.Request, in inspectInput) (gate.Operation, error) {
 	targets, err := in.targets(r)
 	if err != nil {
 		return gate.Operation{}, err

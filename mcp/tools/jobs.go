@@ -7,19 +7,20 @@ import (
 
 	"xops/internal/base/fault"
 	"xops/mcp"
+	"xops/mcp/tools/tool"
 	"xops/policy/gate"
 	"xops/sshx/job"
 )
 
-func jobTools() []tool {
-	return []tool{
-		defineAttending(spec{
-			name: "job_status", pkg: "ssh", access: gate.Both, hints: mcp.Hints{ReadOnly: true},
-			description: sentences{"Wait for a command's job and read its result or a page of its output. Without jobID, list the jobs."},
+func jobTools() []tool.Tool {
+	return []tool.Tool{
+		tool.DefineAttending(tool.Spec{
+			Name: "job_status", Package: "ssh", Access: gate.Both, Hints: mcp.Hints{ReadOnly: true},
+			Description: tool.Sentences{"Wait for a command's job and read its result or a page of its output. Without jobID, list the jobs."},
 		}, jobStatus),
-		defineAttending(spec{
-			name: "job_cancel", pkg: "ssh", access: gate.Both, hints: mcp.Hints{Idempotent: true, Stops: true},
-			description: sentences{"Stop a job's processes (TERM, then KILL after 5 s). stopConfirmed says whether their end was seen."},
+		tool.DefineAttending(tool.Spec{
+			Name: "job_cancel", Package: "ssh", Access: gate.Both, Hints: mcp.Hints{Idempotent: true, Stops: true},
+			Description: tool.Sentences{"Stop a job's processes (TERM, then KILL after 5 s). stopConfirmed says whether their end was seen."},
 		}, jobCancel),
 	}
 }
@@ -31,7 +32,7 @@ type jobStatusInput struct {
 	NodeID      string `json:"nodeID" doc:"Whose output, in a job on several nodes."`
 }
 
-func jobStatus(ctx context.Context, r request, own *gate.Own, in jobStatusInput) (any, error) {
+func jobStatus(ctx context.Context, r tool.Request, own *gate.Own, in jobStatusInput) (any, error) {
 	if in.JobID == "" {
 		return listJobs(own.Jobs()), nil
 	}
@@ -71,7 +72,7 @@ func awaitJob(ctx context.Context, j *job.Job, wait time.Duration) commandResult
 }
 
 // runIndex finds the run on the named node, or else the job's only run.
-func runIndex(r request, j *job.Job, name string) (int, error) {
+func runIndex(r tool.Request, j *job.Job, name string) (int, error) {
 	runs := j.Runs()
 	if name == "" && len(runs) == 1 {
 		return 0, nil
@@ -93,7 +94,7 @@ type jobCancelInput struct {
 	JobID string `json:"jobID" required:"true"`
 }
 
-func jobCancel(ctx context.Context, _ request, own *gate.Own, in jobCancelInput) (any, error) {
+func jobCancel(ctx context.Context, _ tool.Request, own *gate.Own, in jobCancelInput) (any, error) {
 	j, err := own.Job(in.JobID)
 	if err != nil {
 		return nil, err

@@ -7,6 +7,7 @@ import (
 	"unicode/utf8"
 
 	"xops/internal/base/text"
+	"xops/mcp/tools/tool"
 	"xops/policy/gate"
 	"xops/sshx/files"
 )
@@ -38,7 +39,7 @@ type listResult struct {
 	pathResult
 }
 
-func planList(r request, in listInput) (gate.Operation, error) {
+func planList(r tool.Request, in listInput) (gate.Operation, error) {
 	effect := func(account gate.Account) gate.Effect { return gate.ListDir{Account: account, Path: in.Path} }
 	return fileOperation(r, in.accountInput, effect, func(done gate.Done) listResult {
 		limit := min(cmp.Or(in.Limit, defaultListEntries), maxListEntries)

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"xops/mcp"
+	"xops/mcp/tools/tool"
 	"xops/policy/gate"
 	"xops/transfer"
 	"xops/transfer/local"
@@ -27,27 +28,27 @@ type localResult struct {
 	Warning    string `json:"warning,omitempty"`
 }
 
-func localTools() []tool {
-	return []tool{
-		define(spec{
-			name:        "upload",
-			pkg:         "transfer",
-			access:      gate.Write,
-			hints:       mcp.Hints{Destructive: true},
-			description: sentences{"Copy a local file to a node.", oneWholeFile},
+func localTools() []tool.Tool {
+	return []tool.Tool{
+		tool.Define(tool.Spec{
+			Name:        "upload",
+			Package:     "transfer",
+			Access:      gate.Write,
+			Hints:       mcp.Hints{Destructive: true},
+			Description: tool.Sentences{"Copy a local file to a node.", oneWholeFile},
 		}, planUpload),
-		define(spec{
-			name:        "download",
-			pkg:         "transfer",
-			access:      gate.Write, // it writes on this machine
-			hints:       mcp.Hints{Destructive: true},
-			description: sentences{"Copy a file from a node to this machine.", oneWholeFile},
+		tool.Define(tool.Spec{
+			Name:        "download",
+			Package:     "transfer",
+			Access:      gate.Write, // it writes on this machine
+			Hints:       mcp.Hints{Destructive: true},
+			Description: tool.Sentences{"Copy a file from a node to this machine.", oneWholeFile},
 		}, planDownload),
 	}
 }
 
-func planUpload(r request, in localInput) (gate.Operation, error) {
-	file, err := r.localRoots().Find(in.LocalPath)
+func planUpload(r tool.Request, in localInput) (gate.Operation, error) {
+	file, err := localRoots(r).Find(in.LocalPath)
 	if err != nil {
 		return gate.Operation{}, err
 	}
@@ -60,7 +61,7 @@ func planUpload(r request, in localInput) (gate.Operation, error) {
 	if err != nil {
 		return gate.Operation{}, err
 	}
-	if err := r.copier.CheckArguments(in.RemotePath, seen.Size()); err != nil {
+	if err := r.Copier.CheckArguments(in.RemotePath, seen.Size()); err != nil {
 		return gate.Operation{}, err
 	}
 	effect := gate.Upload{
@@ -70,16 +71,16 @@ func planUpload(r request, in localInput) (gate.Operation, error) {
 		Overwrite:     in.Overwrite,
 		LocalPath:     file.Path(),
 		LocalModified: seen.ModTime(),
-		Check:         r.copier.Check,
+		Check:         r.Copier.Check,
 	}
 	send := func(ctx context.Context, job transfer.Copy) (transfer.Copied, error) {
-		return r.copier.Send(ctx, job, seen)
+		return r.Copier.Send(ctx, job, seen)
 	}
-	return r.copyOperation(effect, effect.LocalPath, send), nil
+	return copyOperation(r, effect, effect.LocalPath, send), nil
 }
 
-func planDownload(r request, in localInput) (gate.Operation, error) {
-	file, err := r.localRoots().Find(in.LocalPath)
+func planDownload(r tool.Request, in localInput) (gate.Operation, error) {
+	file, err := localRoots(r).Find(in.LocalPath)
 	if err != nil {
 		return gate.Operation{}, err
 	}
@@ -91,7 +92,7 @@ func planDownload(r request, in localInput) (gate.Operation, error) {
 	if err != nil {
 		return gate.Operation{}, err
 	}
-	if err := r.copier.CheckArguments(in.RemotePath, 0); err != nil {
+	if err := r.Copier.CheckArguments(in.RemotePath, 0); err != nil {
 		return gate.Operation{}, err
 	}
 	effect := gate.Download{
@@ -99,15 +100,15 @@ func planDownload(r request, in localInput) (gate.Operation, error) {
 		Path:           in.RemotePath,
 		LocalPath:      file.Path(),
 		OverwriteLocal: in.Overwrite,
-		Check:          r.copier.Check,
+		Check:          r.Copier.Check,
 	}
 	fetch := func(ctx context.Context, job transfer.Copy) (transfer.Copied, error) {
-		return r.copier.Fetch(ctx, job, in.Overwrite)
+		return r.Copier.Fetch(ctx, job, in.Overwrite)
 	}
-	return r.copyOperation(effect, effect.LocalPath, fetch), nil
+	return copyOperation(r, effect, effect.LocalPath, fetch), nil
 }
 
-func (r request) localRoots() local.Roots {
+func localRoots(r tool.Request) local.Roots {
 	return local.Roots{Dirs: r.Limits().LocalRoots, Secret: r.IsSecret}
 }
 
@@ -116,12 +117,12 @@ type copyFunc func(context.Context, transfer.Copy) (transfer.Copied, error)
 
 // copyOperation finds the local file again once the effect is admitted, since
 // approval may have taken long, and then has move copy it.
-func (r request) copyOperation(effect gate.Effect, localPath string, move copyFunc) gate.Operation {
-	report := func(done, size int64) { r.progress(done, size, "") }
+func copyOperation(r tool.Request, effect gate.Effect, localPath string, move copyFunc) gate.Operation {
+	report := func(done, size int64) { r.Progress(done, size, "") }
 	act := func(ctx context.Context, permit *gate.Permit) (any, error) {
 		var copied transfer.Copied
 		err := permit.Transfer(ctx, func(admitted *gate.TransferPermit) error {
-			file, err := r.localRoots().FindAgain(localPath)
+			file, err := localRoots(r).FindAgain(localPath)
 			if err != nil {
 				return err
 			}

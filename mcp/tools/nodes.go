@@ -2,6 +2,7 @@ package tools
 
 import (
 	"xops/mcp"
+	"xops/mcp/tools/tool"
 	"xops/policy/gate"
 )
 
@@ -10,10 +11,10 @@ const maxListedNodes = 1000
 
 const statusSuccess = "success"
 
-func nodeTools() []tool {
-	return []tool{defineAnswer(spec{
-		name: "list_nodes", pkg: "ssh", access: gate.Both, hints: mcp.Hints{ReadOnly: true},
-		description: sentences{"List the SSH hosts (nodes) that can be reached. Pass a node's id as nodeID to the other tools."},
+func nodeTools() []tool.Tool {
+	return []tool.Tool{tool.DefineAnswer(tool.Spec{
+		Name: "list_nodes", Package: "ssh", Access: gate.Both, Hints: mcp.Hints{ReadOnly: true},
+		Description: tool.Sentences{"List the SSH hosts (nodes) that can be reached. Pass a node's id as nodeID to the other tools."},
 	}, listNodes)}
 }
 
@@ -40,7 +41,7 @@ type nodeList struct {
 	Status     string       `json:"status"`
 }
 
-func listNodes(r request, in listNodesInput) (any, error) {
+func listNodes(r tool.Request, in listNodesInput) (any, error) {
 	all := r.Nodes(in.Tag)
 	rest := all[min(in.Offset, len(all)):]
 	listed := []listedNode{}

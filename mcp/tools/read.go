@@ -12,6 +12,7 @@ import (
 	"xops/internal/base/fault"
 	"xops/internal/base/text"
 	"xops/mcp"
+	"xops/mcp/tools/tool"
 	"xops/policy/gate"
 	"xops/sshx/files"
 )
@@ -21,18 +22,18 @@ const (
 	maxReadBytes     = 100 << 10
 )
 
-func readTools() []tool {
-	return []tool{
-		define(spec{
-			name: "read_file", pkg: "files", access: gate.Read, hints: mcp.Hints{ReadOnly: true},
-			description: sentences{
+func readTools() []tool.Tool {
+	return []tool.Tool{
+		tool.Define(tool.Spec{
+			Name: "read_file", Package: "files", Access: gate.Read, Hints: mcp.Hints{ReadOnly: true},
+			Description: tool.Sentences{
 				"Read part of a file on a node. Until eof is true, go on with offset=nextOffset.",
 				"Binary data comes as base64; a whole file comes with its sha256.",
 			},
 		}, planRead),
-		define(spec{
-			name: "fs_ls", pkg: "files", access: gate.Read, hints: mcp.Hints{ReadOnly: true},
-			description: sentences{"List a directory on a node, sorted by name. While nextOffset is given, go on with it as offset."},
+		tool.Define(tool.Spec{
+			Name: "fs_ls", Package: "files", Access: gate.Read, Hints: mcp.Hints{ReadOnly: true},
+			Description: tool.Sentences{"List a directory on a node, sorted by name. While nextOffset is given, go on with it as offset."},
 		}, planList),
 	}
 }
@@ -61,7 +62,7 @@ func resultAt(done gate.Done) pathResult {
 // fileOperation is the plan of every file tool: one effect on one node, and the
 // shape that is given to what it did.
 func fileOperation[Result any](
-	r request, in accountInput, effect func(gate.Account) gate.Effect, shape func(gate.Done) Result,
+	r tool.Request, in accountInput, effect func(gate.Account) gate.Effect, shape func(gate.Done) Result,
 ) (gate.Operation, error) {
 	node, err := r.Node(in.NodeID)
 	if err != nil {
@@ -96,7 +97,7 @@ type readResult struct {
 	pathResult
 }
 
-func planRead(r request, in readInput) (gate.Operation, error) {
+func planRead(r tool.Request, in readInput) (gate.Operation, error) {
 	if in.Tail && in.Offset != 0 {
 		return gate.Operation{}, fault.New(fault.InvalidArguments, "tail and offset both say where to start; give one of them")
 	}

@@ -21,7 +21,7 @@ type commandResult struct {
 	NodeIDs       []string        `json:"nodeIDs,omitempty"`
 	MoreNodes     int             `json:"moreNodes,omitempty"` // of the group, whose IDs did not fit
 	Status        job.Status      `json:"status"`
-	Outcome       string          `json:"outcome,omitempty"`
+	Outcome       command.Outcome `json:"outcome,omitempty"`
 	ExitCode      *int            `json:"exitCode,omitempty"`
 	Signal        string          `json:"signal,omitempty"`
 	Error         string          `json:"error,omitempty"`
@@ -64,7 +64,8 @@ func describe(run job.Run) commandResult {
 	end := run.End
 	result := commandResult{
 		Status:        run.Status,
-		Outcome:       string(end.Outcome),
+		Outcome:       end.Outcome,
+		OutputOpen:    end.OutputOpen,
 		ExitCode:      end.ExitCode,
 		Signal:        end.Signal,
 		StopConfirmed: end.StopConfirmed,

@@ -5,6 +5,7 @@ import (
 
 	"xops/internal/base/fault"
 	"xops/mcp"
+	"xops/mcp/tools/tool"
 	"xops/policy/gate"
 	"xops/transfer"
 )
@@ -56,46 +57,46 @@ type transferStatus struct {
 const oneWholeFile = "One ordinary file (archive a directory first), into an existing directory. " +
 	"It appears whole or not at all, with mode 0600."
 
-var uploadAdvice = advice{fault.NotFound: {"xops_fs_mkdir makes a directory on the node."}}
+var uploadAdvice = tool.Advice{fault.NotFound: {"xops_fs_mkdir makes a directory on the node."}}
 
-func transferTools() []tool {
+func transferTools() []tool.Tool {
 	const thenRunIt = "returns a one-use command to run in your own shell, which is step 2."
-	return []tool{
-		define(spec{
-			name:        "prepare_upload",
-			pkg:         "transfer",
-			access:      gate.Write,
-			hints:       mcp.Hints{Destructive: true},
-			description: sentences{"Step 1 of sending a local file to a node; " + thenRunIt, oneWholeFile},
-			advice:      uploadAdvice,
+	return []tool.Tool{
+		tool.Define(tool.Spec{
+			Name:        "prepare_upload",
+			Package:     "transfer",
+			Access:      gate.Write,
+			Hints:       mcp.Hints{Destructive: true},
+			Description: tool.Sentences{"Step 1 of sending a local file to a node; " + thenRunIt, oneWholeFile},
+			Advice:      uploadAdvice,
 		}, planPrepareUpload),
-		define(spec{
-			name:   "prepare_download",
-			pkg:    "transfer",
-			access: gate.Read,
-			hints:  mcp.Hints{ReadOnly: true},
-			description: sentences{
+		tool.Define(tool.Spec{
+			Name:    "prepare_download",
+			Package: "transfer",
+			Access:  gate.Read,
+			Hints:   mcp.Hints{ReadOnly: true},
+			Description: tool.Sentences{
 				"Step 1 of saving one ordinary file from a node to your machine; " + thenRunIt,
 				"Meanwhile the file may only grow.",
 				"To just read text, use xops_read_file.",
 			},
 		}, planPrepareDownload),
-		defineAttending(spec{
-			name:   "transfer_status",
-			pkg:    "transfer",
-			access: gate.Both,
-			hints:  mcp.Hints{ReadOnly: true},
-			description: sentences{
+		tool.DefineAttending(tool.Spec{
+			Name:    "transfer_status",
+			Package: "transfer",
+			Access:  gate.Both,
+			Hints:   mcp.Hints{ReadOnly: true},
+			Description: tool.Sentences{
 				"Show a prepared transfer's state, and what to do next.",
 				"Call it after any failure or timeout, instead of resending.",
 			},
 		}, showTransfer),
-		defineAttending(spec{
-			name:   "transfer_cancel",
-			pkg:    "transfer",
-			access: gate.Both,
-			hints:  mcp.Hints{Idempotent: true},
-			description: sentences{
+		tool.DefineAttending(tool.Spec{
+			Name:    "transfer_cancel",
+			Package: "transfer",
+			Access:  gate.Both,
+			Hints:   mcp.Hints{Idempotent: true, Stops: true},
+			Description: tool.Sentences{
 				"Cancel a prepared or running transfer.",
 				"An upload that is committing cannot be stopped, so check the state returned.",
 			},
@@ -103,16 +104,16 @@ func transferTools() []tool {
 	}
 }
 
-func planPrepareUpload(r request, in prepareUploadInput) (gate.Operation, error) {
+func planPrepareUpload(r tool.Request, in prepareUploadInput) (gate.Operation, error) {
 	return planTask(r, in.taskRequest(r.Caller()))
 }
 
-func planPrepareDownload(r request, in prepareDownloadInput) (gate.Operation, error) {
+func planPrepareDownload(r tool.Request, in prepareDownloadInput) (gate.Operation, error) {
 	return planTask(r, in.taskRequest(r.Caller()))
 }
 
-func planTask(r request, req transfer.Request) (gate.Operation, error) {
-	earlierID, err := r.tasks.Earlier(req)
+func planTask(r tool.Request, req transfer.Request) (gate.Operation, error) {
+	earlierID, err := r.Tasks.Earlier(req)
 	if err != nil {
 		return gate.Operation{}, err
 	}
@@ -123,14 +124,14 @@ func planTask(r request, req transfer.Request) (gate.Operation, error) {
 	if err != nil {
 		return gate.Operation{}, err
 	}
-	effect, err := r.tasks.Effect(req, node)
+	effect, err := r.Tasks.Effect(req, node)
 	if err != nil {
 		return gate.Operation{}, err
 	}
 	act := func(ctx context.Context, permit *gate.Permit) (any, error) {
 		var task transfer.Prepared
 		err := permit.Transfer(ctx, func(admitted *gate.TransferPermit) (err error) {
-			task, err = r.tasks.Prepare(ctx, req, admitted)
+			task, err = r.Tasks.Prepare(ctx, req, admitted)
 			return err
 		})
 		return task, err
@@ -140,11 +141,11 @@ func planTask(r request, req transfer.Request) (gate.Operation, error) {
 
 // planRepeat answers a request that has already made a task. That very request
 // has been through the gate, so it is not rated again.
-func planRepeat(r request, id string) gate.Operation {
+func planRepeat(r tool.Request, id string) gate.Operation {
 	act := func(_ context.Context, permit *gate.Permit) (any, error) {
 		var task transfer.Prepared
 		err := permit.Repeat(func() (err error) {
-			task, err = r.tasks.Reissue(r.Caller().Endpoint, id)
+			task, err = r.Tasks.Reissue(r.Caller().Endpoint, id)
 			return err
 		})
 		return task, err
@@ -152,8 +153,8 @@ func planRepeat(r request, id string) gate.Operation {
 	return gate.Operation{Effect: gate.RepeatedTransfer{ID: id}, Act: act}
 }
 
-func showTransfer(_ context.Context, r request, own *gate.Own, in transferInput) (any, error) {
-	status, err := r.tasks.Status(own.Caller().Endpoint, in.TransferID)
+func showTransfer(_ context.Context, r tool.Request, own *gate.Own, in transferInput) (any, error) {
+	status, err := r.Tasks.Status(own.Caller().Endpoint, in.TransferID)
 	if err != nil {
 		return nil, err
 	}
@@ -161,8 +162,8 @@ func showTransfer(_ context.Context, r request, own *gate.Own, in transferInput)
 	return transferStatus{Status: status, Next: status.Next()}, nil
 }
 
-func cancelTransfer(_ context.Context, r request, own *gate.Own, in transferInput) (any, error) {
-	status, err := r.tasks.Cancel(own.Caller().Endpoint, in.TransferID)
+func cancelTransfer(_ context.Context, r tool.Request, own *gate.Own, in transferInput) (any, error) {
+	status, err := r.Tasks.Cancel(own.Caller().Endpoint, in.TransferID)
 	if err != nil {
 		return nil, err
 	}

@@ -58,7 +58,7 @@ func (e Run) propose(ctx context.Context, look *Look) (*proposal, error) {
 		c.Interpreter = shell.Interpreter
 		c.Dialect = shell.Language()
 		c.Vouched = shell.Vouched
-		c.Probed = shell.Vouched
+		c.Probed = shell.Probed
 		c.BSD = shell.BSD
 		return rating{Rating: rules.RateCommand(c), command: &c}
 	})

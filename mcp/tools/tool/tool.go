@@ -1,4 +1,4 @@
-package tools
+package tool
 
 import (
 	"context"
@@ -9,18 +9,19 @@ import (
 	"xops/transfer"
 )
 
-// A spec is how a tool is listed and chosen.
-type spec struct {
-	name        string // without gate.ToolPrefix
-	pkg         string
-	access      gate.Access
-	hints       mcp.Hints
-	description sentences
-	advice      advice // beside generalAdvice
+// A Spec is how a tool is listed and chosen.
+type Spec struct {
+	Name        string // without gate.ToolPrefix
+	Package     string
+	Access      gate.Access
+	Hints       mcp.Hints
+	Description Sentences
+	Advice      Advice // beside generalAdvice
 }
 
-type tool struct {
-	spec
+// A Tool is a Spec and the way to serve it.
+type Tool struct {
+	Spec
 	bind func(binding) *mcp.Tool
 }
 
@@ -31,18 +32,17 @@ type binding struct {
 	offered toolSet
 }
 
-// A request is what a tool gets beside its arguments.
-type request struct {
+// A Request is what a tool gets beside its arguments.
+type Request struct {
 	*gate.Look
-	offered  toolSet
-	progress func(done, total int64, message string)
-	tasks    *transfer.Tasks
-	copier   *transfer.Copier
+	Progress func(done, total int64, message string)
+	Tasks    *transfer.Tasks  // on HTTP
+	Copier   *transfer.Copier // on stdio
 }
 
-// define makes a tool that does something on a node.
-func define[In any](s spec, plan func(request, In) (gate.Operation, error)) tool {
-	return newTool(s, func(ctx context.Context, g *gate.Gate, call gate.Call, r request, in In) (any, error) {
+// Define makes a tool that does something on a node.
+func Define[In any](s Spec, plan func(Request, In) (gate.Operation, error)) Tool {
+	return newTool(s, func(ctx context.Context, g *gate.Gate, call gate.Call, r Request, in In) (any, error) {
 		return g.Run(ctx, call, func(look *gate.Look) (gate.Operation, error) {
 			r.Look = look
 			return plan(r, in)
@@ -50,9 +50,9 @@ func define[In any](s spec, plan func(request, In) (gate.Operation, error)) tool
 	})
 }
 
-// defineAnswer makes a tool that answers from the configuration.
-func defineAnswer[In any](s spec, answer func(request, In) (any, error)) tool {
-	return newTool(s, func(_ context.Context, g *gate.Gate, call gate.Call, r request, in In) (any, error) {
+// DefineAnswer makes a tool that answers from the configuration.
+func DefineAnswer[In any](s Spec, answer func(Request, In) (any, error)) Tool {
+	return newTool(s, func(_ context.Context, g *gate.Gate, call gate.Call, r Request, in In) (any, error) {
 		return g.Tell(call, func(look *gate.Look) (any, error) {
 			r.Look = look
 			return answer(r, in)
@@ -60,9 +60,9 @@ func defineAnswer[In any](s spec, answer func(request, In) (any, error)) tool {
 	})
 }
 
-// defineAttending makes a tool that follows or stops the caller's own work.
-func defineAttending[In any](s spec, attend func(context.Context, request, *gate.Own, In) (any, error)) tool {
-	return newTool(s, func(ctx context.Context, g *gate.Gate, call gate.Call, r request, in In) (any, error) {
+// DefineAttending makes a tool that follows or stops the caller's own work.
+func DefineAttending[In any](s Spec, attend func(context.Context, Request, *gate.Own, In) (any, error)) Tool {
+	return newTool(s, func(ctx context.Context, g *gate.Gate, call gate.Call, r Request, in In) (any, error) {
 		return g.Attend(call, func(own *gate.Own) (any, error) {
 			r.Look = own.Look
 			return attend(ctx, r, own, in)
@@ -71,23 +71,23 @@ func defineAttending[In any](s spec, attend func(context.Context, request, *gate
 }
 
 // newTool joins the protocol to the gate, for the three functions above.
-func newTool[In any](s spec, serve func(context.Context, *gate.Gate, gate.Call, request, In) (any, error)) tool {
-	name := gate.ToolPrefix + s.name
+func newTool[In any](s Spec, serve func(context.Context, *gate.Gate, gate.Call, Request, In) (any, error)) Tool {
+	name := gate.ToolPrefix + s.Name
 	bind := func(b binding) *mcp.Tool {
-		t := mcp.NewTool(name, b.offered.say(s.description), s.hints, func(ctx context.Context, c *mcp.Call, in In) (any, error) {
+		t := mcp.NewTool(name, b.offered.say(s.Description), s.Hints, func(ctx context.Context, c *mcp.Call, in In) (any, error) {
 			call := b.gateCall(c, name)
 			call.Arguments = in
-			r := request{offered: b.offered, progress: c.Progress, tasks: b.service.Tasks, copier: b.service.Copier}
+			r := Request{Progress: c.Progress, Tasks: b.service.Tasks, Copier: b.service.Copier}
 			result, err := serve(ctx, b.service.Gate, call, r, in)
 			if err != nil && !errors.Is(err, mcp.ErrInputRequired) {
-				err = b.offered.advise(err, s.advice)
+				err = b.offered.advise(err, s.Advice)
 			}
 			return result, err
 		})
 		t.BadArguments = func(c *mcp.Call, err error) error { return b.service.Gate.Refuse(b.gateCall(c, name), err) }
 		return t
 	}
-	return tool{spec: s, bind: bind}
+	return Tool{Spec: s, bind: bind}
 }
 
 func (b binding) gateCall(c *mcp.Call, tool string) gate.Call {

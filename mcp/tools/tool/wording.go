@@ -1,4 +1,4 @@
-package tools
+package tool
 
 import (
 	"fmt"
@@ -9,15 +9,15 @@ import (
 	"xops/internal/base/fault"
 )
 
-// sentences are text for a model. Each is said only to an endpoint that has
+// Sentences are text for a model. Each is said only to an endpoint that has
 // every tool it names, so each must make sense without the others.
-type sentences []string
+type Sentences []string
 
-// advice is what to add to an error, by its code. The packages below this one
+// Advice is what to add to an error, by its code. The packages below this one
 // name no tool, since they cannot know which the caller has.
-type advice map[fault.Code]sentences
+type Advice map[fault.Code]Sentences
 
-var generalAdvice = advice{
+var generalAdvice = Advice{
 	fault.NodeNotFound:  {"xops_list_nodes shows the nodes and their tags."},
 	fault.NodeAmbiguous: {"xops_list_nodes shows the IDs."},
 	fault.JobLimit:      {"xops_job_status lists the jobs, and xops_job_cancel stops one."},
@@ -29,14 +29,14 @@ type toolSet map[string]bool
 var toolName = regexp.MustCompile(`xops_[a-z_]+`)
 
 // say joins the sentences that suit the endpoint.
-func (offered toolSet) say(all sentences) string {
+func (offered toolSet) say(all Sentences) string {
 	suited := slices.DeleteFunc(slices.Clone(all), func(sentence string) bool {
 		return slices.ContainsFunc(toolName.FindAllString(sentence, -1), func(name string) bool { return !offered[name] })
 	})
 	return strings.Join(suited, " ")
 }
 
-func (offered toolSet) advise(err error, own advice) error {
+func (offered toolSet) advise(err error, own Advice) error {
 	code := fault.CodeOf(err)
 	if more := offered.say(slices.Concat(own[code], generalAdvice[code])); more != "" {
 		return fmt.Errorf("%w. %s", err, more)
