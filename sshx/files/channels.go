@@ -176,7 +176,7 @@ type route struct {
 func newRoute(set *channelSet, releaseSet func()) *route {
 	releases := []func(){releaseSet}
 	for _, c := range set.clients {
-		releases = append(releases, c.conn.Hold())
+		releases = append(releases, c.session.Conn.Hold())
 	}
 	releaseAll := func() {
 		for _, release := range releases {

@@ -42,7 +42,7 @@ func freeBlock(b []byte) {
 // A client speaks to one SFTP server process. Sending never blocks, so whatever
 // is sent before the first wait shares one round trip.
 type client struct {
-	conn           *sshx.Conn
+	session        *sshx.Session
 	stream         io.ReadWriteCloser
 	extensions     []string
 	isOpenSSH      bool // the server is OpenSSH's own sftp-server
@@ -81,7 +81,7 @@ type call struct {
 // or lies on top of it. What the node prints before the greeting goes to noise.
 func startClient(ctx context.Context, session *sshx.Session, stream io.ReadWriteCloser, noise io.Writer) (*client, error) {
 	defer session.Unhold() // between uses, the channel keeps no connection alive
-	c := &client{conn: session.Conn, stream: stream, pending: map[uint32]*call{}, wake: make(chan struct{}, 1)}
+	c := &client{session: session, stream: stream, pending: map[uint32]*call{}, wake: make(chan struct{}, 1)}
 	in := bufio.NewReader(stream)
 	if err := untilDone(ctx, func() error { return c.greet(in, noise) }); err != nil {
 		c.close(err)
@@ -105,7 +105,7 @@ func (c *client) greet(in *bufio.Reader, noise io.Writer) error {
 	packet, err := readPacket(in)
 	if err != nil {
 		// A lost link ends the stream just as a missing server does.
-		if _, _, err := c.conn.SendRequest("keepalive@openssh.com", true, nil); err != nil {
+		if _, _, err := c.session.Conn.SendRequest("keepalive@openssh.com", true, nil); err != nil {
 			return errLostAtStart(err)
 		}
 		return errNoGreeting
@@ -274,7 +274,7 @@ func (c *client) close(cause error) {
 // usable says whether new work should go here. A server process does one thing
 // at a time, so a request that hangs would hold up all that follow.
 func (c *client) usable() bool {
-	if c.abandoned.Load() || !c.conn.Usable() {
+	if c.abandoned.Load() || !c.session.Usable() {
 		return false
 	}
 	c.mu.Lock()

@@ -12,7 +12,6 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 
 	"golang.org/x/crypto/ssh"
 
@@ -207,12 +206,3 @@ func tap(t *testing.T, request func(kind byte, packet []byte, hangUp func())) *s
 func serviceOn(pool *sshx.Pool) *Service { return NewService(pool, command.NewRunner(pool), Options{}) }
 
 func calledJump(n *sshx.Node) { n.ID = "jump" }
-
-func soon(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for began := time.Now(); !holds(); time.Sleep(2 * time.Millisecond) {
-		if time.Since(began) > time.Minute {
-			t.Fatalf("still waiting until %s", what)
-		}
-	}
-}

@@ -26,17 +26,24 @@ var inspectScript string
 // An inspection asks the node's shell for a file's hiddenMetadata, while the
 // new content is being written.
 type inspection struct {
-	stop   context.CancelFunc
+	cancel context.CancelFunc
 	paths  chan [2]string // the file and the temporary file
 	result chan hiddenMetadata
 }
 
 // beginInspection starts the shell. The caller must stop the inspection.
 func (f *Files) beginInspection(ctx context.Context, c *client) *inspection {
-	ctx, stop := context.WithCancel(ctx)
-	i := &inspection{stop: stop, paths: make(chan [2]string, 1), result: make(chan hiddenMetadata, 1)}
+	ctx, cancel := context.WithCancel(ctx)
+	i := &inspection{cancel: cancel, paths: make(chan [2]string, 1), result: make(chan hiddenMetadata, 1)}
 	go func() { i.result <- i.run(ctx, f, c) }()
 	return i
+}
+
+// stop ends the inspection, if there is one.
+func (i *inspection) stop() {
+	if i != nil {
+		i.cancel()
+	}
 }
 
 // examine names the file, once its temporary file exists.

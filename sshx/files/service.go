@@ -64,15 +64,10 @@ func (f *Files) warn(format string, args ...any) {
 // Warm starts to open the channels that a file of this size will need.
 func (f *Files) Warm(size int64) {
 	if f.wantsLanes(size) {
-		f.Expect()
 		_, release := f.holdChannels(true)
 		release()
 	}
 }
-
-// Expect is Warm for a download, whose size is not known yet. On a node that is
-// not connected, it starts the login that a large file would need.
-func (f *Files) Expect() { f.service.pool.DialEarly(f.node) }
 
 // CanReplace returns an error unless the server can replace a file in one step.
 func (f *Files) CanReplace(ctx context.Context) error {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"xops/internal/base/fault"
+	"xops/internal/base/shellquote"
 	"xops/sshx/command"
 )
 
@@ -44,7 +45,7 @@ func (sh *shell) run(ctx context.Context, script string, args ...string) string 
 	var output strings.Builder
 	err := untilDone(ctx, func() error {
 		// The braces make sh read all of it before it starts anything.
-		input := "set -- " + command.Quote(args...) + "\n{\n" + script + "} </dev/null\nexit\n"
+		input := "set -- " + shellquote.Quote(args...) + "\n{\n" + script + "} </dev/null\nexit\n"
 		if _, err := io.WriteString(sh.channel, input); err != nil {
 			return err
 		}

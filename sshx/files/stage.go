@@ -66,11 +66,14 @@ func (f *Files) Stage(ctx context.Context, dest string, o StageOptions) (*Staged
 		return nil, err
 	}
 	var existing lookup
+	var inspection *inspection
 	if o.Overwrite {
 		existing = r.client.look(dest)
+		inspection = f.beginInspection(ctx, r.client)
 	}
 	s, err := r.client.stage(ctx, dest, TempPath(dest, o.ID), privateMode)
 	if err != nil {
+		inspection.stop()
 		r.release()
 		return nil, err
 	}
@@ -82,12 +85,15 @@ func (f *Files) Stage(ctx context.Context, dest string, o StageOptions) (*Staged
 	if mode := s.created.Info.Mode; !isPrivate(mode) {
 		s.warnings = append(s.warnings, fmt.Sprintf("the server ignored mode 0600, so %q has mode %04o", dest, mode.Perm()))
 	}
-	if o.Overwrite {
-		if _, err := existing.info(ctx); err == nil {
-			s.inspection = f.beginInspection(ctx, r.client)
-			s.inspection.examine(dest, s.temp)
-		}
+	if !o.Overwrite {
+		return s, nil
 	}
+	if _, err := existing.info(ctx); err != nil {
+		inspection.stop() // nothing is there to lose
+		return s, nil
+	}
+	inspection.examine(dest, s.temp)
+	s.inspection = inspection
 	return s, nil
 }
 
@@ -252,9 +258,7 @@ func (s *Staged) Abort(ctx context.Context) (leftover bool) {
 	if s.route != nil {
 		defer s.route.release()
 	}
-	if s.inspection != nil {
-		s.inspection.stop()
-	}
+	s.inspection.stop()
 	ctx, cancel := withGrace(ctx)
 	defer cancel()
 	if s.file != nil {

@@ -2,7 +2,6 @@ package files
 
 import (
 	"context"
-	_ "embed"
 	"errors"
 	"io"
 	"slices"
@@ -206,7 +205,7 @@ func (f *Files) startAsAccount(ctx context.Context) (*client, error) {
 	case <-time.After(secondTryAfter):
 	}
 
-	program := beginAttempt(func() (*client, error) { return f.startProgram(ctx) })
+	program := beginAttempt(func() (*client, error) { return f.startProgram(ctx, f.serverArgv()) })
 	if c := firstToStart(subsystem, program, cancel); c != nil {
 		return c, nil
 	}
@@ -253,49 +252,6 @@ func (f *Files) errCannotStart(subsystemErr error, said string, programErr error
 	}
 	return fault.New(fault.SFTPUnavailable, "on %s %s, and sftp-server did not start as a command either (%v); %s",
 		f.node.ID, cause, programErr, advice)
-}
-
-func (f *Files) startAsRoot(ctx context.Context) (*client, error) {
-	c, err := f.startProgram(ctx)
-	if err == errNoGreeting {
-		return nil, fault.New(fault.SFTPUnavailable, "no sftp-server program started as root on %s; "+
-			"install it, or give its path as the node's sftp_server", f.node.ID)
-	}
-	return c, err
-}
-
-//go:embed sftp_server.sh
-var sftpServerScript string
-
-// startProgram runs sftp-server itself, behind the prologue of a command.
-func (f *Files) startProgram(ctx context.Context) (*client, error) {
-	argv := []string{"sh", "-c", oneLine(sftpServerScript)}
-	if f.node.SFTPServer != "" {
-		argv = []string{f.node.SFTPServer}
-	}
-	channel, err := f.service.commands.Channel(ctx, f.node, f.sudo, argv)
-	if err != nil {
-		return nil, err
-	}
-	c, err := startClient(ctx, channel.Session, channel, io.Discard)
-	if err != nil {
-		return nil, err
-	}
-	c.startedByShell = true
-	return c, nil
-}
-
-// oneLine joins a script's lines without its comments, since csh takes no line
-// break inside quotes. Each of the script's commands must end in a semicolon.
-func oneLine(script string) string {
-	var words []string
-	for line := range strings.Lines(script) {
-		line = strings.TrimSpace(line)
-		if line != "" && !strings.HasPrefix(line, "#") {
-			words = append(words, strings.TrimSuffix(line, ` \`))
-		}
-	}
-	return strings.Join(words, " ")
 }
 
 // firstWords keeps the start of what a node printed on either output.

@@ -23,7 +23,6 @@ import (
 
 	"xops/internal/base/fault"
 	"xops/sshx"
-	"xops/sshx/secret"
 	"xops/sshx/sshtest"
 	"xops/sshx/sshtest/nodetest"
 )
@@ -306,55 +305,21 @@ func TestWindowFollowsTheLink(t *testing.T) {
 	}
 }
 
-func TestAColdDownloadLogsInTwiceAtOnce(t *testing.T) {
-	t.Parallel()
-	h := sshtest.OpenSSH(t)
-	unused := siteOn(t, h)
-	unused.Expect()
-	soon(t, "the early login is made", func() bool { return unused.service.pool.Connections() == 1 })
-	defer soon(t, "the unused connection is closed", func() bool { return unused.service.pool.Connections() == 0 })
-
-	link := sshtest.Via(t, h, 0, 0)
-	s := siteOn(t, h, func(n *sshx.Node) { n.Jump = nodetest.Node(t, link.Host, calledJump) })
-	s.put("f", noise(large))
-	s.Expect()
-	soon(t, "the early login begins", func() bool { return link.Dials.Load() == 1 })
-	s.must(s.download("f", io.Discard))
-	if dials := link.Dials.Load(); dials != 2 {
-		t.Errorf("%d connections, want one for commands and the early one", dials)
-	}
-
-	link = sshtest.Via(t, h, 0, 0)
-	password := &secret.Secret{Store: &secret.Store{Name: "test", Type: "directory", Path: s.dir}, Item: "word"}
-	s.must(os.Chmod(s.put("word", []byte("may be wrong")), 0o600))
-	s = siteOn(t, h, func(n *sshx.Node) {
-		n.Jump = nodetest.Node(t, link.Host, calledJump, func(jump *sshx.Node) { jump.Password = password })
-	})
-	s.Expect()
-	s.at("f")
-	if dials := link.Dials.Load(); dials != 1 {
-		t.Errorf("%d logins at once to a jump host with a password, want 1", dials)
-	}
-}
-
-func TestAnEarlyLoginShutsNoOneOut(t *testing.T) {
+func TestLanesShutNoOneOutOfAServerThatAllowsOneLogin(t *testing.T) {
 	jump := nodetest.Node(t, sshtest.OpenSSH(t), calledJump)
 	for _, via := range []*sshx.Node{nil, jump} {
-		for _, early := range []func(*Files){(*Files).Expect, func(f *Files) { f.Warm(large) }} {
-			var logins atomic.Int64
-			onlyTheFirst := func(ssh.ConnMetadata, ssh.PublicKey, *ssh.Permissions, string) (*ssh.Permissions, error) {
-				if logins.Add(1) > 1 {
-					return nil, errors.New("too many logins")
-				}
-				return nil, nil
+		var logins atomic.Int64
+		onlyTheFirst := func(ssh.ConnMetadata, ssh.PublicKey, *ssh.Permissions, string) (*ssh.Permissions, error) {
+			if logins.Add(1) > 1 {
+				return nil, errors.New("too many logins")
 			}
-			server := sshtest.InProcess(t, sshtest.Options{Configure: func(c *ssh.ServerConfig) {
-				c.VerifiedPublicKeyCallback = onlyTheFirst
-			}})
-			s := siteOn(t, server.Host, func(n *sshx.Node) { n.Jump = via })
-			early(s.Files)
-			soon(t, "a login has won", func() bool { return s.service.pool.Connections() > 0 })
-			s.roundTrip("f", noise(large))
+			return nil, nil
 		}
+		server := sshtest.InProcess(t, sshtest.Options{Configure: func(c *ssh.ServerConfig) {
+			c.VerifiedPublicKeyCallback = onlyTheFirst
+		}})
+		s := siteOn(t, server.Host, func(n *sshx.Node) { n.Jump = via })
+		s.Warm(large)
+		s.roundTrip("f", noise(large))
 	}
 }
