@@ -61,7 +61,8 @@ func (w workshop) call(plan toyPlan) string {
 	}, func() error { return nil }))
 
 	server := mcp.NewServer(mcp.Info{Name: "test", Endpoint: "a"})
-	server.SetTools((&tool.Service{Gate: g}).Bind([]tool.Tool{toy}, endpoint))
+	listed, _ := (&tool.Service{Gate: g}).Bind([]tool.Tool{toy}, endpoint)
+	server.SetTools(listed)
 	requests, send := io.Pipe()
 	receive, replies := io.Pipe()
 	defer send.Close()
