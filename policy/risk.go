@@ -62,6 +62,3 @@ func (r Rating) Max(other Rating) Rating {
 func rated(risk Risk, format string, args ...any) Rating {
 	return Rating{Risk: risk, Reason: fmt.Sprintf(format, args...)}
 }
-
-// maxShown bounds the caller's text in a reason.
-const maxShown = 80

@@ -1,25 +1,32 @@
-// Package inspect turns a question about a node into a script and a rating.
 package inspect
 
 import (
-	"cmp"
-	"fmt"
 	"path"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
 	"xops/internal/base/fault"
-	"xops/internal/base/shellquote"
 	"xops/policy"
 )
 
+// maxFieldBytes bounds each text field of a Question.
+const maxFieldBytes = 4096
+
+// The values of Question.Kind.
 const (
-	defaultLines  = 200
-	maxFieldBytes = 4096
+	kindFacts   = "facts"
+	kindService = "service"
+	kindLogs    = "logs"
+	kindPorts   = "ports"
+	kindSearch  = "search"
+	kindFind    = "find"
 )
 
+// A Question is what a caller wants to know. Its tags are its JSON schema, by
+// which the decoder has checked the enumerations and the ranges.
 type Question struct {
 	Kind       string `json:"kind" required:"true" enum:"facts,service,logs,ports,search,find"`
 	Unit       string `json:"unit,omitempty" doc:"service, logs: systemd unit."`
@@ -36,99 +43,129 @@ type Question struct {
 	Limit      int    `json:"limit,omitempty" min:"0" max:"100000" doc:"Lines. Default 200."`
 }
 
-// questionFields are the fields that each kind takes. Any other is refused,
-// since ignoring a filter would give an answer to another question.
-var questionFields = map[string][]string{
-	"service": {"unit", "limit"},
-	"logs":    {"unit", "since", "priority", "match", "ignoreCase", "limit"},
-	"search":  {"path", "pattern", "ignoreCase", "name", "maxDepth", "limit"},
-	"find":    {"path", "name", "ignoreCase", "type", "maxDepth", "minBytes", "limit"},
+// fieldsOfKind are the fields that each kind takes. Any other is refused,
+// since ignoring a filter would give the answer to another question.
+var fieldsOfKind = map[string][]string{
+	kindFacts:   nil,
+	kindPorts:   nil,
+	kindService: {"unit", "limit"},
+	kindLogs:    {"unit", "since", "priority", "match", "ignoreCase", "limit"},
+	kindSearch:  {"path", "pattern", "ignoreCase", "name", "maxDepth", "limit"},
+	kindFind:    {"path", "name", "ignoreCase", "type", "maxDepth", "minBytes", "limit"},
+}
+
+// A field is one of a Question's, by its name in JSON.
+type field struct {
+	name  string
+	text  string // of a text field
+	isSet bool   // of any other
+}
+
+func (q Question) fields() []field {
+	return []field{
+		{name: "unit", text: q.Unit},
+		{name: "since", text: q.Since},
+		{name: "priority", text: q.Priority},
+		{name: "match", text: q.Match},
+		{name: "path", text: q.Path},
+		{name: "pattern", text: q.Pattern},
+		{name: "ignoreCase", isSet: q.IgnoreCase},
+		{name: "name", text: q.Name},
+		{name: "type", text: q.Type},
+		{name: "maxDepth", isSet: q.MaxDepth != 0},
+		{name: "minBytes", isSet: q.MinBytes != 0},
+		{name: "limit", isSet: q.Limit != 0},
+	}
 }
 
 var (
 	unitName     = regexp.MustCompile(`^[\w@*][\w@:.*\\-]*$`)
 	relativeTime = regexp.MustCompile(`^-?(\d{1,6}) ?(s|m|min|h|d|w|(?:second|minute|hour|day|week)s?)(?: ago)?$`)
 	absoluteTime = regexp.MustCompile(`^(today|yesterday|\d{4}-\d\d-\d\d( \d\d:\d\d(:\d\d)?)?|\d\d:\d\d(:\d\d)?)$`)
+	// perlOnly matches what grep -E would take without complaint, and match wrongly.
+	perlOnly = regexp.MustCompile(`(^|[^\\])(\\\\)*(\\[dD]|\(\?[:=!<a-zA-Z])`)
 )
 
+// Check says why q cannot be answered. The other methods are for a Question that has passed it.
 func (q Question) Check() error {
-	refuse := func(format string, args ...any) error { return fault.New(fault.InvalidArguments, format, args...) }
-	for _, field := range []struct {
-		name  string
-		value any
-	}{
-		{"unit", q.Unit}, {"since", q.Since}, {"priority", q.Priority}, {"match", q.Match}, {"path", q.Path}, {"pattern", q.Pattern},
-		{"ignoreCase", q.IgnoreCase}, {"name", q.Name}, {"type", q.Type}, {"maxDepth", q.MaxDepth}, {"minBytes", int(q.MinBytes)}, {"limit", q.Limit},
-	} {
-		s, _ := field.value.(string)
-		if !slices.Contains([]any{"", false, 0}, field.value) && !slices.Contains(questionFields[q.Kind], field.name) {
-			return refuse("kind %s takes no %s; its fields are: %s", q.Kind, field.name, cmp.Or(strings.Join(questionFields[q.Kind], ", "), "none"))
-		} else if len(s) > maxFieldBytes || strings.ContainsAny(s, "\x00\n") {
-			return refuse("%s must be one line of at most %d bytes", field.name, maxFieldBytes)
-		}
+	if err := q.checkFields(); err != nil {
+		return err
 	}
-	switch _, validSince := q.since(); {
+	_, sinceIsValid := q.since()
+	switch {
 	case q.Unit != "" && !unitName.MatchString(q.Unit):
-		return refuse("unit %.80q is no systemd unit name; give one like nginx or app@1.service", q.Unit)
-	case q.Since != "" && !validSince:
-		return refuse("since %.80q is not understood; give one like 30m, 2h, 1d, today or 2026-01-31 08:00", q.Since)
+		return invalid("unit %.80q is no systemd unit name; give one like nginx or app@1.service", q.Unit)
+	case !sinceIsValid:
+		return invalid("since %.80q is not understood; give one like 30m, 2h, 1d, today or 2026-01-31 08:00", q.Since)
 	case q.Walks() && !path.IsAbs(q.Path):
-		return refuse("kind %s needs an absolute path, such as /var/log", q.Kind)
-	case q.Kind == "search" && q.Pattern == "":
-		return refuse("kind search needs a pattern")
+		return invalid("kind %s needs an absolute path, such as /var/log", q.Kind)
+	case q.Kind == kindSearch && q.Pattern == "":
+		return invalid("kind search needs a pattern")
 	case strings.Contains(q.Name, "/"):
-		return refuse("name is matched against a file's own name, so it cannot hold a slash; put the directory in path")
-	case perlOnly.MatchString(q.Pattern + "\n" + q.Match):
-		return refuse(`grep -E has no \d and no (?...); write [0-9], or set ignoreCase`)
+		return invalid("name is matched against a file's own name, so it cannot hold a slash; put the directory in path")
+	case perlOnly.MatchString(q.Pattern), perlOnly.MatchString(q.Match):
+		return invalid(`grep -E has no \d and no (?...); write [0-9], or set ignoreCase`)
 	}
 	return nil
 }
 
-// perlOnly matches what grep -E would take without complaint, and match wrongly.
-var perlOnly = regexp.MustCompile(`(^|[^\\])(\\\\)*(\\[dD]|\(\?[:=!<a-zA-Z])`)
+func (q Question) checkFields() error {
+	taken, known := fieldsOfKind[q.Kind]
+	if !known {
+		return invalid("kind %.80q is unknown; use facts, service, logs, ports, search or find", q.Kind)
+	}
+	for _, f := range q.fields() {
+		given := f.isSet || f.text != ""
+		if given && !slices.Contains(taken, f.name) {
+			return invalid("kind %s takes no %s; its fields are: %s", q.Kind, f.name, listOrNone(taken))
+		}
+		if len(f.text) > maxFieldBytes || strings.ContainsAny(f.text, "\x00\n") {
+			return invalid("%s must be one line of at most %d bytes", f.name, maxFieldBytes)
+		}
+	}
+	return nil
+}
 
-func (q Question) Walks() bool { return q.Kind == "search" || q.Kind == "find" }
+func listOrNone(names []string) string {
+	if len(names) == 0 {
+		return "none"
+	}
+	return strings.Join(names, ", ")
+}
+
+func invalid(format string, args ...any) error {
+	return fault.New(fault.InvalidArguments, format, args...)
+}
+
+// Walks reports whether q starts at a path, and so needs a Root.
+func (q Question) Walks() bool { return q.Kind == kindSearch || q.Kind == kindFind }
 
 // since spells Since as every version of journalctl reads it.
-func (q Question) since() (string, bool) {
-	if m := relativeTime.FindStringSubmatch(q.Since); m != nil {
-		return "-" + m[1] + m[2], true
-	} else if t, err := time.Parse(time.RFC3339, q.Since); err == nil {
-		return fmt.Sprint("@", t.Unix()), true
+func (q Question) since() (spelt string, valid bool) {
+	if match := relativeTime.FindStringSubmatch(q.Since); match != nil {
+		amount, unit := match[1], match[2]
+		return "-" + amount + unit, true
 	}
-	return q.Since, absoluteTime.MatchString(q.Since)
+	if t, err := time.Parse(time.RFC3339, q.Since); err == nil {
+		return "@" + strconv.FormatInt(t.Unix(), 10), true
+	}
+	return q.Since, q.Since == "" || absoluteTime.MatchString(q.Since)
 }
 
-// rate goes by what the answer reads: the commands are our own.
+// journalPath is rated in place of the journal, wherever a node keeps that.
+const journalPath = "/var/log/journal"
+
+// Rate goes by what the answer reads, since the commands are our own.
 func (q Question) Rate(rules *policy.Rules, root Root) policy.Rating {
 	switch {
-	case q.Kind == "find":
+	case q.Kind == kindFind:
 		return rules.RatePath(policy.ListTree, q.Path, root.Path)
-	case q.Kind == "search" && root.File:
+	case q.Kind == kindSearch && root.File:
 		return rules.RatePath(policy.Read, q.Path, root.Path)
-	case q.Kind == "search":
+	case q.Kind == kindSearch:
 		return rules.RatePath(policy.ReadTree, q.Path, root.Path)
-	case q.Kind == "logs", q.Unit != "": // a unit's status ends with its log
-		return rules.RatePath(policy.ReadTree, "/var/log/journal")
+	case q.Kind == kindLogs, q.Unit != "": // a unit's status ends with its log
+		return rules.RatePath(policy.ReadTree, journalPath)
 	}
 	return policy.Rating{Risk: policy.Safe, Reason: "reads only the system's state"}
-}
-
-// A Root is where a search or a find starts.
-type Root struct {
-	Path string // with links resolved
-	File bool
-}
-
-// RootScript is the sh text that says where name leads.
-func RootScript(name string) string {
-	return "p=" + shellquote.Quote(name) + `; if [ -d "$p" ]; then printf d; elif [ -f "$p" ]; then printf f; else exit 1; fi; readlink -f "$p"`
-}
-
-// ParseRoot reads what RootScript printed.
-func ParseRoot(output string) (Root, bool) {
-	if len(output) < 2 || output[1] != '/' {
-		return Root{}, false
-	}
-	return Root{Path: strings.TrimSuffix(output[1:], "\n"), File: output[0] == 'f'}, true
 }
