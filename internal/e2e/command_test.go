@@ -16,7 +16,7 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
-	"xops/sshx/command"
+	"xops/internal/base/shellquote"
 	"xops/sshx/sshtest"
 )
 
@@ -369,7 +369,7 @@ func TestPsDashEIsSafeOnLinuxButNotOnBSD(t *testing.T) {
 		for _, system := range []string{"Linux", "FreeBSD"} {
 			program := sshtest.Need(t, shell)
 			s := sshtest.InProcess(t, sshtest.Options{Exec: func(ctx context.Context, h *sshtest.Host, line string, channel ssh.Channel) int {
-				return sshtest.Shell(ctx, h, `PATH="$HOME:$PATH" exec `+command.Quote(program, "-c", line), channel)
+				return sshtest.Shell(ctx, h, `PATH="$HOME:$PATH" exec `+shellquote.Quote(program, "-c", line), channel)
 			}})
 			check(t, os.WriteFile(filepath.Join(s.Home, "uname"), []byte("#!/bin/sh\necho "+system), 0o755))
 			check(t, os.WriteFile(filepath.Join(s.Home, "ps"), []byte("#!/bin/sh\necho processes"), 0o755))

@@ -134,7 +134,7 @@ func (a *attempt) readStderr(write func([]byte)) {
 		found, ok := findAnnouncement(a.stderrNoise.add(buf[:n]), a.launch.mark)
 		if ok && found.event == eventStderr {
 			a.stderrNoise.set(found.before)
-			copyRunes(write, io.MultiReader(bytes.NewReader(found.after), stderr))
+			copyLines(write, io.MultiReader(bytes.NewReader(found.after), stderr))
 			return
 		}
 		if err != nil {

@@ -18,11 +18,6 @@ type Channel struct {
 
 func (c *Channel) Read(p []byte) (int, error) { return c.stdout.Read(p) }
 
-// RootChannel is Channel with sudo.
-func (r *Runner) RootChannel(ctx context.Context, n *sshx.Node, argv []string) (*Channel, error) {
-	return r.Channel(ctx, n, true, argv)
-}
-
 // Channel starts argv, as root if sudo is set. It sends no probe, and ctx
 // bounds only the start. argv must do nothing until it is written to.
 func (r *Runner) Channel(ctx context.Context, n *sshx.Node, sudo bool, argv []string) (*Channel, error) {

@@ -38,7 +38,7 @@ var (
 	}
 	posixTexts = []string{
 		"echo $0", "echo $LINENO\necho $LINENO", "echo ${unexported-unset}", "cat <<E\n$HOME\nE", "if (",
-		"echo first\necho 'open", "pgrep -f 'no-such-process-anywhere'", "echo $# $-",
+		"echo first\necho 'open", "pgrep -c -s 0 -f itself", "echo $# $-",
 	}
 	anyShellTexts = []string{
 		"echo one", "exit 7", "no-such-program", "greet you", "ls /no/such; echo after", "printf '%s' 世 'a b'",
@@ -96,9 +96,7 @@ func bySSH(t *testing.T, h *sshtest.Host, text string) (lines []string, exitCode
 func sortedLines(output string) []string { return slices.Sorted(strings.Lines(output)) }
 
 func TestHostsCommandsBehaveAsUnderSSH(t *testing.T) {
-	if os.Getenv("XOPS_HOSTS") == "" {
-		t.Skip("set XOPS_HOSTS=1 to run this matrix")
-	}
+	slowTest(t)
 	for _, shell := range loginShells {
 		startups := map[string]string{"none": ""}
 		maps.Copy(startups, shell.startups)

@@ -40,7 +40,14 @@ func (h *handshake) said() string {
 	if h.password != "" {
 		said = strings.ReplaceAll(said, h.password, "***")
 	}
-	return excerpt(said)
+	// A shell's quotation of our line would crowd out its reason.
+	var own strings.Builder
+	for line := range strings.Lines(said) {
+		if !strings.Contains(line, h.launch.mark) {
+			own.WriteString(line)
+		}
+	}
+	return excerpt(own.String())
 }
 
 // stdoutText leaves out our scripts and the caller's text, which sudo quotes when it refuses them.
@@ -103,7 +110,7 @@ func (h *handshake) explainEnd() error {
 		return h.explainRefusal()
 	}
 	for _, stream := range []*noise{&h.stderrNoise, &h.stdoutNoise} {
-		if complaint := h.launch.syntaxErrorIn(stream.String()); complaint != "" {
+		if complaint := h.launch.syntaxErrorIn(stream.String()); complaint != "" && !h.exit.OK() {
 			return &syntaxError{complaint: complaint}
 		}
 	}

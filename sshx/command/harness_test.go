@@ -16,6 +16,14 @@ import (
 
 func runnerFor(t *testing.T, o sshx.PoolOptions) *Runner { return NewRunner(nodetest.Pool(t, o)) }
 
+// slowTest skips a test that takes seconds, unless those were asked for.
+func slowTest(t *testing.T) {
+	t.Helper()
+	if os.Getenv("XOPS_HOSTS") == "" {
+		t.Skip("set XOPS_HOSTS=1 to run this test")
+	}
+}
+
 // secretOf keeps value in a store of its own.
 func secretOf(t *testing.T, value string) *secret.Secret {
 	t.Helper()

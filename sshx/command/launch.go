@@ -242,9 +242,9 @@ func asciiOnly(escaped string) string {
 // execLine has any Unix shell become argv.
 func execLine(argv []string, reader Shell) string {
 	words := quoteForAnyShell(argv...)
-	mayBeCsh := !reader.Vouched || reader.Dialect == sshx.DialectCsh
+	mayBeCsh := !reader.Probed || reader.Dialect == sshx.DialectCsh
 	if mayBeCsh && strings.Contains(words, "\n") {
-		// No quoting of a newline means the same to csh and to the others.
+		// csh ends a quoted word at a newline, and would run the lines after it.
 		escaped := printfEscapes.Replace(shellquote.Quote(argv...))
 		words = quoteForAnyShell(scriptArgv(`eval "exec $(printf %b "$1")"`, escaped)...)
 	}

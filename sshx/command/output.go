@@ -1,6 +1,7 @@
 package command
 
 import (
+	"bufio"
 	"io"
 	"strings"
 	"sync"
@@ -37,6 +38,20 @@ func copyRunes(write func([]byte), r io.Reader) {
 		held = copy(buf, buf[whole:n])
 		if n == len(buf) && n < largeReadBytes {
 			buf = append(buf, make([]byte, largeReadBytes-n)...)
+		}
+	}
+}
+
+// copyLines copies r to write in whole lines, where they are of ordinary length.
+// It is for the stderr of a shell that cannot merge its streams: programs write
+// one message in several pieces, between which stdout would land.
+func copyLines(write func([]byte), r io.Reader) {
+	lines := bufio.NewReaderSize(r, largeReadBytes)
+	for {
+		line, err := lines.ReadSlice('\n')
+		write(line)
+		if err != nil && err != bufio.ErrBufferFull {
+			return
 		}
 	}
 }

@@ -15,35 +15,38 @@ const markVariable = "XOPS_COMMAND"
 // A shellSyntax is how a prologue is written for one kind of shell. Where a
 // start-up file may have defined a function, the shell's builtin is named.
 type shellSyntax struct {
-	// onlyHere ends any other shell before it reads the caller's text, in case
-	// the account's shell was changed after the probe.
-	onlyHere string
-	cd       string
-	export   string // a format that takes a name and a value
-	printf   string // "" if the shell cannot name its own parent, and needs ready.sh
-	exec     string // "" if the shell cannot redirect itself
+	cd     string
+	export string // a format that takes a name and a value
+	exec   string
+	// printf is "" for a shell that can neither name its own parent nor redirect
+	// itself, and so needs ready.sh.
+	printf string
 }
 
 var (
-	shSyntax = shellSyntax{cd: "cd", export: "export %s=%s", printf: "printf", exec: "exec"}
+	shSyntax = shellSyntax{cd: "cd", export: "export %s=%s", exec: "exec", printf: "printf"}
 
 	bashSyntax = shellSyntax{
-		onlyHere: `: "${BASH_VERSION:?}"; `,
-		cd:       "builtin cd",
-		export:   "builtin export %s=%s",
-		printf:   "builtin printf",
-		exec:     "command exec", // under builtin, its redirections would not last
+		cd:     "builtin cd",
+		export: "builtin export %s=%s",
+		exec:   "command exec", // under builtin, its redirections would not last
+		printf: "builtin printf",
 	}
 	zshSyntax = shellSyntax{
-		onlyHere: `: "${ZSH_VERSION:?}"; `,
-		cd:       "builtin cd",
-		export:   "builtin export %s=%s",
-		printf:   "builtin printf",
-		exec:     "builtin exec",
+		cd:     "builtin cd",
+		export: "builtin export %s=%s",
+		exec:   "builtin exec",
+		printf: "builtin printf",
 	}
-	fishSyntax = shellSyntax{onlyHere: "begin; end; ", cd: "builtin cd", export: "builtin set -gx %s %s"}
-	cshSyntax  = shellSyntax{onlyHere: "if (0) exit; ", cd: "chdir", export: "setenv %s %s"}
+	fishSyntax = shellSyntax{cd: "builtin cd", export: "builtin set -gx %s %s", exec: "exec"}
+	cshSyntax  = shellSyntax{cd: "chdir", export: "setenv %s %s", exec: "exec"}
 )
+
+// orEnd follows a step whose failure must end the shell. The shell is replaced
+// by a script, since tcsh -c reads on after exit.
+func (s shellSyntax) orEnd(script string, args ...string) string {
+	return " || " + s.exec + " " + quoteForAnyShell(scriptArgv(script, args...)...)
+}
 
 func syntaxOf(interpreter string) shellSyntax {
 	switch interpreter {
@@ -64,15 +67,15 @@ func syntaxOf(interpreter string) shellSyntax {
 func (l *launch) prologue(syntax shellSyntax) string {
 	var steps []string
 	if cwd := l.request.Cwd; cwd != "" {
-		fail := scriptArgv(`printf '%s:%s:0:0\n' "$1" "$2"; exit 1`, l.mark, string(eventBadCwd))
-		steps = append(steps, syntax.cd+" "+quoteForAnyShell(cwd)+" || exec "+quoteForAnyShell(fail...))
+		orFail := syntax.orEnd(`printf '%s:%s:0:0\n' "$1" "$2"; exit 1`, l.mark, string(eventBadCwd))
+		steps = append(steps, syntax.cd+" "+quoteForAnyShell(cwd)+orFail)
 	}
 	// Elsewhere the command has a process group of its own.
 	if !l.server.isOpenSSH || l.method.terminal {
 		steps = append(steps, fmt.Sprintf(syntax.export, markVariable, l.mark))
 	}
-	steps = append(steps, l.announceReady(syntax)+" || exit 1")
-	if syntax.exec != "" {
+	steps = append(steps, l.announceReady(syntax)+syntax.orEnd("exit 1"))
+	if syntax.printf != "" {
 		steps = append(steps, syntax.exec+l.redirections())
 	}
 	return strings.Join(steps, "; ")
@@ -100,8 +103,10 @@ func (l *launch) redirections() string {
 // the text itself. Then what its start-up files define applies, as under ssh.
 func (l *launch) runsInAccountShell() bool {
 	r := l.request
-	cshCannotQuote := r.Shell.Dialect == sshx.DialectCsh && strings.Contains(r.Cwd, "\n")
-	return r.Shell.Own && !r.Shell.Login && !l.method.raises() && !cshCannotQuote
+	// Of the csh family only tcsh is known to test a failed chdir, and none can quote a newline.
+	canEnterCwd := r.Cwd == "" || r.Shell.Dialect != sshx.DialectCsh ||
+		(r.Shell.Interpreter == "tcsh" && !strings.Contains(r.Cwd, "\n"))
+	return r.Shell.Own && !r.Shell.Login && !l.method.raises() && canEnterCwd
 }
 
 func (l *launch) accountShellLine() string {
@@ -111,7 +116,7 @@ func (l *launch) accountShellLine() string {
 		// and its messages show no trace of the prologue.
 		return unixOnly + l.prologue(syntax) + `; exec "$0" ` + shellquote.Quote(textOption(l.request.Text)...)
 	}
-	return unixOnly + syntax.onlyHere + l.textWithPrologue()
+	return unixOnly + l.textWithPrologue()
 }
 
 // interpreterArgv starts the command in a new process.
@@ -159,12 +164,16 @@ func (l *launch) textWithPrologue() string {
 	prologue := l.prologue(syntaxOf(shell.Interpreter))
 	switch {
 	case shell.Interpreter == "fish":
-		return prologue + "; builtin eval " + shellquote.Quote(" "+l.request.Text) + l.redirections()
+		text := l.request.Text
+		if strings.HasPrefix(text, "-") {
+			text = " " + text // or it could be read as an option
+		}
+		return prologue + "; builtin eval " + shellquote.Quote(text) + l.redirections()
 	case shell.Interpreter == "zsh" || shell.Bash51:
 		return prologue + "; " + l.request.Text // on one line, so that line numbers stay true
 	}
-	// Older bash replaces itself only by a program that is alone on its line,
-	// and csh leaves a script only at the end of a line.
+	// Older bash replaces itself only by a program that is alone on its line.
+	// csh has no line numbers, and would drop the prologue with a faulty line.
 	return prologue + "\n" + l.request.Text
 }
 
@@ -184,7 +193,7 @@ func (l *launch) syntaxErrorIn(said string) string {
 		return ""
 	}
 	syntax := syntaxOf(interpreter)
-	withoutOurs := strings.NewReplacer(unixOnly+syntax.onlyHere, "", l.prologue(syntax)+"; ", "")
+	withoutOurs := strings.NewReplacer(unixOnly, "", l.prologue(syntax)+"; ", "")
 	return withoutOurs.Replace(pattern.FindString(said))
 }
 

@@ -21,29 +21,70 @@ import (
 	"xops/sshx/sshtest/nodetest"
 )
 
-func TestNothingStartsUnannounced(t *testing.T) {
+func TestNothingStartsUnannouncedOrThroughAShutGate(t *testing.T) {
 	if _, err := os.Stat("/dev/full"); err != nil {
 		sshtest.Lacks(t, "/dev/full")
 	}
-	ran := filepath.Join(t.TempDir(), "ran")
 	for _, shell := range []Shell{
 		{Interpreter: "sh", Dialect: "posix"},
 		{Interpreter: "sh", Dialect: "posix", Own: true},
 		{Interpreter: "bash", Dialect: "posix", Own: true},
 		{Interpreter: "bash", Dialect: "posix", Own: true, Bash51: true},
 		{Interpreter: "zsh", Dialect: "posix", Own: true},
+		{Interpreter: "fish", Dialect: "fish", Own: true},
+		{Interpreter: "tcsh", Dialect: "csh", Own: true},
 	} {
-		req := request{Command: Command{Shell: shell, Text: "touch " + shellquote.Quote(ran)}}
-		l, err := newLaunch(req, method{mode: sudoRoot}, server{isOpenSSH: true})
-		wantFault(t, err, "")
+		program := sshtest.Need(t, shell.Interpreter)
+		if !lineRuns(t, program, Command{Shell: shell}, os.DevNull) {
+			t.Errorf("%+v: the command did not run although nothing was wrong", shell)
+		}
+		if lineRuns(t, program, Command{Shell: shell, Cwd: "/no/such"}, os.DevNull) {
+			t.Errorf("%+v: the command ran although its cwd is missing", shell)
+		}
 		// Writes fail without a signal, as they do on a terminal that was hung up.
-		run := exec.Command(sshtest.Need(t, shell.Interpreter), "-c", "exec >/dev/full; "+l.line)
-		run.Env = []string{"HOME=" + t.TempDir(), "PATH=" + os.Getenv("PATH")}
-		run.Run()
-		if os.Remove(ran) == nil {
-			t.Errorf("%s ran its command", l.line)
+		if lineRuns(t, program, Command{Shell: shell}, "/dev/full") {
+			t.Errorf("%+v: the command ran although its mark could not be printed", shell)
+		}
+		if lineRuns(t, program, Command{Shell: shell, Stdin: "never sent"}, os.DevNull) {
+			t.Errorf("%+v: the command ran although stdin ended at the gate", shell)
 		}
 	}
+}
+
+func TestQuotedTextStaysTextUnderAWrongDialect(t *testing.T) {
+	for _, account := range []string{"dash", "zsh", "fish", "tcsh"} {
+		home := t.TempDir()
+		const text = "cat <<'E'\necho !ran; echo ran\nE"
+		c := Command{Shell: Shell{Interpreter: "sh", Dialect: "posix", Vouched: true}, Text: text}
+		l, err := newLaunch(request{Command: c}, method{mode: sudoRoot}, server{isOpenSSH: true})
+		wantFault(t, err, "")
+		run := exec.Command(sshtest.Need(t, account), "-c", l.line)
+		run.Env = []string{"HOME=" + home, "PATH=" + os.Getenv("PATH")}
+		output, _ := run.Output()
+		found, _ := findAnnouncement(output, l.mark)
+		if want := "echo !ran; echo ran\n"; string(found.after) != want {
+			t.Errorf("under %s: got %q, want the mark and %q", account, output, want)
+		}
+	}
+}
+
+// lineRuns hands the line for c to a local shell, with no input, and reports whether its text ran.
+func lineRuns(t *testing.T, shell string, c Command, stdout string) bool {
+	t.Helper()
+	home := t.TempDir()
+	ran := filepath.Join(home, "ran")
+	c.Text = "touch " + shellquote.Quote(ran)
+	l, err := newLaunch(request{Command: c}, method{mode: sudoRoot}, server{isOpenSSH: true})
+	wantFault(t, err, "")
+	output, err := os.OpenFile(stdout, os.O_WRONLY, 0)
+	wantFault(t, err, "")
+	defer output.Close()
+
+	run := exec.Command(shell, "-c", l.line)
+	run.Env = []string{"HOME=" + home, "PATH=" + os.Getenv("PATH")}
+	run.Stdout = output
+	run.Run()
+	return os.Remove(ran) == nil
 }
 
 func TestDivertedOutputIsNotTakenForARefusal(t *testing.T) {

@@ -48,6 +48,10 @@ func (r *Runner) Run(ctx context.Context, n *sshx.Node, c Command) (string, Resu
 }
 
 func (r *Runner) start(ctx context.Context, n *sshx.Node, req request, output io.Writer) (*Process, error) {
+	// The search for a way to root must not be sent to a device.
+	if err := req.validate(n, method{mode: sudoRoot}); err != nil {
+		return nil, err
+	}
 	m, err := r.methodFor(ctx, n, req)
 	if err != nil {
 		return nil, err

@@ -94,7 +94,8 @@ func TestNoPasswordOrScriptReachesWhatAStartupFileStarted(t *testing.T) {
 	}
 }
 
-func TestAStartupFileThatAsksTakesNeitherStdinNorThePassword(t *testing.T) {
+func TestHostsAStartupFileThatAsksTakesNeitherStdinNorThePassword(t *testing.T) {
+	slowTest(t)
 	t.Parallel()
 	h := sshtest.Accounts(t)
 	r := runnerFor(t, sshx.PoolOptions{})
@@ -114,7 +115,8 @@ func TestAStartupFileThatAsksTakesNeitherStdinNorThePassword(t *testing.T) {
 	wantOutput(t, got, result, "0\n")
 }
 
-func TestAStartupFileThatReadsAllInputIsNamed(t *testing.T) {
+func TestHostsAStartupFileThatReadsAllInputIsNamed(t *testing.T) {
+	slowTest(t)
 	t.Parallel()
 	h := sshtest.Accounts(t)
 	putFile(t, filepath.Join(h.Home, ".bashrc"), "echo type on; cat >/dev/null")
@@ -122,7 +124,8 @@ func TestAStartupFileThatReadsAllInputIsNamed(t *testing.T) {
 	wantFault(t, err, "shell_unknown", ".bashrc", "waits for input", "type on")
 }
 
-func TestASlowStartupFileIsWaitedForAndRunsTheCommandOnce(t *testing.T) {
+func TestHostsASlowStartupFileIsWaitedForAndRunsTheCommandOnce(t *testing.T) {
+	slowTest(t)
 	t.Parallel()
 	h := sshtest.Accounts(t)
 	putFile(t, filepath.Join(h.Home, ".bashrc"), "sleep 2.5")

@@ -77,7 +77,8 @@ func TestAStopOfANamedCommandIsNotConfirmed(t *testing.T) {
 	}
 }
 
-func TestRequireTTYAndDoasHaveEveryFeature(t *testing.T) {
+func TestHostsRequireTTYAndDoasHaveEveryFeature(t *testing.T) {
+	slowTest(t)
 	t.Parallel()
 	for _, c := range []struct{ account, password, access string }{
 		{account: "tty", access: "sudoer (on a terminal)"},
