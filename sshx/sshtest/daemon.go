@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"time"
@@ -64,14 +65,10 @@ func (d daemon) startOnce(h *Host) error {
 	cmd := exec.Command(argv[0], argv[1:]...)
 	cmd.Env = append([]string{"PATH=" + os.Getenv("PATH")}, d.env...)
 	cmd.Stderr = logFile
-	if err := cmd.Start(); err != nil {
+	exited, err := startTied(cmd)
+	if err != nil {
 		return err
 	}
-	exited := make(chan struct{})
-	go func() {
-		cmd.Wait()
-		close(exited)
-	}()
 	stop := func() {
 		cmd.Process.Kill()
 		<-exited
@@ -84,6 +81,25 @@ func (d daemon) startOnce(h *Host) error {
 	h.Port = port
 	h.Close = stop
 	return nil
+}
+
+// startTied starts a process that does not outlive this one, even if a test's
+// timeout skips its clean-up. The channel is closed when the process has ended.
+func startTied(cmd *exec.Cmd) (<-chan struct{}, error) {
+	started := make(chan error)
+	exited := make(chan struct{})
+	dieWithThread(cmd)
+	go func() {
+		defer close(exited)
+		runtime.LockOSThread() // so that the thread lives as long as the process
+		defer runtime.UnlockOSThread()
+		err := cmd.Start()
+		started <- err
+		if err == nil {
+			cmd.Wait()
+		}
+	}()
+	return exited, <-started
 }
 
 // await returns once the daemon listens.

@@ -30,7 +30,7 @@ func TestHostsThatLackOneRequest(t *testing.T) {
 	for request := range strings.FieldsSeq(string(requests)) {
 		t.Run(request, func(t *testing.T) {
 			t.Parallel()
-			s := newSite(t, sshtest.OpenSSH(t, "Subsystem sftp "+server+" -P "+request))
+			s := newSite(t, sshtest.NewestOpenSSH(t, "Subsystem sftp "+server+" -P "+request).As("trusted"))
 			expect := worksOrRefuses
 			if slices.Contains(dispensable, request) {
 				expect = works

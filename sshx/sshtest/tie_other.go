@@ -1,0 +1,7 @@
+//go:build !linux
+
+package sshtest
+
+import "os/exec"
+
+func dieWithThread(*exec.Cmd) {}
