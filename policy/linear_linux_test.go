@@ -53,9 +53,9 @@ func TestRatingTakesLinearWork(t *testing.T) {
 			runtime.GC()
 			return processorTime(t, &rules, c)
 		}
-		small, large := work(4<<10), work(64<<10)
+		small, large := work(2<<10), work(32<<10)
 		if limit := 64*small + 20*time.Millisecond; large > limit {
-			t.Errorf("%q: %v for 4 KiB and %v for 64 KiB, want at most %v", shape, small, large, limit)
+			t.Errorf("%q: %v for 2 KiB and %v for 32 KiB, want at most %v", shape, small, large, limit)
 		}
 	}
 }

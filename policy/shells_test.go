@@ -84,7 +84,8 @@ func TestShellsPassExactlyTheWordsThatWereProven(t *testing.T) {
 		count = 3000
 	}
 	mutants := safeMutants(t, "posix", count)
-	for _, argv := range [][]string{{"bash", "--norc", "-O", "extglob"}, {"dash"}, {"ksh"}, {"zsh", "-f", "-o", "extendedglob", "-o", "magicequalsubst"}} {
+	// Without pipefail, ksh waits only for the end of a pipeline.
+	for _, argv := range [][]string{{"bash", "--norc", "-O", "extglob"}, {"dash"}, {"ksh", "-o", "pipefail"}, {"zsh", "-f", "-o", "extendedglob", "-o", "magicequalsubst"}} {
 		t.Run(argv[0], func(t *testing.T) {
 			sshtest.Need(t, argv[0])
 			home, record := t.TempDir(), filepath.Join(t.TempDir(), "calls")

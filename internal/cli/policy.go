@@ -21,8 +21,6 @@ import (
 // maxCheckLine is above the largest request that the server takes by default.
 const maxCheckLine = 16 << 20
 
-var dialects = []string{"posix", "fish", "powershell", "cmd", "unknown"}
-
 // PolicyCheck is `xops policy check`.
 func PolicyCheck(_ context.Context, env *Env, args []string) error {
 	f := newFlags(env, "policy check", "'COMMAND'",
@@ -35,7 +33,7 @@ func PolicyCheck(_ context.Context, env *Env, args []string) error {
 	f.StringVar(&check.node, "node", "", "apply the rules and the interpreter of the node `NAME`")
 	jsonl := f.Bool("jsonl", false, `read {"command","dialect"} lines and write {"risk","reason"} lines`)
 	f.StringVar(&check.dialect, "dialect", "",
-		"read the command as `DIALECT`: "+strings.Join(dialects, ", ")+" (default: the node's, or posix)")
+		"read the command as `DIALECT`: "+dialectNames()+" (default: the node's, or posix)")
 	f.BoolVar(&check.command.Sudo, "sudo", false, "rate it as run with sudo")
 	f.StringVar(&check.command.Cwd, "cwd", "", "rate it as run in `DIR`")
 	f.StringVar(&check.command.Stdin, "stdin", "", "rate it with `TEXT` as its input")
@@ -65,6 +63,8 @@ func PolicyCheck(_ context.Context, env *Env, args []string) error {
 	}
 	return check.printOne(env, operands[0])
 }
+
+func dialectNames() string { return strings.Join(sshx.Dialects(), ", ") }
 
 // lacksDefaultConfig reports whether loading failed because there is no file, or no home directory for one.
 func lacksDefaultConfig(loadErr error) bool {
@@ -107,8 +107,8 @@ func (p *policyCheck) configure(conf *config.Config) error {
 // commandFor returns the command to rate. dialect is empty unless a line of input names one.
 func (p *policyCheck) commandFor(text, dialect string) (policy.Command, error) {
 	dialect = cmp.Or(dialect, p.dialect)
-	if dialect != "" && !slices.Contains(dialects, dialect) {
-		return policy.Command{}, fmt.Errorf("unknown dialect %.40q; use one of %s", dialect, strings.Join(dialects, ", "))
+	if dialect != "" && !slices.Contains(sshx.Dialects(), dialect) {
+		return policy.Command{}, fmt.Errorf("unknown dialect %.40q; use one of %s", dialect, dialectNames())
 	}
 	c := p.command
 	c.Text = text

@@ -17,6 +17,11 @@ func plantTree(t *testing.T, dir string, files map[string]string) {
 	}
 }
 
+// answerLines counts the lines of output, but for the one that says what was skipped.
+func answerLines(output string) int {
+	return strings.Count(output, "\n") - strings.Count("\n"+output, "\n[skipped: ")
+}
+
 func TestInspectWalksPastSecrets(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "it's [a] $dir")
 	odd := "-a 'b' $(c).log"
@@ -38,18 +43,19 @@ func TestInspectWalksPastSecrets(t *testing.T) {
 	// These are approved, and still leave secrets out.
 	ask(Args{"kind": "search", "path": dir + "/current", "pattern": "needle"})
 	check(t, os.RemoveAll(dir+"/other"))
-	if got := ask(Args{"kind": "search", "path": dir, "pattern": `NEEDLE (h|\$\(x\))`, "ignoreCase": true}); got != dir+"/app/"+odd+":2:needle $(x)\n" {
+	if got := ask(Args{"kind": "search", "path": dir, "pattern": `NEEDLE (h|\$\(x\))`, "ignoreCase": true}); got != dir+"/app/"+odd+":2:needle $(x)\n"+
+		"[skipped: 5 secret or protected, 1 not followed (link to a directory or to nothing)]\n" {
 		t.Errorf("search: %q", got)
 	}
-	if got := ask(Args{"kind": "find", "path": dir, "type": "file"}); strings.Count(got, "\n") != 2 {
+	if got := ask(Args{"kind": "find", "path": dir, "type": "file"}); answerLines(got) != 2 {
 		t.Errorf("find: %q", got)
 	}
 	for _, name := range []string{".env", "config", "x"} {
-		if got := ask(Args{"kind": "find", "path": dir, "name": name}) + ask(Args{"kind": "search", "path": dir, "name": name, "pattern": "needle"}); got != "" {
+		if got := ask(Args{"kind": "find", "path": dir, "name": name}) + ask(Args{"kind": "search", "path": dir, "name": name, "pattern": "needle"}); answerLines(got) != 0 {
 			t.Errorf("asked for by name: %q", got)
 		}
 	}
-	if got := ask(Args{"kind": "find", "path": dir, "name": "*.txt", "minBytes": 2100}) + ask(Args{"kind": "find", "path": dir, "type": "file", "minBytes": 2101}); strings.Count(got, "\n") != 1 {
+	if got := ask(Args{"kind": "find", "path": dir, "name": "*.txt", "minBytes": 2100}) + ask(Args{"kind": "find", "path": dir, "type": "file", "minBytes": 2101}); answerLines(got) != 1 {
 		t.Errorf("find by size: %q", got)
 	}
 
@@ -119,7 +125,7 @@ func TestSearchMissesNoMatch(t *testing.T) {
 		{"", ";", "a.conf:1:"}, {"", "x [{}]", "a.conf:1:"}, {"", "needle", "crashed.log"}, {"/crashed.log", "needle", "crashed.log:2:needle"},
 	} {
 		got := r.command("inspect", Args{"kind": "search", "path": dir + c[0], "pattern": c[1]})
-		if got.Status != "success" || !strings.Contains(got.Output, c[2]) || strings.Count(got.Output, "\n") != 1 {
+		if got.Status != "success" || !strings.Contains(got.Output, c[2]) || answerLines(got.Output) != 1 {
 			t.Errorf("%q: %+v", c, got)
 		}
 	}

@@ -16,6 +16,7 @@ nodes:
   db-1: {address: 192.0.2.1, user: ops, auth_type: agent, alias: [main]}
   dev-1: {address: 192.0.2.2, user: ops, auth_type: agent}
   fish-1: {address: 192.0.2.3, user: ops, auth_type: agent, execution: {interpreter: fish}}
+  fixed-1: {address: 192.0.2.4, user: ops, auth_type: agent, execution: {launch_dialect: posix}}
 guardrail:
   blocked_patterns: ["docker rm *"]
   protected_paths: [/srv/*/private]
@@ -35,7 +36,19 @@ guardrail:
 		out, _ := r.cli(0, append([]string{"policy", "check"}, args...)...)
 		wantText(t, out, "risk:     "+risk+"\nreason:   ", "decision: "+decision+"\n")
 	}
-	for _, args := range [][]string{{}, {"ls", "a"}, {"--jsonl", "ls"}, {"--node", "nope", "ls"}, {"--dialect", "csh", "ls"}, {"--config", r.Path("missing"), "ls"}} {
+	for _, c := range []struct {
+		args []string
+		want string
+	}{
+		{[]string{"--node", "fish-1", "ls"}, `{"interpreter":"sh"}`},
+		{[]string{"--node", "fixed-1", "getent passwd"}, "may be a BSD"},
+		{[]string{"--node", "dev-1", "getent passwd"}, "risk:     safe"},
+		{[]string{"--dialect", "csh", "uptime"}, "risk:     safe"},
+	} {
+		out, _ := r.cli(0, append([]string{"policy", "check"}, c.args...)...)
+		wantText(t, out, c.want)
+	}
+	for _, args := range [][]string{{}, {"ls", "a"}, {"--jsonl", "ls"}, {"--node", "nope", "ls"}, {"--dialect", "rc", "ls"}, {"--config", r.Path("missing"), "ls"}} {
 		r.cli(2, append([]string{"policy", "check"}, args...)...)
 	}
 	check(t, r.Configure("guardrail: {blocked: []}"))
