@@ -179,12 +179,6 @@ func (p *Pool) grow(g *connGroup, n *Node) {
 	ctx, cancel := context.WithTimeout(p.ctx, p.options.QueueTimeout)
 	defer cancel()
 	c, err := p.dialShared(ctx, n)
-	if err != nil {
-		// An early login may have taken the only place that the server gives.
-		if early, _ := p.takeEarly(n); early != nil {
-			c, err = early, nil
-		}
-	}
 
 	p.mu.Lock()
 	defer p.mu.Unlock()

@@ -4,12 +4,6 @@ import (
 	"context"
 	"slices"
 	"sync"
-	"time"
-)
-
-const (
-	earlyDialTimeout = time.Minute
-	earlyDialKept    = 5 * time.Second // for Bulk to take it
 )
 
 // Bulk returns connections that share no TCP socket with commands, and that the
@@ -27,13 +21,6 @@ func (p *Pool) Bulk(ctx context.Context, n *Node, want int) ([]*Conn, error) {
 func (p *Pool) bulkConns(ctx context.Context, n *Node, want int) (conns []*Conn, borrowed bool, err error) {
 	if err := p.backoffError(n); err != nil {
 		return nil, false, err
-	}
-	early, err := p.takeEarly(n)
-	if err != nil {
-		return nil, false, err
-	}
-	if early != nil {
-		return []*Conn{early}, false, nil
 	}
 	if n.Jump == nil {
 		if c := p.borrow(n); c != nil {
@@ -98,85 +85,4 @@ func (p *Pool) dialBulk(ctx context.Context, n *Node, vias []*Conn, want int) ([
 		g.recordFailure(errs[0])
 	}
 	return nil, errs[0]
-}
-
-// An earlyDial is a bulk login that began before anybody asked for it.
-type earlyDial struct {
-	done chan struct{} // closed when the other fields are set
-	conn *Conn
-	err  error
-}
-
-// DialEarly starts the first login of a later Bulk beside n's own first login.
-// The connection closes unless it is soon taken.
-func (p *Pool) DialEarly(n *Node) {
-	firstHop := n
-	for firstHop.Jump != nil {
-		firstHop = firstHop.Jump
-	}
-	if firstHop.Password != nil { // two wrong passwords could lock the account
-		return
-	}
-	if p.backoffError(n) != nil || p.backoffError(firstHop) != nil {
-		return
-	}
-
-	digest := firstHop.Digest()
-	g, unlock := p.lockGroup(n)
-	defer unlock()
-	if len(g.conns) > 0 || p.early[digest] != nil {
-		return
-	}
-	early := &earlyDial{done: make(chan struct{})}
-	p.early[digest] = early
-	go func() {
-		p.dialEarly(firstHop, early)
-		p.expireEarly(digest, early)
-	}()
-}
-
-func (p *Pool) dialEarly(n *Node, early *earlyDial) {
-	defer close(early.done)
-	ctx, cancel := context.WithTimeout(p.ctx, earlyDialTimeout)
-	defer cancel()
-	conns, err := p.dialBulk(ctx, n, nil, 1)
-	if err != nil {
-		early.err = err
-		return
-	}
-	early.conn = conns[0]
-}
-
-// expireEarly forgets a finished early dial, and closes its connection, unless it is taken in time.
-func (p *Pool) expireEarly(digest string, early *earlyDial) {
-	if early.conn != nil {
-		sleep(p.ctx, earlyDialKept)
-	}
-	p.mu.Lock()
-	unused := p.early[digest] == early
-	if unused {
-		delete(p.early, digest)
-	}
-	p.mu.Unlock()
-	if unused && early.conn != nil {
-		early.conn.Close()
-	}
-}
-
-// takeEarly waits for n's early dial, whose connection is then the caller's.
-// Both results are nil if there is none, or if its connection has been closed.
-func (p *Pool) takeEarly(n *Node) (*Conn, error) {
-	digest := n.Digest()
-	p.mu.Lock()
-	early := p.early[digest]
-	delete(p.early, digest)
-	p.mu.Unlock()
-	if early == nil {
-		return nil, nil
-	}
-	<-early.done
-	if early.err != nil || !early.conn.Usable() {
-		return nil, early.err
-	}
-	return early.conn, nil
 }

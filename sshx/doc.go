@@ -33,7 +33,7 @@
 //     is idle or silent.
 //   - Session.run: one for a channel; ends when the server has closed it.
 //   - relay: two for a socket that is not TCP; they end with it.
-//   - Pool.expireEarly: one for an early dial.
+//   - Conn.openSpare, and the Connect that replaces a lent connection: one step each.
 //
 // # Locks
 //

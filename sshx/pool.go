@@ -51,7 +51,6 @@ type Pool struct {
 	mu       sync.Mutex
 	conns    map[*Conn]bool               // all that are open, bulk ones too
 	groups   map[string]*connGroup        // by Node.Digest
-	early    map[string]*earlyDial        // by Node.Digest
 	limiters map[string]*handshakeLimiter // by Node.Machine
 
 	descriptors         int            // in use by sockets
@@ -68,7 +67,6 @@ func NewPool(o PoolOptions) *Pool {
 		cancel:   cancel,
 		conns:    map[*Conn]bool{},
 		groups:   map[string]*connGroup{},
-		early:    map[string]*earlyDial{},
 		limiters: map[string]*handshakeLimiter{},
 
 		awaitingDescriptors: map[string]int{},

@@ -275,12 +275,16 @@ func TestALoginThatAReloadOvertakesIsDropped(t *testing.T) {
 		c.AuthLogCallback = func(ssh.ConnMetadata, string, error) { hold() } // the host key has passed by now
 	}}).Host
 	p, old := poolFor(t, PoolOptions{}), nodeOf(t, h)
-	p.DialEarly(old)
+	failed := make(chan error, 1)
+	go func() {
+		_, err := p.Bulk(t.Context(), old, 1)
+		failed <- err
+	}()
 	<-arrived
 	reload(t, p, nodeOf(t, h, trusting(t, keyLine("@revoked *", publicOf(t, filepath.Join(h.Dir, "host_key"))))))
 	close(resume)
-	_, err := p.Bulk(t.Context(), old, 1)
-	if wantFault(t, err, "node_changed"); p.Connections() > 0 {
+	wantFault(t, <-failed, "node_changed")
+	if p.Connections() > 0 {
 		t.Error("its connection stays open")
 	}
 }

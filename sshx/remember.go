@@ -19,7 +19,6 @@ var poolCodes = []fault.Code{
 	fault.NodeChanged,
 	fault.NodeUnreachable,
 	fault.SessionRefused,
-	fault.ProbeFailed, fault.SudoUnavailable, fault.SudoFailed, // until package command passes them
 }
 
 type answer[T any] struct {

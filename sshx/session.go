@@ -242,13 +242,3 @@ func (s *Session) TryPark() (unpark func(), ok bool) {
 		c.update(func() { c.group.parked-- })
 	}), true
 }
-
-// Park is TryPark for a caller that has yet to switch.
-func (s *Session) Park(evict context.CancelFunc) (unpark func()) {
-	unpark, ok := s.TryPark()
-	if !ok {
-		evict()
-		return func() {}
-	}
-	return unpark
-}

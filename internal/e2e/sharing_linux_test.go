@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 
+	"golang.org/x/sync/errgroup"
+
 	"xops/sshx/sshtest"
 )
 
@@ -39,18 +41,30 @@ func TestHostsSleepingQueriesStarveNoOtherEndpoint(t *testing.T) {
 	r.serve("http")
 	observe, operate := r.at("observe", observeToken), r.at("operate", operateToken)
 
-	var jobs []string
-	for range 220 { // more than the node has sessions
-		var started struct{ JobID string }
-		observe.call("ssh_query", Args{"nodeID": "web", "command": "sleep 100", "waitSeconds": 0}, &started)
-		jobs = append(jobs, started.JobID)
+	jobs := make([]struct{ JobID string }, 210) // more than the node has sessions
+	forEachJob := func(call func(i int) error) {
+		var calls errgroup.Group
+		calls.SetLimit(30)
+		for i := range jobs {
+			calls.Go(func() error { return call(i) })
+		}
+		check(t, calls.Wait())
 	}
+	forEachJob(func(i int) error {
+		return observe.Call(t.Context(), "xops_ssh_query", Args{"nodeID": "web", "command": "sleep 200", "waitSeconds": 0}, &jobs[i])
+	})
+	defer forEachJob(func(i int) error {
+		return observe.Call(t.Context(), "xops_job_cancel", Args{"jobID": jobs[i].JobID}, nil)
+	})
+
 	var ran struct{ Output string }
 	operate.call("ssh_run", Args{"nodeID": "web", "command": "echo served"}, &ran)
 	if strings.TrimSpace(ran.Output) != "served" {
 		t.Errorf("the other endpoint got %q, want served", ran.Output)
 	}
-	for _, id := range jobs {
-		observe.call("job_cancel", Args{"jobID": id}, nil)
+	var first struct{ Status string }
+	observe.call("job_status", Args{"jobID": jobs[0].JobID, "waitSeconds": 0}, &first)
+	if first.Status != "running" {
+		t.Errorf("the first query is %s, want it still running", first.Status)
 	}
 }
