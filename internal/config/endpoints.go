@@ -185,7 +185,8 @@ func (l *loader) checkEndpoint(e Endpoint) {
 	including := len(l.Endpoints[e.Name].Include) > 0
 	switch {
 	case !endpointNamePattern.MatchString(e.Name) || e.Name == DefaultEndpoint:
-		l.fail(l.at("endpoints", e.Name), "a name has up to 64 letters, digits, - and _, and %s is taken", DefaultEndpoint)
+		l.fail(l.at("endpoints", e.Name),
+			"a name has up to 64 letters, digits, - and _, and %s is taken", DefaultEndpoint)
 	case len(e.Packages) == 0:
 		l.fail(at("packages"), "list some of %s, all or none ending in :write", strings.Join(tools.Packages, ", "))
 	case len(e.Tools) == 0 && !including: // an include that leaves none has its own error
