@@ -255,6 +255,25 @@ func TestWhatAWalkLeavesOutIsCounted(t *testing.T) {
 	})
 }
 
+func TestASearchEndsAtItsLimit(t *testing.T) {
+	onEachUserland(t, func(n *node) {
+		opened := n.dir + "/opened"
+		n.write("opened", "")
+		check(n.T, os.Chmod(opened, 0o666))
+		n.install("brotli", `echo >>"$HOME/opened"; cat`)
+		// Each is more than a pipe holds, so the first cannot end before the report does.
+		for i := range 5 {
+			n.write(fmt.Sprint("logs/", i, ".br"), strings.Repeat("needle\n", 50_000))
+		}
+		n.wantText(Question{Kind: "search", Path: "logs", Pattern: "needle", Limit: 1}, true, "stopped after 1")
+		marks, err := os.ReadFile(opened)
+		check(n.T, err)
+		if len(marks) != 1 {
+			n.Errorf("%d files were decompressed, want 1", len(marks))
+		}
+	})
+}
+
 func TestFindTakesItsFilters(t *testing.T) {
 	onEachUserland(t, func(n *node) {
 		n.write("a/-delete", "")

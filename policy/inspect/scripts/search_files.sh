@@ -14,6 +14,13 @@ set -f
 # Lines for the report that must go round a pipe.
 exec 3>&1
 
+# interrupted is for a search that a signal has ended. Most often the report has
+# had enough and stopped reading, and then nobody sees the line.
+interrupted() {
+	echo 'grep: it was ended by a signal'
+	exit 1
+}
+
 # classify sets $format to plain, to archive, or to the program that decompresses the file $1.
 classify() {
 	case $1 in
@@ -39,9 +46,9 @@ search_as() {
 	elif [ ! -r "$2" ]; then
 		printf '=skipped unreadable %s: Permission denied\n' "$1"
 	elif [ "$format" = plain ]; then
-		grep "$grep_options" -n -e "$pattern" <"$2" 2>&1 | label "$1"
+		grep "$grep_options" -n -e "$pattern" <"$2" 2>&1 | label "$1" || interrupted
 	elif command -v "$format" >/dev/null 2>&1; then
-		decompress "$1" <"$2" | grep "$grep_options" -n -e "$pattern" 2>&1 | label "$1"
+		decompress "$1" <"$2" | grep "$grep_options" -n -e "$pattern" 2>&1 | label "$1" || interrupted
 	else
 		printf '=skipped packed %s: not searched, since %s is not installed\n' "$1" "$format"
 	fi
@@ -128,9 +135,8 @@ search_tree() {
 	[ -n "$plain_files" ] || return 0
 	eval "set -- $plain_files"
 	grep "$grep_options" -Hn -e "$pattern" -- "$@"
-	# 1 is no match, and 2 comes with a complaint. If the report has stopped
-	# reading, this echo ends the shell, and with it the walk.
-	[ $? -le 2 ] || echo 'grep: it was ended by a signal'
+	# 1 is no match, and 2 comes with a complaint.
+	[ $? -le 2 ] || interrupted
 }
 
 # In one file, the lines are shown even if a NUL makes it binary to grep.
