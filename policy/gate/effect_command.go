@@ -141,15 +141,12 @@ func (e Inspect) locate(ctx context.Context, look *Look, n *sshx.Node, shell com
 		return inspect.Root{}, step{}, result.Err
 	}
 	root, understood := inspect.ParseRoot(output)
-	if !understood {
-		root.Path = named
-	}
-	if result.Outcome != command.Completed || result.Cut {
+	if !understood || !result.OK() || result.Cut {
 		return inspect.Root{}, step{}, fault.New(fault.InspectFailed, "%s did not say where %q leads; try again", n.ID, named)
 	}
 
 	s := step{state: root.Path, rating: rating{Rating: look.rateSight(named, root.Path)}}
-	if understood || e.Sudo { // root may find what the account cannot
+	if !root.Missing || e.Sudo { // root may find what the account cannot
 		return root, s, nil
 	}
 	s.doomed = fault.New(fault.NotFound, "%q is no file or directory that the account can reach on %s; check the path, or set sudo", named, n.ID)
