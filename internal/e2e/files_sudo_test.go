@@ -51,7 +51,8 @@ func TestFileToolsUnderSudo(t *testing.T) {
 			check(t, os.Chown(f.path("conf"), 1234, 5678))
 			root("edit_file", Args{"path": "conf", "oldText": "80", "newText": "443"})
 			wantText(t, shown, "+port 443")
-			if f.holds("conf", "port 443\n"); f.owner("conf") != "1234:5678" {
+			f.holds("conf", "port 443\n")
+			if f.owner("conf") != "1234:5678" {
 				t.Errorf("the owner is %s", f.owner("conf"))
 			}
 			root("edit_file", Args{"path": "private/notes", "oldText": "2", "newText": "3"})
@@ -67,7 +68,8 @@ func TestFileToolsUnderSudo(t *testing.T) {
 			if got := root("read_file", Args{"path": "private/notes"}).Content; got != "hunter3\n" || root("fs_ls", Args{"path": "private"}).Total != 3 {
 				t.Errorf("read %q, or the listing is wrong", got)
 			}
-			if f.holds("private/moved", "new"); f.owner("private/moved") != "0:0" {
+			f.holds("private/moved", "new")
+			if f.owner("private/moved") != "0:0" {
 				t.Errorf("the owner is %s", f.owner("private/moved"))
 			}
 
@@ -101,7 +103,8 @@ func TestAnOrdinaryAccountLosesNothing(t *testing.T) {
 		f.fails("write_file", Args{"path": name, "content": "new"}, code, "inPlace")
 		f.holds(name, "old")
 		f.do("write_file", Args{"path": name, "content": "new", "inPlace": true})
-		if f.holds(name, "new"); f.owner(name) != "0:0" {
+		f.holds(name, "new")
+		if f.owner(name) != "0:0" {
 			t.Errorf("the owner is %s", f.owner(name))
 		}
 	}

@@ -60,7 +60,8 @@ type fileResult struct {
 
 func (f folder) do(tool string, args Args) (result fileResult) {
 	f.t.Helper()
-	if f.call(tool, f.args(args), &result); result.Status != "success" {
+	f.call(tool, f.args(args), &result)
+	if result.Status != "success" {
 		f.t.Fatalf("%s: status %q", tool, result.Status)
 	}
 	return result
@@ -206,7 +207,8 @@ func TestFilesAreJudgedByWhereTheyLead(t *testing.T) {
 		// An edit must not answer questions about a secret, nor quote it.
 		f.pending("edit_file", f.args(Args{"path": "innocent", "oldText": "wrong", "newText": "y"}))
 		f.pending("edit_file", f.args(Args{"path": "innocent", "oldText": "h", "newText": "y"}))
-		if wantText(t, shown, f.path("app/.env"), f.path("vault/key")); strings.Contains(shown, "unter2") || strings.Contains(shown, digest.Sum([]byte("hunter2\n"))) {
+		wantText(t, shown, f.path("app/.env"), f.path("vault/key"))
+		if strings.Contains(shown, "unter2") || strings.Contains(shown, digest.Sum([]byte("hunter2\n"))) {
 			t.Errorf("a form gave the secret away:\n%s", shown)
 		}
 
@@ -249,7 +251,8 @@ func TestWriteFile(t *testing.T) {
 		f.do("write_file", Args{"path": "dangling", "content": "made"})
 		f.holds("log", "through")
 		f.holds("new", "made")
-		if f.wantMode("log", fs.ModeSetuid|0o750); f.mode("link").Type() != fs.ModeSymlink {
+		f.wantMode("log", fs.ModeSetuid|0o750)
+		if f.mode("link").Type() != fs.ModeSymlink {
 			t.Error("the link is gone")
 		}
 		f.do("write_file", Args{"path": ".env", "content": "hunter2"})

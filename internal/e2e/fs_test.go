@@ -71,7 +71,8 @@ func TestRelativePathsStartAtHome(t *testing.T) {
 	f := openFolder(t, h.Host)
 	f.call("write_file", Args{"nodeID": "web", "path": "~/notes", "content": "x"}, nil)
 	var got fileResult
-	if f.call("read_file", Args{"nodeID": "web", "path": "notes"}, &got); got.Content != "x" || !strings.HasSuffix(got.Path, "/home/notes") {
+	f.call("read_file", Args{"nodeID": "web", "path": "notes"}, &got)
+	if got.Content != "x" || !strings.HasSuffix(got.Path, "/home/notes") {
 		t.Errorf("%+v", got)
 	}
 	if commands := h.Commands(); len(commands) > 0 {

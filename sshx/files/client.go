@@ -79,7 +79,9 @@ type call struct {
 
 // startClient greets the server at the other end of stream, which is the session
 // or lies on top of it. What the node prints before the greeting goes to noise.
-func startClient(ctx context.Context, session *sshx.Session, stream io.ReadWriteCloser, noise io.Writer) (*client, error) {
+func startClient(
+	ctx context.Context, session *sshx.Session, stream io.ReadWriteCloser, noise io.Writer,
+) (*client, error) {
 	defer session.Unhold() // between uses, the channel keeps no connection alive
 	c := &client{session: session, stream: stream, pending: map[uint32]*call{}, wake: make(chan struct{}, 1)}
 	in := bufio.NewReader(stream)

@@ -28,7 +28,8 @@ func (f *Files) Copy(ctx context.Context, from, to Location, inPlace bool) (copi
 	if err != nil {
 		return 0, err
 	}
-	if err := f.write(ctx, r.client, to, with, WriteOptions{InPlace: inPlace, Mode: source.info.Mode.Perm()}); err != nil {
+	options := WriteOptions{InPlace: inPlace, Mode: source.info.Mode.Perm()}
+	if err := f.write(ctx, r.client, to, with, options); err != nil {
 		return 0, err
 	}
 	return 1, nil

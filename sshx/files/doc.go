@@ -20,10 +20,11 @@
 //
 //	read, write, copy, download, ...   the operations
 //	stage, newfile, rename             the staged write
+//	inspect, shell                     what SFTP does not show, asked of sh
 //	stripe                             the one loop that moves a file's bytes
 //	request, reply, status             SFTP version 3
 //	client                             one channel: requests out, replies in
-//	start, channels                    opening channels, and keeping them
+//	start, program, channels           opening channels, and keeping them
 //
 // XOps speaks SFTP itself because pkg/sftp's client cannot create a file with a
 // mode, give up on a request, keep several directory reads in flight, or ask

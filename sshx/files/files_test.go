@@ -36,7 +36,8 @@ func TestResolveAgreesWithTheKernel(t *testing.T) {
 			}
 		}
 		l, err := s.Resolve(s.Context(), s.path("up/abs"), false)
-		if s.must(err); l.Path != s.path("a/abs") || l.Info.Mode.Type() != fs.ModeSymlink {
+		s.must(err)
+		if l.Path != s.path("a/abs") || l.Info.Mode.Type() != fs.ModeSymlink {
 			s.Errorf("the last name was followed: %+v", l)
 		}
 		if l = s.at("a/././new"); l.Missing != 1 || s.at("new/./f").Missing != 2 {
@@ -71,7 +72,8 @@ func TestFileBeyond4GiB(t *testing.T) {
 	_, err = f.WriteAt([]byte("start end"), size-9)
 	s.must(err)
 	chunk, err := s.Read(t.Context(), s.at("sparse"), -9, 9)
-	if s.must(err); string(chunk.Data) != "start end" || chunk.Size != size {
+	s.must(err)
+	if string(chunk.Data) != "start end" || chunk.Size != size {
 		t.Errorf("%+v", chunk)
 	}
 	s.must(s.Write(t.Context(), s.at("sparse"), []byte("!"), WriteOptions{Append: true}))

@@ -85,7 +85,8 @@ func TestAReplyLostOverATemporaryFileIsNotUnknown(t *testing.T) {
 	s.put("tree/f", nil)
 	s.fails(s.Write(t.Context(), s.at("new"), []byte("x"), WriteOptions{Mode: 0o600}), "connection_lost", "may remain")
 	_, err := s.Copy(t.Context(), s.at("tree"), s.at("new"), false)
-	if s.fails(err, "connection_lost", "may remain"); s.at("new").Info != nil {
+	s.fails(err, "connection_lost", "may remain")
+	if s.at("new").Info != nil {
 		t.Error("the destination exists")
 	}
 }
@@ -104,7 +105,8 @@ func TestATreeOfLargeFilesIsCopiedAFewAtATime(t *testing.T) {
 		s.must(os.Truncate(s.put("tree/"+string(name), nil), firstWindow))
 	}
 	_, err := s.Copy(t.Context(), s.at("tree"), s.at("copy"), false)
-	if s.must(err); most.Load() > 2*atOnce {
+	s.must(err)
+	if most.Load() > 2*atOnce {
 		t.Errorf("%d files were open at once", most.Load())
 	}
 	s.holds("copy/p", make([]byte, firstWindow))

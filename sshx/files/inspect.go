@@ -27,14 +27,17 @@ var inspectScript string
 // new content is being written.
 type inspection struct {
 	cancel context.CancelFunc
-	paths  chan [2]string // the file and the temporary file
+	target chan inspectionTarget
 	result chan hiddenMetadata
 }
+
+// An inspectionTarget is a file, and the temporary file that is to replace it.
+type inspectionTarget struct{ name, temp string }
 
 // beginInspection starts the shell. The caller must stop the inspection.
 func (f *Files) beginInspection(ctx context.Context, c *client) *inspection {
 	ctx, cancel := context.WithCancel(ctx)
-	i := &inspection{cancel: cancel, paths: make(chan [2]string, 1), result: make(chan hiddenMetadata, 1)}
+	i := &inspection{cancel: cancel, target: make(chan inspectionTarget, 1), result: make(chan hiddenMetadata, 1)}
 	go func() { i.result <- i.run(ctx, f, c) }()
 	return i
 }
@@ -47,7 +50,7 @@ func (i *inspection) stop() {
 }
 
 // examine names the file, once its temporary file exists.
-func (i *inspection) examine(name, temp string) { i.paths <- [2]string{name, temp} }
+func (i *inspection) examine(name, temp string) { i.target <- inspectionTarget{name: name, temp: temp} }
 
 func (i *inspection) wait(ctx context.Context) hiddenMetadata {
 	select {
@@ -65,10 +68,10 @@ func (i *inspection) run(ctx context.Context, f *Files, c *client) hiddenMetadat
 	}
 	defer sh.close()
 	select {
-	case paths := <-i.paths:
-		name, temp := paths[0], paths[1]
-		output := sh.run(ctx, inspectScript, name, temp, "/"+mountSpelling.Replace(path.Base(name)))
-		return judgeInspection(name, splitParts(output))
+	case target := <-i.target:
+		inMounts := "/" + mountSpelling.Replace(path.Base(target.name))
+		output := sh.run(ctx, inspectScript, target.name, target.temp, inMounts)
+		return judgeInspection(target.name, splitParts(output))
 	case <-ctx.Done():
 		return hiddenMetadata{}
 	}

@@ -39,7 +39,9 @@ func (l lookup) info(ctx context.Context) (*FileInfo, error) {
 
 // correctForLink returns info and its error as they are, unless name is a link
 // that they do not show.
-func (c *client) correctForLink(ctx context.Context, name string, readlink *call, info *FileInfo, infoErr error) (*FileInfo, error) {
+func (c *client) correctForLink(
+	ctx context.Context, name string, readlink *call, info *FileInfo, infoErr error,
+) (*FileInfo, error) {
 	target, err := readlink.name(ctx)
 	if err != nil && !refused(err) {
 		return nil, err

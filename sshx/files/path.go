@@ -70,7 +70,8 @@ func (l Location) Regular() error {
 	case l.Info.isLink():
 		return fault.New(fault.NotRegularFile, "%q is a symbolic link; name the file it points to", l.Path)
 	case !l.Info.Mode.IsRegular():
-		return fault.New(fault.NotRegularFile, "%q is a device, pipe or socket; only ordinary files can be opened", l.Path)
+		return fault.New(fault.NotRegularFile, "%q is a device, pipe or socket; only ordinary files can be opened",
+			l.Path)
 	}
 	return nil
 }

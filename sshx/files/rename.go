@@ -35,7 +35,8 @@ func (f *Files) Move(ctx context.Context, from, to Location) error {
 	}
 	// rename(2) does nothing to two names of one file, and reports success.
 	if replace && fault.Is(c.absent(ctx, from.Path), fault.FileExists) {
-		return fault.New(fault.SameFile, "%q and %q are hard links to one file, so both remain; remove one", from.Path, to.Path)
+		return fault.New(fault.SameFile, "%q and %q are hard links to one file, so both remain; remove one",
+			from.Path, to.Path)
 	}
 	return nil
 }

@@ -30,16 +30,16 @@ func (f *Files) replace(ctx context.Context, c *client, r replacement) error {
 	if !c.offers(extRename) {
 		return errWouldLose(name, "takes posix-rename, which this server lacks")
 	}
-	inspection := f.beginInspection(ctx, c)
-	defer inspection.stop()
+	inspecting := f.beginInspection(ctx, c)
+	defer inspecting.stop()
 	s, err := c.stage(ctx, name, randomTempPath(name), privateMode)
 	if err == nil {
 		s.overwrite = true
 		s.old = r.at.Info
 		s.expect = r.options.Expect
 		s.unchanged = r.extendsOld
-		inspection.examine(name, s.temp)
-		err = f.fillAndSwap(ctx, s, r, inspection)
+		inspecting.examine(name, s.temp)
+		err = f.fillAndSwap(ctx, s, r, inspecting)
 		err = s.end(ctx, explain(err, "write", name))
 	}
 	if fault.Is(err, fault.PermissionDenied) {
@@ -48,7 +48,7 @@ func (f *Files) replace(ctx context.Context, c *client, r replacement) error {
 	return err
 }
 
-func (f *Files) fillAndSwap(ctx context.Context, s *Staged, r replacement, inspection *inspection) error {
+func (f *Files) fillAndSwap(ctx context.Context, s *Staged, r replacement, inspecting *inspection) error {
 	if given := s.created.Info.Mode; !isPrivate(given) && (isPrivate(r.options.Mode) || isPrivate(s.old.Mode)) {
 		return errNotPrivate(s.dest, given)
 	}
@@ -58,7 +58,7 @@ func (f *Files) fillAndSwap(ctx context.Context, s *Staged, r replacement, inspe
 	if err := s.file.stripes.settle(ctx); err != nil {
 		return err
 	}
-	hidden := inspection.wait(ctx)
+	hidden := inspecting.wait(ctx)
 	if hidden.loss != "" {
 		return errWouldLose(s.dest, "would "+hidden.loss)
 	}
@@ -119,21 +119,21 @@ func (s *Staged) commitKeepingOld(ctx context.Context, with content) error {
 	if !linked {
 		return errWouldLose(s.dest, "could lose an ACL, hard links or attributes, which this account cannot check for")
 	}
-	rewrite, err := c.beginRewrite(ctx, Location{Path: aside.temp, Info: s.old}, with)
+	rewriting, err := c.beginRewrite(ctx, Location{Path: aside.temp, Info: s.old}, with)
 	if err != nil {
 		return aside.end(ctx, fmt.Errorf("%w; that was a second name of %q, which was left alone", err, s.dest))
 	}
 	err = s.Commit(ctx)
 	if err != nil && !s.unknown {
-		rewrite.stripes.close()
+		rewriting.stripes.close()
 		return aside.end(ctx, err)
 	}
 
-	defer rewrite.stripes.close()
+	defer rewriting.stripes.close()
 	ctx, cancel := withGrace(ctx)
 	defer cancel()
 	if err == nil {
-		err = rewrite.run(ctx)
+		err = rewriting.run(ctx)
 	}
 	if err == nil {
 		err = explain(c.renameOver(ctx, aside.temp, s.dest), "replace", s.dest)

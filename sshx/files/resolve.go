@@ -68,7 +68,8 @@ func (c *client) recheckRegular(ctx context.Context, resolved string) (Location,
 
 func (l Location) stillAt(resolved string) error {
 	if l.Path != resolved {
-		return fault.New(fault.FileChanged, "%q now leads to %q; start again if that is the path you mean", resolved, l.Path)
+		return fault.New(fault.FileChanged, "%q now leads to %q; start again if that is the path you mean",
+			resolved, l.Path)
 	}
 	return nil
 }

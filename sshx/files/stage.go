@@ -66,14 +66,14 @@ func (f *Files) Stage(ctx context.Context, dest string, o StageOptions) (*Staged
 		return nil, err
 	}
 	var existing lookup
-	var inspection *inspection
+	var inspecting *inspection
 	if o.Overwrite {
 		existing = r.client.look(dest)
-		inspection = f.beginInspection(ctx, r.client)
+		inspecting = f.beginInspection(ctx, r.client)
 	}
 	s, err := r.client.stage(ctx, dest, TempPath(dest, o.ID), privateMode)
 	if err != nil {
-		inspection.stop()
+		inspecting.stop()
 		r.release()
 		return nil, err
 	}
@@ -83,17 +83,17 @@ func (f *Files) Stage(ctx context.Context, dest string, o StageOptions) (*Staged
 	s.file.first.progress = o.Progress
 	s.file.stripes = newStripes(s.file.first)
 	if mode := s.created.Info.Mode; !isPrivate(mode) {
-		s.warnings = append(s.warnings, fmt.Sprintf("the server ignored mode 0600, so %q has mode %04o", dest, mode.Perm()))
+		s.warn("the server ignored mode 0600, so %q has mode %04o", dest, mode.Perm())
 	}
 	if !o.Overwrite {
 		return s, nil
 	}
 	if _, err := existing.info(ctx); err != nil {
-		inspection.stop() // nothing is there to lose
+		inspecting.stop() // nothing is there to lose
 		return s, nil
 	}
-	inspection.examine(dest, s.temp)
-	s.inspection = inspection
+	inspecting.examine(dest, s.temp)
+	s.inspection = inspecting
 	return s, nil
 }
 
@@ -147,7 +147,7 @@ func (s *Staged) Fill(ctx context.Context, r io.Reader) error {
 	}
 	if s.inspection != nil {
 		if loss := s.inspection.wait(ctx).loss; loss != "" {
-			s.warnings = append(s.warnings, fmt.Sprintf("replacing %q had to %s", s.dest, loss))
+			s.warn("%q was replaced, which is bound to %s", s.dest, loss)
 		}
 	}
 	return nil
@@ -190,17 +190,13 @@ func (s *Staged) seal(ctx context.Context, size int64) error {
 // name in one step. If the error's effect is unknown, that may have happened;
 // after any other error it has not. The caller holds the destination's Lock.
 func (s *Staged) Commit(ctx context.Context) error {
-	var err error
+	commit, action := s.commitNew, "create"
 	if s.overwrite {
-		err = s.commitOver(ctx)
-	} else {
-		err = s.commitNew(ctx)
+		commit, action = s.commitOver, "replace"
 	}
+	err := commit(ctx)
 	s.unknown = isUnanswered(err)
-	if s.overwrite {
-		return explain(err, "replace", s.dest)
-	}
-	return explain(err, "create", s.dest)
+	return explain(err, action, s.dest)
 }
 
 func (s *Staged) commitOver(ctx context.Context) error {
@@ -288,6 +284,10 @@ func (s *Staged) end(ctx context.Context, err error) error {
 		return withLeftover(err, s.temp)
 	}
 	return err
+}
+
+func (s *Staged) warn(format string, args ...any) {
+	s.warnings = append(s.warnings, fmt.Sprintf(format, args...))
 }
 
 // Warning says what a committed upload is not, though the caller may expect it.

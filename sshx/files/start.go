@@ -248,7 +248,8 @@ func (f *Files) errCannotStart(subsystemErr error, said string, programErr error
 	advice := "let the account's start-up file (~/.bashrc, ~/.zshenv, ~/.config/fish/config.fish or ~/.cshrc) " +
 		"ask nothing in a session without a terminal, or set `Subsystem sftp internal-sftp` in sshd_config"
 	if subsystemErr == errSubsystemRefused {
-		advice = "add `Subsystem sftp internal-sftp` to its sshd_config, or give the program's path as the node's sftp_server"
+		advice = "add `Subsystem sftp internal-sftp` to its sshd_config, " +
+			"or give the program's path as the node's sftp_server"
 	}
 	return fault.New(fault.SFTPUnavailable, "on %s %s, and sftp-server did not start as a command either (%v); %s",
 		f.node.ID, cause, programErr, advice)

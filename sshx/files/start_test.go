@@ -45,3 +45,13 @@ func TestStartUpFilesThatPrintOrAskCauseNoHang(t *testing.T) {
 		})
 	}
 }
+
+func TestSudoIsAskedForTheServerAloneIfItAllowsNoShell(t *testing.T) {
+	// sudoers names cat, which starts and then does not greet.
+	usual := sftpServers
+	sftpServers = []string{"/nowhere", "/usr/bin/cat"}
+	defer func() { sftpServers = usual }()
+	s := siteOn(t, sshtest.Accounts(t).As("named"))
+	_, err := s.service.On(s.node, true).Resolve(t.Context(), "/", false)
+	s.fails(err, "sftp_unavailable", "no sftp-server program started as root")
+}

@@ -119,8 +119,8 @@ func ErrChanged(name string) error {
 
 // ErrExists is the error for a destination that may not be overwritten.
 func ErrExists(name string) error {
-	return fault.New(fault.FileExists, "%q already exists and was left alone; choose another name, or pass overwrite: true",
-		name)
+	return fault.New(fault.FileExists, "%q already exists and was left alone; "+
+		"choose another name, or pass overwrite: true", name)
 }
 
 // ErrLeftover marks a failure after which a temporary file may exist.
