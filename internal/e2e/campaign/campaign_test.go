@@ -124,6 +124,9 @@ func newCampaign(t *testing.T) *campaign {
 	config := settings
 	for i, roundTrip := range []time.Duration{0, 0, time.Millisecond, 4 * time.Millisecond} {
 		n := &node{id: fmt.Sprint("n", i), ledger: c.ledger, blind: i == 1}
+		if i != 2 {
+			n.program = sftpServer(t)
+		}
 		n.link = sshtest.Via(t, sshtest.InProcess(t, sshtest.Options{Exec: n.exec, SFTP: n.sftp}).Host, roundTrip, 0)
 		c.nodes, c.links, config = append(c.nodes, n), append(c.links, n.link), config+n.link.YAML(n.id)
 	}
@@ -146,6 +149,15 @@ func newCampaign(t *testing.T) *campaign {
 		}
 	}
 	return c
+}
+
+// sftpServer returns OpenSSH's, or "" where the campaign must do without.
+func sftpServer(t *testing.T) string {
+	program, err := sshtest.Find("/usr/lib/openssh/sftp-server")
+	if err != nil && os.Getenv("CI") != "" {
+		sshtest.Lacks(t, "sftp-server")
+	}
+	return program
 }
 
 func (c *campaign) services() []*service { return []*service{c.web, c.stdio} }

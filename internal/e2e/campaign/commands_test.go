@@ -16,6 +16,8 @@ type commandResult struct {
 	Results                               []commandResult
 }
 
+func (r *commandResult) ended() bool { return r.Status != "running" && r.Status != "queued" }
+
 // run sends a command, which no node really runs.
 func (c *client) run(o *op, how consent, tool string, args e2e.Args) *commandResult {
 	if args["command"] = "cat /var/log/" + o.tag(); o.change {
@@ -31,7 +33,7 @@ func (c *client) run(o *op, how consent, tool string, args e2e.Args) *commandRes
 		o.padding = c.IntN(200_000)
 	}
 	r := ask[commandResult](c, o, how, tool, args)
-	if r != nil && r.Status != "running" {
+	if r != nil && r.ended() {
 		o.believe(*r, o.nodes)
 	} else if r != nil {
 		o.tell(unknown, o.nodes...)
@@ -103,7 +105,7 @@ func (c *client) cancelledJob(o *op) { c.follow(o, time.Second, "job_cancel") }
 func (c *client) follow(o *op, lasts time.Duration, tool string) {
 	o.change, o.lasts = true, lasts
 	r := c.run(o, c.consent(), "ssh_run", e2e.Args{"waitSeconds": 0})
-	for r != nil && r.Status == "running" {
+	for r != nil && !r.ended() {
 		id := r.JobID
 		if *r = (commandResult{}); c.call(nil, tool, e2e.Args{"jobID": id}, r) != nil {
 			return // a restart forgets jobs

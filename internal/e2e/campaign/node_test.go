@@ -8,6 +8,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"io"
+	"os/exec"
 	"path"
 	"regexp"
 	"strings"
@@ -27,7 +28,8 @@ type node struct {
 	id      string
 	ledger  *ledger
 	link    *sshtest.Link
-	blind   bool // it cannot run ls, so files are replaced the careful way
+	blind   bool   // it cannot run ls, so files are replaced the careful way
+	program string // OpenSSH's sftp-server, or "" for pkg/sftp, which gets the plain path
 	lastPID atomic.Int64
 	running sync.Map // PID to *process
 	busy    atomic.Int64
@@ -38,11 +40,15 @@ type process struct {
 	gone chan struct{}
 }
 
-const terminated = 143
+// Exit statuses.
+const (
+	notFound   = 127
+	terminated = 143
+)
 
 var (
-	prologue = regexp.MustCompile(`echo "(xops-[0-9a-f]+:ready):`)
-	stopping = regexp.MustCompile(`pid=(\d+) parent=`)
+	marked   = regexp.MustCompile(`xops-[0-9a-f]{16}`)
+	stopping = regexp.MustCompile(`' sh (\d+) \d+ \d+ [0-9a-f]{16}$`)
 )
 
 func (n *node) exec(ctx context.Context, _ *sshtest.Host, line string, channel ssh.Channel) int {
@@ -56,8 +62,12 @@ func (n *node) exec(ctx context.Context, _ *sshtest.Host, line string, channel s
 	p := &process{stop, make(chan struct{})}
 	n.running.Store(pid, p)
 	defer func() { n.running.Delete(pid); stop(); close(p.gone) }()
-	if m := prologue.FindStringSubmatch(line); m != nil {
-		fmt.Fprintf(channel, "%s:%s:1\n", m[1], pid)
+	asksForShell := strings.HasSuffix(line, " sh")
+	if asksForShell && n.blind {
+		return notFound
+	}
+	if mark := marked.FindString(line); mark != "" {
+		fmt.Fprintf(channel, "%s:ready:%s:1\n", mark, pid)
 	}
 
 	switch m := stopping.FindStringSubmatch(line); {
@@ -79,20 +89,54 @@ func (n *node) exec(ctx context.Context, _ *sshtest.Host, line string, channel s
 		target.(*process).stop()
 		<-target.(*process).gone
 	case strings.Contains(line, "xops-probe"):
-		io.WriteString(channel, "xops-probe:42: bash sh:/bin/bash:\n")
-	case line == "sh" && !n.blind: // asked whether a file has links or an ACL
-		bufio.NewReader(channel).ReadString('\n')
-		io.WriteString(channel, "\n-rw-r--r-- 1 0 0 file\ndrwxr-xr-x 2 0 0 directory\n")
+		io.WriteString(channel, "Linux\nxops-probe:42:bash:own bash5.1:\n")
+	case asksForShell:
+		answerScript(channel)
 	default:
-		return 127
+		return notFound
 	}
 	return 0
+}
+
+// plainFile is what inspect.sh prints of a file with no ACL, link, attribute or mount.
+const plainFile = `== file
+-rw-r--r-- 1 0 0 file
+== temp
+-rw------- 1 0 0 temp
+== file attributes
+listed
+== temp attributes
+listed
+== end
+`
+
+// answerScript plays sh for the scripts of sshx/files.
+func answerScript(channel ssh.Channel) {
+	answer := plainFile
+	lines := bufio.NewScanner(channel)
+	for lines.Scan() {
+		if strings.Contains(lines.Text(), "echo writable") {
+			answer = "writable\n"
+		}
+		if lines.Text() == "exit" {
+			io.WriteString(channel, answer)
+			return
+		}
+	}
 }
 
 func (n *node) sftp(channel ssh.Channel) {
 	n.busy.Add(1)
 	defer n.busy.Add(-1)
-	if server, err := sftp.NewServer(&tap{Channel: channel, node: n, asides: map[string]bool{}}); err == nil {
+	tapped := &tap{Channel: channel, node: n, asides: map[string]bool{}}
+	if n.program != "" {
+		server := exec.Command(n.program)
+		server.Stdin = tapped
+		server.Stdout = tapped
+		server.Run()
+		return
+	}
+	if server, err := sftp.NewServer(tapped); err == nil {
 		server.Serve()
 	}
 }
@@ -103,6 +147,32 @@ type tap struct {
 	node   *node
 	unread []byte
 	asides map[string]bool // second names given to a destination
+
+	unsent  []byte   // the start of a reply
+	trials  sync.Map // the ID of a download's open request, to its *op
+	handles sync.Map // the handle that such a request was given, to its *op
+}
+
+// Write notes which handle the server gives to a download.
+func (t *tap) Write(p []byte) (int, error) {
+	t.unsent = append(t.unsent, p...)
+	for len(t.unsent) >= 4 {
+		end := 4 + int(binary.BigEndian.Uint32(t.unsent))
+		if len(t.unsent) < end {
+			break
+		}
+		reply := t.unsent[4:end]
+		t.unsent = t.unsent[end:]
+		if reply[0] != fxpHandle {
+			continue
+		}
+		if o, ok := t.trials.LoadAndDelete(binary.BigEndian.Uint32(reply[1:])); ok {
+			t.handles.Store(string(reply[9:]), o)
+		} else {
+			t.handles.Delete(string(reply[9:])) // servers use a handle again
+		}
+	}
+	return t.Channel.Write(p)
 }
 
 func (t *tap) Read(p []byte) (int, error) {
@@ -115,7 +185,7 @@ func (t *tap) Read(p []byte) (int, error) {
 		if _, err := io.ReadFull(t.Channel, packet[4:]); err != nil {
 			return 0, err
 		}
-		t.note(packet[4], packet[9:])
+		t.note(packet[4], binary.BigEndian.Uint32(packet[5:]), packet[9:])
 		t.unread = packet
 	}
 	n := copy(p, t.unread)
@@ -124,17 +194,31 @@ func (t *tap) Read(p []byte) (int, error) {
 }
 
 const (
-	fxpOpen, fxpSetstat, fxpRemove, fxpRename, fxpExtended = 3, 9, 13, 18, 200
-	openWrite, openAppend                                  = 2, 4
+	fxpOpen     = 3
+	fxpRead     = 5
+	fxpSetstat  = 9
+	fxpRemove   = 13
+	fxpRename   = 18
+	fxpHandle   = 102
+	fxpExtended = 200
+
+	openWrite  = 2
+	openAppend = 4
 )
 
-func (t *tap) note(kind byte, body []byte) {
+func (t *tap) note(kind byte, id uint32, body []byte) {
 	next := func() (s string) {
 		if len(body) >= 4 {
 			end := 4 + binary.BigEndian.Uint32(body)
 			s, body = string(body[4:end]), body[end:]
 		}
 		return s
+	}
+	if kind == fxpRead {
+		if o, first := t.handles.LoadAndDelete(next()); first {
+			t.node.ledger.record(o.(*op), t.node.id, false)
+		}
+		return
 	}
 	if kind == fxpExtended {
 		if name := next(); name == "posix-rename@openssh.com" || name == "hardlink@openssh.com" {
@@ -155,7 +239,11 @@ func (t *tap) note(kind byte, body []byte) {
 		if flags&openWrite == 0 && o.change {
 			return // an edit reads the file to show its diff
 		}
-		effect = flags&openAppend != 0
+		if flags&openWrite == 0 && o.kind == "download" {
+			t.trials.Store(id, o) // preparing may try whether the file opens, so its reads count
+			return
+		}
+		effect = flags&openAppend != 0 && name == o.path // and not a scratch file
 	case fxpRename:
 		to := next()
 		if name == o.path {

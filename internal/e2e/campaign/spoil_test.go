@@ -35,6 +35,7 @@ func (c *campaign) spoil(t *testing.T, audit map[*op][]line) {
 		{repeated, "write", "a file was written twice", func(o *op, _ *[]line) { o.actions = append(o.actions, o.actions...) }},
 		{repeated, "upload", "a file was sent twice", func(o *op, _ *[]line) { o.actions = append(o.actions, o.actions...) }},
 		{unaudited, "read", "an intent is missing", without("intent")},
+		{unaudited, "download", "a download had no intent", without("intent")},
 		{unaudited, "change", "an outcome is missing", without("executed")},
 		{unaudited, "query", "an intent came late", func(o *op, lines *[]line) { (*lines)[0].seq = o.actions[0].logged + 1 }},
 		{falseSuccess, "change", "a failure was told as a success", func(o *op, _ *[]line) { o.ended[o.nodes[0]] = 1 }},
