@@ -56,7 +56,12 @@ type site struct {
 	gateway *e2e.Gateway
 	stdio   *e2e.Server
 	http    *e2e.Server
+	folders []string // those not used yet
 }
+
+// maxBehaviours is how many folders a site makes. It makes them all before the
+// first call, because rclone remembers the listing of their parent.
+const maxBehaviours = 200
 
 func newSite(t *testing.T, host *sshtest.Host) *site {
 	t.Helper()
@@ -68,7 +73,13 @@ func newSite(t *testing.T, host *sshtest.Host) *site {
 	gateway, err := e2e.Install(binary, t.TempDir(), config)
 	check(t, err)
 	gateway.Env = append(gateway.Env, "SUDO_PASSWORD="+sshtest.UserPassword)
-	return &site{host: host, gateway: gateway, stdio: serve(t, gateway.Stdio), http: serve(t, gateway.HTTP)}
+	s := &site{host: host, gateway: gateway, stdio: serve(t, gateway.Stdio), http: serve(t, gateway.HTTP)}
+	for i := range maxBehaviours {
+		folder := host.Local(fmt.Sprint("w", i))
+		check(t, os.Mkdir(folder, 0o755))
+		s.folders = append(s.folders, folder)
+	}
+	return s
 }
 
 func serve(t *testing.T, start func(...string) (*e2e.Server, error)) *e2e.Server {
@@ -111,8 +122,11 @@ type refusedAsExpected struct{}
 // try runs a behaviour as a subtest.
 func (s *site) try(t *testing.T, b behaviour, expect outcome) {
 	t.Run(b.name, func(t *testing.T) {
-		dir, err := os.MkdirTemp(s.host.Home, "w")
-		check(t, err)
+		if len(s.folders) == 0 {
+			t.Fatal("raise maxBehaviours")
+		}
+		dir := s.folders[0]
+		s.folders = s.folders[1:]
 		defer os.RemoveAll(dir)
 		n := &node{site: s, t: t, dir: dir, expect: expect}
 		n.plant(tree{".": directory})

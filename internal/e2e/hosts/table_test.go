@@ -47,7 +47,12 @@ func asTrusted(start starter) starter {
 	return func(t testing.TB) *sshtest.Host { return start(t).As("trusted") }
 }
 
-const withCache = "--vfs-cache-mode=writes"
+// rclones starts an rclone that remembers listings, as it does by default.
+func rclones(start func(testing.TB, ...string) *sshtest.Host, cacheMode string) starter {
+	return func(t testing.TB) *sshtest.Host {
+		return start(t, "--dir-cache-time=5m", "--vfs-cache-mode="+cacheMode)
+	}
+}
 
 var servers = []struct {
 	name   string
@@ -61,10 +66,10 @@ var servers = []struct {
 	{"busybox", busyBox, asTrusted(sshtest.BusyBox)},
 	{"chroot", chroot, asTrusted(sshtest.Chroot)},
 	{"proftpd", proFTPD, asTrusted(sshtest.ProFTPD)},
-	{"rclone", rclone, func(t testing.TB) *sshtest.Host { return sshtest.Rclone(t) }},
-	{"rclone-cache", rclone, func(t testing.TB) *sshtest.Host { return sshtest.Rclone(t, withCache) }},
-	{"rclone-newest", rclone, func(t testing.TB) *sshtest.Host { return sshtest.NewestRclone(t) }},
-	{"rclone-newest-cache", rclone, func(t testing.TB) *sshtest.Host { return sshtest.NewestRclone(t, withCache) }},
+	{"rclone", rclone, rclones(sshtest.Rclone, "off")},
+	{"rclone-cache", rclone, rclones(sshtest.Rclone, "writes")},
+	{"rclone-newest", rclone, rclones(sshtest.NewestRclone, "off")},
+	{"rclone-newest-cache", rclone, rclones(sshtest.NewestRclone, "writes")},
 }
 
 var shells = []string{"bash", "dash", "zsh", "fish", "ksh", "tcsh"}
