@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"xops/internal/base/fault"
-	"xops/internal/base/shellquote"
 	"xops/sshx"
 )
 
@@ -32,9 +31,6 @@ func (c Command) Check(n *sshx.Node) error {
 	_, err := newLaunch(r, m, server{isOpenSSH: true})
 	return err
 }
-
-// Quote is shellquote.Quote.
-func Quote(words ...string) string { return shellquote.Quote(words...) }
 
 // A request is what to start: a Command, or a program of our own choice.
 type request struct {

@@ -103,10 +103,7 @@ func (h *handshake) explainEnd() error {
 	}
 	<-h.stderrEnded // both streams end at once
 
-	// The next stage would have spoken, since this one did. Only su runs
-	// start-up files in between, which may have sent the output elsewhere.
-	isSu := h.launch.method.mode == sudoSu
-	if h.stage == stageRaise && (!isSu || suComplains.MatchString(h.stdoutNoise.String())) {
+	if h.wasRefused() {
 		return h.explainRefusal()
 	}
 	for _, stream := range []*noise{&h.stderrNoise, &h.stdoutNoise} {
@@ -123,6 +120,20 @@ func (h *handshake) explainEnd() error {
 	}
 	return fault.Unknown("the shell on %s ended with %s and no sign of whether the command started; "+
 		"check its effects, then "+advice, h.node.ID, h.said(), h.startupFiles())
+}
+
+// wasRefused reports whether sudo, doas or su has provably ended without
+// running anything: raise.sh has spoken, so raised.sh would have been heard too.
+func (h *handshake) wasRefused() bool {
+	if h.stage != stageRaise {
+		return false
+	}
+	// A sudo that was killed may have had output left to pass on.
+	if h.exit.Signal != "" {
+		return false
+	}
+	// su runs root's start-up files in between, which may send the output elsewhere.
+	return h.launch.method.mode != sudoSu || suComplains.MatchString(h.stdoutNoise.String())
 }
 
 // explainRefusal is for a sudo, doas or su that has ended without running anything.
