@@ -2,6 +2,8 @@ package command
 
 import (
 	"math/rand/v2"
+	"os"
+	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
@@ -56,19 +58,45 @@ func TestLongTextTravelsOnStdinAndLeavesTheCommandItsOwn(t *testing.T) {
 	wantFault(t, result.Err, "invalid_command", "9000")
 }
 
+func TestALineThatDropbearDroppedCannotRunUnseen(t *testing.T) {
+	shell := Shell{Interpreter: "bash", Dialect: "posix", Own: true}
+	for _, m := range []method{{mode: sudoRoot}, {mode: sudoSudoer}, {mode: sudoSudo}, {mode: sudoSu, terminal: true}} {
+		l, err := newLaunch(request{Command: Command{Shell: shell, Text: "id"}}, m, server{isDropbear: true})
+		wantFault(t, err, "")
+		if l.gates() == 0 {
+			t.Errorf("%+v: the launch has no gate", m)
+		}
+	}
+	bare := request{Command: Command{Shell: Shell{Interpreter: "server"}, Text: "id"}}
+	l, err := newLaunch(bare, method{mode: sudoRoot}, server{isDropbear: true})
+	wantFault(t, err, "")
+	if l.isRepeatable() {
+		t.Error("a line without a gate would be sent again")
+	}
+}
+
 func TestNoParallelCommandFailsOnDropbear(t *testing.T) {
 	t.Parallel()
 	const calls = 40
-	n := rootBy(t, sshtest.Dropbear(t), "asked", "sudo", sshtest.UserPassword)
+	h := sshtest.Dropbear(t)
+	dir := h.Home
+	putFile(t, filepath.Join(dir, "runs"), "")
+	wantFault(t, os.Chmod(filepath.Join(dir, "runs"), 0o666), "")
+	n := rootBy(t, h, "asked", "sudo", sshtest.UserPassword)
 	r := runnerFor(t, sshx.PoolOptions{})
 	shell, err := r.Shell(t.Context(), n, sshx.Execution{})
 	wantFault(t, err, "")
 	var wg sync.WaitGroup
 	for i := range calls {
 		wg.Go(func() {
-			got, result := r.Run(t.Context(), n, Command{Shell: shell, Text: "echo ran", Sudo: i%4 == 0})
+			got, result := r.Run(t.Context(), n, Command{Shell: shell, Text: "echo ran | tee -a runs", Cwd: dir, Sudo: i%4 == 0})
 			wantOutput(t, got, result, "ran\n")
 		})
 	}
 	wg.Wait()
+	runs, err := os.ReadFile(filepath.Join(dir, "runs"))
+	wantFault(t, err, "")
+	if got := strings.Count(string(runs), "\n"); got != calls {
+		t.Errorf("%d commands ran, want %d", got, calls)
+	}
 }

@@ -80,7 +80,8 @@ func (r *Runner) tryProbes(ctx context.Context, n *sshx.Node, probes []probe) (S
 }
 
 func (r *Runner) sendProbe(ctx context.Context, n *sshx.Node, p probe) (string, error) {
-	output, result := r.Run(ctx, n, Command{Shell: Shell{Interpreter: sshx.InterpreterServer}, Text: p.line})
+	bare := Command{Shell: Shell{Interpreter: sshx.InterpreterServer}, Text: p.line}
+	output, result := r.run(ctx, n, request{Command: bare, isProbe: true})
 	var cause error
 	switch {
 	case result.Outcome == NotStarted:
