@@ -60,7 +60,17 @@ func (c *Conn) Software() string {
 // IsOpenSSH reports whether the server's version line is that of OpenSSH.
 func (c *Conn) IsOpenSSH() bool { return strings.HasPrefix(c.Software(), "OpenSSH") }
 
-func (c *Conn) isDropbear() bool { return strings.HasPrefix(c.Software(), "dropbear") }
+// assumedSessionLimit holds until a refusal shows the limit to be lower.
+//
+// When a command ends, Dropbear 2022.83 closes the connection's sessions that
+// have not started yet. A request that crosses that close gets no answer, and can
+// crash the server with all its commands. So there, each session is alone.
+func (c *Conn) assumedSessionLimit() int {
+	if strings.HasPrefix(c.Software(), "dropbear") {
+		return 1
+	}
+	return stockSessions
+}
 
 // watch sends the connection's keepalives, and closes it when it is idle, silent or ended.
 func (c *Conn) watch() {
@@ -95,17 +105,11 @@ func (c *Conn) watch() {
 		}
 		if c.sock.silence() > interval/2 && pinging.CompareAndSwap(false, true) {
 			go func() { // ends with the connection at the latest
-				c.ping()
+				c.SendRequest(keepaliveRequest, true, nil) // any answer will do
 				pinging.Store(false)
 			}()
 		}
 	}
-}
-
-// ping reports whether the server answered. Any answer will do, also a refusal.
-func (c *Conn) ping() bool {
-	_, _, err := c.SendRequest(keepaliveRequest, true, nil)
-	return err == nil
 }
 
 func (c *Conn) retireIfIdle() (idle bool) {

@@ -8,7 +8,7 @@ import (
 )
 
 const (
-	stockSessions = 10 // sshd's MaxSessions, which holds until a refusal shows it to be lower
+	stockSessions = 10 // sshd's default MaxSessions
 	maxConns      = 20 // to one node
 	urgentConns   = 2  // more, to stop commands when all are busy
 
@@ -21,8 +21,6 @@ const (
 
 	firstBackoff = 2 * time.Second // after a refused login; it doubles
 	maxBackoff   = time.Minute
-
-	soloPeriod = 5 * time.Second // see connGroup.soloUntil
 )
 
 // A connGroup is the shared connections to one version of a node. The pool's
@@ -34,10 +32,6 @@ type connGroup struct {
 	sessionLimit int            // of one connection
 	held         map[string]int // sessions, by caller
 	parked       int            // sessions that only leftover children hold open
-
-	// Until then a new session needs a connection to itself, because the end of
-	// one session has made the server drop another; see ErrDropped.
-	soloUntil time.Time
 
 	dialing         bool
 	failures        int   // dials so far
@@ -53,7 +47,7 @@ func newConnGroup() *connGroup {
 
 func (g *connGroup) add(c *Conn) {
 	if len(g.conns) == 0 {
-		g.sessionLimit = stockSessions // the server may have been set up anew
+		g.sessionLimit = c.assumedSessionLimit() // the server may have been set up anew
 	}
 	c.group = g
 	g.conns = append(g.conns, c)
@@ -77,12 +71,7 @@ func (g *connGroup) candidates(outdated bool) []*Conn {
 }
 
 // hasRoom reports whether another session may be opened on c.
-func (g *connGroup) hasRoom(c *Conn) bool {
-	if time.Now().Before(g.soloUntil) {
-		return c.open == 0
-	}
-	return c.open < g.sessionLimit
-}
+func (g *connGroup) hasRoom(c *Conn) bool { return c.open < g.sessionLimit }
 
 // withinShare reports whether a caller may have another session.
 func (g *connGroup) withinShare(caller string) bool {

@@ -27,10 +27,8 @@ func (p *Pool) borrow(n *Node) *Conn {
 	return nil
 }
 
-// noteCommand keeps c, and the jump hosts' connections under it, from being lent.
-func (c *Conn) noteCommand() {
-	c.pool.mu.Lock()
-	defer c.pool.mu.Unlock()
+// noteCommandLocked keeps c, and the jump hosts' connections under it, from being lent.
+func (c *Conn) noteCommandLocked() {
 	for hop := c; hop != nil; hop = hop.via {
 		hop.ranCommand = true
 	}

@@ -10,7 +10,6 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"testing"
 
 	"golang.org/x/crypto/ssh"
@@ -263,25 +262,22 @@ func TestDigestsOfStoredRecordsStayValid(t *testing.T) {
 
 func TestHostsDropbearFailsNoParallelCall(t *testing.T) {
 	needHosts(t)
-	p, n := poolFor(t, PoolOptions{}), nodeOf(t, sshtest.Dropbear(t))
-	var drops atomic.Int64
-	var calls sync.WaitGroup
-	for i := range 30 {
-		calls.Go(func() {
-			for range 10 {
-				out, err := echoOn(t.Context(), p, n, fmt.Sprint("echo ", i))
-				for retries := 0; errors.Is(err, ErrDropped) && retries < 3; retries++ {
-					drops.Add(1)
-					out, err = echoOn(t.Context(), p, n, fmt.Sprint("echo ", i))
+	n := nodeOf(t, sshtest.Dropbear(t))
+	for range 25 { // a third of the rounds crash a connection that has several sessions
+		p := poolFor(t, PoolOptions{})
+		var calls sync.WaitGroup
+		for i := range 30 {
+			calls.Go(func() {
+				for range 3 {
+					if out, err := echoOn(t.Context(), p, n, fmt.Sprint("echo ", i)); out != fmt.Sprintln(i) {
+						t.Errorf("call %d gave %q, %v", i, out, err)
+					}
 				}
-				if out != fmt.Sprintln(i) {
-					t.Errorf("call %d gave %q, %v", i, out, err)
-				}
-			}
-		})
+			})
+		}
+		calls.Wait()
+		p.Close()
 	}
-	calls.Wait()
-	t.Logf("%d sessions were dropped, and %d connections made", drops.Load(), p.Connections())
 }
 
 func TestHostsAPenalisedSourceIsToldSo(t *testing.T) {

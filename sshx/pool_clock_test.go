@@ -148,30 +148,37 @@ func TestASpareAnswersTheServersKeepalives(t *testing.T) {
 	})
 }
 
-func TestADroppedSessionIsSafeToRepeatOnlyOnDropbear(t *testing.T) {
-	for version, want := range map[string]bool{"SSH-2.0-dropbear_2022.83": true, "SSH-2.0-other": false} {
-		onFakeNet(t, func(t *testing.T, network *fakeNet) {
-			network.version = version
-			p, n := network.pool(PoolOptions{}), network.node("web")
-			running, finish := catOn(t, p, n)
-			defer finish()
-			waiting, err := p.Session(t.Context(), n)
-			wantFault(t, err, "")
-			defer waiting.Close()
-			synctest.Wait()
-			network.sessions()[1].Close()
-			synctest.Wait()
-			_, err = waiting.SendRequest("exec", true, nil)
-			if errors.Is(err, ErrDropped) != want {
-				t.Errorf("%s gave %v; want ErrDropped: %v", version, err, want)
+func TestOnlyARequestThatWasNeverSentIsSafeToRepeat(t *testing.T) {
+	onFakeNet(t, func(t *testing.T, network *fakeNet) {
+		network.version = "SSH-2.0-other" // which gets no spare
+		p, n := network.pool(PoolOptions{}), network.node("web")
+		closed, err := p.Session(t.Context(), n)
+		wantFault(t, err, "")
+		synctest.Wait()
+		network.sessions()[0].Close()
+		synctest.Wait()
+		if _, err := closed.SendRequest("exec", true, nil); !errors.Is(err, ErrDropped) {
+			t.Errorf("a request on a closed session gave %v, want ErrDropped", err)
+		}
+
+		unanswered, err := p.Session(t.Context(), n)
+		wantFault(t, err, "")
+		network.freeze()
+		for range 2 {
+			if _, err := unanswered.SendRequest("exec", true, nil); err == nil || errors.Is(err, ErrDropped) {
+				t.Errorf("a request that was sent gave %v, want another error", err)
 			}
-			again, finishAgain := catOn(t, p, n)
-			finishAgain()
-			if alone := again.Conn != running.Conn; alone != want {
-				t.Errorf("%s: the next session is alone on its connection: %v, want %v", version, alone, want)
-			}
-		})
-	}
+		}
+	})
+}
+
+func TestEachSessionOnDropbearHasAConnectionToItself(t *testing.T) {
+	onFakeNet(t, func(t *testing.T, network *fakeNet) {
+		network.version = "SSH-2.0-dropbear_2022.83"
+		p := network.pool(PoolOptions{})
+		flood(t, p, network.node("web"), "", 3)
+		wantConnections(t, p, 3)
+	})
 }
 
 func TestASilentLinkIsGivenUpButAQuietCommandIsNot(t *testing.T) {

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"golang.org/x/crypto/ssh"
@@ -17,9 +16,9 @@ const (
 	queuedRequests = 4                    // from the server, such as exit-status, that nobody has read yet
 )
 
-// ErrDropped says that the server closed a session before anything was started
-// on it, so the request is safe to repeat on another. Dropbear 2022.83 does that
-// to every waiting session of a connection when a command there ends.
+// ErrDropped says that a session had closed before a request to start something
+// was sent, so the request is safe to make on another. One that was sent and got
+// no answer is not: the server may have acted on it.
 var ErrDropped = errors.New("the server closed the session before anything was started on it")
 
 // errConnFull marks a refusal that our other sessions on the connection explain.
@@ -32,14 +31,14 @@ type Session struct {
 	Conn     *Conn
 
 	unhold  func()
-	started atomic.Bool // the server has answered a request to run something
 	closing sync.Once
 	closed  chan struct{} // by us
 
 	// Guarded by pool.mu.
-	caller  string
-	charged bool // to the caller's share
-	gone    bool // the server's slot is free again
+	caller    string
+	charged   bool // to the caller's share
+	gone      bool // the server's slot is free again
+	startSent bool // a command or subsystem has been asked for
 }
 
 // Session opens a channel on this very connection, without queueing.
@@ -185,37 +184,20 @@ func (s *Session) forwardRequests(incoming <-chan *ssh.Request, requests chan<- 
 // SendRequest is the channel's, except that it can return ErrDropped.
 func (s *Session) SendRequest(name string, wantReply bool, payload []byte) (bool, error) {
 	isCommand := name == "exec" || name == "shell"
+	s.Conn.pool.mu.Lock()
+	dropped := s.gone && !s.startSent
+	if !dropped && (isCommand || name == "subsystem") {
+		s.startSent = true
+	}
 	if isCommand {
-		s.Conn.noteCommand()
+		s.Conn.noteCommandLocked()
 	}
-	ok, err := s.Channel.SendRequest(name, wantReply, payload)
-	if err == nil {
-		if isCommand || name == "subsystem" {
-			s.started.Store(true)
-		}
-		return ok, nil
-	}
-	if !s.wasDropped() {
-		return false, err
-	}
-	s.Conn.update(func() {
-		if g := s.Conn.group; g != nil {
-			g.soloUntil = time.Now().Add(soloPeriod)
-		}
-	})
-	return false, ErrDropped
-}
+	s.Conn.pool.mu.Unlock()
 
-// wasDropped is asked after a request got no answer. Dropbear answers every
-// request that it acts on, so if the connection still works, it did not act.
-// Of other servers we do not know that.
-func (s *Session) wasDropped() bool {
-	select {
-	case <-s.closed:
-		return false
-	default:
-		return s.Conn.isDropbear() && !s.started.Load() && s.Conn.ping()
+	if dropped {
+		return false, ErrDropped
 	}
+	return s.Channel.SendRequest(name, wantReply, payload)
 }
 
 // Close may be called more than once, and can block behind a full socket.
