@@ -31,12 +31,13 @@ var allowedImports = []struct{ pkg, imports string }{
 
 	{"policy/internal/pathname", ""},
 	{"policy/internal/show", ""},
+	{"policy/mask", ""},
 	{"policy/shell", "policy/internal/show"},
 	{"policy/harm", "policy/internal/pathname policy/internal/show"},
 	{"policy/readonly", "policy/internal/pathname policy/internal/show policy/shell"},
 	{"policy", "policy/harm policy/internal/pathname policy/internal/show policy/readonly policy/shell"},
 	{"policy/inspect", "policy"},
-	{"policy/gate", "policy policy/inspect sshx sshx/command sshx/files sshx/files/edit sshx/job store"},
+	{"policy/gate", "policy policy/inspect policy/mask sshx sshx/command sshx/files sshx/files/edit sshx/job store"},
 
 	{"transfer/local", "store"},
 	{"transfer/meter", ""},
@@ -54,7 +55,7 @@ var allowedImports = []struct{ pkg, imports string }{
 	{"internal/doctor", "internal/config mcp/front sshx sshx/command sshx/files sshx/secret store transfer"},
 	{"internal/serve", "internal/config mcp mcp/front mcp/tools mcp/tools/tool policy/gate sshx sshx/command sshx/files sshx/job store transfer"},
 	{"internal/cli", "internal/clientsetup internal/config internal/doctor internal/serve mcp/front policy policy/gate " +
-		"sshx store transfer transfer/client transfer/local"},
+		"sshx sshx/command store transfer transfer/client transfer/local"},
 	{".", "internal/cli"},
 }
 
