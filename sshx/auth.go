@@ -21,10 +21,7 @@ const (
 	methodInteractive = "keyboard-interactive"
 )
 
-var (
-	errNoMethodLeft = errors.New("no way to log in is left")
-	errCannotAnswer = errors.New("the host asks for more than a password")
-)
+var errGaveUp = errors.New("the host asks for what we cannot give")
 
 // An authenticator offers a node's credentials during one login, and keeps what
 // the server answered. Only the goroutine of the handshake uses it.
@@ -74,12 +71,16 @@ func errNoKey(n *Node, problems []error) error {
 }
 
 // nextMethod is an ssh.ClientAuthCallback. The library calls it after each
-// method that did not end the login, the first being "none".
+// method that did not end the login, the first being "none". If it returns
+// neither, the library gives its own error, which tells a hang-up from a refusal.
 func (a *authenticator) nextMethod(state *ssh.ClientAuthContext) (ssh.AuthMethod, error) {
 	a.allowed = state.AllowedMethods
 	a.accepted = state.PartialSuccessMethods
+	if a.gaveUp {
+		return nil, errGaveUp
+	}
 	open := func(method string) bool {
-		return !a.gaveUp && slices.Contains(a.allowed, method) && !slices.Contains(state.TriedMethods, method)
+		return slices.Contains(a.allowed, method) && !slices.Contains(state.TriedMethods, method)
 	}
 	// A second try of the password would only count toward a lockout.
 	hasPassword := a.readPassword != nil && !a.passwordSent
@@ -93,7 +94,7 @@ func (a *authenticator) nextMethod(state *ssh.ClientAuthContext) (ssh.AuthMethod
 	case open(methodInteractive) && (hasPassword || len(a.accepted) > 0): // a second step may ask nothing
 		return ssh.KeyboardInteractive(a.answer), nil
 	}
-	return nil, errNoMethodLeft
+	return nil, nil
 }
 
 // signers wraps the keys, so that a failure to sign is not taken for a refusal.
@@ -142,7 +143,7 @@ func (a *authenticator) answer(_, instruction string, questions []string, echo [
 	a.question = instruction + " " + strings.Join(questions, " ")
 	if len(questions) > 1 || echo[0] || a.readPassword == nil || a.passwordSent {
 		a.gaveUp = true
-		return nil, errCannotAnswer
+		return nil, errGaveUp
 	}
 	password, err := a.givePassword()
 	if err != nil {

@@ -63,8 +63,8 @@ func (c *Conn) IsOpenSSH() bool { return strings.HasPrefix(c.Software(), "OpenSS
 // assumedSessionLimit holds until a refusal shows the limit to be lower.
 //
 // When a command ends, Dropbear 2022.83 closes the connection's sessions that
-// have not started yet. A request that crosses that close gets no answer, and can
-// crash the server with all its commands. So there, each session is alone.
+// have not started yet. A request that crosses that close is run without an answer,
+// and its output crashes the server with all its commands. So each session is alone.
 func (c *Conn) assumedSessionLimit() int {
 	if strings.HasPrefix(c.Software(), "dropbear") {
 		return 1

@@ -92,6 +92,14 @@ func (l *login) noteCredentialNeeded() {
 	g.needsCredential = true
 }
 
+// nextAuthMethod offers nothing on a broken link, where the password would count as sent and refused.
+func (l *login) nextAuthMethod(state *ssh.ClientAuthContext) (ssh.AuthMethod, error) {
+	if l.sock.broken.Load() {
+		return nil, nil
+	}
+	return l.auth.nextMethod(state)
+}
+
 // handshake runs the key exchange and the authentication until ctx ends. The
 // library has no timeout for them, so the socket is closed under it.
 func (l *login) handshake(ctx context.Context) (*ssh.Client, error) {
@@ -109,7 +117,7 @@ func (l *login) handshake(ctx context.Context) (*ssh.Client, error) {
 		User:              l.node.User,
 		HostKeyAlgorithms: trust.Prefer(algorithms.HostKeys),
 		HostKeyCallback:   l.hostKey.Verify,
-		AuthCallback:      l.auth.nextMethod,
+		AuthCallback:      l.nextAuthMethod,
 		BannerCallback:    l.auth.noteBanner,
 	}
 

@@ -139,7 +139,8 @@ func (l *login) describe(err error) string {
 	if isHangUp(err) {
 		return "it hung up"
 	}
-	if errors.Is(err, errNoMethodLeft) {
+	// The library has no type for a plain refusal.
+	if errors.Is(err, errGaveUp) || strings.Contains(err.Error(), "no supported methods remain") {
 		return l.auth.summary()
 	}
 	message := strings.TrimPrefix(err.Error(), "ssh: handshake failed: ")

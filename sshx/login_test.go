@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"golang.org/x/crypto/ssh"
@@ -315,4 +316,19 @@ func TestHostsTheAgentSignsWithAKeyOfANewType(t *testing.T) {
 		return add.Run() == nil
 	})
 	wantLogin(t, nodeOf(t, h, withKey), "")
+}
+
+func TestALinkCutWhileAKeyIsOfferedIsNoRefusal(t *testing.T) {
+	var link atomic.Pointer[sshtest.Link]
+	h := sshtest.InProcess(t, sshtest.Options{Configure: func(c *ssh.ServerConfig) {
+		c.PublicKeyCallback = func(ssh.ConnMetadata, ssh.PublicKey) (*ssh.Permissions, error) {
+			link.Load().Cut()
+			return nil, nil
+		}
+		c.PasswordCallback = func(ssh.ConnMetadata, []byte) (*ssh.Permissions, error) { return nil, nil }
+	}})
+	link.Store(sshtest.Via(t, h.Host, 0, 0))
+	withPassword := func(n *Node) { n.AuthType, n.Password = AuthAuto, secretOf(t, "sesame") }
+	wantLogin(t, nodeOf(t, link.Load().Host), "node_unreachable", "hung up")
+	wantLogin(t, nodeOf(t, link.Load().Host, withPassword), "node_unreachable", "hung up")
 }
