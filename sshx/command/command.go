@@ -37,7 +37,6 @@ type request struct {
 	Command
 	argv     []string // if set, it runs in the place of Shell and Text
 	isStream bool     // the caller takes over stdin and stdout, and stderr is dropped
-	isProbe  bool     // it changes nothing
 	isStop   bool     // it ends another command, so it waits neither for a session nor for a password
 }
 

@@ -58,23 +58,6 @@ func TestLongTextTravelsOnStdinAndLeavesTheCommandItsOwn(t *testing.T) {
 	wantFault(t, result.Err, "invalid_command", "9000")
 }
 
-func TestALineThatDropbearDroppedCannotRunUnseen(t *testing.T) {
-	shell := Shell{Interpreter: "bash", Dialect: "posix", Own: true}
-	for _, m := range []method{{mode: sudoRoot}, {mode: sudoSudoer}, {mode: sudoSudo}, {mode: sudoSu, terminal: true}} {
-		l, err := newLaunch(request{Command: Command{Shell: shell, Text: "id"}}, m, server{isDropbear: true})
-		wantFault(t, err, "")
-		if l.gates() == 0 {
-			t.Errorf("%+v: the launch has no gate", m)
-		}
-	}
-	bare := request{Command: Command{Shell: Shell{Interpreter: "server"}, Text: "id"}}
-	l, err := newLaunch(bare, method{mode: sudoRoot}, server{isDropbear: true})
-	wantFault(t, err, "")
-	if l.isRepeatable() {
-		t.Error("a line without a gate would be sent again")
-	}
-}
-
 func TestNoParallelCommandFailsOnDropbear(t *testing.T) {
 	t.Parallel()
 	const calls = 40

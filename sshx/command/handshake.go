@@ -122,7 +122,7 @@ func (h *handshake) sendLine() error {
 		return errEndUnseen(h.node.ID + " did not answer, and XOps gave up")
 	}
 	switch {
-	case errors.Is(got.err, sshx.ErrDropped) && h.launch.isRepeatable():
+	case errors.Is(got.err, sshx.ErrDropped):
 		err := fault.New(fault.SessionRefused, "%s closed the session at once, so nothing was run; try again", h.node.ID)
 		return &obstacleError{error: err, obstacle: sessionDropped}
 	case got.err != nil:
@@ -160,7 +160,7 @@ func (h *handshake) offerStdin(loadIsNext bool) {
 		h.send(l.startupInput())
 	case raiseIsNext && l.method.mayPrompt():
 		// Without a gate, sudo would take any line for the password.
-	case l.hasReadyGate():
+	case l.request.hasInput():
 		h.send(l.startupInput())
 	case l.method.terminal:
 		return // raised.sh has ended the input

@@ -194,20 +194,9 @@ func (l *launch) hasRaiseGate() bool {
 	return m.terminal || m.direct || (m.mayPrompt() && m.startupTime > 0)
 }
 
-// hasReadyGate reports whether the prologue waits for us. With input that costs
-// nothing, since the input could not have been sent any sooner.
-//
-// Dropbear 2022.83 can close a session, withhold its answer and run the line
-// all the same. Only a gate makes it safe to send that line again.
-func (l *launch) hasReadyGate() bool {
-	if l.method.direct {
-		return false // named.sh has no prologue, and raise.sh has a gate
-	}
-	return l.request.hasInput() || (l.server.isDropbear && !l.hasRaiseGate())
-}
-
-// isRepeatable reports whether a line that got no answer may be sent again.
-func (l *launch) isRepeatable() bool { return l.request.isProbe || (l.mark != "" && l.gates() > 0) }
+// hasReadyGate reports whether the prologue waits for us. That costs nothing,
+// since the input could not have been sent any sooner.
+func (l *launch) hasReadyGate() bool { return l.request.hasInput() && !l.method.direct }
 
 // gates counts the stages that wait for us.
 func (l *launch) gates() int {

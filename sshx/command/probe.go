@@ -80,8 +80,7 @@ func (r *Runner) tryProbes(ctx context.Context, n *sshx.Node, probes []probe) (S
 }
 
 func (r *Runner) sendProbe(ctx context.Context, n *sshx.Node, p probe) (string, error) {
-	bare := Command{Shell: Shell{Interpreter: sshx.InterpreterServer}, Text: p.line}
-	output, result := r.run(ctx, n, request{Command: bare, isProbe: true})
+	output, result := r.Run(ctx, n, Command{Shell: Shell{Interpreter: sshx.InterpreterServer}, Text: p.line})
 	var cause error
 	switch {
 	case result.Outcome == NotStarted:

@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	maxAttempts = 12 // most of them for sessions that Dropbear drops
+	maxAttempts = 8 // one for each obstacle, and more for sessions that closed before they were used
 
 	settlePause  = 20 * time.Millisecond
 	settleBytes  = 4 << 10 // sshd moves more than this in a round while it has a backlog
