@@ -18,12 +18,17 @@ func (r *Rules) allowsCommand(c Command) bool {
 	if r.anyCovers(r.AllowedCommands, words) {
 		return true
 	}
+	covered := false
 	for _, override := range r.Nodes {
+		if override.AllowedCommands == nil {
+			continue
+		}
 		if !r.anyCovers(override.AllowedCommands, words) {
 			return false
 		}
+		covered = true
 	}
-	return len(r.Nodes) > 0
+	return covered
 }
 
 // plainWords returns the words of c, after "sudo" if that is set, provided

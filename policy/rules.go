@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"slices"
 
 	"xops/internal/base/digest"
@@ -11,6 +12,12 @@ import (
 const (
 	approverClient   = "client"
 	approverOperator = "operator"
+)
+
+// The values of ProvenReads and RootReads.
+const (
+	readsAllow = "allow"
+	readsAsk   = "ask"
 )
 
 // Rules is the guardrail section of the configuration. The names and the order
@@ -25,6 +32,13 @@ type Rules struct {
 	AllowedCommands []string
 	OwnPaths        []string // XOps's configuration, tokens, keys and records
 	Nodes           []NodeRule
+
+	// These are left out of Digest while unset, and unset means the default.
+	ProvenReads  string   `json:",omitempty"` // allow, the default, or ask
+	RootReads    string   `json:",omitempty"` // ask, the default, or allow
+	ProbeTargets []string `json:",omitempty"` // globs of hosts
+	MaskSecrets  *bool    `json:",omitempty"` // true by default
+	MaskPatterns []string `json:",omitempty"` // regular expressions
 }
 
 // A NodeRule overrides the rules for the nodes whose ID matches Glob.
@@ -33,6 +47,12 @@ type NodeRule struct {
 	Threshold       *Risk  // nil keeps the global one
 	Approver        string // empty keeps the global one
 	AllowedCommands []string
+
+	ProvenReads  string   `json:",omitempty"` // empty keeps the global one
+	RootReads    string   `json:",omitempty"` // empty keeps the global one
+	ProbeTargets []string `json:",omitzero"`  // nil keeps the global ones; any other list replaces them
+	MaskSecrets  *bool    `json:",omitempty"` // nil keeps the global one
+	MaskPatterns []string `json:",omitempty"` // added to the global ones
 }
 
 // DefaultRules lets nothing that can change a host run unasked.
@@ -47,12 +67,13 @@ func (n NodeRule) Matches(id string) bool {
 
 // forNode returns the rules with the overrides for node folded in. An override
 // may be laxer than the global rule, but where several match the strictest
-// wins. Nodes keeps only the allowed_commands of those that match.
+// wins. Nodes keeps only the allowed_commands and probe_targets of those that match.
 func (r *Rules) forNode(node string) Rules {
 	own := *r
 	own.Nodes = nil
 	var thresholds []Risk
-	var approvers []string
+	var approvers, provenReads, rootReads, patterns []string
+	var masking []bool
 	for _, override := range r.Nodes {
 		if !override.Matches(node) {
 			continue
@@ -60,26 +81,61 @@ func (r *Rules) forNode(node string) Rules {
 		if override.Threshold != nil {
 			thresholds = append(thresholds, *override.Threshold)
 		}
-		if override.Approver != "" {
-			approvers = append(approvers, override.Approver)
+		if override.MaskSecrets != nil {
+			masking = append(masking, *override.MaskSecrets)
 		}
+		approvers = append(approvers, override.Approver)
+		provenReads = append(provenReads, override.ProvenReads)
+		rootReads = append(rootReads, override.RootReads)
+		patterns = append(patterns, override.MaskPatterns...)
 		if override.AllowedCommands != nil {
 			own.Nodes = append(own.Nodes, NodeRule{AllowedCommands: override.AllowedCommands})
+		}
+		if override.ProbeTargets != nil {
+			own.Nodes = append(own.Nodes, NodeRule{ProbeTargets: override.ProbeTargets})
 		}
 	}
 	if len(thresholds) > 0 {
 		own.Threshold = slices.Min(thresholds)
 	}
-	if slices.Contains(approvers, approverOperator) {
-		own.Approver = approverOperator
-	} else if len(approvers) > 0 {
-		own.Approver = approverClient
+	if len(masking) > 0 {
+		own.MaskSecrets = new(slices.Contains(masking, true))
 	}
-	// Their order in the file must not reach the digest.
+	own.Approver = strictest(r.Approver, approvers, approverOperator, approverClient)
+	own.ProvenReads = strictest(r.ProvenReads, provenReads, readsAsk, readsAllow)
+	own.RootReads = strictest(r.RootReads, rootReads, readsAsk, readsAllow)
+
+	// The order of the overrides in the file must not reach the digest.
+	slices.Sort(patterns)
+	own.MaskPatterns = slices.Concat(r.MaskPatterns, patterns)
 	slices.SortFunc(own.Nodes, func(a, b NodeRule) int {
-		return slices.Compare(a.AllowedCommands, b.AllowedCommands)
+		return cmp.Or(
+			slices.Compare(a.AllowedCommands, b.AllowedCommands),
+			slices.Compare(a.ProbeTargets, b.ProbeTargets))
 	})
 	return own
+}
+
+// strictest returns strict if an override says so, else lax if one says so, else global.
+func strictest(global string, overrides []string, strict, lax string) string {
+	switch {
+	case slices.Contains(overrides, strict):
+		return strict
+	case slices.Contains(overrides, lax):
+		return lax
+	}
+	return global
+}
+
+// Masks reports whether secrets in text from node are masked.
+func (r *Rules) Masks(node string) bool {
+	own := r.forNode(node)
+	return own.MaskSecrets == nil || *own.MaskSecrets
+}
+
+// MaskPatternsFor returns the global mask_patterns, then those of every override for node.
+func (r *Rules) MaskPatternsFor(node string) []string {
+	return r.forNode(node).MaskPatterns
 }
 
 // Digest changes when a rule that applies to node changes. OwnPaths is left

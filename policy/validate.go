@@ -2,12 +2,14 @@ package policy
 
 import (
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 
 	"xops/internal/base/fault"
 	"xops/policy/harm"
 	"xops/policy/internal/show"
+	"xops/policy/mask"
 	"xops/policy/shell"
 )
 
@@ -26,7 +28,14 @@ func (r *Rules) Validate() error {
 				show.Text(glob), "protected_paths")
 		}
 	}
-	if err := validateAllowedCommands(r.AllowedCommands, "allowed_commands"); err != nil {
+	global := NodeRule{
+		AllowedCommands: r.AllowedCommands,
+		ProvenReads:     r.ProvenReads,
+		RootReads:       r.RootReads,
+		ProbeTargets:    r.ProbeTargets,
+		MaskPatterns:    r.MaskPatterns,
+	}
+	if err := global.validate(); err != nil {
 		return err
 	}
 	for _, node := range r.Nodes {
@@ -34,21 +43,53 @@ func (r *Rules) Validate() error {
 			return badSetting("must be a glob of node IDs, such as db-*; tags, lists and ! would match no node",
 				"nodes", node.Glob)
 		}
-		if err := validateAllowedCommands(node.AllowedCommands, "nodes", node.Glob, "allowed_commands"); err != nil {
+		if err := node.validate("nodes", node.Glob); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func validateAllowedCommands(patterns []string, key ...string) error {
-	for _, pattern := range patterns {
+// validate checks the keys that hold both globally and for a node. section is where they stand.
+func (n NodeRule) validate(section ...string) error {
+	bad := func(key, problem string) error {
+		return badSetting(problem, slices.Concat(section, []string{key})...)
+	}
+	for _, pattern := range n.AllowedCommands {
 		if !validAllowedCommand(pattern) {
-			return badSetting("must be plain words that start with a program, such as systemctl reload app-*, not "+
-				show.Text(pattern), key...)
+			return bad("allowed_commands",
+				"must be plain words that start with a program, such as systemctl reload app-*, not "+show.Text(pattern))
+		}
+	}
+	choices := []string{"", readsAllow, readsAsk}
+	if !slices.Contains(choices, n.ProvenReads) {
+		return bad("proven_reads", "must be allow or ask, not "+show.Text(n.ProvenReads))
+	}
+	if !slices.Contains(choices, n.RootReads) {
+		return bad("root_reads", "must be allow or ask, not "+show.Text(n.RootReads))
+	}
+	for _, glob := range n.ProbeTargets {
+		if !validProbeTarget(glob) {
+			return bad("probe_targets",
+				"must be hosts or globs of hosts without scheme, port or prefix length, such as *.example.com or "+
+					"10.0.0.*, not "+show.Text(glob))
+		}
+	}
+	for _, pattern := range n.MaskPatterns {
+		if _, err := mask.New(nil, []string{pattern}); err != nil {
+			return bad("mask_patterns", "must be regular expressions: "+err.Error())
 		}
 	}
 	return nil
+}
+
+var (
+	hostGlob     = regexp.MustCompile(`^[\w.:*?-]+$`)
+	hostWithPort = regexp.MustCompile(`^[^:]*:[^:]*$`)
+)
+
+func validProbeTarget(glob string) bool {
+	return hostGlob.MatchString(glob) && !hostWithPort.MatchString(glob)
 }
 
 func badSetting(problem string, key ...string) error {
