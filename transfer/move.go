@@ -102,7 +102,9 @@ func (m *move) run(steps func() error) (err error) {
 // finish tells the journal how the move ended, and removes what it left on the node.
 func (m *move) finish(err error) {
 	m.stopWatch()
-	m.outcome.state, m.outcome.err = m.classify(err)
+	state, cause := m.classify(err)
+	m.outcome.state = state
+	m.outcome.err = m.remote.MaskError(cause)
 	m.outcome.bytes = m.meter.Total()
 	m.stop(nil)
 

@@ -81,7 +81,7 @@ func (m *move) commit() error {
 	if err := m.staged.Commit(ctx); err != nil {
 		return err
 	}
-	m.outcome.warn(m.staged.Warning())
+	m.outcome.warn(m.remote.MaskWarning(m.staged.Warning()))
 	return nil
 }
 

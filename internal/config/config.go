@@ -35,6 +35,7 @@ type Config struct {
 	StateDir      string
 	ApprovalsDir  string
 	LockDir       string // for the locks on remote paths that all processes share
+	MaskKey       string // the file with the key that makes masks
 	AuditLog      string
 	AuditMaxBytes int64
 
@@ -151,6 +152,7 @@ func (l *loader) config(path string, nodes *sshx.Inventory, stores storesByName)
 		StateDir:      l.path(l.MCP.StateDir),
 		ApprovalsDir:  l.path("approvals"),
 		LockDir:       l.path("locks"),
+		MaskKey:       l.path("mask.key"),
 		AuditLog:      l.path(l.Guardrail.AuditLog),
 		AuditMaxBytes: l.Guardrail.AuditMaxBytes,
 		source:        l,

@@ -97,20 +97,26 @@ type storeKeys struct {
 }
 
 type guardrailKeys struct {
-	Enabled         bool                    `yaml:"enabled"`
-	AuditLog        string                  `yaml:"audit_log"`
-	AuditMaxBytes   int64                   `yaml:"audit_max_bytes" min:"4096"`
-	Fallback        string                  `yaml:"no_elicit_fallback" enum:"deny,downgrade,allow"`
-	BlockedPatterns []string                `yaml:"blocked_patterns"`
-	ProtectedPaths  []string                `yaml:"protected_paths"`
-	Nodes           map[string]approvalKeys `yaml:"nodes"`
-	approvalKeys
+	Enabled         bool                `yaml:"enabled"`
+	AuditLog        string              `yaml:"audit_log"`
+	AuditMaxBytes   int64               `yaml:"audit_max_bytes" min:"4096"`
+	Fallback        string              `yaml:"no_elicit_fallback" enum:"deny,downgrade,allow"`
+	BlockedPatterns []string            `yaml:"blocked_patterns"`
+	ProtectedPaths  []string            `yaml:"protected_paths"`
+	Nodes           map[string]ruleKeys `yaml:"nodes"`
+	ruleKeys
 }
 
-type approvalKeys struct {
+// ruleKeys hold globally and per node.
+type ruleKeys struct {
 	Threshold       string   `yaml:"approval_threshold" enum:"safe,moderate,dangerous"`
 	Approver        string   `yaml:"approver" enum:"client,operator"`
 	AllowedCommands []string `yaml:"allowed_commands"`
+	ProvenReads     string   `yaml:"proven_reads" enum:"allow,ask"`
+	RootReads       string   `yaml:"root_reads" enum:"allow,ask"`
+	ProbeTargets    []string `yaml:"probe_targets"`
+	MaskSecrets     *bool    `yaml:"mask_secrets"`
+	MaskPatterns    []string `yaml:"mask_patterns"`
 }
 
 type tokenKeys struct {

@@ -21,6 +21,11 @@ func (l *loader) rules(ownPaths []string) *policy.Rules {
 	rules.BlockedPatterns = keys.BlockedPatterns
 	rules.ProtectedPaths = keys.ProtectedPaths
 	rules.AllowedCommands = keys.AllowedCommands
+	rules.ProvenReads = keys.ProvenReads
+	rules.RootReads = keys.RootReads
+	rules.ProbeTargets = keys.ProbeTargets
+	rules.MaskSecrets = keys.MaskSecrets
+	rules.MaskPatterns = keys.MaskPatterns
 	rules.OwnPaths = ownPaths
 	for _, glob := range sortedKeys(keys.Nodes) {
 		own := keys.Nodes[glob]
@@ -29,9 +34,23 @@ func (l *loader) rules(ownPaths []string) *policy.Rules {
 			Threshold:       parseThreshold(own.Threshold),
 			Approver:        own.Approver,
 			AllowedCommands: own.AllowedCommands,
+			ProvenReads:     own.ProvenReads,
+			RootReads:       own.RootReads,
+			ProbeTargets:    l.probeTargetsOf(glob),
+			MaskSecrets:     own.MaskSecrets,
+			MaskPatterns:    own.MaskPatterns,
 		})
 	}
 	return &rules
+}
+
+// probeTargetsOf returns nil only if an override lacks the key. One whose items
+// are all commented out allows no target, and does not inherit the global ones.
+func (l *loader) probeTargetsOf(glob string) []string {
+	if !l.has("guardrail", "nodes", glob, "probe_targets") {
+		return nil
+	}
+	return append([]string{}, l.Guardrail.Nodes[glob].ProbeTargets...)
 }
 
 // parseThreshold returns nil for a key that is not set. The decoder has refused other names.

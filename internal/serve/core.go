@@ -31,6 +31,7 @@ type Core struct {
 	commands *command.Runner
 	locks    *transfer.Locks
 	jobs     *job.Table
+	masks    *gate.Masks
 	tools    tool.Service
 
 	closeTransfers func(context.Context) error // set by openTasks or openCopier
@@ -46,6 +47,7 @@ func NewCore(c *config.Config) *Core {
 		pool:     sshx.NewPool(sshx.PoolOptions{}),
 		locks:    transfer.NewLocks(c.StateDir),
 		jobs:     new(job.Table),
+		masks:    gate.NewMasks(func() ([]byte, error) { return store.Key(c.MaskKey) }),
 	}
 	core.commands = command.NewRunner(core.pool)
 	remoteFiles := files.NewService(core.pool, core.commands, files.Options{
@@ -60,7 +62,7 @@ func NewCore(c *config.Config) *Core {
 		Jobs:          core.jobs,
 		OperatorFlags: ConfigFlag(c),
 	})
-	core.Gate.Replace(c.Snapshot(c.Endpoints), nothingElse)
+	core.Gate.Replace(core.snapshot(c, c.Endpoints), nothingElse)
 	core.tools = tool.Service{Gate: core.Gate}
 	return core
 }
@@ -71,12 +73,24 @@ func (core *Core) Close() { core.pool.Close() }
 // adopt puts c in force with only the served endpoints, unless alongside fails.
 // No call starts between the two.
 func (core *Core) adopt(c *config.Config, served []config.Endpoint, alongside func() error) error {
-	if err := core.Gate.Replace(c.Snapshot(served), alongside); err != nil {
+	if err := core.Gate.Replace(core.snapshot(c, served), alongside); err != nil {
 		return err
 	}
 	core.pool.Retire(c.Nodes)
 	core.commands.Reloaded()
 	return nil
+}
+
+// snapshot is c as the gate takes it. The credentials of c are masked from now on,
+// those in a store as soon as a login or sudo has read them.
+func (core *Core) snapshot(c *config.Config, served []config.Endpoint) *gate.Snapshot {
+	for _, s := range c.Stores {
+		s.OnRead(core.masks.AddCredential)
+	}
+	core.masks.AddCredentialsLater(c.CredentialsAtHand)
+	snapshot := c.Snapshot(served)
+	snapshot.Masks = core.masks
+	return snapshot
 }
 
 // nothingElse is adopt's alongside where there is no front door to update.

@@ -114,8 +114,8 @@ func (p *Permit) Apply(ctx context.Context) (done Done, err error) {
 	var warnings []string
 	remote := p.gate.options.Files.On(f.node, f.sudo).WithWarnings(func(warning string) { warnings = append(warnings, warning) })
 	done, err = f.apply(ctx, remote)
-	done.Warning = strings.Join(warnings, "; ")
-	return done, err
+	done.Warning = p.trail.mask.text(strings.Join(warnings, "; "))
+	return done, p.trail.mask.error(err)
 }
 
 func (f *fileProposal) apply(ctx context.Context, remote *files.Files) (Done, error) {

@@ -42,7 +42,7 @@ func (g *Gate) Attend(call Call, attend func(*Own) (any, error)) (any, error) {
 	if trail.record(trail.line(outcomeOf(err), err)) != nil {
 		call.reportLogFailure(trail.entry.OpID)
 	}
-	return result, err
+	return result, trail.mask.error(err)
 }
 
 func (l *Look) allowedTrail() *trail {

@@ -44,6 +44,7 @@ func (p *Permit) Transfer(ctx context.Context, begin func(*TransferPermit) error
 	err = errPanic // unless begin returns
 	defer func() {
 		if err != nil {
+			err = p.trail.mask.error(err)
 			p.finish(p.trail.closingLine(outcomeOf(err), err, ""))
 		}
 	}()
@@ -68,7 +69,7 @@ func (p *Permit) Repeat(answer func() error) error {
 	err := answer()
 	p.trail.entry.Decision = decisionAllow
 	p.finish(p.trail.line(outcomeOf(err), err))
-	return err
+	return p.trail.mask.error(err)
 }
 
 // admission is what a record keeps of the permit for a transfer on n.
@@ -101,6 +102,7 @@ func (g *Gate) newTransferPermit(operationID string, admission Admission, terms 
 	}
 	lines := newTrail(g.options.Audit, summary, admission.Binding)
 	lines.approved(admission.Route, admission.ApprovedBy, admission.ApprovalID)
+	lines.mask = messageMask{snapshot: g.Current(), nodeIDs: summary.Nodes}
 	lines.entry.Risk = admission.Risk
 	lines.entry.Decision = admission.Decision
 	return &TransferPermit{gate: g, trail: lines, admission: admission, terms: terms}
@@ -123,7 +125,7 @@ func (p *TransferPermit) Terms() TransferTerms { return p.terms }
 // A TransferNote is what a transfer adds to its audit lines.
 type TransferNote struct {
 	Details string // digests and counts, never content
-	Error   string
+	Error   string // has been through MaskError
 	Reason  string // an operator's
 }
 

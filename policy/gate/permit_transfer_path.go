@@ -22,6 +22,13 @@ func (t *TransferPath) asCaller(ctx context.Context) context.Context {
 	return sshx.WithCaller(ctx, t.caller.Key())
 }
 
+// MaskError masks an error of the path's or its staged file's, which may repeat
+// what the node said. A transfer calls it before it keeps or tells one.
+func (t *TransferPath) MaskError(err error) error { return t.permit.trail.mask.error(err) }
+
+// MaskWarning is MaskError for a warning.
+func (t *TransferPath) MaskWarning(warning string) string { return t.permit.trail.mask.text(warning) }
+
 // Look returns what is at the path now.
 func (t *TransferPath) Look(ctx context.Context) (files.Location, error) {
 	return t.remote.Recheck(t.asCaller(ctx), t.permit.terms.Path)

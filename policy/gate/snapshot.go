@@ -18,6 +18,7 @@ type Snapshot struct {
 	Rules     *policy.Rules
 	Limits    Limits
 	Endpoints map[string]*Endpoint
+	Masks     *Masks // the same in all snapshots of a process
 }
 
 // Limits are the settings that bound a call.

@@ -34,11 +34,14 @@ type trail struct {
 	audit *store.Audit
 	entry store.Entry // the fields that all its lines share
 	began time.Time   // when its intent was on disk
+	mask  messageMask // for each error that the log or the caller gets
 }
 
 // trail starts the lines of a call, from what is known of it so far.
 func (l *Look) trail(binding string) *trail {
-	return newTrail(l.gate.options.Audit, l.summary, binding)
+	t := newTrail(l.gate.options.Audit, l.summary, binding)
+	t.mask = messageMask{snapshot: l.snapshot, nodeIDs: l.summary.Nodes}
+	return t
 }
 
 func newTrail(audit *store.Audit, s Summary, binding string) *trail {
@@ -79,7 +82,7 @@ func (t *trail) line(outcome string, cause error) store.Entry {
 	entry := t.entry
 	entry.Outcome = outcome
 	if cause != nil {
-		entry.Error = cause.Error()
+		entry.Error = t.mask.error(cause).Error()
 	}
 	return entry
 }
@@ -115,7 +118,7 @@ func (t *trail) wait(ending error) error {
 	if err := t.write(outcomeRequested, nil); err != nil {
 		return err
 	}
-	return ending
+	return t.mask.error(ending)
 }
 
 func (t *trail) deny(refusal error) error { return t.refuse(outcomeDenied, refusal) }
@@ -127,7 +130,7 @@ func (t *trail) refuse(outcome string, refusal error) error {
 	if err := t.write(outcome, refusal); err != nil {
 		return fmt.Errorf("%w. The call was also refused as %s", err, fault.CodeOf(refusal))
 	}
-	return refusal
+	return t.mask.error(refusal)
 }
 
 // outcomeOf names the end of an effect that has no exit status.

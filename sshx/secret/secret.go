@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/singleflight"
@@ -43,9 +44,13 @@ type Store struct {
 	Timeout  time.Duration `json:"-"`
 	CacheTTL time.Duration `json:"-"`
 
-	cache sync.Map           // item to fetched
-	reads singleflight.Group // so that a fleet starts one helper, not one a node
+	cache  sync.Map           // item to fetched
+	reads  singleflight.Group // so that a fleet starts one helper, not one a node
+	onRead atomic.Pointer[func(value []byte)]
 }
+
+// OnRead has tell called with each secret that the store gives, before it is used.
+func (s *Store) OnRead(tell func(value []byte)) { s.onRead.Store(&tell) }
 
 // A Secret names an item of a store.
 type Secret struct {
@@ -113,6 +118,9 @@ func (s *Secret) load() ([]byte, error) {
 		return nil, errors.New("it is unset, empty or over 64 KiB")
 	}
 
+	if tell := s.Store.onRead.Load(); tell != nil {
+		(*tell)(got.value)
+	}
 	if s.Store.CacheTTL > 0 {
 		if got.expires.IsZero() || cacheUntil.Before(got.expires) {
 			got.expires = cacheUntil

@@ -1,0 +1,55 @@
+package gate
+
+import (
+	"errors"
+	"strings"
+
+	"xops/internal/base/digest"
+	"xops/internal/base/fault"
+)
+
+// A messageMask masks the errors and notices of one operation, which may repeat
+// what any of its nodes said. It never fails, since a failure must be told.
+type messageMask struct {
+	snapshot *Snapshot
+	nodeIDs  []string // with none, the global rules hold
+}
+
+// text returns a notice or warning masked.
+func (m messageMask) text(message string) string {
+	if message == "" || m.snapshot == nil || m.snapshot.Rules == nil {
+		return message
+	}
+	nodeIDs := m.nodeIDs
+	if len(nodeIDs) == 0 {
+		nodeIDs = []string{""}
+	}
+	applied := map[string]bool{}
+	for _, id := range nodeIDs {
+		patterns := m.snapshot.Rules.MaskPatternsFor(id)
+		kind := digest.Of(patterns)
+		if m.snapshot.Rules.Masks(id) && !applied[kind] {
+			applied[kind] = true
+			message, _ = m.snapshot.Masks.withAnyKey(patterns).Text("", message)
+		}
+	}
+	return message
+}
+
+// error returns err itself if it holds no secret. Otherwise the result has its
+// code and effect, and does not wrap it.
+func (m messageMask) error(err error) error {
+	if err == nil {
+		return nil
+	}
+	// A code before its colon could pass for the key of a secret.
+	message := strings.TrimPrefix(err.Error(), fault.CodeOf(err).String()+": ")
+	masked := m.text(message)
+	switch {
+	case masked == message:
+		return err
+	case !fault.HasCode(err):
+		return errors.New(masked)
+	}
+	return &fault.Error{Code: fault.CodeOf(err), Effect: fault.EffectOf(err), Err: errors.New(masked)}
+}
