@@ -12,7 +12,8 @@ import (
 // The commands below mean the same in every login shell.
 
 var commands = []behaviour{
-	prints("a safe command", "ssh_query", args{"command": "echo hello"}, "hello\n"),
+	prints("a query", "ssh_query", args{"command": "echo hello", "execution": args{"interpreter": "sh"}}, "hello\n"),
+	prints("one program", "ssh_run", args{"command": "echo hello"}, "hello\n"),
 	prints("a pipeline", "ssh_run", args{"command": "seq 3 | tr 123 abc"}, "a\nb\nc\n"),
 	prints("no last newline", "ssh_run", args{"command": "printf abc"}, "abc"),
 	prints("quotes", "ssh_run", args{"command": `echo "it's" '$HOME "é" *'`}, "it's $HOME \"é\" *\n"),
@@ -105,13 +106,13 @@ func sameShellAsSSH(n *node) {
 
 func parallelCalls(n *node) {
 	const callers, callsEach = 16, 4
-	n.call("ssh_query", args{"command": "echo first"})
+	n.call("ssh_run", args{"command": "echo first"})
 	var calls sync.WaitGroup
 	for caller := range callers {
 		calls.Go(func() {
 			for i := range callsEach {
 				words := fmt.Sprintln(caller, i)
-				r, err := tool("ssh_query", args{"command": "echo " + strings.TrimSpace(words)})(n)
+				r, err := tool("ssh_run", args{"command": "echo " + strings.TrimSpace(words)})(n)
 				if err != nil {
 					n.t.Errorf("call %d of caller %d: %v", i, caller, err)
 					continue

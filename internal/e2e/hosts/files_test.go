@@ -362,6 +362,7 @@ var permissions = []behaviour{
 	refuses("a read", rootsFiles, tool("read_file", args{"path": "etc/conf"}), "permission_denied"),
 	refuses("a write", rootsFiles, write("etc/new", "x"), "permission_denied"),
 	refuses("a removal", rootsFiles, tool("fs_rm", args{"path": "etc/conf"}), "permission_denied"),
+	refuses("an upload", rootsFiles, uploadOnStdio("etc/new", "x", false), "permission_denied"),
 	refuses("preparing a download", rootsFiles,
 		prepareOnly("prepare_download", args{"remotePath": "etc/conf"}), "permission_denied"),
 	refuses("preparing an upload", rootsFiles,

@@ -72,14 +72,31 @@ func newSite(t *testing.T, host *sshtest.Host) *site {
 	}
 	gateway, err := e2e.Install(binary, t.TempDir(), config)
 	check(t, err)
+	t.Cleanup(func() { showLogs(t, host) })
 	gateway.Env = append(gateway.Env, "SUDO_PASSWORD="+sshtest.UserPassword)
 	s := &site{host: host, gateway: gateway, stdio: serve(t, gateway.Stdio), http: serve(t, gateway.HTTP)}
+	if s.hasAccounts() && host.Root != "" { // with no shell, only its home tells who the account is
+		check(t, os.Chown(host.Home, sshtest.TrustedUID, sshtest.TrustedGID))
+	}
 	for i := range maxBehaviours {
 		folder := host.Local(fmt.Sprint("w", i))
 		check(t, os.Mkdir(folder, 0o755))
 		s.folders = append(s.folders, folder)
 	}
 	return s
+}
+
+// showLogs adds the end of the server's log to a test that failed.
+func showLogs(t *testing.T, host *sshtest.Host) {
+	const shownBytes = 2000
+	if !t.Failed() {
+		return
+	}
+	paths, _ := filepath.Glob(filepath.Join(host.Dir, "*.log"))
+	for _, path := range paths {
+		log, _ := os.ReadFile(path)
+		t.Logf("%s ends:\n%s", filepath.Base(path), log[max(0, len(log)-shownBytes):])
+	}
 }
 
 func serve(t *testing.T, start func(...string) (*e2e.Server, error)) *e2e.Server {

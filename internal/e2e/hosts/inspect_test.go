@@ -70,6 +70,10 @@ func (n *node) standIn(program string) {
 func (n *node) inspect(given args) reply {
 	n.t.Helper()
 	r := n.call("inspect", given)
+	if n.expect == noSystemd && r.Status == "failed" {
+		wantText(n.t, r.Output, string(noSystemd))
+		panic(refusedAsExpected{})
+	}
 	if r.Status != "success" {
 		n.t.Errorf("got %+v, want success", r)
 	}

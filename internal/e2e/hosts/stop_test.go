@@ -67,7 +67,7 @@ func (s sleeper) running() []int {
 // startJob returns once every SLEEP of the command runs.
 func (n *node) startJob(s sleeper, command string, more args) (jobID string) {
 	n.t.Helper()
-	n.call("ssh_query", args{"command": "true"}) // a node that runs nothing refuses here, and not in a job
+	n.call("ssh_run", args{"command": "true"}) // a node that runs nothing refuses here, and not in a job
 	if more["sudo"] != nil {
 		n.call("ssh_run", args{"command": "true", "sudo": true})
 	}
@@ -106,7 +106,7 @@ func cancelled(name string, more args, command string) behaviour {
 
 func timedOut(n *node) {
 	s := n.newSleeper()
-	n.call("ssh_query", args{"command": "true"}) // so that the login is no part of the time
+	n.call("ssh_run", args{"command": "true"}) // so that the login is no part of the time
 	r := n.call("ssh_run", args{"command": s.in("SLEEP | SLEEP"), "timeoutSeconds": 2})
 	wantEqual(n.t, "status", r.Status, "failed")
 	n.stopped(s, r)

@@ -19,6 +19,8 @@ const (
 	warns outcome = "warns" // it works, and the result says that the mode was not set
 	unmet outcome = "n/a"   // the server never shows a client such a thing
 
+	noSystemd outcome = "no systemd" // the words of a failed inspection
+
 	worksOrRefuses outcome = "either" // for a server that lacks one request
 )
 
@@ -119,7 +121,7 @@ var features = []feature{
 	sudoFeature,
 	{"inspect-machine", "Inspect `facts`, `ports`", inspectMachine, needsShell},
 	{"inspect-files", "Inspect `search`, `find`", inspectFiles, needsShell},
-	{"inspect-systemd", "Inspect `service`, `logs`", inspectSystemd, needsShell.and(busyBox, "inspect_unavailable")},
+	{"inspect-systemd", "Inspect `service`, `logs`", inspectSystemd, needsShell.and(busyBox, noSystemd)},
 	readingFeature,
 	{"create", "Create and touch", creating, needsSFTP},
 	{"replace", "Replace and edit", append(replacing, parallelEdits), needsSFTP},
@@ -201,7 +203,7 @@ func markdownTable() string {
 		table.WriteString("| " + f.title + " |")
 		for _, c := range columns {
 			cell := string(f.on(c))
-			if f.on(c).isRefusal() {
+			if f.on(c).isRefusal() && f.on(c) != noSystemd {
 				cell = "`" + cell + "`"
 			}
 			table.WriteString(" " + cell + " |")
