@@ -5,6 +5,7 @@ package hosts
 import (
 	"fmt"
 	"os"
+	"path/filepath"
 	"strings"
 	"sync"
 )
@@ -30,6 +31,7 @@ var commands = []behaviour{
 	{"cwd", workingDirectory},
 	{"a missing cwd", missingDirectory},
 	{"the shell that ssh gives", sameShellAsSSH},
+	{"start-up files that print", noisyStartup},
 	{"parallel calls", parallelCalls},
 }
 
@@ -102,6 +104,21 @@ func sameShellAsSSH(n *node) {
 	want, err := session.Output(command)
 	check(n.t, err)
 	n.succeeded(r, string(want))
+}
+
+// makeStartupNoisy has every shell print to both streams as it starts, until the behaviour ends.
+func (n *node) makeStartupNoisy() {
+	for _, name := range []string{".bashrc", ".zshenv", ".cshrc", ".config/fish/config.fish"} {
+		path := n.host.Local(name)
+		check(n.t, os.MkdirAll(filepath.Dir(path), 0o755))
+		check(n.t, os.WriteFile(path, []byte("echo Welcome\nsh -c 'echo warning >&2'\nprintf 'no newline'\n"), 0o644))
+		n.t.Cleanup(func() { os.Remove(path) })
+	}
+}
+
+func noisyStartup(n *node) {
+	n.makeStartupNoisy()
+	n.succeeded(n.call("ssh_run", args{"nodeID": "noisy", "command": "echo out; cat", "stdin": "in"}), "out\nin")
 }
 
 func parallelCalls(n *node) {

@@ -40,7 +40,7 @@ func changes(name string, given tree, act action, want tree) behaviour {
 		r := n.do(act)
 		switch n.expect {
 		case warns:
-			wantText(n.t, r.Warning, "mode")
+			wantText(n.t, r.Warning, "server")
 			n.holds(given.with(withDefaultModes(want)))
 		case worksOrRefuses:
 			n.holdsButForNamed(given.with(want), r.Warning)
@@ -132,6 +132,11 @@ var reading = []behaviour{
 		})
 		wantEqual(n.t, "content", r.Content, oldText)
 	}},
+	{"behind start-up files that print", func(n *node) {
+		n.plant(conf)
+		n.makeStartupNoisy()
+		wantEqual(n.t, "content", n.call("read_file", args{"nodeID": "noisy-files", "path": "conf"}).Content, oldText)
+	}},
 	{"a listing", func(n *node) {
 		n.plant(tree{".dot": file("1"), oddName: file("22"), "sub": directory})
 		var got []string
@@ -186,9 +191,6 @@ var replacing = []behaviour{
 		tree{"f": file("a\r\nnew\r\nb\r\nc\r\n")}),
 	changes("a copy over a file", conf.with(tree{"new": file(newText)}),
 		tool("fs_cp", args{"srcPath": "new", "destPath": "conf", "overwrite": true}), changedConf),
-	changes("a move over a file", conf.with(tree{"new": file(newText)}),
-		tool("fs_mv", args{"oldPath": "new", "newPath": "conf", "overwrite": true}),
-		tree{"conf": file(newText), "new": gone}),
 }
 
 var parallelEdits = behaviour{"five edits at once", func(n *node) {
@@ -205,6 +207,20 @@ var parallelEdits = behaviour{"five edits at once", func(n *node) {
 	edits.Wait()
 	n.holds(tree{"f": file("1 A B C D E\n")})
 }}
+
+var hardLinked = []behaviour{
+	{"an edit", func(n *node) {
+		n.plant(conf)
+		check(n.t, os.Link(filepath.Join(n.dir, "conf"), filepath.Join(n.dir, "other")))
+		r := n.do(edit("conf", "80", "443"))
+		if n.expect == warns {
+			wantText(n.t, r.Warning, "links")
+			n.holds(changedConf.with(tree{"other": file(oldText)}))
+			return
+		}
+		n.holds(changedConf.with(tree{"other": file(newText)}))
+	}},
+}
 
 var appending = []behaviour{
 	changes("a line", conf, tool("write_file", args{"path": "conf", "content": "more\n", "append": true}),
@@ -223,6 +239,9 @@ var inPlace = []behaviour{
 var arranging = []behaviour{
 	changes("move a file", conf, tool("fs_mv", args{"oldPath": "conf", "newPath": oddName}),
 		tree{"conf": gone, oddName: file(oldText)}),
+	changes("move over a file", conf.with(tree{"new": file(newText)}),
+		tool("fs_mv", args{"oldPath": "new", "newPath": "conf", "overwrite": true}),
+		tree{"conf": file(newText), "new": gone}),
 	changes("move a tree", project, tool("fs_mv", args{"oldPath": "src", "newPath": "dst"}),
 		merged(removed(project), moved(project, "src", "dst"))),
 	changes("copy a file", conf, tool("fs_cp", args{"srcPath": "conf", "destPath": "copy"}),

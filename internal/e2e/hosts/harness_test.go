@@ -50,7 +50,7 @@ const freshNodes = 20
 
 // A site is one host behind one gateway, which serves on both transports. The
 // node "web" is the host as it was given, and "asked" is its account that needs
-// a password for sudo.
+// a password for sudo. Other names of it give a behaviour a connection of its own.
 type site struct {
 	host    *sshtest.Host
 	gateway *e2e.Gateway
@@ -67,6 +67,7 @@ func newSite(t *testing.T, host *sshtest.Host) *site {
 	t.Helper()
 	config := "credential: {stores: {env: {type: env}}}\nnodes:\n" + host.YAML("web")
 	config += host.As("asked").YAML("asked", "privilege_password_ref: {store_id: env, item_id: SUDO_PASSWORD}")
+	config += host.YAML("noisy") + host.YAML("noisy-files")
 	for i := range freshNodes {
 		config += host.YAML(fmt.Sprint("fresh", i))
 	}

@@ -16,7 +16,7 @@ type outcome string
 
 const (
 	works outcome = "yes"
-	warns outcome = "warns" // it works, and the result says that the mode was not set
+	warns outcome = "warns" // it works, and the result has a warning
 	unmet outcome = "n/a"   // the server never shows a client such a thing
 
 	noSystemd outcome = "no systemd" // the words of a failed inspection
@@ -124,8 +124,10 @@ var features = []feature{
 	{"inspect-systemd", "Inspect `service`, `logs`", inspectSystemd, needsShell.and(busyBox, noSystemd)},
 	readingFeature,
 	{"create", "Create and touch", creating, needsSFTP},
-	{"replace", "Replace and edit", append(replacing, parallelEdits), needsSFTP},
-	{"append", "Append", appending, needsSFTP},
+	{"replace", "Replace and edit", append(replacing, parallelEdits), needsSFTP.and(rclone, warns)},
+	{"hard-links", "Replace a file that has hard links", hardLinked,
+		needsSFTP.and(openSSH, "not_atomic").and(dropbear, "not_atomic").and(rclone, warns)},
+	{"append", "Append", appending, needsSFTP.and(proFTPD, warns).and(rclone, warns)},
 	{"in-place", "Write `inPlace`", inPlace, needsSFTP.and(rclone, "sftp_failed")},
 	{"arrange", "Move, copy, remove", arranging, needsSFTP},
 	{"names", "Odd names", oddNames, needsSFTP},
