@@ -67,11 +67,11 @@ func (w *Writer) Flush() error {
 		return nil
 	}
 	text := string(w.held)
-	spans, safe := w.scanner.preview(text)
+	safe := w.scanner.safePart(text)
 	if safe <= w.flushed {
 		return nil
 	}
-	err := w.emit(text[:safe], spans)
+	err := w.emit(text[:safe], nil)
 	w.flushed = safe
 	return err
 }

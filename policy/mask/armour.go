@@ -1,0 +1,316 @@
+package mask
+
+import (
+	"bytes"
+	"encoding/base64"
+	"strings"
+)
+
+const (
+	privateLabel = "PRIVATE KEY"
+	encodedBegin = "LS0tLS1CRUdJTi" // "-----BEGIN " in base64
+
+	// Lines of a key are this wide in PEM and in OpenSSH's format.
+	pemWidth     = 64
+	openSSHWidth = 70
+	mimeWidth    = 76
+
+	// maxLookAhead is how far an END line is looked for. An RSA key of 16384 bits fits.
+	maxLookAhead = 16 << 10
+	maxLabel     = 64
+)
+
+// armour says what the lines of base64 that come next belong to.
+type armour struct {
+	kind   armourKind
+	column int // where they start, after whatever prefix the lines have
+}
+
+type armourKind int
+
+const (
+	noArmour armourKind = iota
+	publicArmour
+	privateArmour
+)
+
+func isPrivateLabel(label string) bool {
+	return containsAny(label, privateLabel, "SECRET KEY", "OpenVPN Static key", "OpenVPN tls-crypt", "NKEY SEED")
+}
+
+// label returns the words from i to the next dashes, and the place after those.
+func (l *line) label(i int) (string, int) {
+	end := l.index(i, "---")
+	if end < 0 || end-i > maxLabel {
+		return "", i
+	}
+	return l.text[i:end], l.while(end, dash)
+}
+
+var (
+	dash       = bytesOf("-")
+	inlineBody = bytesOf(alnums + `+/=\ `)
+)
+
+// beginArmour follows the BEGIN at i: the key is on this line, or on the next ones.
+func (l *line) beginArmour(i int) {
+	if !l.has(i-3, "---BEGIN") && !l.has(i-3, "-- BEGIN") {
+		return
+	}
+	label, after := l.label(i)
+	if label == "" {
+		return
+	}
+	kind := publicArmour
+	if isPrivateLabel(label) {
+		kind = privateArmour
+	}
+	end := l.index(after, "---END")
+	if end < 0 {
+		column := l.back(l.back(i, blank), dash)
+		l.memory.armour = armour{kind: kind, column: column}
+		end = l.while(after, inlineBody)
+	}
+	if kind == privateArmour {
+		l.addInlineBody(after, l.back(end, dash))
+	}
+	l.skipTo = max(l.skipTo, end+len("---END"))
+}
+
+// endArmour follows the END at i, of a key on one line whose BEGIN was cut off.
+func (l *line) endArmour(i int) {
+	label, _ := l.label(i + 1)
+	if isPrivateLabel(label) {
+		end := l.back(i, dash)
+		l.addInlineBody(l.back(end, inlineBody), end)
+	}
+}
+
+// addInlineBody masks a key whose line breaks are escapes or blanks, less those at its ends.
+func (l *line) addInlineBody(start, end int) {
+	for start < end && (!base64Byte[l.text[start]] || l.at(start-1) == '\\') {
+		start++
+	}
+	for start < end && (!base64Byte[l.text[end-1]] || l.at(end-2) == '\\') {
+		end--
+	}
+	if start < end && end-start >= minRandom && changes(l.text[start:end]) >= minChanges {
+		l.add(start, end)
+	}
+}
+
+// beginPuttyLines follows the "-Lines: " at i in a key of PuTTY's.
+func (l *line) beginPuttyLines(i int) {
+	start := l.back(i, letter)
+	switch l.text[start:i] {
+	case "Private":
+		l.memory.armour = armour{kind: privateArmour, column: start}
+	case "Public":
+		l.memory.armour = armour{kind: publicArmour, column: start}
+	}
+}
+
+// findEncodedKey finds a whole PEM file in base64 at i, as kubeconfig files hold them.
+func (l *line) findEncodedKey(i int) {
+	end := l.while(i, base64Byte)
+	decoded, _ := base64.StdEncoding.DecodeString(l.text[i : end-(end-i)%4]) // as far as it goes
+	kind := publicArmour
+	if isPrivateLabel(string(decoded)) {
+		kind = privateArmour
+		l.take(i, end)
+	}
+	if end == len(l.text) && end-i <= mimeWidth {
+		l.memory.armour = armour{kind: kind, column: i}
+	}
+}
+
+var armourHeaders = []string{"Proc-Type:", "DEK-Info:", "Version:", "Comment:"}
+
+// continueArmour masks a line of a private key, and reports whether this is one.
+func (l *line) continueArmour() bool {
+	a := &l.memory.armour
+	if a.kind == noArmour {
+		return false
+	}
+	if len(l.text) <= a.column+1 || containsAny(l.text, armourHeaders...) {
+		return false
+	}
+	if a.kind == publicArmour {
+		if _, found := l.bodyLine(); !found {
+			*a = armour{}
+		}
+		return false
+	}
+	body, found := l.privateLine(a.column)
+	if !found {
+		*a = armour{}
+		return false
+	}
+	l.add(body.Start, body.End)
+	return body.Start == l.contentStart()
+}
+
+var (
+	endOfBody = bytesOf(blanks + quoting + `\<,`)
+	afterBody = bytesOf(blanks + quoting + `\nr,+.;$^M)`)
+)
+
+// privateLine returns the key's part of a line that follows the BEGIN, or another line, of a private key.
+func (l *line) privateLine(column int) (Span, bool) {
+	if strings.Contains(l.text, "---") {
+		return Span{}, false
+	}
+	if body, found := l.bodyLine(); found {
+		return body, true
+	}
+	// A prefix grows when its line number does.
+	start := column
+	for start < column+2 && !base64Byte[l.at(start)] {
+		start++
+	}
+	if start >= len(l.text) || alnum[l.at(start-1)] || !base64Byte[l.at(start)] {
+		start = l.while(l.contentStart(), quote)
+	}
+	end := l.until(start, endOfBody)
+	text := l.text[start:end]
+	alone := l.while(end, afterBody) == len(l.text) || l.has(end, `\n"`) || l.at(end) == '<'
+	if end > start && (alone && tokenByte.all(text) || startsWithMask(text)) {
+		return Span{Start: start, End: end}, true
+	}
+	return l.longRun()
+}
+
+// longRun returns the first run of base64 that is about as long as a line of a key.
+func (l *line) longRun() (Span, bool) {
+	for end := 0; end < len(l.text); {
+		start := l.until(end, base64Byte)
+		end = l.while(start, base64Byte)
+		if end-start >= pemWidth && looksEncoded(l.text[start:end]) {
+			return Span{Start: start, End: end}, true
+		}
+	}
+	return Span{}, false
+}
+
+var bodyCloser = bytesOf(blanks + quoting + ",")
+
+// bodyLine returns the base64 that ends the line, if it looks like a line of a key or certificate.
+func (l *line) bodyLine() (Span, bool) {
+	end := l.back(len(l.text), bodyCloser)
+	if l.has(end-2, `\n`) {
+		end -= 2
+	}
+	start := l.back(end, base64Byte)
+	if size := end - start; l.at(start) == '+' && (size%4 == 1 || size == openSSHWidth+1) {
+		start++ // the mark of a diff
+	}
+	size := end - start
+	text := l.text[start:end]
+	if size < 4 || size > mimeWidth || size%2 != 0 || !looksEncoded(text) {
+		return Span{}, false
+	}
+	full := size == pemWidth || size == openSSHWidth
+	if full && l.has(start-len("sha384-"), "sha384-") || !full && l.back(start, quote) > l.contentStart() {
+		return Span{}, false
+	}
+	return Span{Start: start, End: end}, true
+}
+
+func looksEncoded(text string) bool {
+	unpadded := strings.TrimRight(text, "=")
+	if strings.Contains(unpadded, "=") || upper.count(text) == 0 {
+		return false
+	}
+	return len(unpadded) < len(text) || lower.count(text) > 0 && isRandom(text) ||
+		len(text) >= pemWidth && upper.count(text)*4 >= len(text) && !hexDigit.all(text)
+}
+
+// lookAhead decides what the base64 in text[:size], the first line of text, belongs
+// to when no BEGIN line came before it. It returns false if that needs more text.
+func (a *armour) lookAhead(text string, size int, final bool) bool {
+	if a.kind == privateArmour {
+		return true
+	}
+	l := line{text: trimLineEnd(text[:size]), content: -1}
+	first, found := l.bodyLine()
+	if !found {
+		return true
+	}
+	kind := kindOfHeader(l.text[first.Start:first.End])
+	if kind == noArmour && a.kind == publicArmour {
+		return true
+	}
+	if kind == noArmour {
+		alone := first.Start <= l.contentStart()
+		kind = kindByEnd(text[:min(len(text), maxLookAhead)], alone, final || len(text) >= maxLookAhead)
+	}
+	if kind == noArmour {
+		return false
+	}
+	*a = armour{kind: kind, column: first.Start}
+	return true
+}
+
+// kindByEnd judges lines of base64 by the END line after them. With none, lines
+// as wide as a key's are taken for a key's. It returns noArmour if text ends too soon.
+func kindByEnd(text string, alone, final bool) armourKind {
+	fullLines := 0
+	otherLines := 0
+	decided := final
+	for next := range strings.Lines(text) {
+		if !final && !strings.HasSuffix(next, "\n") {
+			break
+		}
+		l := line{text: trimLineEnd(next), content: -1}
+		if strings.Contains(next, "---END ") && isPrivateLabel(next) || strings.Contains(next, "Private-MAC:") {
+			return privateArmour
+		}
+		if strings.Contains(next, "---END ") {
+			return publicArmour
+		}
+		body, found := l.bodyLine()
+		width := body.End - body.Start
+		if width == pemWidth || width == openSSHWidth {
+			fullLines++
+			continue
+		}
+		// A last line may be too short to look like base64, and PGP has a checksum after it.
+		otherLines++
+		if otherLines > 2 || !found && (fullLines == 0 || !base64Byte[l.at(len(l.text)-1)]) {
+			decided = true
+			break
+		}
+	}
+	switch {
+	case !decided:
+		return noArmour
+	case fullLines > 1 || fullLines == 1 && alone:
+		return privateArmour
+	}
+	return publicArmour
+}
+
+// kindOfHeader tells a key from a certificate by its first line, or returns noArmour.
+func kindOfHeader(text string) armourKind {
+	const headerSize = 24
+	if len(text) < pemWidth {
+		return noArmour
+	}
+	header, _ := base64.StdEncoding.DecodeString(text[:headerSize]) // as far as it goes
+	if bytes.HasPrefix(header, []byte("openssh-key-v1")) {
+		return privateArmour
+	}
+	const sequence = 0x30
+	if len(header) < 8 || header[0] != sequence || header[1] > 0x82 {
+		return noArmour
+	}
+	// In DER, a private key starts with its version, and a certificate with another sequence.
+	inner := header[2+max(0, int(header[1])-0x80):]
+	switch {
+	case inner[0] == 2 && inner[1] == 1 && inner[2] <= 1:
+		return privateArmour
+	case inner[0] == sequence && inner[1] == 0x82, hasAnyPrefix(text, publicPrefixes...):
+		return publicArmour
+	}
+	return noArmour
+}

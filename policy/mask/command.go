@@ -1,0 +1,197 @@
+package mask
+
+import (
+	"path"
+	"slices"
+	"strings"
+)
+
+// Command returns command with the secrets typed into it masked, for the log,
+// and how many they are. The log must show all that could execute, so a secret
+// stays where it is, or may be, a program or code, and a mask ends at the first
+// blank, quote or sign that means something to a shell.
+func (m *Masker) Command(command string) (string, int) {
+	found := m.Find("", command)
+	if len(found) == 0 {
+		return command, 0
+	}
+	data := dataIn(command)
+	var spans []Span
+	for _, span := range found {
+		for len(data) > 0 && data[0].End <= span.Start {
+			data = data[1:]
+		}
+		if len(data) == 0 || span.Start < data[0].Start {
+			continue
+		}
+		span.End = inertEnd(command, span.Start, min(span.End, data[0].End), data[0].expands)
+		if span.Start < span.End {
+			spans = append(spans, span)
+		}
+	}
+	return m.replace(command, spans, 0, len(command))
+}
+
+var inertByte = bytesOf(alnums + "-_.,:/+=@%^*?!#~$")
+
+// inertEnd returns how far from start the bytes mean nothing to a shell.
+func inertEnd(command string, start, end int, expands bool) int {
+	l := line{text: command}
+	for i := start; i < end; i++ {
+		c := command[i]
+		if !inertByte[c] || c == '$' && (expands || l.at(i+1) == '(' || l.at(i+1) == '{') {
+			return i
+		}
+	}
+	return end
+}
+
+// dataIn returns the words of command that are surely no program and no code, in order.
+func dataIn(command string) []word {
+	script, ok := splitScript(command)
+	if !ok {
+		return nil
+	}
+	data := script.notes
+	for _, words := range script.commands {
+		c := judgeCommand(words)
+		// Through a variable, a pipe or a file, any word of the text may reach what runs it.
+		if c.computed || c.interprets && script.flows {
+			return nil
+		}
+		data = append(data, c.data...)
+	}
+	slices.SortFunc(data, func(a, b word) int { return a.Start - b.Start })
+	return data
+}
+
+// A judgedCommand is what the words of one simple command are.
+type judgedCommand struct {
+	data       []word
+	interprets bool // it runs text as code
+	computed   bool // the name of its program may come from an expansion
+}
+
+func judgeCommand(words []word) judgedCommand {
+	var c judgedCommand
+	if i := indexOfInterpreter(words); i >= 0 {
+		c.interprets = true
+		words = words[:i]
+	}
+	for len(words) > 0 {
+		first := words[0]
+		name := path.Base(first.text)
+		words = words[1:]
+		switch w, wraps := wrapperOf(name, words); {
+		case first.assigns:
+			c.addData(first, "")
+		case first.expands:
+			c.computed = true
+			return c
+		case keywords[first.text]:
+		case name == "." || name == "source":
+			c.interprets = true
+			return c
+		case wraps:
+			words = c.skipWrapper(w, words)
+		case runsArguments[name]:
+			c.giveUp(words)
+			return c
+		default:
+			c.addArguments(words)
+			return c
+		}
+	}
+	return c
+}
+
+func indexOfInterpreter(words []word) int {
+	if len(words) >= 3 && words[1].text == "-m" && words[2].text == "json.tool" {
+		return -1
+	}
+	return slices.IndexFunc(words, func(w word) bool {
+		name := strings.TrimSuffix(strings.ToLower(path.Base(w.text)), ".exe")
+		return interpreters[strings.TrimRight(name, digits+".")] && !strings.Contains(w.text, "://")
+	})
+}
+
+func (c *judgedCommand) addArguments(words []word) {
+	previous := ""
+	for _, w := range words {
+		c.addData(w, previous)
+		previous = w.text
+	}
+}
+
+// addData adds a word, unless its own name or the option before it says that it is run.
+func (c *judgedCommand) addData(w word, previous string) {
+	name, _, assigns := strings.Cut(w.text, "=")
+	if !assigns || strings.Contains(name, "://") {
+		name = ""
+	}
+	if strings.HasPrefix(previous, "-") && !strings.Contains(previous, "=") {
+		name += previous
+	}
+	if !containsAny(strings.ToLower(name), runningNames...) && !containsAny(w.text, shellEscapes...) {
+		c.data = append(c.data, w)
+	}
+}
+
+// skipWrapper returns the words from the wrapped program on, or none if that cannot be told.
+func (c *judgedCommand) skipWrapper(w wrapper, words []word) []word {
+	operands := w.operands
+	for len(words) > 0 {
+		first := words[0]
+		isOption := strings.HasPrefix(first.text, "-")
+		switch {
+		case !isOption && operands == 0:
+			return words
+		case !isOption:
+			operands--
+		case w.valued[first.text] && len(words) > 1:
+			c.addData(words[1], first.text)
+			words = words[1:]
+		case strings.HasPrefix(first.text, "--env="):
+			c.addData(first, "")
+		case !w.flags[first.text]:
+			c.giveUp(words)
+			return nil
+		}
+		words = words[1:]
+	}
+	return nil
+}
+
+// giveUp deals with words of which any may be a program. Only "-e NAME=value" is not.
+func (c *judgedCommand) giveUp(words []word) {
+	for i, w := range words {
+		if i > 0 && words[i-1].text == "-e" && w.assigns && !strings.ContainsAny(w.text, " /") {
+			c.addData(w, "")
+		} else if w.expands && !strings.Contains(w.text, "/") {
+			c.computed = true
+		}
+	}
+}
+
+// A wrapper runs the program that follows its options and operands.
+type wrapper struct {
+	flags    wordSet
+	valued   wordSet
+	operands int
+}
+
+func wrapperOf(name string, arguments []word) (wrapper, bool) {
+	runs := func(w word) bool {
+		return w.text == "exec" || w.text == "run" || w.text == "create" || w.text == "debug"
+	}
+	if containerTools[name] {
+		i := slices.IndexFunc(arguments, runs)
+		isSecret := i >= 0 && i+1 < len(arguments) && arguments[i+1].text == "secret"
+		if i > 0 && !isSecret {
+			return wrapper{operands: len(arguments)}, true
+		}
+		return containerWrapper, i == 0 && !isSecret
+	}
+	w, found := wrappers[name]
+	return w, found
+}
