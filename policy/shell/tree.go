@@ -133,7 +133,7 @@ type Glob struct{ Pattern string }
 // A Tilde is ~ or ~User. It starts its word, and a slash or nothing follows it.
 type Tilde struct{ User string }
 
-// A Variable is $Name or ${Name}. Name is an identifier or "?".
+// A Variable is $Name or ${Name}. Name is an identifier, "?" or "$".
 type Variable struct {
 	Name   string
 	Quoted bool // in double quotes
