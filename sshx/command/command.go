@@ -16,6 +16,11 @@ type Command struct {
 	Stdin string
 	Cwd   string
 	Sudo  bool
+	// Env is added to the environment, after sudo and before the interpreter is
+	// looked up and reads its start-up files. The values travel on stdin, ahead of
+	// Stdin, and are in no command line and no error. It needs a Unix shell, and
+	// works neither under su nor where sudoers allows only named commands.
+	Env map[string]string
 }
 
 // Check reports why c cannot run on n, as far as is known without connecting.
@@ -70,7 +75,7 @@ func (r request) validate(n *sshx.Node, m method) error {
 		return fault.New(fault.InvalidCommand,
 			"cmd would drop all but the first line; join the lines with &, or use powershell")
 	}
-	return nil
+	return r.validateEnv(n, m)
 }
 
 // literalWord is a word that every Unix shell reads alike, and expands in no way.
@@ -86,7 +91,7 @@ var (
 func (r request) plainArgv() []string {
 	argv := r.argv
 	if argv == nil {
-		if r.Shell.Login || !plainCommand.MatchString(r.Text) {
+		if r.Shell.Login || r.hasEnv() || !plainCommand.MatchString(r.Text) {
 			return nil
 		}
 		for _, word := range literalWords.FindAllString(r.Text, -1) {

@@ -14,20 +14,21 @@
 // A launch is the line that the server gets. On Unix the command in it has a
 // prologue, which prints a random mark and the ID of the process. That sets
 // what start-up files print apart from the output, and names what to stop.
-// Up to three stages come before the prologue, and each prints the mark too:
+// Up to four stages come before the prologue, and each prints the mark too:
 //
 //	the account's shell and its start-up files
 //	  load.sh      if the line is too long for the server: takes it from stdin
 //	  raise.sh     for root: becomes sudo, doas or su, which may ask for a password
 //	  raised.sh    the first thing to run as root
+//	  env.sh       if the command has variables: takes them from stdin
 //	the interpreter and its start-up files
 //	  the prologue, then the caller's text
 //
 // A handshake follows these marks. Until the last has come, anything might be
-// reading stdin, so a password is sent only to a prompt, and a script or the
-// caller's input only to a gate: a stage that has said it is listening, and
-// that goes on only when we tell it to. While a gate is shut, the command
-// cannot have started.
+// reading stdin, so a password is sent only to a prompt, and a script,
+// variables or the caller's input only to a gate: a stage that has said it is
+// listening, and that goes on only when we tell it to. While a gate is shut,
+// the command cannot have started.
 //
 // # The life of a Process
 //

@@ -16,6 +16,8 @@ const (
 	eventAskAgain   event = "again"       // sudo took the password, and will ask again
 	eventAskLast    event = "last"        // sudo will ask once more, and then run the command
 	eventRoot       event = "root"        // the way to root worked
+	eventEnv        event = "env"         // env.sh waits for the variables
+	eventBadEnv     event = "bad-env"     // and could not set them
 	eventOtherShell event = "other-shell" // a shell that is not ours reads stdin
 	eventBadCwd     event = "cwd"
 	eventStderr     event = "stderr" // on that stream: the rest of it is the command's

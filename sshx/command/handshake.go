@@ -44,6 +44,7 @@ type handshake struct {
 
 	password string // once it has been sent
 	answered bool   // the prompt that was expected has had it
+	sentEnv  bool
 
 	// Start-up files that read stdin to its end, or more of it than we sent, go
 	// on only when it is closed.
@@ -160,7 +161,7 @@ func (h *handshake) offerStdin(loadIsNext bool) {
 		h.send(l.startupInput())
 	case raiseIsNext && l.method.mayPrompt():
 		// Without a gate, sudo would take any line for the password.
-	case l.request.hasInput():
+	case l.request.hasInput(), l.request.hasEnv() && !h.sentEnv:
 		h.send(l.startupInput())
 	case l.method.terminal:
 		return // raised.sh has ended the input
@@ -266,6 +267,12 @@ func (h *handshake) advance(found announcement) error {
 		h.stage = stageInterpreter
 		h.turn.passed(h.password != "")
 		h.offerStdin(false)
+	case eventEnv:
+		if err := h.openGate(l.request.envLine()); err != nil {
+			return err
+		}
+		h.sentEnv = true
+		h.offerStdin(false)
 	case eventReady:
 		if l.hasReadyGate() {
 			if err := h.openGate(""); err != nil {
@@ -274,7 +281,7 @@ func (h *handshake) advance(found announcement) error {
 		}
 		h.process = found.process
 		h.stage = stageStarted
-	case eventNoTerminal, eventOtherShell, eventBadCwd:
+	case eventNoTerminal, eventOtherShell, eventBadCwd, eventBadEnv:
 		return h.explainEvent(found.event)
 	}
 	return nil

@@ -2,7 +2,9 @@ package command
 
 import (
 	"context"
+	"maps"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -31,15 +33,17 @@ func errStoppedEarly() error {
 }
 
 // said quotes what the stage that failed has printed. A terminal may have
-// echoed the password there.
+// echoed the password there, and a start-up file may have traced a variable.
 func (h *handshake) said() string {
 	said := h.stdoutText()
 	if h.stage == stageAccount {
 		said += h.stderrNoise.String() // later stages write both streams to stdout
 	}
-	if h.password != "" {
-		said = strings.ReplaceAll(said, h.password, "***")
+	secrets := []string{h.password}
+	if h.sentEnv {
+		secrets = slices.AppendSeq(secrets, maps.Values(h.launch.request.Env))
 	}
+	said = hideAll(said, secrets)
 	// A shell's quotation of our line would crowd out its reason.
 	var own strings.Builder
 	for line := range strings.Lines(said) {
@@ -63,6 +67,10 @@ func (h *handshake) explainEvent(e event) error {
 	case eventNoTerminal:
 		return fault.New(fault.SudoFailed, "%s gave no terminal, which %s needs there, so nothing was run; "+
 			"an operator must allow PermitTTY, or choose another sudo_mode", h.node.ID, programOf(h.launch.method.mode))
+	case eventBadEnv:
+		return fault.New(fault.InvalidCommand, "%s on %s could not set the environment variables, so nothing was run: "+
+			"a name is the shell's own, or its printf is not a builtin; rename the variable, or pass it as stdin",
+			systemShell, h.node.ID)
 	case eventBadCwd:
 		if h.stage == stageAccount {
 			awaitAny(stopSettle, h.stderrEnded, h.ctx.Done()) // for the shell's reason
@@ -150,6 +158,9 @@ func (h *handshake) explainRefusal() error {
 	advice := "an operator must check its sudo_mode, its privilege_password_ref and the account's rights"
 	if m.usesSudo() && !m.direct {
 		advice += "; where sudoers names the commands it allows, send one of them alone, with no shell syntax"
+		if h.launch.request.hasEnv() {
+			advice += " and no environment variables"
+		}
 	}
 	err := fault.New(fault.SudoFailed, "could not become root on %s, so nothing was run: %s; do not retry: %s",
 		h.node.ID, h.said(), advice)

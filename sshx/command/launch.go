@@ -122,14 +122,14 @@ func errTooLong(size, limit int) error {
 // argv is the chain of programs that leads from the account to the command.
 func (l *launch) argv() []string {
 	if !l.method.raises() {
-		return l.interpreterArgv()
+		return l.commandArgv()
 	}
 	argv := scriptArgv(raiseScript, l.mark, l.raiseOption())
 	if l.method.direct {
 		return append(argv, l.namedArgv()...)
 	}
 
-	asRoot := append(scriptArgv(raisedScript, l.mark, l.rootInputOption()), l.interpreterArgv()...)
+	asRoot := append(scriptArgv(raisedScript, l.mark, l.rootInputOption()), l.commandArgv()...)
 	switch {
 	case l.method.mode == sudoSu:
 		// The prompt is recognised by its English words. su - clears the setting again.
@@ -144,6 +144,14 @@ func (l *launch) argv() []string {
 		argv = append(argv, "doas", "-n", "--")
 	}
 	return append(argv, asRoot...)
+}
+
+// commandArgv is the part of the chain that runs as the command's user.
+func (l *launch) commandArgv() []string {
+	if !l.request.hasEnv() {
+		return l.interpreterArgv()
+	}
+	return append(scriptArgv(envScript, l.mark), l.interpreterArgv()...)
 }
 
 func (l *launch) namedArgv() []string {
@@ -178,13 +186,18 @@ func gateOption(gated bool) string {
 
 // rootInputOption is the second argument of raised.sh.
 func (l *launch) rootInputOption() string {
-	switch {
-	case !l.method.terminal || l.request.isStream:
+	if !l.method.terminal || l.request.isStream {
 		return "all"
-	case !l.request.hasInput():
-		return "0"
 	}
-	return strconv.Itoa(len(l.startupInput()) + len(l.gateLine()) + len(l.request.Stdin))
+	gateBytes := len(l.startupInput()) + len(l.gateLine())
+	total := 0
+	if l.request.hasEnv() {
+		total += gateBytes + len(l.request.envLine())
+	}
+	if l.request.hasInput() {
+		total += gateBytes + len(l.request.Stdin)
+	}
+	return strconv.Itoa(total)
 }
 
 // hasRaiseGate reports whether raise.sh waits for us. That costs a round trip,
@@ -201,7 +214,7 @@ func (l *launch) hasReadyGate() bool { return l.request.hasInput() && !l.method.
 // gates counts the stages that wait for us.
 func (l *launch) gates() int {
 	count := 0
-	for _, waits := range []bool{l.longLine != "", l.hasRaiseGate(), l.hasReadyGate()} {
+	for _, waits := range []bool{l.longLine != "", l.hasRaiseGate(), l.request.hasEnv(), l.hasReadyGate()} {
 		if waits {
 			count++
 		}

@@ -106,7 +106,7 @@ func (l *launch) runsInAccountShell() bool {
 	// Of the csh family only tcsh is known to test a failed chdir, and none can quote a newline.
 	canEnterCwd := r.Cwd == "" || r.Shell.Dialect != sshx.DialectCsh ||
 		(r.Shell.Interpreter == "tcsh" && !strings.Contains(r.Cwd, "\n"))
-	return r.Shell.Own && !r.Shell.Login && !l.method.raises() && canEnterCwd
+	return r.Shell.Own && !r.Shell.Login && !l.method.raises() && !r.hasEnv() && canEnterCwd
 }
 
 func (l *launch) accountShellLine() string {

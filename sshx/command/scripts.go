@@ -15,6 +15,7 @@ var (
 	loadScript     = oneLine("common.sh", "load.sh")
 	raiseScript    = oneLine("common.sh", "raise.sh")
 	raisedScript   = oneLine("common.sh", "raised.sh")
+	envScript      = oneLine("common.sh", "env.sh")
 	namedScript    = oneLine("common.sh", "named.sh")
 	findRootScript = oneLine("find_root.sh")
 	probeScript    = oneLine("probe.sh")
