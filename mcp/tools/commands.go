@@ -103,16 +103,18 @@ type commandInput struct {
 
 type runInput struct {
 	commandInput
-	Stdin string `json:"stdin" doc:"Default: empty."`
-	Sudo  bool   `json:"sudo" doc:"Run as root. Use this, not sudo in the command."`
+	Stdin  string `json:"stdin" doc:"Default: empty."`
+	Sudo   bool   `json:"sudo" doc:"Run as root. Use this, not sudo in the command."`
+	Reveal bool   `json:"reveal" doc:"Show secrets unmasked; needs approval."`
 }
 
 // queryInput takes what runInput does, so that a refusal can give its reason,
 // but does not list what is never safe.
 type queryInput struct {
 	commandInput
-	Stdin string `json:"stdin" hidden:"true"`
-	Sudo  bool   `json:"sudo" hidden:"true"`
+	Stdin  string `json:"stdin" hidden:"true"`
+	Sudo   bool   `json:"sudo" hidden:"true"`
+	Reveal bool   `json:"reveal" hidden:"true"`
 }
 
 type executionInput struct {
@@ -187,6 +189,7 @@ func planRun(r tool.Request, in runInput) (gate.Operation, error) {
 	}
 	targets.Concurrency = in.Concurrency
 	targets.StopOnError = in.StopOnError
+	targets.Reveal = in.Reveal
 	targets.Timeout = time.Duration(in.TimeoutSeconds) * time.Second
 	return gate.Operation{
 		Effect: gate.Run{Targets: targets, Text: in.Command, Stdin: in.Stdin, Cwd: in.Cwd, Sudo: in.Sudo, Execution: execution},
@@ -198,6 +201,7 @@ type inspectInput struct {
 	targetInput
 	inspect.Question
 	Sudo        bool `json:"sudo" doc:"Look as root; needs approval."`
+	Reveal      bool `json:"reveal" doc:"Show secrets unmasked; needs approval."`
 	Concurrency int  `json:"concurrency" min:"0" max:"256" hidden:"true"`
 	StopOnError bool `json:"stopOnError" hidden:"true"`
 	WaitSeconds *int `json:"waitSeconds" min:"0" max:"3600" hidden:"true"`
@@ -210,6 +214,7 @@ func planInspect(r tool.Request, in inspectInput) (gate.Operation, error) {
 	}
 	targets.Concurrency = in.Concurrency
 	targets.StopOnError = in.StopOnError
+	targets.Reveal = in.Reveal
 	return gate.Operation{
 		Effect: gate.Inspect{Targets: targets, Question: in.Question, Sudo: in.Sudo},
 		Act:    runAsJob(waitFor(in.WaitSeconds)),

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"xops/policy/gate"
 	"xops/sshx/command"
 	"xops/sshx/job"
 )
@@ -29,6 +30,7 @@ type commandResult struct {
 	JobID         string          `json:"jobID,omitempty"`
 	Next          string          `json:"next,omitempty"`
 	Output        *string         `json:"output,omitempty"`
+	Masked        int             `json:"masked,omitempty"` // secrets in the output shown
 	OutputOpen    bool            `json:"outputOpen,omitempty"`
 	InvalidUTF8   bool            `json:"invalidUTF8,omitempty"`
 	TerminalBytes int64           `json:"droppedTerminalBytes,omitempty"`
@@ -138,5 +140,6 @@ func (r *commandResult) showPage(output *job.Output, offset int64, limit int) (n
 func (r *commandResult) setOutput(shown string, whole job.Summary) {
 	r.Output = new(strings.ToValidUTF8(shown, "\uFFFD"))
 	r.InvalidUTF8 = !utf8.ValidString(shown)
+	r.Masked = min(gate.CountMasks(shown), whole.Filtered) // a node may print what looks like one
 	r.TerminalBytes = whole.TerminalBytes
 }

@@ -100,8 +100,7 @@ func (a *approval) ask(ctx context.Context, pending *Request) error {
 		return a.trail.wait(err)
 	case answer == Approved:
 		return a.acceptForm(t)
-	case answer == NoForms && a.look.snapshot.Rules.Fallback == "allow",
-		answer == NoForms && a.look.snapshot.Rules.Fallback == "downgrade" && summary.Risk < policy.Dangerous:
+	case answer == NoForms && a.fallbackAllows():
 		a.trail.entry.Decision = decisionAllow
 		a.trail.entry.Route = routeFallback
 		return nil
@@ -109,6 +108,16 @@ func (a *approval) ask(ctx context.Context, pending *Request) error {
 		return a.awaitOperator(whyNoForms)
 	}
 	return a.awaitOperator(whyNotApproved)
+}
+
+// fallbackAllows reports whether no_elicit_fallback lets the operation run without a form.
+func (a *approval) fallbackAllows() bool {
+	summary := a.look.summary
+	if summary.needsPerson() {
+		return false
+	}
+	fallback := a.look.snapshot.Rules.Fallback
+	return fallback == "allow" || fallback == "downgrade" && summary.Risk < policy.Dangerous
 }
 
 // ticket continues the form that this call answers, or else the waiting request.

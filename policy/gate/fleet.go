@@ -12,6 +12,7 @@ import (
 	"xops/internal/base/fault"
 	"xops/internal/base/panics"
 	"xops/policy"
+	"xops/policy/mask"
 	"xops/sshx"
 	"xops/sshx/command"
 )
@@ -28,7 +29,7 @@ const (
 	lateAfter = 500 * time.Millisecond
 )
 
-// Targets say where a command runs, and in what order.
+// Targets say where a command runs, in what order, and how its output is shown.
 type Targets struct {
 	Nodes []Node
 	// Fleet gives a node that cannot be reached a failed result of its own.
@@ -37,14 +38,17 @@ type Targets struct {
 	Concurrency int           // 0 selects the default
 	StopOnError bool          // start no more nodes after a failure
 	Timeout     time.Duration // 0 selects the default
+	Reveal      bool          // leave the output unmasked, which always needs approval
 }
 
 // A step is a command for one node, with its rating.
 type step struct {
 	command command.Command
 	rating  rating
-	state   string // what else the node showed that an approval depends on
-	doomed  error  // why it cannot work, which may be told only after approval
+	state   string        // what else the node showed that an approval depends on
+	masker  *mask.Masker  // for its output; nil if that is not masked
+	secrets []mask.Secret // that its variables hold
+	doomed  error         // why it cannot work, which may be told only after approval
 }
 
 // A member is one node of a fleet, and how far its step has been prepared.
@@ -61,6 +65,7 @@ type fleet struct {
 	look     *Look
 	members  []member
 	readOnly bool
+	reveal   policy.Rating // the least that each step is rated, if the output is not masked
 	prepare  func(context.Context, *sshx.Node) (step, error)
 }
 
@@ -70,6 +75,9 @@ func (l *Look) newFleet(targets Targets) (*fleet, error) {
 			len(targets.Nodes), MaxFleetNodes)
 	}
 	f := &fleet{targets: targets, look: l}
+	if targets.Reveal {
+		f.reveal = l.reveal("the output is not masked")
+	}
 	seen := map[Node]bool{}
 	for _, node := range targets.Nodes {
 		if seen[node] { // two names of one node must not run it twice
@@ -194,6 +202,10 @@ func (f *fleet) prepareOne(ctx context.Context, n *sshx.Node) (m member) {
 	if err == nil {
 		err = s.command.Check(n)
 	}
+	if err == nil && !f.targets.Reveal {
+		s.masker, err = f.look.snapshot.masker(n)
+	}
+	s.rating.Rating = s.rating.Max(f.reveal)
 	s.rating.node = n
 	return member{node: n, step: s, leftOut: err}
 }

@@ -3,7 +3,6 @@ package gate
 import (
 	"context"
 	"fmt"
-	"io"
 	"time"
 
 	"xops/internal/base/digest"
@@ -47,8 +46,12 @@ func (p *Permit) Start() (Started, error) {
 		Timeout:         f.targets.Timeout,
 		StartTimeout:    p.snapshot.Limits.ToolTimeout,
 		ShutdownTimeout: p.gate.shutdownTimeout,
-		Start: func(ctx context.Context, index int, output io.Writer) (*command.Process, error) {
-			return p.startOn(ctx, f, f.members[index], output)
+		Start: func(ctx context.Context, index int, sink job.Sink) (*command.Process, error) {
+			return p.startOn(ctx, f, f.members[index], sink)
+		},
+		Conclude: func(_ int, end job.End) job.End {
+			end.Err = p.trail.mask.error(end.Err)
+			return end
 		},
 		Record: func(index int, end job.End) error {
 			return p.recordEnd(f, f.members[index].node, end)
@@ -85,7 +88,7 @@ func (s Started) Leave(keep bool) {
 }
 
 // startOn sends one node the very command that was rated for it.
-func (p *Permit) startOn(ctx context.Context, f *fleet, m member, output io.Writer) (*command.Process, error) {
+func (p *Permit) startOn(ctx context.Context, f *fleet, m member, sink job.Sink) (*command.Process, error) {
 	ctx = sshx.WithCaller(ctx, p.call.Caller.Key())
 	if m.late {
 		m = f.prepareLate(ctx, m.node)
@@ -99,7 +102,7 @@ func (p *Permit) startOn(ctx context.Context, f *fleet, m member, output io.Writ
 	if err := p.checkCurrent(m.node); err != nil {
 		return nil, err
 	}
-	return p.gate.options.Commands.Start(ctx, m.node, m.step.command, output)
+	return p.gate.options.Commands.Start(ctx, m.node, m.step.command, p.newOutlet(m, sink))
 }
 
 // prepareLate rates the step of a node that was admitted before it answered.

@@ -158,6 +158,9 @@ func (g *Gate) admit(ctx context.Context, look *Look, op Operation, proposed *pr
 	case decision == policy.Deny:
 		return nil, trail.deny(fault.New(fault.Blocked,
 			"nothing ran: %s; no approval can allow this, so find another way or tell the user", summary.Reason))
+	case op.SafeOnly && summary.needsPerson():
+		return nil, trail.deny(fault.New(fault.NotSafe,
+			"nothing ran: reveal and env always need approval, and this tool never asks for it; leave them out"))
 	case op.SafeOnly && summary.Risk != policy.Safe:
 		return nil, trail.deny(fault.New(fault.NotSafe, "nothing ran: %s; reword it as plain read-only commands", summary.Reason))
 	case decision != policy.Allow:
@@ -199,8 +202,18 @@ func (l *Look) decide(ratings []rating) policy.Decision {
 	return decision
 }
 
+// approver says who is asked on n, for what no threshold or list may let run.
+func (s *Snapshot) approver(n *sshx.Node) policy.Decision {
+	rules := *s.Rules
+	rules.Enabled = true
+	return rules.Decide(n.ID, policy.Rating{Risk: policy.Dangerous}, nil)
+}
+
 func (l *Look) decideOne(r rating) policy.Decision {
 	decision := l.snapshot.Rules.Decide(r.node.ID, r.Rating, r.command)
+	if l.summary.needsPerson() {
+		decision = decision.Stricter(l.snapshot.approver(r.node))
+	}
 	if r.Risk != policy.Safe && !l.endpoint.mayChange() {
 		// Whoever holds a read token could answer their own forms.
 		decision = decision.Stricter(policy.AskOperator)

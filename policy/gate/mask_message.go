@@ -6,6 +6,7 @@ import (
 
 	"xops/internal/base/digest"
 	"xops/internal/base/fault"
+	"xops/policy/mask"
 )
 
 // A messageMask masks the errors and notices of one operation, which may repeat
@@ -17,8 +18,19 @@ type messageMask struct {
 
 // text returns a notice or warning masked.
 func (m messageMask) text(message string) string {
-	if message == "" || m.snapshot == nil || m.snapshot.Rules == nil {
+	if message == "" {
 		return message
+	}
+	for _, masker := range m.maskers() {
+		message, _ = masker.Text("", message)
+	}
+	return message
+}
+
+// maskers returns one masker for each set of patterns among the nodes.
+func (m messageMask) maskers() (maskers []*mask.Masker) {
+	if m.snapshot == nil || m.snapshot.Rules == nil {
+		return nil
 	}
 	nodeIDs := m.nodeIDs
 	if len(nodeIDs) == 0 {
@@ -30,10 +42,10 @@ func (m messageMask) text(message string) string {
 		kind := digest.Of(patterns)
 		if m.snapshot.Rules.Masks(id) && !applied[kind] {
 			applied[kind] = true
-			message, _ = m.snapshot.Masks.withAnyKey(patterns).Text("", message)
+			maskers = append(maskers, m.snapshot.Masks.withAnyKey(patterns))
 		}
 	}
-	return message
+	return maskers
 }
 
 // error returns err itself if it holds no secret. Otherwise the result has its

@@ -114,14 +114,14 @@ func (g *Gate) Settle(id string, answer Answer) error {
 	if r.State != StatePending && !takesBack {
 		return r.Settled()
 	}
-	if err := logAnswer(g.options.Audit, r, answer); err != nil {
+	if err := g.logAnswer(r, answer); err != nil {
 		return err
 	}
 	return s.records.Append(id, answer)
 }
 
-func logAnswer(audit *store.Audit, r Request, answer Answer) error {
-	trail := newTrail(audit, r.Summary, r.Binding)
+func (g *Gate) logAnswer(r Request, answer Answer) error {
+	trail := newTrail(g.options.Audit, r.Summary, r.Binding).maskedBy(g.Current(), r.Nodes)
 	if answer.State == StateApproved {
 		trail.approved(routeOperator, answer.By, r.ID)
 		return trail.write(outcomeApproved, nil)

@@ -3,6 +3,7 @@ package gate
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	"xops/internal/base/digest"
@@ -55,6 +56,12 @@ func (s *Summary) addFact(label, value string) {
 
 func (s *Summary) addContent(label, value string) {
 	s.Facts = append(s.Facts, Fact{Label: label, Value: value, Content: true})
+}
+
+// needsPerson reports whether the operation shows secrets or sets variables. No
+// setting lets that run without an approval.
+func (s Summary) needsPerson() bool {
+	return s.reveals() || slices.ContainsFunc(s.Facts, func(fact Fact) bool { return fact.Label == envLabel })
 }
 
 // logged is the value as the audit log has it.
@@ -140,6 +147,7 @@ func writeBlock(b *strings.Builder, label, value string) {
 	}
 	b.WriteString(":\n")
 	for line := range strings.Lines(shown) {
+		line = strings.TrimSuffix(line, "\n")
 		b.WriteString("  | " + padding.ReplaceAllStringFunc(text.Visible(line), countSpaces) + "\n")
 	}
 }

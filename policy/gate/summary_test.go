@@ -16,7 +16,7 @@ Nodes: web (as u@h:22)
 Sudo: YES, as root
 Risk: dangerous: why
 Command:
-  | reboot\r\x1b[2Kls\n
+  | reboot\r\x1b[2Kls
   | Sudo: no\u202e
 Stdin:
   | hunter2

@@ -35,12 +35,21 @@ type trail struct {
 	entry store.Entry // the fields that all its lines share
 	began time.Time   // when its intent was on disk
 	mask  messageMask // for each error that the log or the caller gets
+	typed typedMask   // for what the log says of the caller's command
 }
 
 // trail starts the lines of a call, from what is known of it so far.
 func (l *Look) trail(binding string) *trail {
-	t := newTrail(l.gate.options.Audit, l.summary, binding)
-	t.mask = messageMask{snapshot: l.snapshot, nodeIDs: l.summary.Nodes}
+	return newTrail(l.gate.options.Audit, l.summary, binding).maskedBy(l.snapshot, l.summary.Nodes)
+}
+
+// maskedBy keeps secrets out of all the lines, by the rules for those nodes.
+func (t *trail) maskedBy(snapshot *Snapshot, nodeIDs []string) *trail {
+	t.mask = messageMask{snapshot: snapshot, nodeIDs: nodeIDs}
+	t.typed = newTypedMask(t.mask, t.entry.Command)
+	t.entry.Command = t.typed.command
+	t.entry.Reason = t.typed.text(t.entry.Reason)
+	t.entry.Details = t.typed.text(t.entry.Details)
 	return t
 }
 
@@ -82,7 +91,7 @@ func (t *trail) line(outcome string, cause error) store.Entry {
 	entry := t.entry
 	entry.Outcome = outcome
 	if cause != nil {
-		entry.Error = t.mask.error(cause).Error()
+		entry.Error = t.typed.repeated(t.mask.error(cause).Error())
 	}
 	return entry
 }

@@ -3,7 +3,6 @@ package job
 import (
 	"context"
 	"fmt"
-	"io"
 	"slices"
 	"sync"
 	"time"
@@ -30,7 +29,10 @@ type Spec struct {
 	ShutdownTimeout func() time.Duration
 
 	// Start sends the command to Nodes[index]. After an error nothing has run.
-	Start func(ctx context.Context, index int, output io.Writer) (*command.Process, error)
+	Start func(ctx context.Context, index int, output Sink) (*command.Process, error)
+	// Conclude is called after a node's last write, and returns how it ended as
+	// the record and the readers are to see that.
+	Conclude func(index int, end End) End
 	// Record is told how each node ended, before any reader is.
 	Record func(index int, end End) error
 }
@@ -180,7 +182,7 @@ func (j *Job) runAll(spec Spec) {
 			j.startNoMore(errSkipped)
 		}
 		running.Go(func() {
-			end := j.runOne(spec, index)
+			end := spec.Conclude(index, j.runOne(spec, index))
 			if statusAfter(end) != Success && spec.StopOnError {
 				j.startNoMore(errSkipped)
 			}
@@ -199,10 +201,12 @@ func (j *Job) runOne(spec Spec, index int) (end End) {
 		}
 	}()
 	timeout := fault.New(fault.Timeout, "the command ran past its limit of %v; raise timeoutSeconds if it needs longer", spec.Timeout)
-	mayRun, cancel := context.WithTimeoutCause(j.mayRun, spec.Timeout, timeout)
+	inTime, cancel := context.WithTimeoutCause(j.mayRun, spec.Timeout, timeout)
 	defer cancel()
+	mayRun, stop := context.WithCancelCause(inTime)
+	defer stop(nil)
 
-	process, err := j.start(spec, index)
+	process, err := j.start(spec, index, Sink{output: j.runs[index].Output, stop: stop})
 	if err != nil {
 		return End{Result: command.Result{Outcome: command.NotStarted, Err: err}}
 	}
@@ -217,7 +221,7 @@ func (j *Job) runOne(spec Spec, index int) (end End) {
 	}
 }
 
-func (j *Job) start(spec Spec, index int) (*command.Process, error) {
+func (j *Job) start(spec Spec, index int, sink Sink) (*command.Process, error) {
 	if refusal := spec.Nodes[index].Refusal; refusal != nil {
 		return nil, refusal
 	}
@@ -226,7 +230,7 @@ func (j *Job) start(spec Spec, index int) (*command.Process, error) {
 	}
 	ctx, cancel := context.WithTimeoutCause(j.mayStart, min(spec.Timeout, spec.StartTimeout), errSlowStart)
 	defer cancel()
-	process, err := spec.Start(ctx, index, j.runs[index].Output)
+	process, err := spec.Start(ctx, index, sink)
 	if err != nil && j.mayStart.Err() != nil {
 		return nil, context.Cause(j.mayStart)
 	}

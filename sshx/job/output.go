@@ -20,26 +20,36 @@ const (
 var hashSeed = maphash.MakeSeed()
 
 // An Output keeps the start and the end of what a command prints, without
-// terminal codes. Offsets count every byte of that text, whether it is kept or not.
+// terminal codes and as its filter leaves it. Offsets count every byte of that
+// text, whether it is kept or not.
 type Output struct {
 	mu     sync.Mutex
-	screen screen // takes what is written, and passes it to text
+	screen screen // takes what is written, and passes it to filter
+	filter Filter // passes it to text
 	text   ring
+
+	filtered int // the count of a filter that has been closed
 }
 
 // newOutput keeps at least minimum bytes, and more while shared has room.
 func newOutput(minimum int, shared *atomic.Int64) *Output {
 	o := &Output{text: ring{minimum: minimum, shared: shared}}
 	o.text.hash.SetSeed(hashSeed)
-	o.screen.emit = o.text.write
+	o.filter = unfiltered{Writer: &o.text}
+	o.screen.emit = func(p []byte) { o.filter.Write(p) } // a ring takes every write
 	return o
 }
 
-func (o *Output) Write(p []byte) (int, error) {
+func (o *Output) write(p []byte) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.screen.write(p)
-	return len(p), nil
+}
+
+// flush keeps all that can be shown so far. The lock is held.
+func (o *Output) flush() {
+	o.screen.flush()
+	o.filter.Flush()
 }
 
 // end says that nothing more will be written.
@@ -47,6 +57,9 @@ func (o *Output) end() {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.screen.end()
+	o.filter.Close()
+	o.filtered = o.filter.Count()
+	o.filter = unfiltered{Writer: &o.text} // so that a finished job holds nothing of the filter's
 }
 
 // trim gives back all memory but the minimum.
@@ -61,14 +74,20 @@ type Summary struct {
 	Size          int64
 	Hash          uint64
 	TerminalBytes int64 // of codes and of redrawn text, which were dropped
+	Filtered      int   // places that the filter has rewritten
 }
 
 // Summary describes all that has been written.
 func (o *Output) Summary() Summary {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.screen.flush()
-	return Summary{Size: o.text.size, Hash: o.text.hash.Sum64(), TerminalBytes: o.screen.dropped}
+	o.flush()
+	return Summary{
+		Size:          o.text.size,
+		Hash:          o.text.hash.Sum64(),
+		TerminalBytes: o.screen.dropped,
+		Filtered:      o.filtered + o.filter.Count(),
+	}
 }
 
 // Page returns up to limit bytes from offset on, in whole characters. They
@@ -76,7 +95,7 @@ func (o *Output) Summary() Summary {
 func (o *Output) Page(offset int64, limit int) (page string, start int64) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.screen.flush()
+	o.flush()
 	return o.text.page(offset, limit)
 }
 
@@ -85,7 +104,7 @@ func (o *Output) Page(offset int64, limit int) (page string, start int64) {
 func (o *Output) Ends(limit int) (head, tail string, omitted int64) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.screen.flush()
+	o.flush()
 	r := &o.text
 	if !r.wrapped() && r.size <= int64(limit) {
 		head, _ = r.page(0, limit)
@@ -121,6 +140,11 @@ func (r *ring) at(offset int64) []byte {
 		return r.data[offset:]
 	}
 	return r.data[r.headSize()+(offset-r.headSize())%r.tailSize():]
+}
+
+func (r *ring) Write(p []byte) (int, error) {
+	r.write(p)
+	return len(p), nil
 }
 
 func (r *ring) write(p []byte) {

@@ -30,7 +30,7 @@ func TestOutputPagesAreTrueAndCounted(t *testing.T) {
 		output := newOutput(minimumOutput([]int{1, 100, 1024, 1}[round%4]), &shared)
 		for rest := want; rest != ""; {
 			n := min(len(rest), 1+rng.IntN(40_000))
-			output.Write([]byte(rest[:n]))
+			output.write([]byte(rest[:n]))
 			rest = rest[n:]
 		}
 		output.end()
@@ -75,8 +75,8 @@ func checkReads(t *testing.T, rng *rand.Rand, output *Output, want string) {
 
 func TestOutputIsWhatATerminalWouldBeLeftShowing(t *testing.T) {
 	for written, want := range map[string]string{
-		"plain\r\nCRLF\r\n":                              "plain\r\nCRLF\r\n",
-		"ends in CR\r":                                   "ends in CR\r",
+		"plain\r\nCRLF\r\n": "plain\r\nCRLF\r\n",
+		"ends in CR\r":      "ends in CR\r",
 		"\x1b[1;31mred\x1b[0m\x1b[K and \x1b(B\x1b[mall": "red and all",
 		"a\n 10%\r 50%\r100%\ndone\n":                    "a\n100%\ndone\n",
 		"\r1 of 2\x1b[2K\x1b[1G2 of 2\r\n":               "2 of 2\r\n",
@@ -91,7 +91,7 @@ func TestOutputIsWhatATerminalWouldBeLeftShowing(t *testing.T) {
 		for _, piece := range []int{1, len(written)} {
 			output := newOutput(minOutputBytes, new(atomic.Int64))
 			for i := 0; i < len(written); i += piece {
-				output.Write([]byte(written[i : i+piece]))
+				output.write([]byte(written[i : i+piece]))
 			}
 			output.end()
 			if got, _ := output.Page(0, 100); got != want {
@@ -106,9 +106,9 @@ func TestOutputIsWhatATerminalWouldBeLeftShowing(t *testing.T) {
 
 func TestARedrawNeverChangesWhatAReaderHasSeen(t *testing.T) {
 	output := newOutput(minOutputBytes, new(atomic.Int64))
-	output.Write([]byte("1%\r2%"))
+	output.write([]byte("1%\r2%"))
 	first, _ := output.Page(0, 100)
-	output.Write([]byte("\r3%\r4%\n"))
+	output.write([]byte("\r3%\r4%\n"))
 	rest, _ := output.Page(int64(len(first)), 100)
 	if got, want := first+rest, "2%\n4%\n"; got != want {
 		t.Errorf("got %q, want %q", got, want)
