@@ -7,6 +7,7 @@ import (
 	"io"
 	"log"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -21,6 +22,8 @@ const (
 	// smallLine is the size up to which a message needs nothing of the byte budget.
 	// maxStdioRequests bounds the sum of those.
 	smallLine = 16 << 10
+	// stdioRoomWait is how long a large message may wait for the byte budget.
+	stdioRoomWait = 5 * time.Second
 	// stdioGrace is how long calls may go on after the end of input, so that requests
 	// piped in get their replies, and how long a write may take after that.
 	stdioGrace = time.Second
@@ -77,6 +80,8 @@ type stdioSession struct {
 	requests    *semaphore.Weighted
 	stopReserve *semaphore.Weighted
 	byteBudget  *semaphore.Weighted
+	// budgetStuck is set from a wait that brought no room until bytes are given back.
+	budgetStuck atomic.Bool
 }
 
 func (s *Server) newStdioSession(stop context.Context, writer *lineWriter, options StdioOptions) *stdioSession {
@@ -145,8 +150,8 @@ func (s *stdioSession) send(reply response) {
 	}
 }
 
-// admit never waits for room: the answer or cancellation that would make some may
-// be the next line of the input.
+// admit takes what a request holds until it ends. It never waits for a slot: the
+// answer or cancellation that would free one may be the next line of the input.
 func (s *stdioSession) admit(m *Message, size int64) (release func(), err *rpcError) {
 	releaseSlot, ok := tryAcquire(s.requests, 1)
 	if !ok && s.server.Stops(m) {
@@ -158,15 +163,36 @@ func (s *stdioSession) admit(m *Message, size int64) (release func(), err *rpcEr
 	if size <= smallLine {
 		return releaseSlot, nil
 	}
-	releaseBytes, ok := tryAcquire(s.byteBudget, size)
-	if !ok {
+	if !s.awaitBytes(size) {
 		releaseSlot()
 		return nil, errTooManyBytes
 	}
 	return func() {
-		releaseBytes()
+		s.byteBudget.Release(size)
+		s.budgetStuck.Store(false)
 		releaseSlot()
 	}, nil
+}
+
+// awaitBytes holds up the input while it waits, since reading on would take the
+// memory that the budget bounds. The open calls may need a line that is behind
+// this one, so after one wait in vain it refuses at once until one of them ends.
+func (s *stdioSession) awaitBytes(size int64) bool {
+	if s.byteBudget.TryAcquire(size) {
+		return true
+	}
+	// Set ahead of the wait, so that a call that ends meanwhile clears it.
+	wasStuck := s.budgetStuck.Swap(true)
+	if wasStuck {
+		return false
+	}
+	ctx, cancel := context.WithTimeout(s.conn.stop, stdioRoomWait)
+	defer cancel()
+	if err := s.byteBudget.Acquire(ctx, size); err != nil {
+		return false
+	}
+	s.budgetStuck.Store(false)
+	return true
 }
 
 func tryAcquire(from *semaphore.Weighted, amount int64) (release func(), ok bool) {

@@ -131,6 +131,42 @@ func TestLargeCallsShareAByteBudget(t *testing.T) {
 	})
 }
 
+// sendLarge sends calls of a fifth of the byte budget each, then the lines of after.
+func sendLarge(p *pipe, tool string, calls int, after func()) {
+	large := strings.Repeat("x", defaultByteBudget/5-1000)
+	go func() {
+		for id := range calls {
+			p.send(`{"jsonrpc":"2.0","id":%d,"method":"tools/call","params":{"name":"%s","arguments":{"text":"%s"}}}`,
+				100+id, tool, large)
+		}
+		after()
+	}()
+}
+
+func TestLargeCallsWaitForRoom(t *testing.T) {
+	inEra(t, legacyEra[:1], func(t *testing.T, p *pipe) {
+		const calls = 7
+		sendLarge(p, "count", calls, func() {})
+		for range calls {
+			equal(t, p.read().text(), "counted")
+		}
+	})
+}
+
+func TestACancellationBehindLargeCallsWaitsOnlyOnce(t *testing.T) {
+	inEra(t, legacyEra[:1], func(t *testing.T, p *pipe) {
+		start := time.Now()
+		sendLarge(p, "wait", 7, func() { p.cancel(100) })
+		contains(t, p.read().raw, `"id":105,"error"`, "request_limit")
+		contains(t, p.read().raw, `"id":106,"error"`, "request_limit")
+		equal(t, <-p.causes, ErrCancelled)
+		equal(t, time.Since(start), stdioRoomWait)
+		for id := range 5 {
+			p.cancel(100 + id)
+		}
+	})
+}
+
 func liveHeap() int64 {
 	runtime.GC()
 	var stats runtime.MemStats
