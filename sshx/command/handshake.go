@@ -46,6 +46,8 @@ type handshake struct {
 	answered bool   // the prompt that was expected has had it
 	sentEnv  bool
 
+	otherShell error // set once a start-up file was seen to start one
+
 	// Start-up files that read stdin to its end, or more of it than we sent, go
 	// on only when it is closed.
 	stalled     <-chan time.Time
@@ -281,7 +283,14 @@ func (h *handshake) advance(found announcement) error {
 		}
 		h.process = found.process
 		h.stage = stageStarted
-	case eventNoTerminal, eventOtherShell, eventBadCwd, eventBadEnv:
+	case eventOtherShell:
+		h.otherShell = h.explainEvent(found.event)
+		// With no gate shut and its input closed, that shell will end, and ours may
+		// then go on to the command.
+		if h.shutGates > 0 || l.method.terminal {
+			return h.otherShell
+		}
+	case eventNoTerminal, eventBadCwd, eventBadEnv:
 		return h.explainEvent(found.event)
 	}
 	return nil

@@ -111,6 +111,13 @@ func (h *handshake) explainEnd() error {
 	}
 	<-h.stderrEnded // both streams end at once
 
+	// Only output that is whole shows, by what it lacks, that nothing ran.
+	if h.shutGates == 0 && !h.linkAnswers() {
+		return errLinkLost()
+	}
+	if h.otherShell != nil {
+		return h.otherShell
+	}
 	if h.wasRefused() {
 		return h.explainRefusal()
 	}
@@ -130,6 +137,22 @@ func (h *handshake) explainEnd() error {
 		"check its effects, then "+advice, h.node.ID, h.said(), h.startupFiles())
 }
 
+// linkAnswers tells the end of the output from a lost link, which looks the same,
+// and may come after an exit status that has overtaken the output.
+func (h *handshake) linkAnswers() bool {
+	replies := make(chan error, 1)
+	go func() { // ends with the connection
+		_, _, err := h.session.Conn.SendRequest(keepaliveRequest, true, nil)
+		replies <- err
+	}()
+	select {
+	case err := <-replies:
+		return err == nil
+	case <-h.ctx.Done():
+		return false
+	}
+}
+
 // wasRefused reports whether sudo, doas or su has provably ended without
 // running anything: raise.sh has spoken, so raised.sh would have been heard too.
 func (h *handshake) wasRefused() bool {
@@ -138,6 +161,10 @@ func (h *handshake) wasRefused() bool {
 	}
 	// A sudo that was killed may have had output left to pass on.
 	if h.exit.Signal != "" {
+		return false
+	}
+	// A refusal fails, and says why.
+	if h.exit.OK() || strings.TrimSpace(h.stdoutNoise.String()) == "" {
 		return false
 	}
 	// su runs root's start-up files in between, which may send the output elsewhere.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -81,6 +82,7 @@ func (r *Runner) tryProbes(ctx context.Context, n *sshx.Node, probes []probe) (S
 
 func (r *Runner) sendProbe(ctx context.Context, n *sshx.Node, p probe) (string, error) {
 	output, result := r.Run(ctx, n, Command{Shell: Shell{Interpreter: sshx.InterpreterServer}, Text: p.line})
+	output = p.withoutEcho(output)
 	var cause error
 	switch {
 	case result.Outcome == NotStarted:
@@ -96,6 +98,12 @@ func (r *Runner) sendProbe(ctx context.Context, n *sshx.Node, p probe) (string, 
 		"so nothing was run; try again, check that no start-up file (%s) waits, "+
 		"or set execution.interpreter and launch_dialect for the node",
 		n.ID, cause, excerpt(output), accountStartupFiles)
+}
+
+// withoutEcho leaves out our line, which a server that refuses it may quote.
+func (p probe) withoutEcho(output string) string {
+	const shortened = "(the probe)"
+	return strings.NewReplacer(strconv.Quote(p.line), shortened, p.line, shortened).Replace(output)
 }
 
 // readAnswer takes output that matches probeAnswer.

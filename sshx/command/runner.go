@@ -13,6 +13,7 @@ import (
 type Runner struct {
 	pool      *sshx.Pool
 	passwords passwordGuard
+	killAfter time.Duration
 
 	mu      sync.Mutex
 	methods map[methodKey]method // the last that worked, so that attempts are not wasted again
@@ -23,6 +24,7 @@ func NewRunner(pool *sshx.Pool) *Runner {
 	return &Runner{
 		pool:      pool,
 		passwords: passwordGuard{now: time.Now, records: map[string]*passwordRecord{}},
+		killAfter: defaultKillAfter,
 		methods:   map[methodKey]method{},
 	}
 }

@@ -13,9 +13,9 @@ import (
 )
 
 const (
-	killAfter   = 5 * time.Second  // between TERM and KILL
-	stopSettle  = 3 * time.Second  // for a process to announce itself, or its end to arrive
-	stopTimeout = 25 * time.Second // for stop.sh, its session and sudo included
+	defaultKillAfter = 5 * time.Second  // between TERM and KILL
+	stopSettle       = 3 * time.Second  // for a process to announce itself, or its end to arrive
+	stopTimeout      = 25 * time.Second // for stop.sh, its session and sudo included
 
 	// Exit codes of stop.sh.
 	stopEnded    = 0
@@ -50,18 +50,17 @@ func (p *Process) kill(a *attempt) (confirmed bool) {
 		// sudo, and make the command look finished.
 		return false
 	}
-	signalReachesAll := l.server.isOpenSSH
+	// The server's signal ends sudo or su, and not root's children.
+	signalSuffices := l.server.isOpenSSH && !l.method.raises()
 	if l.mark != "" && isClosed(p.started) {
 		stop := p.runStopScript(a)
 		if stop.exitedWith(stopEnded) || stop.exitedWith(stopSurvived) {
 			return a.awaitGone() && stop.exitedWith(stopEnded)
 		}
-		if stop.Outcome != Completed && l.method.raises() {
-			signalReachesAll = false // it ends sudo or su, and not root's children
-		}
+		signalSuffices = false // a child may ignore it, and nothing is left to look for one
 	}
-	ended := a.signal("TERM", killAfter) || a.signal("KILL", stopSettle)
-	return ended && signalReachesAll
+	ended := a.signal("TERM", p.runner.killAfter) || a.signal("KILL", stopSettle)
+	return ended && signalSuffices
 }
 
 // runStopScript runs it as the same user as the command.
@@ -70,7 +69,7 @@ func (p *Process) runStopScript(a *attempt) Result {
 	defer cancel()
 	req := request{
 		Command: Command{Sudo: a.launch.request.Sudo},
-		argv:    stopArgv(a.process, killAfter, a.launch.mark),
+		argv:    stopArgv(a.process, p.runner.killAfter, a.launch.mark),
 		isStop:  true,
 	}
 	stop, err := p.runner.startBy(ctx, a.node, req, a.launch.method, io.Discard)
