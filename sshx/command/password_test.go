@@ -214,10 +214,12 @@ func TestARightSudoPasswordMakesNoCallWait(t *testing.T) {
 }
 
 func TestAStopTriesARefusedPasswordAndSaysHowThatWent(t *testing.T) {
+	t.Parallel()
 	h := sshtest.Accounts(t)
 	for _, c := range [][3]string{{"asked", sudoSudo, sshtest.UserPassword}, {"plain", sudoSu, sshtest.RootPassword}} {
 		for _, mended := range []bool{true, false} {
 			p, n := runnerFor(t, sshx.PoolOptions{}), rootBy(t, h, c[0], c[1], c[2])
+			p.killAfter = time.Second
 			secret := filepath.Join(n.PrivilegePassword.Store.Path, n.PrivilegePassword.Item)
 			job, pid := started(t, p, n, sshx.Execution{}, Command{Text: "sleep 50 >/dev/null 2>&1 & echo $!; wait", Sudo: true})
 			putFile(t, secret, "wrong")

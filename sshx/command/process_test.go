@@ -26,6 +26,7 @@ func rootBy(t *testing.T, h *sshtest.Host, account, mode, password string) *sshx
 }
 
 func TestEverySudoMode(t *testing.T) {
+	t.Parallel()
 	h, p := sshtest.Accounts(t), runnerFor(t, sshx.PoolOptions{})
 	user, root := sshtest.UserPassword, sshtest.RootPassword
 	for _, c := range [][4]string{
@@ -123,8 +124,10 @@ func wantStopped(t *testing.T, r *Runner, n *sshx.Node, e sshx.Execution, c Comm
 }
 
 func TestStopEndsTheWholeGroup(t *testing.T) {
+	t.Parallel()
 	h, p := sshtest.Accounts(t, "fish"), runnerFor(t, sshx.PoolOptions{})
 	sshtest.Need(t, "ps")
+	p.killAfter = time.Second
 	for name, c := range map[string]struct {
 		node *sshx.Node
 		e    sshx.Execution
@@ -155,6 +158,7 @@ func TestStopIsNotConfirmedUnseen(t *testing.T) {
 }
 
 func TestLeftoverChild(t *testing.T) {
+	t.Parallel()
 	h, p := sshtest.OpenSSH(t), runnerFor(t, sshx.PoolOptions{})
 	// The link is narrow, so the exit status overtakes output.
 	n := nodetest.Node(t, sshtest.Via(t, h, 30*time.Millisecond, 8<<20).Host)
@@ -200,7 +204,8 @@ func TestLostLinkIsUnknown(t *testing.T) {
 	}
 }
 
-func TestQuietCommandOutlivesIdleAndKeepaliveLimits(t *testing.T) {
+func TestHostsQuietCommandOutlivesIdleAndKeepaliveLimits(t *testing.T) {
+	slowTest(t)
 	t.Parallel()
 	const keepalive = 500 * time.Millisecond // sshd may stall for ten of these
 	p := runnerFor(t, sshx.PoolOptions{Keepalive: keepalive, Idle: 2 * keepalive})
@@ -211,6 +216,7 @@ func TestQuietCommandOutlivesIdleAndKeepaliveLimits(t *testing.T) {
 }
 
 func TestStopWhenEverySessionIsTaken(t *testing.T) {
+	t.Parallel()
 	p, n := runnerFor(t, sshx.PoolOptions{}), nodetest.Node(t, sshtest.OpenSSH(t, "MaxSessions 1"))
 	var all []*Process
 	for range 16 { // the connections that a node gets
