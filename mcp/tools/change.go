@@ -10,6 +10,8 @@ import (
 	"xops/policy/gate"
 )
 
+const maskInChange = "A mask such as [secret:1a2b3c4d] read from this same file stands for its value."
+
 func changeTools() []tool.Tool {
 	harmless := mcp.Hints{Idempotent: true}
 	destructive := mcp.Hints{Destructive: true}
@@ -18,12 +20,14 @@ func changeTools() []tool.Tool {
 	}
 	write := writes("write_file", destructive,
 		"Create or replace a text file on a node in one step, keeping its mode and owner.",
-		"To change part of a file use xops_edit_file.")
+		"To change part of a file use xops_edit_file.",
+		maskInChange)
 	write.Advice = tool.Advice{fault.NotFound: {"xops_fs_mkdir makes a directory."}}
 	return []tool.Tool{
 		tool.Define(write, planWrite),
 		tool.Define(writes("edit_file", destructive,
-			"Replace the one occurrence of oldText in a file on a node. Line ends follow the file's; all other bytes stay as they are."), planEdit),
+			"Replace the one occurrence of oldText in a file on a node. Line ends follow the file's; all other bytes stay as they are.",
+			maskInChange), planEdit),
 		tool.Define(writes("fs_mkdir", harmless, "Make a directory and any missing parents on a node."), planMakeDir),
 		tool.Define(writes("fs_touch", harmless, "Create an empty file on a node, or update the times of an existing one."), planTouch),
 		tool.Define(writes("fs_mv", destructive, "Rename a file or directory within one file system of a node."), planMove),

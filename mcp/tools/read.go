@@ -8,13 +8,11 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"xops/internal/base/digest"
 	"xops/internal/base/fault"
 	"xops/internal/base/text"
 	"xops/mcp"
 	"xops/mcp/tools/tool"
 	"xops/policy/gate"
-	"xops/sshx/files"
 )
 
 const (
@@ -29,6 +27,7 @@ func readTools() []tool.Tool {
 			Description: tool.Sentences{
 				"Read part of a file on a node. Until eof is true, go on with offset=nextOffset.",
 				"Binary data comes as base64; a whole file comes with its sha256.",
+				"A secret shows as a mask such as [secret:1a2b3c4d], the same for the same value.",
 			},
 		}, planRead),
 		tool.Define(tool.Spec{
@@ -83,12 +82,14 @@ type readInput struct {
 	Offset int64 `json:"offset" min:"0" max:"9007199254740991" doc:"In bytes."`
 	Limit  int64 `json:"limit" min:"0" doc:"Bytes: 32768 by default; up to 102400, but clients may cut that."`
 	Tail   bool  `json:"tail" doc:"Read the last limit bytes."`
+	Reveal bool  `json:"reveal,omitempty" doc:"Show secrets unmasked. Needs approval."`
 }
 
 type readResult struct {
 	Content     string `json:"content"`
 	Encoding    string `json:"encoding,omitempty"`
 	InvalidUTF8 bool   `json:"invalidUTF8,omitempty"`
+	Masked      int    `json:"masked,omitempty"`
 	EOF         bool   `json:"eof"`
 	Size        int64  `json:"size"`
 	Offset      int64  `json:"offset"`
@@ -107,59 +108,62 @@ func planRead(r tool.Request, in readInput) (gate.Operation, error) {
 		offset = -limit
 	}
 	effect := func(account gate.Account) gate.Effect {
-		return gate.ReadFile{Account: account, Path: in.Path, Offset: offset, Limit: limit}
+		return gate.ReadFile{Account: account, Path: in.Path, Offset: offset, Limit: limit, Reveal: in.Reveal}
 	}
 	return fileOperation(r, in.accountInput, effect, func(done gate.Done) readResult {
 		least := utf8.UTFMax
 		if in.Limit > defaultReadBytes {
-			least = len(done.Chunk.Data) // the caller has chosen a long result
+			least = len(done.Page.Data) // the caller has chosen a long result
 		}
-		return fit(least, len(done.Chunk.Data), func(n int) readResult {
-			result := present(shorten(done.Chunk, n, in.Tail), in.Tail)
+		return fit(least, len(done.Page.Data), func(n int) readResult {
+			result := present(shorten(done.Page, n, in.Tail), in.Tail)
 			result.pathResult = resultAt(done)
 			return result
 		})
 	})
 }
 
-// shorten keeps the first n bytes of a chunk, or the last.
-func shorten(chunk files.Chunk, n int, tail bool) files.Chunk {
-	cut := len(chunk.Data) - n
-	switch {
-	case tail:
-		chunk.Data = chunk.Data[cut:]
-		chunk.Offset += int64(cut)
-	case cut > 0:
-		chunk.Data = chunk.Data[:n]
-		chunk.EOF = false
+// shorten keeps the first n bytes of a page, or the last.
+func shorten(page gate.Page, n int, tail bool) gate.Page {
+	cut := len(page.Data) - n
+	if cut == 0 {
+		return page
 	}
-	return chunk
+	page.SHA256 = ""
+	if tail {
+		page.Data = page.Data[cut:]
+		page.Offset += int64(cut)
+	} else {
+		page.Data = page.Data[:n]
+		page.EOF = false
+	}
+	return page
 }
 
-// present gives a chunk as text, less any character that our own cuts split, or
+// present gives a page as text, less any character that our own cuts split, or
 // else as base64.
-func present(chunk files.Chunk, tail bool) readResult {
-	result := readResult{EOF: chunk.EOF, Size: chunk.Size}
-	if chunk.Offset == 0 && chunk.EOF {
-		result.SHA256 = digest.Sum(chunk.Data)
+func present(page gate.Page, tail bool) readResult {
+	end := page.Offset + int64(len(page.Data))
+	result := readResult{EOF: page.EOF, Size: page.Size, SHA256: page.SHA256, Offset: page.Offset, NextOffset: end}
+	if tail && page.Offset > 0 {
+		result.Offset += int64(text.RuneRest(page.Data))
 	}
-	from, to := 0, len(chunk.Data)
-	if tail && chunk.Offset > 0 {
-		from = text.RuneRest(chunk.Data)
+	wholeRunes := page.Offset + int64(text.WholeRunes(page.Data))
+	if !page.EOF && wholeRunes > result.Offset { // a page always moves on
+		result.NextOffset = wholeRunes
 	}
-	if whole := text.WholeRunes(chunk.Data); !chunk.EOF && whole > from { // a page always moves on
-		to = whole
-	}
-	if shown := chunk.Data[from:to]; isText(shown) {
+	var shown []byte
+	shown, result.Masked = page.Show(result.Offset, result.NextOffset)
+	if isText(shown) {
 		result.Content = strings.ToValidUTF8(string(shown), "\uFFFD")
 		result.InvalidUTF8 = !utf8.Valid(shown)
-	} else {
-		from, to = 0, len(chunk.Data)
-		result.Content = base64.StdEncoding.EncodeToString(chunk.Data)
-		result.Encoding = "base64"
+		return result
 	}
-	result.Offset = chunk.Offset + int64(from)
-	result.NextOffset = chunk.Offset + int64(to)
+	result.Offset = page.Offset
+	result.NextOffset = end
+	shown, result.Masked = page.Show(page.Offset, end)
+	result.Content = base64.StdEncoding.EncodeToString(shown)
+	result.Encoding = "base64"
 	return result
 }
 

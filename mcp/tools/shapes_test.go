@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"xops/internal/base/text"
+	"xops/policy/gate"
 	"xops/sshx"
 	"xops/sshx/files"
 	"xops/sshx/job"
@@ -37,7 +38,7 @@ func TestAChunkIsShownAsTextWhereItIsText(t *testing.T) {
 		"one Latin-1 byte":       {files.Chunk{Data: []byte("caf\xe9 x")}, false, readResult{Content: "caf\uFFFD x", InvalidUTF8: true, NextOffset: 6}},
 		"a NUL":                  {files.Chunk{Data: []byte("a\x00b")}, false, readResult{Content: "YQBi", Encoding: "base64", NextOffset: 3}},
 	} {
-		if got := present(c.chunk, c.tail); got != c.want {
+		if got := present(gate.Page{Chunk: c.chunk}, c.tail); got != c.want {
 			t.Errorf("%s: got %+v, want %+v", name, got, c.want)
 		}
 	}

@@ -58,6 +58,7 @@ func (w workshop) call(plan toyPlan) string {
 		Rules:     new(policy.DefaultRules()),
 		Limits:    gate.Limits{ToolTimeout: time.Minute, JobTimeout: time.Minute, MaxJobs: 1},
 		Endpoints: map[string]*gate.Endpoint{"a": endpoint},
+		Masks:     gate.NewMasks(func() ([]byte, error) { return []byte("toy"), nil }),
 	}, func() error { return nil }))
 
 	server := mcp.NewServer(mcp.Info{Name: "test", Endpoint: "a"})

@@ -78,6 +78,7 @@ func transferTools() []tool.Tool {
 			Description: tool.Sentences{
 				"Step 1 of saving one ordinary file from a node to your machine; " + thenRunIt,
 				"Meanwhile the file may only grow.",
+				"Nothing is masked, so a file with secrets needs approval.",
 				"To just read text, use xops_read_file.",
 			},
 		}, planPrepareDownload),

@@ -1,9 +1,11 @@
 package gate
 
 import (
+	"context"
 	"slices"
 	"sync"
 
+	"xops/internal/base/keyed"
 	"xops/sshx"
 )
 
@@ -16,6 +18,15 @@ const maxRememberedEdits = 512
 type editHistory struct {
 	mu    sync.Mutex
 	edits []pastEdit // oldest first
+
+	writing keyed.Mutex[editedFile]
+}
+
+type editedFile struct{ machine, path string }
+
+// lock is held while an edit is written, until the history has it.
+func (h *editHistory) lock(ctx context.Context, n *sshx.Node, path string) (unlock func(), err error) {
+	return h.writing.Lock(ctx, editedFile{machine: n.Machine(), path: path})
 }
 
 type pastEdit struct {

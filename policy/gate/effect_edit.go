@@ -35,15 +35,30 @@ type EditFile struct {
 // A pendingEdit is an EditFile, and what was seen of its file before approval.
 type pendingEdit struct {
 	EditFile
-	gate *Gate
-	node *sshx.Node
-	mode fs.FileMode // tells a private file, which must stay so
+	gate  *Gate
+	node  *sshx.Node
+	mode  fs.FileMode // tells a private file, which must stay so
+	masks changeMasks
 
 	// version names the file as the approver saw it: by its digest if it was
 	// read, else by its size and time. It is empty if nobody is asked.
 	version string
 	peeked  bool
 	kept    []byte // its content then, if that is small
+}
+
+// A foundEdit is an edit as it applies to one version of its file.
+type foundEdit struct {
+	edit.Change
+	file     maskedFile
+	before   string   // the digest of that version
+	unmasked []string // the masks that it takes off
+}
+
+// An editPreview is what the approver is told of an edit.
+type editPreview struct {
+	action, diff string
+	unmasked     []string
 }
 
 func (e EditFile) propose(ctx context.Context, look *Look) (*proposal, error) {
@@ -60,26 +75,25 @@ func (e EditFile) propose(ctx context.Context, look *Look) (*proposal, error) {
 		return nil, err
 	}
 	pending.node = f.node
+	pending.masks, err = look.newChangeMasks(f.node, e.OldText, e.NewText)
+	if err != nil {
+		return nil, err
+	}
 	file := f.sightings[0].Location
 	pending.mode = look.newFileMode(file)
 	// Whether an edit matches gives content away, so it is rated as a read too.
 	f.rating = f.rating.Max(look.snapshot.Rules.RatePath(policy.Read, file.Named, file.Path))
 
-	action, diff := "edit the file", ""
-	if look.mayPeek(f) {
-		action, diff, err = pending.peek(ctx, file)
-		onlyRootMayRead := e.Sudo && fault.Is(err, fault.PermissionDenied)
-		if err != nil && !onlyRootMayRead && !look.mustNotLearn(f) {
-			return nil, err
-		}
+	preview, err := pending.preview(ctx, look, f)
+	if err != nil {
+		return nil, err
 	}
-	if !pending.peeked {
-		action, diff = "edit the file", edit.Diff(e.OldText, e.NewText)
-		pending.version = infoVersion(file)
+	if !look.mustNotLearn(f) { // the rating would tell that oldText matches
+		f.rating = f.rating.Max(pending.masks.announce(look, preview.unmasked))
 	}
 	look.summary.Facts = append(look.summary.Facts,
-		Fact{Label: "Action", Value: action + inPlaceWarning(e.InPlace), ofState: true},
-		Fact{Label: "Diff", Value: diff, Content: true, ofState: true})
+		Fact{Label: "Action", Value: preview.action + inPlaceWarning(e.InPlace), ofState: true},
+		Fact{Label: "Diff", Value: preview.diff, Content: true, ofState: true})
 
 	proposed := f.proposal()
 	exact := digest.Of(digest.SumString(e.OldText), digest.SumString(e.NewText), e.ExpectedSHA256, e.InPlace)
@@ -94,10 +108,11 @@ func (e EditFile) propose(ctx context.Context, look *Look) (*proposal, error) {
 
 // mayPeek reports whether a file may be read before approval, which is so only
 // if reading it outright would need none.
-func (l *Look) mayPeek(f *fileProposal) bool {
-	file := f.sightings[0]
+func (l *Look) mayPeek(f *fileProposal) bool { return l.mayRead(f.node, f.sightings[0]) }
+
+func (l *Look) mayRead(n *sshx.Node, file sighting) bool {
 	read := l.snapshot.Rules.RatePath(policy.Read, file.Named, file.Path)
-	return file.told && l.decideOne(rating{Rating: read, node: f.node}) == policy.Allow
+	return file.told && l.decideOne(rating{Rating: read, node: n}) == policy.Allow
 }
 
 // mustNotLearn reports whether the caller can neither read files nor approve
@@ -107,34 +122,75 @@ func (l *Look) mustNotLearn(f *fileProposal) bool {
 	return !l.endpoint.Offers(ToolPrefix+"read_file") && decision != policy.Allow && decision != policy.Ask
 }
 
+// preview describes the edit from its file if that may be read, and otherwise
+// from the caller's two texts.
+func (p *pendingEdit) preview(ctx context.Context, look *Look, f *fileProposal) (editPreview, error) {
+	file := f.sightings[0].Location
+	if look.mayPeek(f) {
+		preview, err := p.peek(ctx, file)
+		onlyRootMayRead := p.Sudo && fault.Is(err, fault.PermissionDenied)
+		if err == nil || !onlyRootMayRead && !look.mustNotLearn(f) {
+			return preview, err
+		}
+	}
+	p.version = infoVersion(file)
+	// That version may come from an edit of ours which has yet to enter the history.
+	unlock, err := p.gate.edits.lock(ctx, p.node, file.Path)
+	if err != nil {
+		return editPreview{}, err
+	}
+	unlock()
+	return editPreview{action: "edit the file", diff: edit.Diff(p.OldText, p.NewText)}, nil
+}
+
 // peek finds the change in the file, and describes it with the lines around it.
-func (p *pendingEdit) peek(ctx context.Context, file files.Location) (action, diff string, err error) {
+// What the caller wrote is shown as it is, since a mask could hide what it does.
+func (p *pendingEdit) peek(ctx context.Context, file files.Location) (preview editPreview, err error) {
 	err = p.gate.withContent(ctx, p.gate.options.Files.On(p.node, false), file, func(content files.Chunk) error {
-		change, sum, err := p.find(file, content)
+		found, err := p.find(file, content)
 		if err != nil {
 			return err
 		}
-		action = fmt.Sprintf("edit the file (sha256 %s) at line %d", sum, change.Line())
-		diff = change.Diff()
-		p.version, p.peeked = sum, true
+		preview = editPreview{
+			action:   fmt.Sprintf("edit the file (sha256 %s) at line %d", found.before, found.Line()),
+			diff:     found.Diff(found.file.show, p.NewText),
+			unmasked: found.unmasked,
+		}
+		p.version = found.before
+		p.peeked = true
 		if len(content.Data) <= maxKeptBytes {
 			p.kept = content.Data
 		}
 		return nil
 	})
-	return action, diff, err
+	return preview, err
 }
 
-func (p *pendingEdit) find(file files.Location, content files.Chunk) (change edit.Change, sum string, err error) {
+func (p *pendingEdit) find(file files.Location, content files.Chunk) (foundEdit, error) {
 	if !content.EOF {
-		return change, "", fault.New(fault.TooLarge, "%q is over the %d MiB that can be edited; use a command", file.Path, maxEditBytes>>20)
+		return foundEdit{}, fault.New(fault.TooLarge,
+			"%q is over the %d MiB that can be edited; use a command", file.Path, maxEditBytes>>20)
 	}
-	sum = digest.Sum(content.Data)
+	sum := digest.Sum(content.Data)
 	if p.ExpectedSHA256 != "" && !strings.EqualFold(p.ExpectedSHA256, sum) {
-		return change, "", fault.New(fault.FileChanged, "%q has sha256 %s, not the expected one; read it again", file.Path, sum)
+		return foundEdit{}, fault.New(fault.FileChanged,
+			"%q has sha256 %s, not the expected one; read it again", file.Path, sum)
 	}
-	change, err = edit.Find(file.Path, content.Data, p.OldText, p.NewText)
-	return change, sum, err
+	masked := p.masks.open(file.Path, content.Data)
+	oldText, err := masked.resolve(p.OldText)
+	if err != nil {
+		return foundEdit{}, err
+	}
+	newText, err := masked.resolve(p.NewText)
+	if err != nil {
+		return foundEdit{}, err
+	}
+	change, err := edit.Find(file.Path, content.Data, masked.hidden(), oldText, newText)
+	if err != nil {
+		return foundEdit{}, err
+	}
+	unmasked := masked.unmaskedBy(change.Replaced(), p.NewText, change.Apply)
+	return foundEdit{Change: change, file: masked, before: sum, unmasked: unmasked}, nil
 }
 
 // apply runs under the file's lock.
@@ -168,18 +224,29 @@ func (p *pendingEdit) stillApproved(file files.Location, content []byte) bool {
 }
 
 func (p *pendingEdit) write(ctx context.Context, remote *files.Files, file files.Location, content files.Chunk) (Done, error) {
-	change, before, err := p.find(file, content)
+	found, err := p.find(file, content)
 	if err != nil {
 		return Done{}, err
 	}
-	changed := change.Apply()
-	done := Done{Path: file.Path, Line: change.Line(), Size: len(changed), SHA256: digest.Sum(changed)}
-	done.details = "sha256 from " + before + " to " + done.SHA256
+	if err := p.masks.checkAnnounced(file.Path, found.unmasked); err != nil {
+		return Done{}, err
+	}
+	changed := found.Apply()
+	done := Done{Path: file.Path, Line: found.Line(), Size: len(changed), SHA256: digest.Sum(changed)}
+	done.details = "sha256 from " + found.before + " to " + done.SHA256
+
+	// Another call can see the new version before Write returns, and must find it
+	// in the history. Its digest is known now; for its size and time that call waits.
+	p.gate.edits.add(p.node, file.Path, found.before, done.SHA256)
+	unlock, err := p.gate.edits.lock(ctx, p.node, file.Path)
+	if err != nil {
+		return Done{}, err
+	}
+	defer unlock()
 	options := files.WriteOptions{InPlace: p.InPlace, Mode: p.mode, Expect: content.Data}
 	if err := remote.Write(ctx, file, changed, options); err != nil {
 		return done, err
 	}
-	p.gate.edits.add(p.node, file.Path, before, done.SHA256)
 	if !p.peeked {
 		if now, err := remote.Resolve(ctx, file.Path, false); err == nil {
 			p.gate.edits.add(p.node, file.Path, infoVersion(file), infoVersion(now))

@@ -6,29 +6,64 @@ import (
 	"path"
 
 	"xops/policy"
+	"xops/policy/mask"
+	"xops/sshx"
 	"xops/sshx/files"
 )
 
-// ReadFile is the effect of reading part of a file. It sets Done.Chunk.
+// ReadFile is the effect of reading part of a file. It sets Done.Page.
 type ReadFile struct {
 	Account
 	Path   string
 	Offset int64 // from the end, if negative
 	Limit  int64
+	Reveal bool // leave secrets unmasked
+}
+
+// A pendingRead is a ReadFile, and how its result is masked.
+type pendingRead struct {
+	ReadFile
+	look   *Look
+	node   *sshx.Node
+	masker *mask.Masker
 }
 
 func (e ReadFile) propose(ctx context.Context, look *Look) (*proposal, error) {
-	return look.proposeWork(ctx, e.Account, fileWork{
+	pending := &pendingRead{ReadFile: e, look: look}
+	f, err := look.proposeFiles(ctx, e.Account, fileWork{
 		places: []place{{name: e.Path, access: policy.Read, follow: true}},
 		check:  func(at []files.Location) error { return at[0].Regular() },
-		act: func(ctx context.Context, remote *files.Files, at []files.Location) (Done, error) {
-			chunk, err := remote.Read(ctx, at[0], e.Offset, e.Limit)
-			if err != nil {
-				return Done{}, err
-			}
-			return Done{Path: at[0].Path, Chunk: chunk, details: fmt.Sprintf("read %d bytes at %d", len(chunk.Data), chunk.Offset)}, nil
-		},
+		act:    pending.apply,
 	})
+	if err != nil {
+		return nil, err
+	}
+	pending.node = f.node
+	if e.Reveal {
+		f.rating = f.rating.Max(look.reveal("the file is shown without masks"))
+		return f.proposal(), nil
+	}
+	pending.masker, err = look.snapshot.masker(f.node)
+	if err != nil {
+		return nil, err
+	}
+	return f.proposal(), nil
+}
+
+func (p *pendingRead) apply(ctx context.Context, remote *files.Files, at []files.Location) (Done, error) {
+	file := at[0]
+	window := newPageWindow(p.masker, p.Offset, p.Limit)
+	offset, limit := window.bounds()
+	read, err := remote.Read(ctx, file, offset, limit)
+	if err != nil {
+		return Done{}, err
+	}
+	page, secrets := window.page(p.masker, file.Path, read)
+	for _, secret := range secrets {
+		p.look.snapshot.Masks.shown.add(p.look.call.Caller, p.node, "the file "+file.Path, secret)
+	}
+	details := fmt.Sprintf("read %d bytes at %d", len(page.Data), page.Offset)
+	return Done{Path: file.Path, Page: page, details: details}, nil
 }
 
 // ListDir is the effect of listing a directory, or one file. It sets Done.Listing.

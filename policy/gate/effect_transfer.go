@@ -72,7 +72,11 @@ type transferProposal struct {
 	node     *sshx.Node
 	sighting sighting
 	check    func(TransferTerms) error
+	searched *files.Source // the version of a download's source that was searched for secrets, if any
 }
+
+// maxSearchedBytes is the size up to which a download is searched for secrets.
+const maxSearchedBytes = 256 << 10
 
 func (e Upload) propose(ctx context.Context, look *Look) (*proposal, error) {
 	look.summary.addFact("Overwrite", overwriteFact(e.Overwrite))
@@ -102,11 +106,37 @@ func (e Download) propose(ctx context.Context, look *Look) (*proposal, error) {
 	if err := t.sight(ctx, look, e.Node, place{name: e.Path, access: policy.Read}); err != nil {
 		return nil, err
 	}
-	risk := t.sighting.rating
+	risk, err := t.rateContent(ctx, look)
+	if err != nil {
+		return nil, err
+	}
+	risk = t.sighting.rating.Max(risk)
 	if e.LocalPath != "" {
 		risk = risk.Max(look.snapshot.Rules.RatePath(policy.Write, e.LocalPath))
 	}
 	return t.proposal(risk), nil
+}
+
+// rateContent rates a small source by the secrets in it, since a transfer masks
+// nothing. It reads only a file that could be read unasked: any other asks anyway.
+func (t *transferProposal) rateContent(ctx context.Context, look *Look) (policy.Rating, error) {
+	file := t.sighting.Location
+	if t.terms.Size == 0 || t.terms.Size > maxSearchedBytes || !look.mayRead(t.node, t.sighting) {
+		return policy.Rating{}, nil
+	}
+	masker, err := look.snapshot.masker(t.node)
+	if masker == nil {
+		return policy.Rating{}, err
+	}
+	content, err := look.gate.options.Files.On(t.node, false).Read(ctx, file, 0, t.terms.Size)
+	if err != nil {
+		return policy.Rating{}, err
+	}
+	t.searched = new(files.SampleOf(file, content.Data))
+	if len(findSecrets(masker, file.Path, content.Data, 0)) == 0 {
+		return policy.Rating{}, nil
+	}
+	return look.reveal("the file holds secrets, and a download masks nothing"), nil
 }
 
 func overwriteFact(overwrite bool) string {

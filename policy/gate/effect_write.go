@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io/fs"
+	"slices"
 	"strings"
 
 	"xops/internal/base/digest"
@@ -21,48 +22,96 @@ type WriteFile struct {
 	Append, InPlace bool
 }
 
+// A pendingWrite is a WriteFile that has been proposed.
+type pendingWrite struct {
+	WriteFile
+	look  *Look
+	masks changeMasks
+}
+
 func (e WriteFile) propose(ctx context.Context, look *Look) (*proposal, error) {
 	action := fmt.Sprintf("create or replace the file with %d bytes", len(e.Content)) + inPlaceWarning(e.InPlace)
 	if e.Append {
 		action = fmt.Sprintf("append %d bytes", len(e.Content))
 	}
+	if holdsMask(e.Content) {
+		action += "; each mask stands for a value that the file has now"
+	}
 	look.summary.addFact("Action", action)
 	look.summary.addContent("Content", e.Content)
+	pending := &pendingWrite{WriteFile: e, look: look}
 	f, err := look.proposeFiles(ctx, e.Account, fileWork{
 		places: []place{{name: e.Path, access: policy.Write, follow: true}},
 		check:  func(at []files.Location) error { return checkFileTarget(at[0]) },
-		act: func(ctx context.Context, remote *files.Files, at []files.Location) (Done, error) {
-			if err := e.checkWriteBack(ctx, look.gate, remote, at[0]); err != nil {
-				return Done{}, err
-			}
-			done := Done{Path: at[0].Path, Size: len(e.Content)}
-			if !e.Append {
-				done.SHA256 = digest.SumString(e.Content)
-			}
-			options := files.WriteOptions{Append: e.Append, InPlace: e.InPlace, Mode: look.newFileMode(at[0])}
-			return done, remote.Write(ctx, at[0], []byte(e.Content), options)
-		},
+		act:    pending.apply,
 	})
 	if err != nil {
 		return nil, err
 	}
+	pending.masks, err = look.newChangeMasks(f.node, e.Content)
+	if err != nil {
+		return nil, err
+	}
 	if look.mayPeek(f) && !look.mustNotLearn(f) {
-		err := e.checkWriteBack(ctx, look.gate, look.gate.options.Files.On(f.node, false), f.sightings[0].Location)
-		if fault.Is(err, fault.WrongEncoding) { // any other failure may be the account's alone
+		_, unmasked, err := pending.resolve(ctx, look.gate.options.Files.On(f.node, false), f.sightings[0].Location)
+		if fault.Is(err, fault.WrongEncoding, fault.UnknownMask) { // any other failure may be the account's alone
 			return nil, err
 		}
+		f.rating = f.rating.Max(pending.masks.announce(look, unmasked))
 	}
 	return f.proposal(), nil
 }
 
-// checkWriteBack refuses to replace bytes that are not UTF-8 with what a read showed for them.
-func (e WriteFile) checkWriteBack(ctx context.Context, g *Gate, remote *files.Files, file files.Location) error {
-	if e.Append || file.Info == nil || !edit.MayBeWriteBack(e.Content) {
-		return nil
+func (p *pendingWrite) apply(ctx context.Context, remote *files.Files, at []files.Location) (Done, error) {
+	file := at[0]
+	content, unmasked, err := p.resolve(ctx, remote, file)
+	if err != nil {
+		return Done{}, err
 	}
-	return g.withContent(ctx, remote, file, func(old files.Chunk) error {
-		return edit.CheckWriteBack(file.Path, old.Data, e.Content)
+	if err := p.masks.checkAnnounced(file.Path, unmasked); err != nil {
+		return Done{}, err
+	}
+	done := Done{Path: file.Path, Size: len(content)}
+	if !p.Append {
+		done.SHA256 = digest.SumString(content)
+	}
+	options := files.WriteOptions{Append: p.Append, InPlace: p.InPlace, Mode: p.look.newFileMode(file)}
+	return done, remote.Write(ctx, file, []byte(content), options)
+}
+
+// resolve returns what is to be written, and the masks that this takes off. It
+// reads the file only if Content has what a read shows in the place of the
+// file's own bytes: a mask, or U+FFFD.
+func (p *pendingWrite) resolve(
+	ctx context.Context, remote *files.Files, file files.Location,
+) (content string, unmasked []string, err error) {
+	mayBeWriteBack := !p.Append && edit.MayBeWriteBack(p.Content)
+	if !mayBeWriteBack && !holdsMask(p.Content) {
+		return p.Content, nil, nil
+	}
+	if file.Info == nil {
+		return p.resolveAgainst(p.masks.open(file.Path, nil))
+	}
+	err = p.look.gate.withContent(ctx, remote, file, func(old files.Chunk) (err error) {
+		content, unmasked, err = p.resolveAgainst(p.masks.open(file.Path, old.Data))
+		return err
 	})
+	return content, unmasked, err
+}
+
+func (p *pendingWrite) resolveAgainst(old maskedFile) (content string, unmasked []string, err error) {
+	content, err = old.resolve(p.Content)
+	if err != nil {
+		return "", nil, err
+	}
+	replaced := edit.Span{Start: 0, End: len(old.content)}
+	if p.Append {
+		replaced.Start = replaced.End
+	} else if err := edit.CheckWriteBack(old.name, old.content, p.Content); err != nil {
+		return "", nil, err
+	}
+	changed := func() []byte { return slices.Concat(old.content[:replaced.Start], []byte(content)) }
+	return content, old.unmaskedBy(replaced, p.Content, changed), nil
 }
 
 func inPlaceWarning(inPlace bool) string {

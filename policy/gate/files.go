@@ -20,7 +20,7 @@ type Account struct {
 // Done is what a file effect did. Each effect says which fields it sets.
 type Done struct {
 	Path    string // with its links resolved
-	Chunk   files.Chunk
+	Page    Page
 	Listing []files.Entry
 	Entries int // files, links and directories that were copied or removed
 	Line    int

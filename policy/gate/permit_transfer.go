@@ -6,6 +6,7 @@ import (
 
 	"xops/internal/base/fault"
 	"xops/sshx"
+	"xops/sshx/files"
 	"xops/store"
 )
 
@@ -16,6 +17,7 @@ type TransferPermit struct {
 	trail     *trail
 	admission Admission
 	terms     TransferTerms
+	searched  *files.Source // what a download that needed no approval must deliver
 	resumed   bool
 	moved     atomic.Bool
 }
@@ -58,7 +60,11 @@ func (p *Permit) Transfer(ctx context.Context, begin func(*TransferPermit) error
 		}
 	}
 	remote.Warm(t.terms.Size) // the logins for a large file start no sooner than this
-	return begin(p.gate.newTransferPermit(p.trail.entry.OpID, p.admission(t.node), t.terms))
+	permit := p.gate.newTransferPermit(p.trail.entry.OpID, p.admission(t.node), t.terms)
+	if p.trail.entry.Decision == decisionAllow {
+		permit.searched = t.searched
+	}
+	return begin(permit)
 }
 
 // Repeat runs answer for a RepeatedTransfer, and logs the call.

@@ -88,10 +88,14 @@ func (t *TransferPath) RemoveTemp(ctx context.Context, id string) error {
 // isPlainID keeps the name of a temporary file from leading to another directory.
 func isPlainID(id string) bool { return id != "" && strings.Trim(id, "0123456789abcdef") == "" }
 
-// Sample describes the download's source as it is now.
+// Sample describes the download's source as it is now, or as it was a moment ago
+// when it was found to hold no secret.
 func (t *TransferPath) Sample(ctx context.Context) (files.Source, error) {
 	if t.permit.terms.Upload {
 		return files.Source{}, errWrongPermit
+	}
+	if t.permit.searched != nil {
+		return *t.permit.searched, nil
 	}
 	return t.remote.Sample(t.asCaller(ctx), t.permit.terms.Path)
 }

@@ -10,14 +10,15 @@ const (
 	contextBytes = 1 << 10 // on each side, should lines be long
 )
 
-// Diff shows the change with a few lines around it.
-func (c Change) Diff() string {
-	above := strings.SplitAfter(string(c.content[max(c.start-contextBytes, 0):c.start]), lf)
-	below := strings.SplitAfter(string(c.content[c.end:min(c.end+contextBytes, len(c.content))]), lf)
+// Diff shows the change with a few lines around it. It has the content's parts
+// from show, and the new text from newText, so that both can be masked.
+func (c Change) Diff(show func(Span) string, newText string) string {
+	above := strings.SplitAfter(show(Span{Start: max(c.start-contextBytes, 0), End: c.start}), lf)
+	below := strings.SplitAfter(show(Span{Start: c.end, End: min(c.end+contextBytes, len(c.content))}), lf)
 	// One more on each side, for the rest of the lines that the change lies in.
 	before := strings.Join(above[max(len(above)-contextLines-1, 0):], "")
 	after := strings.Join(below[:min(contextLines+1, len(below))], "")
-	return Diff(before+string(c.content[c.start:c.end])+after, before+c.text+after)
+	return Diff(before+show(c.Replaced())+after, before+c.inDialect(newText)+after)
 }
 
 // Diff marks the lines between those that both texts begin and end with.

@@ -8,6 +8,7 @@ package edit
 import (
 	"bytes"
 	"slices"
+	"sort"
 	"strings"
 	"unicode/utf8"
 
@@ -19,53 +20,126 @@ const (
 	crlf = "\r\n"
 )
 
-// A Change replaces the bytes from Start to End of a file's content.
+// A Span is a place in a file's content: content[Start:End].
+type Span struct {
+	Start int
+	End   int
+}
+
+// A Change replaces one span of a file's content.
 type Change struct {
 	content    []byte
 	start, end int
 	text       string
+	lineEnd    string // that text was given, if any
 }
 
 // Find locates the one occurrence of oldText in content. LF and CRLF match each
 // other, and newText gets the line ends of the place where it goes. name is for errors.
-func Find(name string, content []byte, oldText, newText string) (Change, error) {
+//
+// An occurrence that starts or ends inside one of the secrets, which are in order,
+// does not count. Otherwise a secret could be guessed letter by letter.
+func Find(name string, content []byte, secrets []Span, oldText, newText string) (Change, error) {
 	if err := checkEncoding(name, content, newText); err != nil {
 		return Change{}, err
 	}
 	// An edit of nothing but line ends is the one way to mend a stray one.
 	verbatim := strings.ReplaceAll(oldText, "\r", "") == strings.ReplaceAll(newText, "\r", "")
-	searched, wanted := content, oldText
+	s := search{name: name, content: content, secrets: secrets, wanted: oldText}
 	if !verbatim {
-		searched, wanted = withoutCRLF(content), withLineEnd(oldText, lf)
+		s.content = withoutCRLF(content)
+		s.secrets = spansWithoutCRLF(content, secrets)
+		s.wanted = withLineEnd(oldText, lf)
 	}
-	start, err := findOnce(name, searched, wanted)
+	start, err := s.findOnce()
 	if err != nil {
 		return Change{}, err
 	}
-	if verbatim {
-		return Change{content: content, start: start, end: start + len(wanted), text: newText}, nil
+	change := Change{content: content, start: start, end: start + len(s.wanted)}
+	if !verbatim {
+		change.start = originalOffset(content, change.start)
+		change.end = originalOffset(content, change.end)
+		change.lineEnd = lineEndAt(content, change.start)
 	}
-	change := Change{content: content, start: originalOffset(content, start), end: originalOffset(content, start+len(wanted))}
-	change.text = newText
-	if lineEnd := lineEndAt(content, change.start); lineEnd != "" {
-		change.text = withLineEnd(newText, lineEnd)
-	}
+	change.text = change.inDialect(newText)
 	return change, nil
 }
 
-func findOnce(name string, content []byte, wanted string) (int, error) {
-	first := bytes.Index(content, []byte(wanted))
-	if first < 0 && !isASCII(wanted) && !utf8.Valid(content) {
-		return 0, fault.New(fault.NoMatch, "oldText does not occur in %q, which is not UTF-8; give only the ASCII text around the place", name)
+func (c Change) inDialect(text string) string {
+	if c.lineEnd == "" {
+		return text
 	}
+	return withLineEnd(text, c.lineEnd)
+}
+
+// A search looks for a text in the content of the named file.
+type search struct {
+	name    string
+	content []byte
+	secrets []Span
+	wanted  string
+}
+
+func (s search) findOnce() (int, error) {
+	first := s.next(0)
 	if first < 0 {
-		return 0, fault.New(fault.NoMatch, "oldText does not occur in %q; read the file and copy the text exactly, with its spaces and tabs", name)
+		return 0, s.errNoMatch()
 	}
-	if next := bytes.Index(content[first+1:], []byte(wanted)); next >= 0 {
-		return 0, fault.New(fault.ManyMatches, "oldText occurs more than once in %q, first at lines %d and %d; add the text around the one you mean",
-			name, lineAt(content, first), lineAt(content, first+1+next))
+	if second := s.next(first + 1); second >= 0 {
+		return 0, fault.New(fault.ManyMatches,
+			"oldText occurs more than once in %q, first at lines %d and %d; add the text around the one you mean",
+			s.name, lineAt(s.content, first), lineAt(s.content, second))
 	}
 	return first, nil
+}
+
+// next returns the first occurrence at or after from that splits no secret, or -1.
+func (s search) next(from int) int {
+	wanted := []byte(s.wanted)
+	for {
+		skip := bytes.Index(s.content[from:], wanted)
+		if skip < 0 {
+			return -1
+		}
+		start := from + skip
+		if !s.splitsSecret(start) && !s.splitsSecret(start+len(wanted)) {
+			return start
+		}
+		from = start + 1
+	}
+}
+
+func (s search) splitsSecret(offset int) bool {
+	i := sort.Search(len(s.secrets), func(i int) bool { return s.secrets[i].End > offset })
+	return i < len(s.secrets) && s.secrets[i].Start < offset
+}
+
+func (s search) errNoMatch() error {
+	if !isASCII(s.wanted) && !utf8.Valid(s.content) {
+		return fault.New(fault.NoMatch,
+			"oldText does not occur in %q, which is not UTF-8; give only the ASCII text around the place", s.name)
+	}
+	advice := "read the file and copy the text exactly, with its spaces and tabs"
+	if len(s.secrets) > 0 {
+		advice += ", and with each mask whole"
+	}
+	return fault.New(fault.NoMatch, "oldText does not occur in %q; %s", s.name, advice)
+}
+
+// spansWithoutCRLF turns spans of content into those of withoutCRLF(content).
+func spansWithoutCRLF(content []byte, spans []Span) []Span {
+	counted, removed := 0, 0
+	move := func(offset int) int {
+		removed += bytes.Count(content[counted:offset], []byte(crlf))
+		counted = offset
+		return offset - removed
+	}
+	moved := make([]Span, len(spans))
+	for i, span := range spans {
+		moved[i].Start = move(span.Start)
+		moved[i].End = move(span.End)
+	}
+	return moved
 }
 
 // withoutCRLF copies content only if it has to.
@@ -113,6 +187,9 @@ func lineAt(content []byte, offset int) int { return 1 + bytes.Count(content[:of
 
 // Line is the number of the line on which the change starts.
 func (c Change) Line() int { return lineAt(c.content, c.start) }
+
+// Replaced is the part of the content that the change takes away.
+func (c Change) Replaced() Span { return Span{Start: c.start, End: c.end} }
 
 // Apply returns the new content.
 func (c Change) Apply() []byte {

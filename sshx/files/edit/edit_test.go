@@ -24,7 +24,7 @@ func TestEditsKeepTheFilesDialect(t *testing.T) {
 		{"UTF-8 with a stray byte", "é é \xff 80", "80", "é", "é é \xff é"},
 		{"a byte order mark", "\ufeffa\r\n", "a", "é\nb", "\ufeffé\r\nb\r\n"},
 	} {
-		change, err := Find("f", []byte(c.content), c.oldText, c.newText)
+		change, err := Find("f", []byte(c.content), nil, c.oldText, c.newText)
 		if err != nil {
 			t.Errorf("%s: %v", c.name, err)
 		} else if got := string(change.Apply()); got != c.want {
@@ -47,7 +47,7 @@ func TestEditsThatWouldDamageAFileAreRefused(t *testing.T) {
 		{"a", "b", "c", fault.NoMatch, "exactly"},
 		{"a\r\nb\na\nb\n", "a\nb", "c", fault.ManyMatches, "lines 1 and 3"},
 	} {
-		_, err := Find("f", []byte(c.content), c.oldText, c.newText)
+		_, err := Find("f", []byte(c.content), nil, c.oldText, c.newText)
 		if !fault.Is(err, c.code) || !strings.Contains(err.Error(), c.says) {
 			t.Errorf("%q in %q: got %v, want %s naming %q", c.oldText, c.content, err, c.code, c.says)
 		}
@@ -65,8 +65,8 @@ func TestAnEditOfCRLFIsThatOfLFConverted(t *testing.T) {
 	applied := 0
 	for range 3000 {
 		content, oldText, newText := random(12)+"\n", random(1+rng.IntN(4)), "x"+random(rng.IntN(4))
-		plain, errPlain := Find("f", []byte(content), oldText, newText)
-		dos, errDOS := Find("f", []byte(withLineEnd(content, crlf)), oldText, newText)
+		plain, errPlain := Find("f", []byte(content), nil, oldText, newText)
+		dos, errDOS := Find("f", []byte(withLineEnd(content, crlf)), nil, oldText, newText)
 		if fault.CodeOf(errPlain) != fault.CodeOf(errDOS) {
 			t.Fatalf("%q in %q: got %v with CRLF, and %v with LF", oldText, content, errDOS, errPlain)
 		}
@@ -87,11 +87,11 @@ func TestAnEditOfCRLFIsThatOfLFConverted(t *testing.T) {
 }
 
 func TestADiffShowsWholeLinesAndThreeAroundThem(t *testing.T) {
-	change, err := Find("f", []byte("1\n2\n3\n4\nport 80\n6\n7\n8\n9\n"), "80", "443")
+	change, err := Find("f", []byte("1\n2\n3\n4\nport 80\n6\n7\n8\n9\n"), nil, "80", "443")
 	if err != nil {
 		t.Fatal(err)
 	}
-	if got, want := change.Diff(), " 2\n 3\n 4\n-port 80\n+port 443\n 6\n 7\n 8\n"; got != want {
+	if got, want := change.Diff(func(s Span) string { return string(change.content[s.Start:s.End]) }, "443"), " 2\n 3\n 4\n-port 80\n+port 443\n 6\n 7\n 8\n"; got != want {
 		t.Errorf("got:\n%s\nwant:\n%s", got, want)
 	}
 }
