@@ -1,7 +1,6 @@
 package mask
 
 import (
-	"bytes"
 	"encoding/base64"
 	"strings"
 )
@@ -124,7 +123,10 @@ func (l *line) findEncodedKey(i int) {
 	}
 }
 
-var armourHeaders = []string{"Proc-Type:", "DEK-Info:", "Version:", "Comment:"}
+var (
+	armourHeaders = []string{"Proc-Type:", "DEK-Info:", "Version:", "Comment:"}
+	emptyLineByte = bytesOf(blanks + "#.$")
+)
 
 // continueArmour masks a line of a private key, and reports whether this is one.
 func (l *line) continueArmour() bool {
@@ -132,7 +134,8 @@ func (l *line) continueArmour() bool {
 	if a.kind == noArmour {
 		return false
 	}
-	if len(l.text) <= a.column+1 || containsAny(l.text, armourHeaders...) {
+	isEmpty := l.while(l.contentStart(), emptyLineByte) == len(l.text) || l.has(a.column, `\n`)
+	if isEmpty || containsAny(l.text, armourHeaders...) {
 		return false
 	}
 	if a.kind == publicArmour {
@@ -147,7 +150,7 @@ func (l *line) continueArmour() bool {
 		return false
 	}
 	l.add(body.Start, body.End)
-	return body.Start == l.contentStart()
+	return body.Start == l.contentStart() && body.End == len(l.text)
 }
 
 var (
@@ -157,25 +160,23 @@ var (
 
 // privateLine returns the key's part of a line that follows the BEGIN, or another line, of a private key.
 func (l *line) privateLine(column int) (Span, bool) {
-	if strings.Contains(l.text, "---") {
-		return Span{}, false
-	}
 	if body, found := l.bodyLine(); found {
 		return body, true
 	}
+	if containsAny(l.text, "---END", "-- END", "---BEGIN") {
+		return Span{}, false
+	}
 	// A prefix grows when its line number does.
-	start := column
-	for start < column+2 && !base64Byte[l.at(start)] {
-		start++
-	}
-	if start >= len(l.text) || alnum[l.at(start-1)] || !base64Byte[l.at(start)] {
-		start = l.while(l.contentStart(), quote)
-	}
-	end := l.until(start, endOfBody)
-	text := l.text[start:end]
-	alone := l.while(end, afterBody) == len(l.text) || l.has(end, `\n"`) || l.at(end) == '<'
-	if end > start && (alone && tokenByte.all(text) || startsWithMask(text)) {
-		return Span{Start: start, End: end}, true
+	for _, start := range []int{l.while(l.contentStart(), quote), column, column + 1} {
+		if start >= len(l.text) || alnum[l.at(start-1)] {
+			continue
+		}
+		end := l.until(start, endOfBody)
+		text := l.text[start:end]
+		alone := l.while(end, afterBody) == len(l.text) || l.has(end, `\n"`) || l.at(end) == '<'
+		if end > start && (alone && tokenByte.all(text) || startsWithMask(text)) {
+			return Span{Start: start, End: end}, true
+		}
 	}
 	return l.longRun()
 }
@@ -223,94 +224,4 @@ func looksEncoded(text string) bool {
 	}
 	return len(unpadded) < len(text) || lower.count(text) > 0 && isRandom(text) ||
 		len(text) >= pemWidth && upper.count(text)*4 >= len(text) && !hexDigit.all(text)
-}
-
-// lookAhead decides what the base64 in text[:size], the first line of text, belongs
-// to when no BEGIN line came before it. It returns false if that needs more text.
-func (a *armour) lookAhead(text string, size int, final bool) bool {
-	if a.kind == privateArmour {
-		return true
-	}
-	l := line{text: trimLineEnd(text[:size]), content: -1}
-	first, found := l.bodyLine()
-	if !found {
-		return true
-	}
-	kind := kindOfHeader(l.text[first.Start:first.End])
-	if kind == noArmour && a.kind == publicArmour {
-		return true
-	}
-	if kind == noArmour {
-		alone := first.Start <= l.contentStart()
-		kind = kindByEnd(text[:min(len(text), maxLookAhead)], alone, final || len(text) >= maxLookAhead)
-	}
-	if kind == noArmour {
-		return false
-	}
-	*a = armour{kind: kind, column: first.Start}
-	return true
-}
-
-// kindByEnd judges lines of base64 by the END line after them. With none, lines
-// as wide as a key's are taken for a key's. It returns noArmour if text ends too soon.
-func kindByEnd(text string, alone, final bool) armourKind {
-	fullLines := 0
-	otherLines := 0
-	decided := final
-	for next := range strings.Lines(text) {
-		if !final && !strings.HasSuffix(next, "\n") {
-			break
-		}
-		l := line{text: trimLineEnd(next), content: -1}
-		if strings.Contains(next, "---END ") && isPrivateLabel(next) || strings.Contains(next, "Private-MAC:") {
-			return privateArmour
-		}
-		if strings.Contains(next, "---END ") {
-			return publicArmour
-		}
-		body, found := l.bodyLine()
-		width := body.End - body.Start
-		if width == pemWidth || width == openSSHWidth {
-			fullLines++
-			continue
-		}
-		// A last line may be too short to look like base64, and PGP has a checksum after it.
-		otherLines++
-		if otherLines > 2 || !found && (fullLines == 0 || !base64Byte[l.at(len(l.text)-1)]) {
-			decided = true
-			break
-		}
-	}
-	switch {
-	case !decided:
-		return noArmour
-	case fullLines > 1 || fullLines == 1 && alone:
-		return privateArmour
-	}
-	return publicArmour
-}
-
-// kindOfHeader tells a key from a certificate by its first line, or returns noArmour.
-func kindOfHeader(text string) armourKind {
-	const headerSize = 24
-	if len(text) < pemWidth {
-		return noArmour
-	}
-	header, _ := base64.StdEncoding.DecodeString(text[:headerSize]) // as far as it goes
-	if bytes.HasPrefix(header, []byte("openssh-key-v1")) {
-		return privateArmour
-	}
-	const sequence = 0x30
-	if len(header) < 8 || header[0] != sequence || header[1] > 0x82 {
-		return noArmour
-	}
-	// In DER, a private key starts with its version, and a certificate with another sequence.
-	inner := header[2+max(0, int(header[1])-0x80):]
-	switch {
-	case inner[0] == 2 && inner[1] == 1 && inner[2] <= 1:
-		return privateArmour
-	case inner[0] == sequence && inner[1] == 0x82, hasAnyPrefix(text, publicPrefixes...):
-		return publicArmour
-	}
-	return noArmour
 }

@@ -148,9 +148,9 @@ func (l *line) beginData(i int) {
 	if l.at(colon) != ':' {
 		return
 	}
-	start := l.back(i, dotted)
+	start := l.back(i, identifierByte)
 	name := l.text[start:end]
-	if name != "data" && name != "stringData" {
+	if name != "data" && name != "stringData" || dotted[l.at(start-1)] && start != l.contentStart() {
 		return
 	}
 	kind := dataKind{encoded: name == "data", plain: name != "data", column: l.back(start, quote)}

@@ -15,7 +15,17 @@ func bytesOf(members string) *byteSet {
 
 // all reports whether every byte of text is in the set.
 func (set *byteSet) all(text string) bool {
-	return set.count(text) == len(text)
+	return set.leading(text) == len(text)
+}
+
+// leading returns how many bytes at the start of text are in the set.
+func (set *byteSet) leading(text string) int {
+	for i := range len(text) {
+		if !set[text[i]] {
+			return i
+		}
+	}
+	return len(text)
 }
 
 func (set *byteSet) count(text string) int {

@@ -25,11 +25,26 @@ func (m *Masker) Command(command string) (string, int) {
 			continue
 		}
 		span.End = inertEnd(command, span.Start, min(span.End, data[0].End), data[0].expands)
+		if data[0].inSed {
+			span = withinSed(command, span)
+		}
 		if span.Start < span.End {
 			spans = append(spans, span)
 		}
 	}
 	return m.replace(command, spans, 0, len(command))
+}
+
+// withinSed narrows span to the new value in s/password=.*/password=new/, and never hides a command of sed's.
+func withinSed(command string, span Span) Span {
+	text := command[span.Start:span.End]
+	if _, after, found := strings.Cut(text, "/"); found && strings.Contains(strings.TrimRight(after, "="), "=") {
+		_, text, _ = strings.Cut(after, "=")
+		span.Start = span.End - len(text)
+	}
+	text, _, _ = strings.Cut(text, "/")
+	span.End = span.Start + len(text)
+	return span
 }
 
 var inertByte = bytesOf(alnums + "-_.,:/+=@%^*?!#~$")
@@ -56,7 +71,7 @@ func dataIn(command string) []word {
 	for _, words := range script.commands {
 		c := judgeCommand(words)
 		// Through a variable, a pipe or a file, any word of the text may reach what runs it.
-		if c.computed || c.interprets && script.flows {
+		if c.computed || c.inlineCode || c.interprets && script.flows {
 			return nil
 		}
 		data = append(data, c.data...)
@@ -69,6 +84,7 @@ func dataIn(command string) []word {
 type judgedCommand struct {
 	data       []word
 	interprets bool // it runs text as code
+	inlineCode bool // and that code may read the variables that the command sets
 	computed   bool // the name of its program may come from an expansion
 }
 
@@ -76,6 +92,7 @@ func judgeCommand(words []word) judgedCommand {
 	var c judgedCommand
 	if i := indexOfInterpreter(words); i >= 0 {
 		c.interprets = true
+		c.inlineCode = slices.ContainsFunc(words[i:], func(w word) bool { return mayReadVariables(w.text) })
 		words = words[:i]
 	}
 	for len(words) > 0 {
@@ -94,6 +111,9 @@ func judgeCommand(words []word) judgedCommand {
 			return c
 		case wraps:
 			words = c.skipWrapper(w, words)
+		case name == "sed":
+			c.addSed(words)
+			return c
 		case runsArguments[name]:
 			c.giveUp(words)
 			return c
@@ -105,13 +125,18 @@ func judgeCommand(words []word) judgedCommand {
 	return c
 }
 
+func mayReadVariables(code string) bool {
+	return containsAny(strings.ToLower(code), "$", "%", "env", "set ", "set|", "export", "declare")
+}
+
 func indexOfInterpreter(words []word) int {
 	if len(words) >= 3 && words[1].text == "-m" && words[2].text == "json.tool" {
 		return -1
 	}
 	return slices.IndexFunc(words, func(w word) bool {
 		name := strings.TrimSuffix(strings.ToLower(path.Base(w.text)), ".exe")
-		return interpreters[strings.TrimRight(name, digits+".")] && !strings.Contains(w.text, "://")
+		named := interpreters[strings.TrimRight(name, digits+".")] && !strings.Contains(w.text, "://")
+		return named || containsAny(w.text, shellEscapes...)
 	})
 }
 
@@ -120,6 +145,18 @@ func (c *judgedCommand) addArguments(words []word) {
 	for _, w := range words {
 		c.addData(w, previous)
 		previous = w.text
+	}
+}
+
+// addSed adds the words of sed, unless it may run text.
+func (c *judgedCommand) addSed(words []word) {
+	if slices.ContainsFunc(words, func(w word) bool { return sedExecutes.MatchString(w.text) }) {
+		c.interprets = true
+		return
+	}
+	for _, w := range words {
+		w.inSed = true
+		c.data = append(c.data, w)
 	}
 }
 
@@ -132,7 +169,7 @@ func (c *judgedCommand) addData(w word, previous string) {
 	if strings.HasPrefix(previous, "-") && !strings.Contains(previous, "=") {
 		name += previous
 	}
-	if !containsAny(strings.ToLower(name), runningNames...) && !containsAny(w.text, shellEscapes...) {
+	if !containsAny(strings.ToLower(name), runningNames...) {
 		c.data = append(c.data, w)
 	}
 }
@@ -167,7 +204,7 @@ func (c *judgedCommand) giveUp(words []word) {
 	for i, w := range words {
 		if i > 0 && words[i-1].text == "-e" && w.assigns && !strings.ContainsAny(w.text, " /") {
 			c.addData(w, "")
-		} else if w.expands && !strings.Contains(w.text, "/") {
+		} else if w.expands {
 			c.computed = true
 		}
 	}

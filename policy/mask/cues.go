@@ -35,6 +35,14 @@ func allCues() []cue {
 	for _, text := range keyCues {
 		cues = append(cues, cue{text: text, follow: (*line).findAfterKey})
 	}
+	for _, text := range shortKeys {
+		follow := func(l *line, at int) {
+			if !lower[l.at(at+len(text))] {
+				l.findAfterKey(at)
+			}
+		}
+		cues = append(cues, cue{text: text, follow: follow})
+	}
 	return cues
 }
 
@@ -92,8 +100,9 @@ func (l *line) followCues() {
 	index := indexOfCues()
 	for from := l.skipTo; from < len(l.text); {
 		at, cues := index.next(l.text, from)
+		startsWord := l.startsWord(at)
 		for _, c := range cues {
-			if at >= l.skipTo && l.hasFold(at, c.text) && (!c.wordStart || l.startsWord(at)) {
+			if at >= l.skipTo && (startsWord || !c.wordStart) && l.hasFold(at, c.text) {
 				c.follow(l, at)
 			}
 		}

@@ -26,7 +26,13 @@ const (
 
 // accepts reports whether value is a secret where n is needed.
 func (n need) accepts(value string) bool {
-	if n == noSecret || len(value) < minAny || isStandIn(value) {
+	if n == noSecret || len(value) < minAny {
+		return false
+	}
+	if isNoise(value) {
+		return true
+	}
+	if isStandIn(value) {
 		return false
 	}
 	switch n {
@@ -35,7 +41,7 @@ func (n need) accepts(value string) bool {
 	case needMixed:
 		return isMixed(value) && !isPublicValue(value)
 	case needNonName:
-		return isMixed(value) || len(value) >= minNonName && !isName(value) && !isProse(value)
+		return isMixed(value) || len(value) >= minNonName && letter.count(value) > 0 && !isName(value) && !isProse(value)
 	}
 	return !isProse(value)
 }
@@ -48,7 +54,7 @@ func changes(text string) int {
 		a := text[i-1]
 		b := text[i]
 		switch {
-		case digit[a] && letter[b], letter[a] && digit[b], lower[a] && upper[b]:
+		case digit[a] && letter[b], letter[a] && digit[b], lower[a] && upper[b], alnum[a] && passwordSign[b]:
 			count++
 		case i > 1 && upper[text[i-2]] && upper[a] && lower[b]:
 			count++
@@ -80,6 +86,30 @@ func isRandom(value string) bool {
 	return len(value) >= minUnbroken && alnum.all(value) && oneCase && count > 0
 }
 
+// isNoise reports whether value is random over all the signs of a keyboard, as the salts of
+// WordPress and Django are. By chance, such a value may look like a template or a sentence.
+func isNoise(value string) bool {
+	const minSize, minSigns = 32, 4
+	if len(value) < minSize || strings.Contains(value, "://") || changes(value)*bytesPerChange < len(value) {
+		return false
+	}
+	signs := 0
+	for _, sign := range "!@#$%^&*+~|" {
+		if strings.ContainsRune(value, sign) {
+			signs++
+		}
+	}
+	return signs >= minSigns
+}
+
+var vowel = bytesOf("aeiouyAEIOUY")
+
+// isEnglish reports whether word ends as the words of a sentence do.
+func isEnglish(word string) bool {
+	stem := strings.TrimSuffix(word, ".")
+	return lower.all(stem) && (stem != word || hasAnySuffix(word, "ly", "tion", "ing", "ed", "able", "ment"))
+}
+
 // isCamelCase reports whether most of value is in words of four letters or more.
 func isCamelCase(value string) bool {
 	inWords := 0
@@ -94,7 +124,8 @@ func isCamelCase(value string) bool {
 		}
 		run = 0
 	}
-	return digit.count(value) == 0 && dotted.all(value) && inWords*3 >= len(value)*2
+	return digit.count(value) == 0 && dotted.all(value) && inWords*3 >= len(value)*2 &&
+		vowel.count(value)*4 >= len(value)
 }
 
 var (
@@ -124,7 +155,7 @@ func isTimestamp(value string) bool {
 // isName reports whether value is lower-case words with joints, as objects are named, or one in camelCase.
 func isName(value string) bool {
 	if letter.all(value) {
-		return upper.count(value) > 0
+		return upper.count(value) > 0 && (isCamelCase(value) || lower.count(value) == 0)
 	}
 	return pathByte.all(value) && !alnum.all(value) && (upper.count(value) == 0 || digit.count(value) == 0)
 }
@@ -142,13 +173,15 @@ func isProse(value string) bool {
 			common++
 		}
 	}
-	return common*4 > len(words) || hasAnySuffix(value, " ", ":", "?")
+	// A passphrase may hold plain words too, but is seldom written as a sentence.
+	isSentence := upper[value[0]] || strings.ContainsAny(value, "%,.")
+	return common*4 >= len(words)*3 || isSentence && common*4 > len(words) || hasAnySuffix(value, " ", ":", "?")
 }
 
 // isPublicValue reports whether value, however random, is a digest, a fingerprint or a public key.
 func isPublicValue(value string) bool {
 	const keyID, fingerprint = 16, 40
-	id := strings.TrimPrefix(value, "0x")
+	id := strings.TrimPrefix(strings.TrimRight(value, ")."), "0x")
 	if upperHex.all(id) && (len(id) == keyID || len(id) == fingerprint) {
 		return true
 	}
@@ -158,7 +191,17 @@ func isPublicValue(value string) bool {
 // isStandIn reports whether value is a setting, or stands for a secret that is elsewhere.
 func isStandIn(value string) bool {
 	word := strings.ToLower(strings.TrimRight(value, ".,:;!?"))
-	return plainWords[word] || isPlaceholder(value, word) || isReference(value) || isPath(value)
+	return plainWords[strings.TrimPrefix(word, "*")] || isConstant(word) || isPlaceholder(value, word) || isReference(value) || isPath(value)
+}
+
+// isConstant reports whether word is a number too short to be a PIN, or one in a program's hexadecimal.
+func isConstant(word string) bool {
+	const minPIN, maxWordDigits = 4, 8
+	number, inHex := strings.CutPrefix(strings.TrimPrefix(word, "-"), "0x")
+	if inHex {
+		return len(number) <= maxWordDigits && hexDigit.all(number)
+	}
+	return len(number) < minPIN && digit.all(number)
 }
 
 var filler = bytesOf("*xX.#-_?• ")
@@ -169,7 +212,7 @@ func isPlaceholder(value, word string) bool {
 	}
 	first := value[0]
 	last := value[len(value)-1]
-	if first == '<' && last == '>' || first == '[' && last == ']' || first == '(' && last == ')' {
+	if first == '<' && strings.Contains(value, ">") || first == '[' && last == ']' || first == '(' && last == ')' {
 		return !isRandom(value)
 	}
 	if envNameByte.all(value) && !isRandom(value) && containsAny(value, "PASS", "SECRET", "TOKEN", "KEY", "PWD") {
@@ -187,8 +230,8 @@ func isReference(value string) bool {
 	name := strings.TrimLeft(value[1:], "$")
 	switch value[0] {
 	case '$':
-		variable := (&line{text: name}).while(0, identifierByte)
-		whole := variable == len(name) || strings.IndexByte("[-.:/$", name[variable]) >= 0
+		variable := identifierByte.leading(name)
+		whole := variable == len(name) || strings.IndexByte("[-.:/$*", name[variable]) >= 0
 		return variable > 0 && whole && isVariableName(name[:variable]) && !isRandom(name)
 	case '%', '@':
 		return identifierByte.all(strings.TrimRight(name, "%@")) && digit.count(name) == 0 && !isRandom(name)

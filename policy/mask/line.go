@@ -83,12 +83,9 @@ func (l *line) hasFold(i int, prefix string) bool {
 
 // while returns the end of the run of bytes of set that starts at i.
 func (l *line) while(i int, set *byteSet) int {
-	start := i
-	for i < len(l.text) && set[l.text[i]] {
-		i++
-	}
-	l.work += i - start
-	return i
+	size := set.leading(l.text[min(i, len(l.text)):])
+	l.work += size
+	return i + size
 }
 
 // until returns the place of the first byte of set from i on, or the end of the line.
@@ -131,83 +128,4 @@ func (l *line) startsWord(i int) bool {
 func (l *line) wordBefore(i int) string {
 	end := l.back(i, beforeValue)
 	return l.text[l.back(end, alnum):end]
-}
-
-// contentStart returns where the line starts once indentation is set aside, and
-// what grep, cat -n, diff, the journal and docker put before a file's own text.
-func (l *line) contentStart() int {
-	if l.content < 0 {
-		l.content = l.while(l.afterMark(l.afterGrep(l.afterLogger())), blank)
-	}
-	return l.content
-}
-
-// maxPrefix is the longest prefix that contentStart looks for.
-const maxPrefix = 200
-
-// afterLogger skips "Mar 4 10:00:00 host app[12]: ", "web-1 | " and "2025-03-04T10:00:00Z ".
-func (l *line) afterLogger() int {
-	head := l.text[:min(len(l.text), maxPrefix)]
-	if end := strings.Index(head, "]: "); end > 0 && digit[head[end-1]] {
-		return end + len("]: ")
-	}
-	first := l.until(0, blank)
-	if bar := l.while(first, blank); first > 0 && l.has(bar, "| ") {
-		return bar + len("| ")
-	}
-	if l.at(4) == '-' && l.at(10) == 'T' && l.at(first) == ' ' {
-		return first + 1
-	}
-	return 0
-}
-
-// afterGrep skips "path:12:", "path-12-", "12:", "path:" and "   12<tab>".
-func (l *line) afterGrep(i int) int {
-	number := l.while(i, blank)
-	if end := l.while(number, digit); end > number && strings.IndexByte(":-\t", l.at(end)) >= 0 {
-		return end + 1
-	}
-	pathEnd := l.while(i, pathByte)
-	path := l.text[i:pathEnd]
-	if !strings.ContainsAny(path, "./") {
-		return i
-	}
-	for dash := i; dash < pathEnd && l.at(pathEnd) != ':' || dash < pathEnd && !digit[l.at(pathEnd+1)]; dash++ {
-		if l.text[dash] != '-' {
-			continue
-		}
-		if end := l.while(dash+1, digit); end > dash+1 && l.at(end) == '-' {
-			return end + 1
-		}
-	}
-	if l.at(pathEnd) != ':' {
-		return i
-	}
-	if end := l.while(pathEnd+1, digit); end > pathEnd+1 && l.at(end) == ':' {
-		return end + 1
-	}
-	if strings.Contains(path, "/") || l.at(pathEnd+1) != ' ' {
-		return pathEnd + 1
-	}
-	return i
-}
-
-// afterMark skips the mark of a diff.
-func (l *line) afterMark(i int) int {
-	switch {
-	case l.at(i) == '+', l.at(i) == '-' && l.at(i+1) != '-', l.has(i, "> "), l.has(i, "< "):
-		return i + 1
-	}
-	return i
-}
-
-// startsStatement reports whether only a prefix, a comment sign or a list's dash comes before i.
-func (l *line) startsStatement(i int) bool {
-	return l.back(i, statementLead) <= l.contentStart()
-}
-
-// endsStatement reports whether only punctuation or a comment comes after i.
-func (l *line) endsStatement(i int) bool {
-	i = l.while(i, statementTail)
-	return i == len(l.text) || l.at(i) == '#' || l.has(i, "//")
 }

@@ -132,11 +132,15 @@ func (m *Masker) Range(name, text string, start, end int) (string, int) {
 }
 
 func (m *Masker) replace(text string, spans []Span, start, end int) (string, int) {
+	if len(spans) == 0 || start == end {
+		return text[start:end], 0
+	}
 	var out strings.Builder
+	out.Grow(end - start + Len)
 	count := 0
 	next := start
 	for _, span := range spans {
-		if span.End <= start || span.Start >= end || start == end {
+		if span.End <= start || span.Start >= end {
 			continue
 		}
 		if span.Start >= start {
@@ -145,9 +149,6 @@ func (m *Masker) replace(text string, spans []Span, start, end int) (string, int
 		}
 		next = min(span.End, end)
 		count++
-	}
-	if count == 0 {
-		return text[start:end], 0
 	}
 	out.WriteString(text[next:end])
 	return out.String(), count

@@ -6,8 +6,12 @@ import (
 	"strings"
 )
 
-// maxPhrase is how much of a line a phrase is matched against.
-const maxPhrase = 1 << 10
+const (
+	// maxPhrase is how much of a line a phrase is matched against.
+	maxPhrase = 1 << 10
+	// searchCost is the work, for each byte, of a form that reads all of that. The others fail at once.
+	searchCost = 2
+)
 
 // A phrase is a form of words that holds a secret, in the language of some program.
 type phrase struct {
@@ -24,6 +28,7 @@ var formParts = strings.NewReplacer(
 	"QUOTED", `(?:\\?'((?:[^'\\]|''|\\[^'])*)\\?'|\\?"([^"]*?)\\?")`,
 	"OPTIONS", `(?:-\S+[ \t]+)*`,
 	"WORD", `\S+`,
+	"START", `(?:^\s*|^[+-]|\d[-\t]\s*|:\s*|[|Z]\s+)`, // of the line, or after a prefix
 )
 
 func compileForm(form string) *regexp.Regexp {
@@ -38,10 +43,14 @@ func phraseCues() []cue {
 			form = "^(?:" + form + ")"
 		}
 		compiled := compileForm(form)
+		searches := p.before || containsAny(p.form, ".*", ")*?")
 		follow := func(l *line, at int) {
 			start := at
 			if p.before {
 				start = max(0, at-maxPhrase/2)
+			}
+			if searches {
+				l.work += searchCost * min(maxPhrase, len(l.text)-start)
 			}
 			l.findForm(compiled, start, p.need)
 		}
@@ -55,7 +64,6 @@ func phraseCues() []cue {
 // findForm masks the groups of the first match of form from start on.
 func (l *line) findForm(form *regexp.Regexp, start int, n need) {
 	text := l.text[start:min(len(l.text), start+maxPhrase)]
-	l.work += len(text)
 	match := form.FindStringSubmatchIndex(text)
 	if match == nil {
 		return

@@ -56,7 +56,7 @@ func programCues() []cue {
 					end = l.while(end, urlSafe)
 				}
 				if l.has(at, name) && endOfWord[l.at(end)] {
-					l.findInOptions(p, end)
+					l.findInOptions(p, end, p.verb == "")
 				}
 			}
 			cues = append(cues, cue{text: name, wordStart: true, follow: follow})
@@ -74,9 +74,8 @@ var (
 	endOfArgument    = bytesOf(blanks + quoting + "\x00")
 )
 
-// findInOptions finds the secrets in the words of p, from i on.
-func (l *line) findInOptions(p *program, i int) {
-	ready := p.verb == "" || i == 0
+// findInOptions finds the secrets in the words of p, from i on. It is ready once its verb has come.
+func (l *line) findInOptions(p *program, i int, ready bool) {
 	inQuotes := false
 	for range maxArguments {
 		start := l.while(i, betweenArguments)
@@ -108,7 +107,7 @@ func (l *line) continueProgram() {
 	p := l.memory.program
 	l.memory.program = nil
 	if p != nil {
-		l.findInOptions(p, 0)
+		l.findInOptions(p, l.back(l.contentStart(), dash), true)
 	}
 }
 

@@ -64,14 +64,17 @@ var records = []record{
 	{file: columnFile, form: `^[^\s#]+ (?:WORD SECRET(?: .*)?|QUOTED)$`, need: needAny},
 
 	// The same and other files, known by their lines alone.
-	{sign: ":", form: `(?:^|[:+])(?:[\w./-]+|\*):(?:\d{4,5}|\*):(?:[a-z_][\w-]*|\*):(?:[a-z_][\w.@-]*|\*):([^\s:]+)$`, need: needAny},
-	{sign: ":", form: `(?:^|[:+])(?:\[[\w.-]+\](?::\d+)?|[\w.-]+\.[a-z]+(?::\d+)?) [\w.@+-]+:([^\s:/]+)$`, need: needNonName},
-	{sign: ":", form: `(?:^|[:+])[\w.-]+:([\w./]{13}):\d+:\d*:\d*:\d*:`, need: needAny},
+	{sign: ":", form: `START(?:[\w./-]+|\*):(?:\d{4,5}|\*):(?:[a-z_][\w-]*|\*):(?:[a-z_][\w.@-]*|\*):([^\s:]+)$`, need: needAny},
+	{sign: ":", form: `START(?:\[[\w.-]+\](?::\d+)?|[\w.-]+\.[a-z]+(?::\d+)?) [\w.@+-]+:([^\s:/]+)$`, need: needNonName},
+	{sign: ":", form: `START[\w.-]+:([\w./]{13}):\d+:\d*:\d*:\d*:`, need: needAny},
 	{sign: ":", form: `^(?-i:[A-Z0-9]{20}):([\w+/]{40})$`, need: needRandom},
-	{sign: "*", form: `(?:^|[:+])"?[\w.@-]+"? (?:\*|[a-z][\w-]*) SECRET \*$`, need: needMixed},
-	{sign: "*", form: `(?:^|[:+])"?[\w.@-]+"? \* SECRET(?: [\d.]+)?$`, need: needMixed},
-	{sign: `" "`, form: `(?:^|[:+])"[\w.@-]+" "([^"]+)"$`, need: needMixed},
-	{sign: "\t", form: `\t(?:TRUE|FALSE)\t\d+\t\S+\t(\S+)$`, need: needRandom}, // a cookie jar
+	{sign: "*", form: `START"?[\w.@-]+"? (?:\*|[a-z][\w-]*) SECRET \*$`, need: needMixed},
+	{sign: "*", form: `START"?[\w.@-]+"? \* SECRET(?: [\d.]+)?$`, need: needMixed},
+	{sign: `" "`, form: `START"[\w.@-]+" "([^"]+)"$`, need: needMixed},
+	{sign: ":", form: `START(?:root|admin|ubuntu|debian):([^\s:]+)$`, need: needMixed},
+	{sign: "user_", form: `\buser_\w+="([^"]+)";?$`, need: needMixed},                  // Kafka
+	{sign: ":[U", form: `:(?:X{32}|([0-9A-F]{32})):([0-9A-F]{32}):\[U`, need: needAny}, // smbpasswd
+	{sign: "\t", form: `\t(?:TRUE|FALSE)\t\d+\t\S+\t(\S+)$`, need: needRandom},         // a cookie jar
 }
 
 var recordForms = sync.OnceValue(func() []*regexp.Regexp {
@@ -100,13 +103,17 @@ func (l *line) findRecord() {
 	}
 }
 
-// hasFewWords also passes over indented lines, JSON, and "key: value".
+// hasFewWords also passes over code, JSON, and "key: value".
 func (l *line) hasFewWords() bool {
-	if blank[l.at(0)] || l.at(0) == '{' {
+	if strings.IndexByte(",{}", l.at(len(l.text)-1)) >= 0 {
+		return false
+	}
+	lastWord := l.text[strings.LastIndexByte(l.text, ' ')+1:]
+	if !strings.Contains(lastWord, ":") && !strings.Contains(lastWord, `"`) && !containsAny(l.text, "*", "\t") {
 		return false
 	}
 	spaces := 0
-	for i := 1; i < len(l.text); i++ {
+	for i := l.contentStart() + 1; i < len(l.text); i++ {
 		if l.text[i] != ' ' || l.text[i-1] == ' ' {
 			continue
 		}

@@ -15,6 +15,7 @@ type word struct {
 	Span
 	text    string // without quotes
 	expands bool   // it has a variable or a substitution
+	inSed   bool   // it is an argument of sed
 	assigns bool   // it starts with NAME=, outside quotes
 }
 

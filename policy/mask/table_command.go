@@ -1,11 +1,13 @@
 package mask
 
+import "regexp"
+
 // interpreters run their arguments or their input as code. A version at the end of a name is ignored.
 var interpreters = wordsOf(`sh bash dash ash ksh mksh zsh csh tcsh fish busybox eval trap alias su ssh xargs parallel
 	at batch crontab watch script expect python perl ruby node php lua tclsh pwsh powershell cmd iex invoke-expression`)
 
 // runsArguments are programs of which any argument may be a program, or code.
-var runsArguments = wordsOf(`awk gawk mawk sed find make chroot nsenter unshare flock setsid stdbuf ionice taskset chrt
+var runsArguments = wordsOf(`awk gawk mawk find make chroot nsenter unshare flock setsid stdbuf ionice taskset chrt
 	strace ltrace gdb perf runuser sg pkexec setpriv systemd-run start-stop-daemon screen tmux lxc incus pct qm
 	ansible salt builtin coproc`)
 
@@ -15,8 +17,11 @@ var runningNames = []string{
 	"entrypoint", "preload", "bash_env", "path",
 }
 
-// shellEscapes make a database client run a program.
-var shellEscapes = []string{`\!`, "system ", "PROGRAM ", ".shell"}
+// shellEscapes make awk or a database client run a program.
+var shellEscapes = []string{`\!`, "system ", "system(", "getline", "PROGRAM ", ".shell"}
+
+// sedExecutes matches the e command and the e flag of GNU sed, and a little more.
+var sedExecutes = regexp.MustCompile(`(?:^|[^\w-]|\d)[gpiImM]*e[gpiImM\d]*(?:$|[\s;}w])|(?:^|[;{\n])[\s\d,$]*e`)
 
 var keywords = wordsOf(`if then else elif fi while until do done ! { }`)
 

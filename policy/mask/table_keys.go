@@ -1,10 +1,13 @@
 package mask
 
-// keyCues are the bytes of which every key in keyEndings has one.
+// Every key that the tables below know holds one of keyCues or shortKeys.
 var keyCues = []string{
 	"pass", "pw", "secret", "token", "key", "auth", "cred", "psk", "salt", "pepper", "cookie", "community",
-	"crypt", "sig", "pin", "seed", "sess", "sid", "jwt", "hmac", "pat", "mnemonic", "privat", "prime", "license",
+	"crypt", "signature", "seed", "sess", "jwt", "hmac", "mnemonic", "privat", "prime",
 }
+
+// shortKeys are cues only at the end of a word, since so many words hold them.
+var shortKeys = []string{"sig", "pin", "sid", "pat"}
 
 // keyEndings say what a key's last word makes of its value. The first that fits counts.
 var keyEndings = []struct {
@@ -29,16 +32,17 @@ var keyEndings = []struct {
 	{
 		need:   needNonName,
 		suffix: []string{"secret", "token", "apikey", "secretkey", "accesskey", "privatekey", "authkey", "passkey"},
+		whole:  wordsOf(`community`),
 	},
 	{
 		need:   needMixed,
 		suffix: []string{"passwords", "credential", "credentials", "authorization", "sessionid", "sessid"},
-		whole:  wordsOf(`creds cred pepper community cookie cookies setcookie`),
+		whole:  wordsOf(`creds cred pepper cookie cookies setcookie`),
 	},
 	{
 		need:   needRandom,
 		suffix: []string{"key", "keys", "salt", "tokens", "secrets", "auth"},
-		whole:  wordsOf(`encrypt encryption seed session sid jwt hmac pat sig signature private prime license`),
+		whole:  wordsOf(`encrypt encryption seed session sid jwt hmac pat private prime`),
 	},
 }
 
@@ -68,7 +72,7 @@ var keyPairs = []struct {
 	{
 		need: noSecret,
 		before: wordsOf(`public pub host gpg pgp apt repo cache idempotency partition sort row range foreign unique
-			routing object s3 dedup site publishable authorized trusted recipient peer lock websocket index group
+			recv kms object s3 dedup site publishable authorized trusted recipient peer lock websocket index group
 			message issue project node sandbox topology missing unknown duplicate redis verify verification`),
 		last: wordsOf(`key keys`),
 	},
@@ -88,6 +92,9 @@ var keyPairs = []struct {
 	{need: needRandom, before: wordsOf(`secret`), last: wordsOf(`id`)},
 	{need: needRandom, before: wordsOf(`private`), last: wordsOf(`exponent`)},
 }
+
+// signatures are secrets in the query of a URL, where they grant access, and public elsewhere.
+var signatures = wordsOf(`sig signature`)
 
 // keyAfterwords may follow a key's last word and change nothing: password_hash, secret_key_base.
 var keyAfterwords = wordsOf(`value val string str text data base b64 base64 hex raw plain plaintext clear hash hashed

@@ -39,7 +39,7 @@ func unfinishedToken(text string) int {
 	l := line{text: text, content: -1}
 	start := l.back(len(text), tokenOrHashByte)
 	word := text[start:]
-	if changes(word) > 0 && start <= l.contentStart() && base64Byte.all(word) || isRandom(word) {
+	if changes(word) > 0 && upper.count(word) > 0 && start <= l.contentStart() && base64Byte.all(word) || isRandom(word) {
 		return start
 	}
 	for _, s := range shapes {

@@ -22,17 +22,18 @@ func (l *line) findValue(k key, i int, n need) {
 	}
 	text := l.text[v.start:v.end]
 	switch {
+	case isNoise(text):
 	case strings.HasPrefix(text, "${"):
 		l.findDefault(v.start, n)
 		return
 	case !v.quoted && l.isCode(k, v):
 		l.findFallback(v.start, n)
 		return
-	case !v.quoted && n >= needNonName && !isMixed(text) && l.findWords(k, v):
+	case !v.quoted && n >= needNonName && l.findWords(k, v):
 		return
 	case v.quoted && l.isLabel(k, text):
 		return
-	case k.bare && k.last == "key" && isUUID(text) && l.at(k.start-1) != '?' && l.at(k.start-1) != '&':
+	case k.bare && k.last == "key" && isUUID(text) && !l.inQuery(k.start):
 		return
 	case k.env && !k.bare && n == needNonName:
 		n = needAny
@@ -94,8 +95,9 @@ func (l *line) readQuoted(i int) (value, bool) {
 // betweenQuotes gives an empty value for the code between two strings: "password=" + x + "...".
 func (l *line) betweenQuotes(start, end, after int) value {
 	text := l.text[start:end]
-	if hasAnyPrefix(text, " ", ")", ",", ";", "+", ".", "]", "}") && strings.ContainsAny(text, " $") ||
-		hasAnyPrefix(text, "+") && hasAnySuffix(text, "+") || text == "," {
+	spaced := hasAnyPrefix(text, " ", ")", ",", ";", "+", ".", "]", "}") && strings.Contains(text, " ")
+	joined := strings.HasPrefix(text, ".$") || strings.HasPrefix(text, "+") && strings.HasSuffix(text, "+")
+	if (spaced || joined) && !isNoise(text) {
 		end = start
 	}
 	return value{start: start, end: end, after: after, quoted: true}
@@ -105,7 +107,7 @@ func (l *line) betweenQuotes(start, end, after int) value {
 // so one ends the value only where it plainly belongs to the text around it.
 func (l *line) endOfBare(k key, start int) int {
 	listSign := l.at(k.start - 1)
-	if listSign == '?' || l.has(k.start-len("&amp;"), "&amp;") {
+	if l.inQuery(k.start) {
 		listSign = '&'
 	}
 	if l.back(k.start, blank) == k.start-1 && l.at(k.start-2) == ';' {
@@ -117,7 +119,12 @@ func (l *line) endOfBare(k key, start int) int {
 	}
 	end := start
 	for end < len(l.text) && !l.endsBare(end, listSign, alone) {
-		if (l.text[end] == ';' || !k.env && !alone) && l.startsNextPair(end) || l.at(k.end) == '%' && l.has(end, "%2") {
+		c := l.text[end]
+		partsPairs := c == ';' || (c == '&' || c == ',') && !k.env && !alone
+		if partsPairs && l.startsPair(end+1) {
+			break
+		}
+		if l.at(k.end) == '%' && (l.has(end, "%26") || l.has(end, "%22")) {
 			break
 		}
 		end++
@@ -143,118 +150,54 @@ func (l *line) endsBare(i int, listSign byte, alone bool) bool {
 	}
 }
 
-// startsNextPair reports whether "&name=", ";Some Name=" or ",name=" starts at i.
-func (l *line) startsNextPair(i int) bool {
-	if strings.IndexByte("&;,", l.text[i]) < 0 {
-		return false
+// startsPair reports whether "name=" or "Some Name=" starts at i.
+func (l *line) startsPair(i int) bool {
+	end := l.while(i, urlSafe)
+	if upper[l.at(i)] && l.at(end) == ' ' && upper[l.at(end+1)] && l.at(i-1) == ';' {
+		end = l.while(end+1, letter)
 	}
-	end := l.while(i+1, identifierByte)
-	if l.text[i] == ';' && l.at(end) == ' ' {
-		end = l.while(end+1, identifierByte)
-	}
-	return end > i+1 && l.at(end) == '='
+	return letter[l.at(i)] && l.at(end) == '=' && !isRandom(l.text[i:end])
+}
+
+// inQuery reports whether the key at i is in the query of a URL.
+func (l *line) inQuery(i int) bool {
+	return l.at(i-1) == '?' || l.at(i-1) == '&' || l.has(i-len("&amp;"), "&amp;")
 }
 
 // trimClosers drops the punctuation of the surrounding text from the end of a bare value.
 func trimClosers(text string, wholeLine bool) string {
-	if wholeLine {
-		return strings.TrimRight(text, ";,")
-	}
-	opened := strings.ContainsAny(text, "([{<")
-	if opened {
+	if wholeLine || strings.ContainsAny(text, "([{<") {
 		return strings.TrimRight(text, ";,")
 	}
 	return strings.TrimRight(text, ";,)]}>")
 }
 
-// isCode reports whether a bare value is an expression of a program.
-func (l *line) isCode(k key, v value) bool {
-	text := l.text[v.start:v.end]
-	operand := strings.TrimLeft(text, "&*!([$@:")
-	nameEnd := (&line{text: operand}).while(0, codeNameByte)
-	name := operand[:nameEnd]
-	switch {
-	case l.at(v.start) == '`' || l.file == sourceFile && l.at(k.end) != '=':
-		return true
-	case name == "" || isRandom(name) || digit[name[0]]:
-		return false
-	case nameEnd < len(operand):
-		opens := strings.IndexByte("([{<", operand[nameEnd]) >= 0
-		return opens && !isRandom(operand) && (l.isCall(v, operand[nameEnd:]) || digit.count(operand) == 0)
-	case k.env && l.at(k.end) == '=' || k.flag:
-		return false
-	case strings.ContainsAny(name, ".>") || strings.Contains(name, "::"):
-		return digit.count(name) == 0 || namesSecret(name)
-	case digit.count(name) > 0:
-		return false
-	}
-	return l.isVariable(k, v, name)
-}
-
-var codeNameByte = bytesOf(alnums + "_.:->")
-
-func (l *line) isCall(v value, arguments string) bool {
-	return hasAnySuffix(arguments, ")", "]", "}", "(", "[", "{") || quote[l.at(v.end)] || l.at(v.end) == ',' ||
-		strings.ContainsAny(arguments, quoting)
-}
-
-// isVariable reports whether a value of letters is the name of a variable.
-func (l *line) isVariable(k key, v value, name string) bool {
-	if strings.Contains(name, "-") {
-		return false
-	}
-	inCode := strings.IndexByte(",;)}", l.at(v.end)) >= 0 && l.at(v.end+1) != '"' && !alnum[l.at(v.end+1)]
-	compound := strings.Contains(name, "_") || changes(name) > 0
-	switch {
-	case l.has(k.end, " :="), len(name) < len(l.text[v.start:v.end]):
-		return true
-	case inCode:
-		return compound || namesSecret(name) || l.at(v.end) != ';' && len(name) < minNonName
-	case l.at(k.start-1) == '.' || strings.Contains(l.text[k.start:k.end], "."):
-		return strings.EqualFold(name, k.last) || compound && namesSecret(name)
-	}
-	return compound && namesSecret(name) && l.at(k.end) != ':'
-}
-
-func namesSecret(name string) bool {
-	return containsAny(strings.ToLower(name), "pass", "pw", "secret", "token", "key", "auth", "cred")
-}
-
-// isLabel reports whether a quoted value only names the secret: "password": "Password", PASSWORD_KEY = "db_password".
-func (l *line) isLabel(k key, text string) bool {
-	if digit.count(text) > 0 || !dotted.all(text) {
-		return false
-	}
-	name := l.text[k.start:k.end]
-	return text == "Password" || len(text) > len("password") && strings.EqualFold(text, name) ||
-		k.last != "password" && !alnum.all(text) && hasAnySuffix(strings.ToLower(text), "_"+k.last, "."+k.last)
-}
-
-// findWords deals with a bare value that other words follow: a passphrase if it
-// fills its statement, else a message. It reports whether the value was such.
+// findWords deals with a bare value that other words follow. It reports whether
+// they are a passphrase, which it masks, or a message.
 func (l *line) findWords(k key, v value) bool {
-	spaced := blank[l.at(v.start-1)] && v.start > l.while(k.end, blank)
-	if !spaced && !(k.env && l.at(k.start-1) == '"') || l.endsStatement(v.end) || !blank[l.at(v.end)] {
+	if !blank[l.at(v.end)] || l.endsStatement(v.end) {
 		return false
 	}
 	end := l.back(l.while(v.start, passphraseByte), blank)
 	text := l.text[v.start:max(end, v.start)]
-	fills := spaced && l.startsStatement(k.start) && !l.isComment() && l.endsStatement(end)
-	if !spaced {
-		if l.at(end) != '"' {
-			return false
-		}
-		fills = true
-	}
-	if fills && k.need == needAny && !hasPlainWord(text) && needAny.accepts(text) {
+	assigned := v.start > l.while(k.end, blank)
+	spaced := assigned && blank[l.at(v.start-1)]
+	mixed := isMixed(l.text[v.start:v.end])
+
+	// After PASSWORD=word comes a command, unless quotes hold the whole.
+	isConfig := assigned && (spaced || !k.env || k.last == "passphrase") && !k.flag
+	fillsLine := isConfig && l.startsStatement(k.start) && !l.isComment() && l.endsStatement(end)
+	fillsQuotes := k.env && !mixed && l.at(k.start-1) == '"' && l.at(end) == '"'
+	if (fillsLine || fillsQuotes) && k.need == needAny && !hasPlainWord(text) && needAny.accepts(text) {
 		l.take(v.start, end)
 		return true
 	}
 	// "password: hunter user: kim" is neither.
-	return spaced && strings.IndexByte(":=", l.at(end)) < 0 || strings.Count(text, " ") > 1
+	nextIsKey := strings.IndexByte(":=", l.at(end)) >= 0 && strings.Count(text, " ") == 1
+	return spaced && !mixed && !nextIsKey
 }
 
-var passphraseByte = bytesOf(alnums + " -!")
+var passphraseByte = bytesOf(alnums + " -_.!@$%&*?")
 
 func hasPlainWord(text string) bool {
 	for word := range strings.FieldsSeq(strings.ToLower(text)) {
@@ -263,45 +206,6 @@ func hasPlainWord(text string) bool {
 		}
 	}
 	return false
-}
-
-// findDefault finds the value in ${PASSWORD:-...} and ${password:...}.
-func (l *line) findDefault(i int, n need) {
-	start := l.while(i+len("${"), dotted)
-	switch {
-	case l.has(start, ":-"), l.has(start, ":="):
-		start += 2
-	case l.at(start) == ':' && l.at(start+1) != '?' && l.at(start+1) != '+':
-		start++
-		n = min(n, needMixed)
-	default:
-		l.skipTo = max(l.skipTo, l.until(start, closingBrace))
-		return
-	}
-	end := l.until(start, closingBrace)
-	if v, found := l.readQuoted(start); found {
-		start = v.start
-		end = v.end
-	}
-	if n.accepts(l.text[start:end]) {
-		l.add(start, end)
-	}
-	l.skipTo = max(l.skipTo, end)
-}
-
-var closingBrace = bytesOf("}")
-
-// findFallback finds the value in `password = env.PASSWORD || "..."`.
-func (l *line) findFallback(i int, n need) {
-	at := l.while(l.until(i, blank), blank)
-	for _, operator := range []string{"|| ", "?? ", "?: ", "or "} {
-		if !l.has(at, operator) {
-			continue
-		}
-		if v, found := l.readQuoted(at + len(operator)); found && n.accepts(l.text[v.start:v.end]) {
-			l.add(v.start, v.end)
-		}
-	}
 }
 
 func isUUID(text string) bool {

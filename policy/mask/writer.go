@@ -101,6 +101,7 @@ func (w *Writer) emit(text string, spans []Span) error {
 		return nil
 	}
 	var out bytes.Buffer
+	out.Grow(len(text) + len(spans)*Len)
 	for _, span := range spans {
 		if span.End <= next {
 			continue
