@@ -18,6 +18,8 @@ import (
 type hiddenMetadata struct {
 	seen bool   // everything was checked
 	loss string // what the rename would do, such as "lose its ACL", or ""
+
+	noCapabilities bool // it was seen to have none
 }
 
 //go:embed inspect.sh
@@ -125,7 +127,10 @@ func judgeInspection(name string, p parts) hiddenMetadata {
 	}
 	// macOS hides the mark for an ACL behind "@", and a directory may hand an ACL down.
 	marksAreClear := mark != "@" && tempMark != "+"
-	return hiddenMetadata{seen: attributes.seen && marksAreClear && p["end"] != nil}
+	return hiddenMetadata{
+		seen:           attributes.seen && marksAreClear && p["end"] != nil,
+		noCapabilities: attributes.noCapabilities,
+	}
 }
 
 const (
@@ -142,15 +147,19 @@ func (p parts) judgeAttributes() hiddenMetadata {
 	fresh, freshListed := parseAttributes(p["temp attributes"])
 	if oldListed && freshListed {
 		_, inheritsACL := fresh[aclAttribute]
-		return hiddenMetadata{seen: !inheritsACL, loss: attributeLoss(old, fresh)}
+		_, hasCapabilities := old[capabilityAttribute]
+		return hiddenMetadata{seen: !inheritsACL, loss: attributeLoss(old, fresh), noCapabilities: !hasCapabilities}
 	}
 	if labels := p["labels"]; len(labels) == 2 && !sameLabel(labels[0], labels[1]) {
 		return hiddenMetadata{loss: lossOfLabel}
 	}
-	if strings.Contains(strings.Join(p["capabilities"], " "), "cap_") {
+	// getcap prints nothing for a file that has none, and names none of a file that has all.
+	noCapabilities := slices.Equal(p["capabilities"], []string{"listed"})
+	if len(p["capabilities"]) > 0 && !noCapabilities {
 		return hiddenMetadata{loss: lossOfCapabilities}
 	}
-	return hiddenMetadata{seen: slices.Equal(p["no attributes"], []string{"true"})}
+	noAttributes := slices.Equal(p["no attributes"], []string{"true"})
+	return hiddenMetadata{seen: noAttributes, noCapabilities: noAttributes || noCapabilities}
 }
 
 // parseAttributes reads getfattr's lines, such as user.origin=0x6f7073.

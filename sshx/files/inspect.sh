@@ -27,7 +27,7 @@ else
 	echo '== labels'
 	stat -c %C -- "$1" "$2"
 	echo '== capabilities'
-	getcap "$1"
+	getcap "$1" && echo listed
 fi
 
 if test -r /proc/self/mountinfo; then

@@ -21,6 +21,8 @@ type FileInfo struct {
 
 func (a *FileInfo) isLink() bool { return a.Mode&fs.ModeSymlink != 0 }
 
+func (a *FileInfo) isExecutable() bool { return a.Mode&0o111 != 0 }
+
 func (a *FileInfo) sameAccess(b *FileInfo) bool {
 	return a.Mode == b.Mode && a.UID == b.UID && a.GID == b.GID
 }

@@ -71,6 +71,11 @@ func (f *Files) fillAndSwap(ctx context.Context, s *Staged, r replacement, inspe
 			return err
 		}
 	}
+	if keepOld && hidden.mayHaveCapabilities(s.old) {
+		if err := s.client.checkNoProgram(ctx, r.at); err != nil {
+			return err
+		}
+	}
 
 	like := *s.old
 	if keepOld {
@@ -87,7 +92,11 @@ func (f *Files) fillAndSwap(ctx context.Context, s *Staged, r replacement, inspe
 		return err
 	}
 	if keepOld {
-		return s.commitKeepingOld(ctx, r.with)
+		err = s.commitKeepingOld(ctx, r.with)
+		if err == nil {
+			f.warnOfCapabilities(r.at, hidden)
+		}
+		return err
 	}
 	err = s.Commit(ctx)
 	if err == nil && !hidden.seen {
@@ -139,8 +148,8 @@ func (s *Staged) commitKeepingOld(ctx context.Context, with content) error {
 		err = explain(c.renameOver(ctx, aside.temp, s.dest), "replace", s.dest)
 	}
 	if err != nil {
-		return fault.Unknown("%q is whole and may be new, but its first permissions and links may have stayed with %q; "+
-			"look at both before trying again (%v)", s.dest, aside.temp, err)
+		return fault.Unknown("%q is whole and may be new, but its first permissions and links may have stayed with %q, "+
+			"which may be half-written; look at both before trying again (%v)", s.dest, aside.temp, err)
 	}
 	return nil
 }

@@ -46,7 +46,8 @@ type Staged struct {
 	// For uploads.
 	route      *route
 	size       int64
-	inspection *inspection // of the file that is replaced, if there is one
+	replaced   *FileInfo   // the file that is replaced, if there is one
+	inspection *inspection // of that file
 	warnings   []string
 }
 
@@ -88,7 +89,8 @@ func (f *Files) Stage(ctx context.Context, dest string, o StageOptions) (*Staged
 	if !o.Overwrite {
 		return s, nil
 	}
-	if _, err := existing.info(ctx); err != nil {
+	s.replaced, err = existing.info(ctx)
+	if err != nil {
 		inspecting.stop() // nothing is there to lose
 		return s, nil
 	}
@@ -145,10 +147,15 @@ func (s *Staged) Fill(ctx context.Context, r io.Reader) error {
 	if err := s.fillFrom(ctx, r); err != nil {
 		return explain(err, "write", s.temp)
 	}
-	if s.inspection != nil {
-		if loss := s.inspection.wait(ctx).loss; loss != "" {
-			s.warn("%q was replaced, which is bound to %s", s.dest, loss)
-		}
+	if s.inspection == nil {
+		return nil
+	}
+	hidden := s.inspection.wait(ctx)
+	switch {
+	case hidden.loss != "":
+		s.warn("%q was replaced, which is bound to %s", s.dest, hidden.loss)
+	case hidden.mayHaveCapabilities(s.replaced):
+		s.warn(capabilitiesWarning, s.dest)
 	}
 	return nil
 }

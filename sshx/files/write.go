@@ -42,7 +42,11 @@ func (f *Files) Write(ctx context.Context, l Location, data []byte, o WriteOptio
 	}
 	defer r.release()
 	if o.Append && l.Info != nil {
-		return f.append(ctx, r.client, l, data, o)
+		err := f.append(ctx, r.client, l, data, o)
+		if err == nil {
+			f.warnOfCapabilities(l, hiddenMetadata{})
+		}
+		return err
 	}
 	return f.write(ctx, r.client, l, bytesContent(data), o)
 }
@@ -52,7 +56,11 @@ func (f *Files) write(ctx context.Context, c *client, l Location, with content, 
 	case l.Info == nil:
 		return f.create(ctx, c, l.Path, with, o.Mode)
 	case o.InPlace:
-		return c.writeInPlace(ctx, l, with, o.Expect)
+		err := c.writeInPlace(ctx, l, with, o.Expect)
+		if err == nil {
+			f.warnOfCapabilities(l, hiddenMetadata{})
+		}
+		return err
 	}
 	return f.replace(ctx, c, replacement{at: l, with: with, options: o})
 }
