@@ -3,6 +3,7 @@ package files
 import (
 	"context"
 	"io"
+	"io/fs"
 )
 
 // copyStep bounds a copy within the server, which answers nothing else meanwhile.
@@ -16,23 +17,42 @@ func (f *Files) Copy(ctx context.Context, from, to Location, inPlace bool) (copi
 		return 0, err
 	}
 	defer r.release()
-	if from.IsDir() {
-		return r.client.copyTree(ctx, from, to.Path)
+	var forced fs.FileMode
+	if to.Info == nil { // a file that is replaced keeps its own mode
+		forced, err = r.client.forcedMode(ctx, to.Path)
+		if err != nil {
+			return 0, err
+		}
 	}
-	source, err := r.client.openConfirmed(ctx, from, openRead)
+	if from.IsDir() {
+		copied, err = r.client.copyTree(ctx, from, to.Path, forced)
+	} else {
+		copied = 1
+		err = f.copyFile(ctx, r.client, from, to, inPlace, forced)
+	}
 	if err != nil {
 		return 0, err
+	}
+	if forced != 0 {
+		f.warn("this server ignores modes, so %q has its default ones, even if the source is private", to.Path)
+	}
+	return copied, nil
+}
+
+func (f *Files) copyFile(ctx context.Context, c *client, from, to Location, inPlace bool, forced fs.FileMode) error {
+	source, err := c.openConfirmed(ctx, from, openRead)
+	if err != nil {
+		return err
 	}
 	defer source.close()
+	if err := checkFileMode(from.Path, source.info.Mode, forced); err != nil {
+		return err
+	}
 	with, err := source.content(ctx, source.info.Size)
 	if err != nil {
-		return 0, err
+		return err
 	}
-	options := WriteOptions{InPlace: inPlace, Mode: source.info.Mode.Perm()}
-	if err := f.write(ctx, r.client, to, with, options); err != nil {
-		return 0, err
-	}
-	return 1, nil
+	return f.write(ctx, c, to, with, WriteOptions{InPlace: inPlace, Mode: source.info.Mode.Perm()})
 }
 
 // content is that of an open file, as long as it was when it was opened.

@@ -24,16 +24,17 @@ type treeCopy struct {
 	dirs   []Entry // parents first
 	others []Entry // files and links
 
-	umask fs.FileMode
-	links linkHandling
+	umask  fs.FileMode
+	forced fs.FileMode // from forcedMode
+	links  linkHandling
 }
 
-func (c *client) copyTree(ctx context.Context, from Location, dest string) (int, error) {
+func (c *client) copyTree(ctx context.Context, from Location, dest string, forced fs.FileMode) (int, error) {
 	tree, err := c.walk(ctx, from)
 	if err != nil {
 		return 0, err
 	}
-	t := &treeCopy{client: c, from: from.Path, staged: c.staging(dest, randomTempPath(dest))}
+	t := &treeCopy{client: c, from: from.Path, forced: forced, staged: c.staging(dest, randomTempPath(dest))}
 	t.staged.tree = tree
 	if err := t.prepare(ctx, tree); err != nil {
 		return 0, err
@@ -48,7 +49,12 @@ func (c *client) copyTree(ctx context.Context, from Location, dest string) (int,
 func (t *treeCopy) prepare(ctx context.Context, tree []Entry) (err error) {
 	for _, e := range tree {
 		switch e.Mode.Type() {
-		case 0, fs.ModeSymlink:
+		case 0:
+			if err := checkFileMode(t.from+e.Name, e.Mode, t.forced); err != nil {
+				return err
+			}
+			t.others = append(t.others, e)
+		case fs.ModeSymlink:
 			t.others = append(t.others, e)
 		case fs.ModeDir:
 			t.dirs = append(t.dirs, e)
@@ -70,6 +76,9 @@ func (t *treeCopy) run(ctx context.Context) error {
 	c := t.client
 	makeDir := func(e Entry) *call { return c.mkdir(t.target(e), modeAttrs(t.mode(e)|ownerAll)) }
 	if err := t.changeAll(ctx, t.dirs, makeDir); err != nil {
+		return err
+	}
+	if err := t.narrowDirs(ctx); err != nil {
 		return err
 	}
 	if err := t.copyOthers(ctx); err != nil {
