@@ -40,8 +40,10 @@ type channelSet struct {
 	opened   time.Time
 	err      error
 
-	users int // guarded by channelCache.mu, as is idle
-	idle  *time.Timer
+	// Guarded by channelCache.mu.
+	users   int
+	idle    *time.Timer
+	expired bool
 }
 
 func (set *channelSet) isReady() bool {
@@ -147,9 +149,12 @@ func (cache *channelCache) release(key channelKey, set *channelSet) {
 func (cache *channelCache) expire(key channelKey, set *channelSet) {
 	cache.mu.Lock()
 	defer cache.mu.Unlock()
-	if set.users > 0 {
+	// A timer that is reset as it fires comes here twice. A second Close of a
+	// borrowed connection would end the commands that have it back.
+	if set.users > 0 || set.expired {
 		return
 	}
+	set.expired = true
 	if cache.sets[key] == set {
 		delete(cache.sets, key)
 	}
