@@ -168,12 +168,17 @@ func (s *stripes) finish(ctx context.Context) error {
 	if err := s.settle(ctx); err != nil {
 		return err
 	}
-	if err := h.fsync().synced(ctx); err != nil {
-		return err
+	sync := h.fsync()
+	if !h.client.isOpenSSH { // it may take the close first
+		if err := sync.synced(ctx); err != nil {
+			return err
+		}
+		return awaitAll(ctx, s.close()) // and may store the file only now
 	}
-	closes := s.close()
-	if h.client.isOpenSSH {
-		return nil
+	// Without an fsync, only the close tells of a full disk on NFS.
+	closeErr := awaitAll(ctx, s.close())
+	if forbidden(closeErr) {
+		closeErr = nil // the request is switched off
 	}
-	return awaitAll(ctx, closes) // another server may store the file only now
+	return firstError(sync.synced(ctx), closeErr)
 }

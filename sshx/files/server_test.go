@@ -4,13 +4,20 @@ package files
 
 import (
 	"bytes"
+	"context"
+	"encoding/binary"
+	"io"
 	"io/fs"
 	"os"
 	"strings"
 	"testing"
 
+	"golang.org/x/crypto/ssh"
+
 	"xops/internal/base/fault"
+	"xops/sshx"
 	"xops/sshx/sshtest"
+	"xops/sshx/sshtest/nodetest"
 )
 
 func (s site) named(name string) Location {
@@ -209,5 +216,43 @@ func TestAnInterruptedCopyNamesWhatItLeaves(t *testing.T) {
 		_, err := s.Copy(t.Context(), s.at(from), s.at("copy"), false)
 		s.fails(err, "connection_lost", s.path(".xops-transfer-"), "may remain")
 		s.lacks("copy")
+	}
+}
+
+// failingToClose is OpenSSH, but answers each close with a status.
+func failingToClose(t *testing.T, with status) *sshtest.Host {
+	real := sshtest.OpenSSH(t)
+	pool, n := nodetest.Pool(t, sshx.PoolOptions{}), nodetest.Node(t, real)
+	return sshtest.InProcess(t, sshtest.Options{SFTP: func(channel ssh.Channel) {
+		newSession := func(ctx context.Context) (*sshx.Session, error) { return pool.Session(ctx, n) }
+		server, err := requestSubsystem(t.Context(), newSession, io.Discard)
+		if err != nil {
+			return
+		}
+		defer server.Close()
+		for request, err := readPacket(channel); err == nil; request, err = readPacket(channel) {
+			server.Write(framed(request))
+			reply, err := readPacket(server)
+			if err != nil {
+				return
+			}
+			if request[0] == fxpClose {
+				binary.BigEndian.PutUint32(reply[bodyAt:], uint32(with))
+			}
+			channel.Write(framed(reply))
+		}
+	}}).Host
+}
+
+func TestAWriteThatFailsAtItsCloseIsNoSuccess(t *testing.T) {
+	for with, advice := range map[status]string{statusFailed: "full disk", statusLost: "its storage"} {
+		s := siteOn(t, failingToClose(t, with))
+		s.put("log", []byte("old"))
+		for _, o := range []WriteOptions{{Append: true}, {InPlace: true}} {
+			err := s.write("log", "new", o)
+			if fault.EffectOf(err) == fault.NoEffect || !strings.Contains(err.Error(), advice) {
+				t.Errorf("status %d with %+v: got %v, want a write that stopped partway, and %q", with, o, err, advice)
+			}
+		}
 	}
 }

@@ -88,6 +88,8 @@ func explain(err error, action, name string) error {
 			"sudo where that is offered, or a server that allows the request", cannot, r)
 	case statusFailed:
 		return fault.New(fault.SFTPFailed, "%s: %v; check for a full disk, a quota or a read-only file system", cannot, r)
+	case statusNoConnection, statusLost:
+		return fault.New(fault.SFTPFailed, "%s: %v; it has lost the connection to its storage, so try again", cannot, r)
 	case statusInvalid:
 		return fault.New(fault.SFTPFailed, "%s: %v; check for a name that is too long", cannot, r)
 	}
