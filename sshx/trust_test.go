@@ -120,6 +120,7 @@ func TestKnownHostsDecideWhoIsBelieved(t *testing.T) {
 		"one type revoked":                      {[]string{keyLine(name, ed), keyLine(name, rsa), keyLine("@revoked *", ed)}, ""},
 		"empty":                                 {nil, "host_key_unknown"},
 		"without the port":                      {[]string{keyLine("127.0.0.1", ed)}, ""},
+		"excluded with its port":                {[]string{keyLine("*,!"+name, ed)}, "host_key_unknown"},
 		"another port":                          {[]string{keyLine("[127.0.0.1]:1", ed)}, "host_key_unknown"},
 		"another key without the port":          {[]string{keyLine("127.0.0.1", other)}, "host_key_unknown"},
 		"changed, whatever is without the port": {[]string{keyLine("127.0.0.1", ed), keyLine(name, other)}, "host_key_changed"},

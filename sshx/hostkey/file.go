@@ -142,18 +142,16 @@ func (e entry) names(host string) bool {
 		mac.Write([]byte(host))
 		return hmac.Equal(mac.Sum(nil), e.hash)
 	}
-	named := false
-	for _, pattern := range e.patterns {
+	matches := func(pattern string) bool { return !strings.HasPrefix(pattern, "!") && Match(pattern, host) }
+	return slices.ContainsFunc(e.patterns, matches) && !e.excludes(host)
+}
+
+// excludes reports whether one of the line's negated patterns matches a host.
+func (e entry) excludes(host string) bool {
+	return slices.ContainsFunc(e.patterns, func(pattern string) bool {
 		pattern, negated := strings.CutPrefix(pattern, "!")
-		if !Match(pattern, host) {
-			continue
-		}
-		if negated {
-			return false
-		}
-		named = true
-	}
-	return named
+		return negated && Match(pattern, host)
+	})
 }
 
 // Match applies a pattern as ssh does: * stands for any bytes and ? for one.

@@ -78,7 +78,8 @@ func trustByName(host Host, name string, files []File) Trust {
 	for _, file := range files {
 		for _, e := range file {
 			// A revoked key is good for no host, whatever its line names.
-			if e.marker == markerRevoked || e.names(name) {
+			// A line that excludes the host with its port does not count without it.
+			if e.marker == markerRevoked || e.names(name) && !e.excludes(host.fullName()) {
 				t.add(e)
 			}
 		}
