@@ -15,6 +15,10 @@ import (
 // cleanupGrace is how long tidying up may go on once its context has ended.
 const cleanupGrace = 2 * time.Second
 
+// oneLaneUpload is the size up to which an upload is not spread. Checking the
+// other lanes takes three round trips, in which one lane carries most of it.
+const oneLaneUpload = 8 << 20
+
 // TempPath names a temporary file beside its destination.
 func TempPath(dest, id string) string { return path.Join(path.Dir(dest), ".xops-transfer-"+id+".tmp") }
 
@@ -175,7 +179,8 @@ func (s *Staged) fillFrom(ctx context.Context, r io.Reader) (err error) {
 }
 
 func (s *Staged) canSpread() bool {
-	return s.client.isOpenSSH && len(s.route.lanes) > 0 && s.created.swapProof(s.created.Info.UID)
+	hasLanes := s.client.isOpenSSH && len(s.route.lanes) > 0
+	return hasLanes && s.size > oneLaneUpload && s.created.swapProof(s.created.Info.UID)
 }
 
 // fillWith is Fill for content that is at hand.

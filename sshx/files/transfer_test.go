@@ -86,6 +86,21 @@ func TestLargeFilesAreStripedOnAConnectionOfTheirOwn(t *testing.T) {
 	}
 }
 
+func TestAnUploadThatOneLaneCarriesSoonerOpensItsFileOnce(t *testing.T) {
+	var opens atomic.Int64
+	s := siteOn(t, tap(t, func(kind byte, _ []byte, _ func()) {
+		if kind == fxpOpen {
+			opens.Add(1)
+		}
+	}))
+	data := noise(oneLaneUpload)
+	s.upload("f", data)
+	s.holds("f", data)
+	if got := opens.Load(); got != 1 {
+		t.Errorf("the file was opened %d times, want once", got)
+	}
+}
+
 func TestShortReadsLeaveNoGaps(t *testing.T) {
 	s := siteOn(t, tap(t, func(kind byte, packet []byte, _ func()) {
 		if length := packet[len(packet)-4:]; kind == fxpRead && binary.BigEndian.Uint32(length) > 5000 {
