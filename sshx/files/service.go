@@ -15,6 +15,7 @@ type Service struct {
 	pool      *sshx.Pool
 	commands  *command.Runner
 	options   Options
+	waits     startWaits
 	channels  channelCache
 	pathLocks keyed.Mutex[string]
 }
@@ -30,7 +31,7 @@ type Options struct {
 
 // NewService uses no network, and creates nothing.
 func NewService(pool *sshx.Pool, commands *command.Runner, options Options) *Service {
-	return &Service{pool: pool, commands: commands, options: options}
+	return &Service{pool: pool, commands: commands, options: options, waits: defaultStartWaits}
 }
 
 // Files reaches one node's files, as its account or as root. Every method

@@ -17,15 +17,19 @@ import (
 )
 
 const (
-	openTimeout = time.Minute // for the login, sudo and the server's greeting together
-	// A subsystem that has not greeted after secondTryAfter may be stuck in a
-	// start-up file, so sftp-server is also started through the shell.
-	secondTryAfter = 2 * time.Second
-	lastChance     = 3 * time.Second  // for the subsystem, once that has failed
-	greetTimeout   = 20 * time.Second // for both together
-	maxDropped     = 8                // sessions that a server may close before they start
-	maxSaid        = 300              // bytes of a node's own words in an error
+	openTimeout  = time.Minute      // for the login, sudo and the server's greeting together
+	greetTimeout = 20 * time.Second // for the subsystem and sftp-server as a command together
+	maxDropped   = 8                // sessions that a server may close before they start
+	maxSaid      = 300              // bytes of a node's own words in an error
 )
+
+// startWaits are for a subsystem that does not greet, and may be stuck in a start-up file.
+type startWaits struct {
+	secondTry  time.Duration // until sftp-server is also started through the shell
+	lastChance time.Duration // for the subsystem, once that has failed
+}
+
+var defaultStartWaits = startWaits{secondTry: 2 * time.Second, lastChance: 3 * time.Second}
 
 var (
 	errSubsystemRefused = errors.New("the server refuses SFTP")
@@ -202,11 +206,11 @@ func (f *Files) startAsAccount(ctx context.Context) (*client, error) {
 		if subsystem.err == nil || fault.HasCode(subsystem.err) {
 			return subsystem.client, subsystem.err
 		}
-	case <-time.After(secondTryAfter):
+	case <-time.After(f.service.waits.secondTry):
 	}
 
 	program := beginAttempt(func() (*client, error) { return f.startProgram(ctx, f.serverArgv()) })
-	if c := firstToStart(subsystem, program, cancel); c != nil {
+	if c := firstToStart(subsystem, program, f.service.waits.lastChance, cancel); c != nil {
 		return c, nil
 	}
 	if errors.Is(subsystem.err, context.Canceled) {
@@ -217,7 +221,7 @@ func (f *Files) startAsAccount(ctx context.Context) (*client, error) {
 
 // firstToStart returns the first server that greets, or nil once both attempts
 // have failed. giveUp ends them.
-func firstToStart(subsystem, program *attempt, giveUp func()) *client {
+func firstToStart(subsystem, program *attempt, lastChance time.Duration, giveUp func()) *client {
 	select {
 	case <-subsystem.done:
 		if subsystem.err == nil {

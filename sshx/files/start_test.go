@@ -5,16 +5,21 @@ package files
 import (
 	"os"
 	"testing"
+	"time"
 
 	"xops/internal/base/fault"
 	"xops/sshx/sshtest"
 )
+
+// briefWaits are for a subsystem that will never greet.
+var briefWaits = startWaits{secondTry: 50 * time.Millisecond, lastChance: 50 * time.Millisecond}
 
 func TestSftpServerIsStartedWhereTheSubsystemFails(t *testing.T) {
 	for _, config := range []string{"Subsystem other true", "Subsystem sftp /nowhere", "Subsystem sftp echo Token:; cat >/dev/null"} {
 		t.Run(config, func(t *testing.T) {
 			t.Parallel()
 			s := siteOn(t, sshtest.OpenSSH(t, config))
+			s.service.waits = briefWaits
 			s.roundTrip("small", noise(10))
 			s.roundTrip("large", noise(large))
 		})
@@ -33,6 +38,9 @@ func TestStartUpFilesThatPrintOrAskCauseNoHang(t *testing.T) {
 			t.Parallel()
 			h := sshtest.OpenSSH(t, "Subsystem sftp "+sshtest.Need(t, server))
 			s := siteOn(t, h)
+			if !mustWork {
+				s.service.waits = briefWaits
+			}
 			s.must(os.WriteFile(h.Home+"/.bashrc", []byte(line+"\n"), 0o644))
 			_, err := s.Resolve(t.Context(), s.dir, false)
 			t.Log(err)
