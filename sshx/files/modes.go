@@ -7,7 +7,7 @@ import (
 	"xops/internal/base/fault"
 )
 
-// This file keeps a copy from being open to more accounts than its source, on a
+// This file keeps content from being open to more accounts than it was, on a
 // server that ignores the mode of a new file or directory.
 
 // forcedMode returns the mode that the server gives a new file beside name in
@@ -27,10 +27,12 @@ func (c *client) forcedMode(ctx context.Context, beside string) (fs.FileMode, er
 	return 0, nil
 }
 
+// opensToOthers says that a given mode lets the group or others read or write where the wanted one does not.
+func opensToOthers(given, wanted fs.FileMode) bool { return given&^wanted&0o066 != 0 }
+
 // checkFileMode refuses a copy that others could read or write, and not its source.
 func checkFileMode(source string, mode, forced fs.FileMode) error {
-	const othersReadOrWrite = 0o066
-	if forced&^mode&othersReadOrWrite != 0 {
+	if opensToOthers(forced, mode) {
 		return errWider(source, mode, forced)
 	}
 	return nil

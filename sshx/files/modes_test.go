@@ -65,3 +65,11 @@ func TestACopyOnAServerThatHidesModesSaysSo(t *testing.T) {
 		}
 	}
 }
+
+func TestNewContentIsNotStagedInAFileWiderThanTheOld(t *testing.T) {
+	s := siteOn(t, ignoringModes(t))
+	s.must(os.Chmod(s.put("shadow", []byte("old")), 0o640))
+	s.fails(s.write("shadow", "new", WriteOptions{}), "not_private")
+	s.holds("shadow", []byte("old"))
+	s.tidy()
+}

@@ -49,7 +49,8 @@ func (f *Files) replace(ctx context.Context, c *client, r replacement) error {
 }
 
 func (f *Files) fillAndSwap(ctx context.Context, s *Staged, r replacement, inspecting *inspection) error {
-	if given := s.created.Info.Mode; !isPrivate(given) && (isPrivate(r.options.Mode) || isPrivate(s.old.Mode)) {
+	given := s.created.Info.Mode
+	if !isPrivate(given) && isPrivate(r.options.Mode) || opensToOthers(given, s.old.Mode) {
 		return errNotPrivate(s.dest, given)
 	}
 	if err := r.with.put(ctx, s.file.stripes, 0, r.with.size); err != nil {
