@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"xops/policy/internal/pathname"
+	"xops/policy/readonly"
 	"xops/policy/shell"
 )
 
@@ -12,9 +13,51 @@ import (
 // forNode: the global list does, or else the list of every override.
 func (r *Rules) allowsCommand(c Command) bool {
 	words, ok := c.plainWords()
-	if !ok {
-		return false
+	return ok && r.allowsWords(words)
+}
+
+// An allowable is a plain command whose output goes to proven reads.
+type allowable struct {
+	words []string
+	proof *readonly.Proof
+}
+
+// allowsPipeline reports whether allowed_commands covers the first command of v, in rules folded by forNode.
+func (r *Rules) allowsPipeline(v Verdict) bool {
+	readsAreSpared := r.Threshold > Safe && r.ProvenReads != readsAsk
+	if v.command.Sudo && r.RootReads != readsAllow {
+		return false // the reads would run as root too
 	}
+	return v.allowable != nil && readsAreSpared && r.allowsWords(v.allowable.words)
+}
+
+// allowablePipeline returns nil unless c is one pipeline, of a plain command and reads that need no guard.
+func (r *Rules) allowablePipeline(c Command) *allowable {
+	if len(r.AllowedCommands) == 0 && len(r.Nodes) == 0 {
+		return nil
+	}
+	list, err := shell.ParseScript(c.Text)
+	if err != nil || len(list) != 1 || len(list[0].Pipelines) != 1 {
+		return nil
+	}
+	pipeline := list[0].Pipelines[0]
+	if pipeline.Negated || len(pipeline.Commands) == 1 {
+		return nil
+	}
+	first := c
+	first.Text = c.Text[pipeline.Commands[0].Start:pipeline.Commands[0].End]
+	words, isPlain := first.plainWords()
+	if !isPlain {
+		return nil
+	}
+	proof, err := r.prove(c, true)
+	if err != nil || proof.Guarded || proof.AsRoot || len(proof.Probes) > 0 || r.findSecret(proof) != nil {
+		return nil
+	}
+	return &allowable{words: words, proof: proof}
+}
+
+func (r *Rules) allowsWords(words []string) bool {
 	if r.anyCovers(r.AllowedCommands, words) {
 		return true
 	}

@@ -1,14 +1,6 @@
 package policy
 
-import (
-	"errors"
-	"fmt"
-
-	"xops/policy/harm"
-	"xops/policy/internal/pathname"
-	"xops/policy/internal/show"
-	"xops/policy/readonly"
-)
+import "xops/policy/harm"
 
 // The values of Command.Dialect that a rating tells apart. Any other may be any shell.
 const (
@@ -40,21 +32,8 @@ func (r *Rules) Block(c Command) (Rating, bool) {
 	return rating, r.Enabled && rating.Risk == Blocked
 }
 
-// RateCommand rates c by the worst harm found in it. If there is none, it is
-// safe when that can be proven, and otherwise moderate.
-func (r *Rules) RateCommand(c Command) Rating {
-	rating := Rating{Risk: Safe, Reason: "only reads, and names no secret"}
-	if err := r.prove(c); err != nil {
-		rating = Rating{Risk: Moderate, Reason: err.Error()}
-	}
-	for _, syntax := range c.syntaxes() {
-		rating = rating.Max(r.findHarm(c, syntax))
-	}
-	if c.Dialect == dialectFish && rating.Risk == Moderate {
-		rating.Reason += ` (execution {"interpreter":"sh"} has it read as POSIX text)`
-	}
-	return rating
-}
+// RateCommand is the rating that Judge gives c.
+func (r *Rules) RateCommand(c Command) Rating { return r.Judge(c).Rating }
 
 // AsRoot reports whether Sudo is set, or the text runs something through
 // sudo, doas, su or their like. Without a Dialect, it is read as POSIX.
@@ -71,54 +50,6 @@ func (c Command) AsRoot() bool {
 		}
 	}
 	return false
-}
-
-// prove returns nil if c only reads, and reads no secret. Its error says what stands in the way.
-func (r *Rules) prove(c Command) error {
-	switch {
-	case c.Sudo:
-		return errors.New("it runs with sudo")
-	case c.Dialect != dialectPOSIX && c.Dialect != dialectCsh:
-		return fmt.Errorf("only POSIX commands can be proven safe, and the dialect is %s", show.Text(c.Dialect))
-	case !c.Vouched:
-		return errors.New("only the caller says that the interpreter is a POSIX shell; " +
-			"leave out execution, or set it in the configuration")
-	}
-	uses, err := readonly.Prove(readonly.Command{
-		Text:     c.Text,
-		Cwd:      c.Cwd,
-		Csh:      c.Dialect == dialectCsh,
-		MayBeBSD: c.BSD || !c.Probed,
-	})
-	if err != nil {
-		return err
-	}
-	for _, use := range uses {
-		if err := r.checkUse(use); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-var accessOfReach = map[readonly.Reach]Access{
-	readonly.Content:      Read,
-	readonly.ContentBelow: ReadTree,
-	readonly.Names:        List,
-	readonly.NamesBelow:   ListTree,
-}
-
-// checkUse returns nil if the path that a command uses is neither secret nor protected.
-func (r *Rules) checkUse(use readonly.Use) error {
-	name := pathname.InDir(use.Dir, use.Path)
-	if rating := r.RatePath(accessOfReach[use.Reach], name); rating.Risk != Safe {
-		return errors.New(rating.Reason)
-	}
-	placeMatters := use.Reach == readonly.Content || len(r.ProtectedPaths) > 0
-	if placeMatters && pathname.Climbs(name) {
-		return fmt.Errorf("a link could make the .. in %s lead anywhere; give the direct path", show.Text(name))
-	}
-	return nil
 }
 
 var syntaxOfDialect = map[string]harm.Syntax{

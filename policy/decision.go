@@ -46,3 +46,40 @@ func (r *Rules) Decide(node string, rating Rating, c *Command) Decision {
 	}
 	return Ask
 }
+
+// DecideCommand says who must agree to a command on node. If nobody must, it is to be sent as its Script.
+func (r *Rules) DecideCommand(node string, v Verdict) Decision {
+	decision := r.Decide(node, v.Rating, &v.command)
+	own := r.forNode(node)
+	if decision != Deny && (own.spares(v) || own.allowsPipeline(v)) {
+		return Allow
+	}
+	return decision
+}
+
+// Spares reports whether a command runs unasked on node because it only reads:
+// by its rating or its effect, and not by a lax threshold or allowed_commands.
+func (r *Rules) Spares(node string, v Verdict) bool {
+	own := r.forNode(node)
+	return own.spares(v)
+}
+
+// spares is Spares in rules folded by forNode.
+func (r *Rules) spares(v Verdict) bool {
+	switch {
+	case v.proof == nil, r.Enabled && r.Threshold <= Safe:
+		return false
+	case v.Rating.Risk == Safe:
+		return true
+	case v.Rating.Risk != Moderate, r.ProvenReads == readsAsk:
+		return false
+	case v.AsRoot && r.RootReads != readsAllow:
+		return false
+	}
+	for _, host := range v.Probes {
+		if !r.mayProbe(host) {
+			return false
+		}
+	}
+	return true
+}

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"xops/policy/internal/pathname"
+	"xops/policy/readonly"
 )
 
 // holdsSecrets reports whether an access to name may show a secret.
@@ -102,16 +103,8 @@ func backupSuffixStart(name string) int {
 }
 
 // Exclusions are the secret and protected paths as globs, for a walk that runs
-// on a node, where Secret cannot be asked. Match them without regard to case,
-// and with a * that also stands for slashes.
-type Exclusions struct {
-	Names []string // of files
-	Dirs  []string // names of directories
-	Paths []string // whole paths, with all below them
-	// State is where any file but a log counts as secret, though no list names
-	// it. A walk that starts there was rated for that; a link that leads there was not.
-	State []string
-}
+// on a node, where Secret cannot be asked.
+type Exclusions = readonly.Exclusions
 
 // Exclusions covers every path for which Secret is true, and some more.
 func (r *Rules) Exclusions() Exclusions {

@@ -26,8 +26,35 @@ type form struct {
 	// grep -- -1. It is only for programs that hand no word to another program.
 	dashedPattern bool
 
+	// stopsAtOperand ends the options at the first operand, as for a program that runs another.
+	stopsAtOperand bool
+	// raw is for programs that do without getopt: every word is an operand, and the rule must judge them all.
+	raw bool
+
+	// globals are the options that may stand before the subcommand. Its names is
+	// what they follow, if that is more than the program. Its rule may be nil.
+	globals *form
+
+	// computed lets operands be computed words, if the rule returns a Use for each.
+	computed operandCount
+	// computedValues are the options whose value may be computed: one word, after
+	// a space or the = of a long option. It is Text, or Content for readsFile.
+	computedValues string
+
+	effectOnly bool   // it is never rated safe
+	env        string // assignments that it runs with, separated by spaces
+	output     output
+
 	operands operandRule
 }
+
+// An operandCount is how many words a computed operand may come to.
+type operandCount int
+
+const (
+	one  operandCount = iota + 1 // its place among the operands gives it its meaning
+	many                         // it means the same however many they are
+)
 
 // An optionKind is the list of a form in which an option stands.
 type optionKind int
@@ -55,7 +82,7 @@ func (f *form) kindOf(option string) optionKind {
 }
 
 func lists(list, option string) bool {
-	for listed := range strings.SplitSeq(list, " ") {
+	for listed := range strings.FieldsSeq(list) {
 		if listed == option {
 			return true
 		}
@@ -63,20 +90,19 @@ func lists(list, option string) bool {
 	return false
 }
 
-// A setting is what a form may need to know of where it runs.
-type setting struct {
-	mayBeBSD         bool
-	inLoginDirectory bool
-}
-
 // arguments are the words after a form's name, taken apart.
 type arguments struct {
 	setting
+	call *call // what is found so far
+	name []string // the words before these: the program, its global options and its subcommand
+	global *arguments // the options before the subcommand; never nil
+
 	words    []string // all of them, as given
 	options  []string // each once, with its dashes and without its value
 	operands []string
 
 	values         []string // of all options
+	valueOptions []string // the option of each of values
 	attachedValues []string // those that share a word with an option of one letter
 	// lateValues are those that are words of their own after the first operand,
 	// numbers aside. Outside GNU, options end there, so each may be an operand.
@@ -93,19 +119,38 @@ func (a *arguments) has(options ...string) bool {
 	return false
 }
 
-// prove checks the words that follow the form's name, and returns the paths that they use.
-func (f *form) prove(words []string, where setting) ([]Use, error) {
-	p := parser{form: f, rest: words, arguments: arguments{setting: where, words: words}}
-	for len(p.rest) > 0 {
-		if err := p.readArgument(); err != nil {
-			return nil, err
+// valuesOf returns the values that were given to any of options, in order.
+func (a *arguments) valuesOf(options ...string) []string {
+	var values []string
+	for i, option := range a.valueOptions {
+		if slices.Contains(options, option) {
+			values = append(values, a.values[i])
 		}
 	}
-	operandUses, err := f.operands(p.arguments)
-	if err != nil {
-		return nil, err
+	return values
+}
+
+// read takes words apart, and checks that their options are listed.
+func (f *form) read(words []string, stopsAtOperand bool) (arguments, error) {
+	if f.raw {
+		return arguments{words: words, operands: words}, nil
 	}
-	return slices.Concat(usesOf(Content, p.files), operandUses), nil
+	p := parser{form: f, rest: words, stopsAtOperand: stopsAtOperand, arguments: arguments{words: words}}
+	for len(p.rest) > 0 {
+		if err := p.readArgument(); err != nil {
+			return arguments{}, err
+		}
+	}
+	for i, value := range p.values {
+		if isComputed(value) && !lists(f.computedValues, p.valueOptions[i]) {
+			return arguments{}, fmt.Errorf("the value of %s must be written out", p.valueOptions[i])
+		}
+	}
+	// If it came to nothing, the option would take the next word.
+	if i := slices.IndexFunc(p.attachedValues, isComputed); i >= 0 {
+		return arguments{}, fmt.Errorf("put a space between the option and %s", show.Text(p.attachedValues[i]))
+	}
+	return p.arguments, nil
 }
 
 // A parser reads arguments as getopt does.
@@ -113,6 +158,7 @@ type parser struct {
 	arguments
 	form *form
 	rest []string // the words not yet read
+	stopsAtOperand bool
 }
 
 func (p *parser) nextWord() string {
@@ -125,6 +171,14 @@ func (p *parser) nextWord() string {
 func (p *parser) readArgument() error {
 	word := p.nextWord()
 	switch {
+	case p.stopsAtOperand && word == "--":
+		p.operands = p.rest
+		p.rest = nil
+		return nil
+	case p.stopsAtOperand && !isDashed(word):
+		p.operands = slices.Concat([]string{word}, p.rest)
+		p.rest = nil
+		return nil
 	case word == "--":
 		return p.readOnlyOperands()
 	case !isDashed(word):
@@ -230,6 +284,7 @@ func (p *parser) addOption(option string) {
 
 func (p *parser) addValue(option, value string) {
 	p.values = append(p.values, value)
+	p.valueOptions = append(p.valueOptions, option)
 	if p.form.kindOf(option) == readsFile {
 		p.files = append(p.files, value)
 	}

@@ -6,12 +6,14 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode"
 
 	"xops/policy/internal/show"
+	"xops/policy/shell"
 )
 
 // An operandRule judges a form's arguments once its options are known to be
-// listed, and returns the paths that the operands use.
+// listed. It returns a Use for each path, and for each computed word that it allows.
 type operandRule func(a arguments) ([]Use, error)
 
 // Rules for operands that are no paths.
@@ -23,21 +25,48 @@ func none(a arguments) ([]Use, error) {
 	return nil, nil
 }
 
-func anyText(arguments) ([]Use, error) { return nil, nil }
+func anyText(a arguments) ([]Use, error) { return usesOf(Text, a.operands), nil }
+
+// anything is for programs to which no word can be harmful, even as an option.
+func anything(a arguments) ([]Use, error) { return usesOf(Anything, a.operands), nil }
 
 var (
 	numbers = eachMatches(`[0-9.]+`)
-	// identifiers are users, units and packages: never a path or an assignment.
-	identifiers   = eachMatches(`\w[\w.:@+-]*`)
-	oneIdentifier = allMatch(`(\w[\w.:@-]*)?`)
+	identifier = compileWhole(`\w[\w.:@+-]*`)
 )
+
+// identifiers are users, units and packages: never a path or an assignment.
+func identifiers(a arguments) ([]Use, error) {
+	for _, operand := range a.operands {
+		if !isComputed(operand) && !identifier.MatchString(operand) {
+			return nil, badOperands(a)
+		}
+	}
+	return usesOf(Identifier, a.operands), nil
+}
+
+func oneIdentifier(a arguments) ([]Use, error) {
+	if len(a.operands) > 1 || len(a.operands) == 1 && strings.Contains(a.operands[0], "+") {
+		return nil, badOperands(a)
+	}
+	uses, err := identifiers(a)
+	return singly(uses), err
+}
+
+// singly has each computed word among uses come to exactly one, whatever the form says.
+func singly(uses []Use) []Use {
+	for i := range uses {
+		uses[i].single = true
+	}
+	return uses
+}
 
 // eachMatches allows any number of operands, if pattern matches the whole of each.
 func eachMatches(pattern string) operandRule {
 	whole := compileWhole(pattern)
 	return func(a arguments) ([]Use, error) {
 		for _, operand := range a.operands {
-			if !whole.MatchString(operand) {
+			if isComputed(operand) || !whole.MatchString(operand) {
 				return nil, badOperands(a)
 			}
 		}
@@ -45,15 +74,23 @@ func eachMatches(pattern string) operandRule {
 	}
 }
 
-// allMatch allows operands if pattern matches the whole of them, joined by spaces.
+// allMatch allows operands if pattern matches the whole of them, joined by
+// spaces. So that the joined text tells the words, none may be empty or hold a space.
 func allMatch(pattern string) operandRule {
 	whole := compileWhole(pattern)
 	return func(a arguments) ([]Use, error) {
-		if !whole.MatchString(strings.Join(a.operands, " ")) {
+		if !joinable(a.operands) || !whole.MatchString(strings.Join(a.operands, " ")) {
 			return nil, badOperands(a)
 		}
 		return nil, nil
 	}
+}
+
+// joinable reports whether words are known, and can be told apart again when joined by spaces.
+func joinable(words []string) bool {
+	return !slices.ContainsFunc(words, func(word string) bool {
+		return word == "" || isComputed(word) || strings.ContainsFunc(word, unicode.IsSpace)
+	})
 }
 
 func compileWhole(pattern string) *regexp.Regexp {
@@ -91,13 +128,15 @@ func oneFile(a arguments) ([]Use, error) {
 	if len(a.operands) > 1 || !isLastWord {
 		return nil, errors.New("it would write to what follows the first file")
 	}
-	return files(a)
+	uses, err := files(a)
+	return singly(uses), err
 }
 
+// usesOf gives each operand this reach. One that is neither a path nor computed needs no Use.
 func usesOf(reach Reach, operands []string) []Use {
 	var uses []Use
 	for _, operand := range operands {
-		if operand != "-" { // standard input
+		if isComputed(operand) || reach.isPath() && operand != "-" { // a dash is standard input
 			uses = append(uses, Use{Reach: reach, Path: operand})
 		}
 	}
@@ -123,13 +162,26 @@ func needsOption(options string, then operandRule) operandRule {
 	}
 }
 
-// noWordMatches rules out words to which a program gives a meaning of its own.
+// noWordMatches rules out words to which a program gives a meaning of
+// its own. A computed word could be one.
 func noWordMatches(pattern, why string, then operandRule) operandRule {
 	refused := regexp.MustCompile(pattern)
 	return func(a arguments) ([]Use, error) {
 		for _, word := range a.words {
-			if refused.MatchString(word) {
+			if isComputed(word) || refused.MatchString(word) {
 				return nil, fmt.Errorf("%s: %s", show.Text(word), why)
+			}
+		}
+		return then(a)
+	}
+}
+
+// onlyPlainWords is for scripts that may split or expand a word once more, and for rules that join words.
+func onlyPlainWords(then operandRule) operandRule {
+	return func(a arguments) ([]Use, error) {
+		for _, word := range a.words {
+			if word == "" || strings.TrimLeftFunc(word, shell.IsPlain) != "" {
+				return nil, fmt.Errorf("%s is not a plain word", show.Text(word))
 			}
 		}
 		return then(a)

@@ -2,25 +2,58 @@ package readonly
 
 import (
 	"errors"
-	"slices"
 	"strings"
 
 	"xops/policy/internal/pathname"
 	"xops/policy/shell"
 )
 
-// maxDirectoryChanges bounds the uses of cd in one command.
-const maxDirectoryChanges = 8
-
-// A Command is text for a POSIX shell or csh, and where it would run.
+// A Command is text for a POSIX shell, and where it would run.
 type Command struct {
 	Text     string
 	Cwd      string // empty for the login directory
-	Csh      bool
+	HasInput bool
 	MayBeBSD bool // the node is not known to run another system
+
+	// HidesNames says that there are directories whose names no glob may show.
+	HidesNames bool
+	// Exclusions gives what a recursive read must leave out.
+	Exclusions func() Exclusions
+	// FirstIsAllowed takes the first program on trust: the operator allows it.
+	// The rest gets no guards, since a failed one would have it run twice.
+	FirstIsAllowed bool
 }
 
-// A Reach is how much of a path a program shows.
+// Exclusions are the secret and protected paths as globs, for a walk that runs
+// on a node. Match them without regard to case, and with a * that also stands for slashes.
+type Exclusions struct {
+	Names []string // of files
+	Dirs  []string // names of directories
+	Paths []string // whole paths, with all below them
+	// State is where any file but a log counts as secret, though no list names
+	// it. A walk that starts there was rated for that; a link that leads there was not.
+	State []string
+}
+
+// A Proof says that a command changes nothing if it is sent as [Proof.Script].
+type Proof struct {
+	// Uses are the paths that the text tells. The caller must judge them, and
+	// those that the guards report.
+	Uses   []Use
+	Probes []string // the hosts that it asks a question
+	Secret *Error   // the first part that shows a secret which no path tells of
+	AsRoot bool     // it has a typed sudo
+
+	Basic     bool // it has only simple commands, in forms that may be rated safe
+	Guarded   bool // the script has guards
+	Rewritten bool // the script runs a program with other words than the text does
+
+	script script
+	learns bool // a guard sends content
+	guardedInside bool // a script inside the command has guards
+}
+
+// A Reach is what a program does with a word: for a path, how much of it is shown.
 type Reach int
 
 const (
@@ -28,95 +61,84 @@ const (
 	ContentBelow              // the content of every file below it
 	Names                     // its metadata, and the names in it
 	NamesBelow                // the names and metadata of everything below it
+	// Walked is ContentBelow for a program that is made to leave out the Exclusions.
+	Walked
+	// NoDirectory is Content for a program that would read all in a directory. The guard refuses one.
+	NoDirectory
+
+	// The rest are for computed words that are no paths.
+
+	Text       // one word that is no option
+	Identifier // a user, unit or package: letters, digits and _.:@+-
+	Number     // one integer
+	Anything   // any words at all, as for echo
 )
 
-// A Use is a path that a command shows something of.
+func (r Reach) isPath() bool { return r < Text }
+
+// A Use is a word of a command, and what its program does with it.
 type Use struct {
 	Reach Reach
 	Path  string // as the command spells it
-	Dir   string // where a relative Path starts; empty for the login directory
+	// Without has characters that a computed word must not hold, such as the : that makes tar call a host.
+	Without string
+
+	// The proof fills in the rest.
+
+	Dir       string     // where a relative Path starts; empty for the login directory
+	Elsewhere bool       // it is a path in a container or guest, where no guard looks
+	Span      shell.Span // the command that uses it
+
+	single bool   // a computed word must come to exactly one
+	by     string // sudo or doas, if the program runs by one
+	output output // that of the program
 }
 
-// Prove returns the paths that c uses, if c does nothing but read. Otherwise
-// its error says what stands in the way.
-func Prove(c Command) ([]Use, error) {
-	if len(c.Cwd) > pathname.MaxBytes || c.Cwd != "" && !strings.HasPrefix(c.Cwd, "/") {
-		return nil, errors.New("cwd is not an absolute path")
-	}
-	steps, err := shell.Parse(c.Text)
-	if err != nil {
-		return nil, err
-	}
-	var uses []Use
-	if c.Cwd != "" {
-		uses = append(uses, Use{Reach: Names, Path: c.Cwd})
-	}
-	dirs := newDirectories(c.Cwd)
-	for _, step := range steps {
-		if c.Csh && step.Redirects {
-			return nil, errors.New("csh has no 2> redirection, and would write a file or pass on the 2; leave it out")
-		}
-		where := setting{mayBeBSD: c.MayBeBSD, inLoginDirectory: dirs.onlyLogin()}
-		stepUses, err := proveWords(step.Words, where)
-		if err != nil {
-			return nil, err
-		}
-		uses = append(uses, dirs.place(stepUses)...)
-		if err := dirs.follow(step); err != nil {
-			return nil, err
-		}
-	}
-	return uses, nil
+// An Error says which part of a command stands in the way.
+type Error struct {
+	shell.Span
+	Problem string
+	Instead string // what would pass in its place, if that is known
 }
 
-// directories tracks where the shell may be. A cd may fail, be skipped or run
-// in a subshell, so that is often more than one place.
-type directories struct {
-	visited  []string       // the start, and the operand of every cd so far
-	possible []string       // those of visited in which the next step may run
-	previous shell.Operator // the one before the next step
+func (e *Error) Error() string { return e.Problem }
+
+// instead adds to a rule's error the form that would pass.
+func instead(err error, form string) error {
+	return &Error{Problem: err.Error(), Instead: form}
 }
 
-func newDirectories(start string) *directories {
-	return &directories{visited: []string{start}, possible: []string{start}, previous: shell.Sequence}
-}
-
-// onlyLogin reports whether the next step is sure to run in the login directory.
-func (d *directories) onlyLogin() bool {
-	return slices.Equal(d.possible, []string{""})
-}
-
-// place returns each of uses once for every directory that the shell may be in.
-func (d *directories) place(uses []Use) []Use {
-	var placed []Use
-	for _, use := range uses {
-		for _, dir := range d.possible {
-			use.Dir = dir
-			placed = append(placed, use)
-		}
+// errorAt says that err is about the part at span.
+func errorAt(span shell.Span, err error) *Error {
+	placed := &Error{Span: span, Problem: err.Error()}
+	if inner, is := errors.AsType[*Error](err); is {
+		placed.Instead = inner.Instead
 	}
 	return placed
 }
 
-// follow moves past a step that has been proven.
-func (d *directories) follow(step shell.Step) error {
-	if step.Words[0] == "cd" {
-		target := step.Words[1] // the form of cd has exactly one operand, which is absolute
-		if len(d.visited) > maxDirectoryChanges || len(target) > pathname.MaxBytes {
-			return errors.New("it changes directory too often or too deep to follow")
-		}
-		d.visited = append(d.visited, target)
-		d.possible = d.visited
-		// After || the cd may be skipped, and after | it runs in a subshell.
-		alwaysRuns := d.previous == shell.Sequence || d.previous == shell.And
-		if alwaysRuns && step.Then == shell.And {
-			d.possible = []string{target}
-		}
+// Prove returns the proof that c changes nothing, or else an *Error.
+func Prove(c Command) (*Proof, error) {
+	whole := shell.Span{End: len(c.Text)}
+	if len(c.Cwd) > pathname.MaxBytes || c.Cwd != "" && !strings.HasPrefix(c.Cwd, "/") {
+		return nil, errorAt(whole, errors.New("cwd is not an absolute path"))
 	}
-	// What follows ; or || also runs when an earlier cd has failed.
-	if step.Then == shell.Sequence || step.Then == shell.Or {
-		d.possible = d.visited
+	found := &findings{Proof: Proof{Basic: true}, command: c, dirs: newDirectories(c.Cwd)}
+	p := newProver(found, c.Text)
+	at := position{hasInput: c.HasInput, certain: true}
+	if c.FirstIsAllowed {
+		p.unguardable = "what follows an allowed command can name no file and recode nothing"
+		p.afterAllowed = true
 	}
-	d.previous = step.Then
-	return nil
+	if c.Cwd != "" {
+		p.Uses = append(p.Uses, Use{Reach: Names, Path: c.Cwd, Span: whole})
+		p.first = append(p.first, checkWorkingDirectory)
+	}
+	body, _, err := p.script(at)
+	if err != nil {
+		return nil, err
+	}
+	found.Proof.script = body
+	found.Guarded = body.guarded || found.guardedInside
+	return &found.Proof, nil
 }

@@ -38,7 +38,7 @@ var containerForms = []form{
 		names:    "kubectl get",
 		flags:    "-A --all-namespaces --show-labels --no-headers",
 		valued:   "-l -n -o --namespace --selector --sort-by --field-selector",
-		operands: kubectlGetOperands,
+		operands: onlyPlainWords(kubectlGetOperands),
 	},
 	{
 		names:    "kubectl logs",

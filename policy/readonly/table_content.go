@@ -13,14 +13,18 @@ var contentForms = []form{
 		names: "cat",
 		flags: "-A -b -e -E -n -s -t -T -u -v --number --number-nonblank --show-all --show-ends --show-tabs " +
 			"--squeeze-blank",
-		operands: files,
+		computed: many,
+output: whole,
+operands: files,
 	},
 	{
 		names:    "head",
 		flags:    "-q -v --quiet --verbose",
 		valued:   "-c -n --lines --bytes",
 		count:    true,
-		operands: files,
+		computed: many,
+output: lines,
+operands: files,
 	},
 	{
 		names:    "tail",
@@ -28,12 +32,14 @@ var contentForms = []form{
 		valued:   "-c -n --lines --bytes",
 		optional: "--follow",
 		count:    true,
-		operands: files,
+		computed: many,
+output: lines,
+operands: files,
 	},
-	{names: "tac, rev, cksum, sum", operands: files},
+	{names: "tac, rev, cksum, sum", computed: many, output: recodes, operands: files},
 	{names: "zcat, bzcat, xzcat, zstdcat", flags: "-f", operands: files},
-	{names: "nl", valued: "-b -n -s -v -w", operands: files},
-	{names: "wc", flags: "-c -l -L -m -w --bytes --chars --lines --words --max-line-length", operands: files},
+	{names: "nl", valued: "-b -n -s -v -w", computed: many, output: lines, operands: files},
+	{names: "wc", flags: "-c -l -L -m -w --bytes --chars --lines --words --max-line-length", computed: many, output: facts, operands: files},
 	{
 		names: "grep, egrep, fgrep",
 		flags: "-a -b -c -E -F -G -h -H -i -I -l -L -n -o -P -q -r -R -s -v -w -x -z -Z --extended-regexp " +
@@ -46,35 +52,43 @@ var contentForms = []form{
 		readsFile:     "-f --file",
 		count:         true,
 		dashedPattern: true,
-		operands:      noWordMatches(`^--context$`, "only some versions take the next word; use -C", grepOperands),
+		computed: many,
+output: lines,
+operands:      grepOperands,
 	},
 	{
 		names:    "zgrep",
 		flags:    "-a -c -E -F -h -H -i -l -n -o -v -w -x",
 		valued:   "-A -B -C -e -m",
-		operands: grepOperands,
+		operands: onlyPlainWords(grepOperands),
 	},
 	{
 		names:    "cut",
 		flags:    "-s --complement --only-delimited",
 		valued:   "-b -c -d -f --bytes --characters --delimiter --fields --output-delimiter",
-		operands: files,
+		computed: many,
+output: cuts,
+operands: files,
 	},
 	{
 		names: "sort",
 		flags: "-b -c -C -d -f -g -h -i -M -n -r -R -s -u -V --numeric-sort --human-numeric-sort " +
 			"--general-numeric-sort --version-sort --reverse --unique --ignore-case --stable",
 		valued:   "-k -t --key --field-separator",
-		operands: files,
+		computed: many,
+output: lines,
+operands: files,
 	},
 	{
 		names:    "uniq",
 		flags:    "-c -d -D -i -u --count --repeated --unique --ignore-case",
 		valued:   "-f -s -w",
-		operands: oneFile,
+		computed: many,
+output: lines,
+operands: oneFile,
 	},
 	{names: "tr", flags: "-c -C -d -s", operands: anyText},
-	{names: "column", flags: "-t -x", valued: "-c -s", operands: files},
+	{names: "column", flags: "-t -x", valued: "-c -s", computed: many, output: cuts, operands: files},
 	{names: "paste", flags: "-s", valued: "-d", operands: files},
 	{names: "comm", flags: "-1 -2 -3", operands: files},
 	{names: "join", flags: "-i", valued: "-1 -2 -a -j -t -v", operands: files},
@@ -92,10 +106,12 @@ var contentForms = []form{
 	{
 		names:    "md5sum, sha1sum, sha224sum, sha256sum, sha384sum, sha512sum, b2sum",
 		flags:    "-b -t --tag",
-		operands: files,
+		computed: many,
+output: facts,
+operands: files,
 	},
 	{names: "shasum", valued: "-a", operands: files},
-	{names: "base64", flags: "-d --decode", valued: "-w", operands: oneFile},
+	{names: "base64", flags: "-d --decode", valued: "-w", computed: many, output: recodes, operands: oneFile},
 	{
 		names:    "strings",
 		flags:    "-a",
@@ -116,12 +132,20 @@ var contentForms = []form{
 }
 
 func grepOperands(a arguments) ([]Use, error) {
+	if slices.Contains(a.words, "--context") {
+		return nil, errors.New("only some versions take the word after --context; use -C")
+	}
+	if a.has("-o", "--only-matching") {
+		a.prints(cuts)
+	}
+	var uses []Use
 	searched := a.operands
 	patternIsOption := a.has("-e", "-f", "--regexp", "--file")
 	if !patternIsOption && len(searched) > 0 {
+		uses = usesOf(Text, searched[:1])
 		searched = searched[1:]
 	}
-	uses := usesOf(Content, slices.Concat(searched, a.lateValues))
+	uses = append(uses, usesOf(Content, slices.Concat(searched, a.lateValues))...)
 	if a.has("-r", "-R", "--recursive") {
 		roots := slices.Concat(orWorkingDirectory(searched), a.lateValues)
 		uses = append(uses, usesOf(ContentBelow, roots)...)

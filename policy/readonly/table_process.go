@@ -13,7 +13,7 @@ var processForms = []form{
 		names:    "ps",
 		flags:    "-a -A -d -e -f -F -H -j -l -L -T -w -x -y --forest --no-headers --no-header",
 		valued:   "-C -g -G -o -p -t -u -U --sort --pid --ppid --user --format",
-		operands: psOperands,
+		operands: onlyPlainWords(psOperands),
 	},
 	{
 		names:    "pgrep",
@@ -37,7 +37,7 @@ var processForms = []form{
 		flags:    "-a -l -n -P -R -t -U -w",
 		valued:   "-c -d -p -s -u",
 		optional: "-i",
-		operands: lsofOperands,
+		operands: onlyPlainWords(lsofOperands),
 	},
 	{names: "vmstat", flags: "-a -d -D -f -m -n -s -t -w --wide --stats", valued: "-S", operands: numbers},
 	{names: "iostat", flags: "-c -d -h -k -m -N -p -t -x -y -z", operands: eachMatches(`\w+`)},

@@ -1,9 +1,5 @@
 package readonly
 
-import (
-	"errors"
-	"strings"
-)
 
 // shellForms are the shell's builtins and their like.
 var shellForms = []form{
@@ -13,9 +9,7 @@ var shellForms = []form{
 		operands: none,
 	},
 	{names: "pwd", flags: "-L -P", operands: none},
-	{names: "cd", operands: cdOperands},
-	{names: "echo", flags: "-n -e -E", operands: anyText},
-	{names: "test", flags: "-b -c -d -e -f -h -L -p -r -s -S -w -x", operands: testOperands},
+	{names: "echo", raw: true, computed: many, output: facts, operands: anything},
 	{names: "printf", operands: printfOperands},
 	{names: "seq", flags: "-w", valued: "-s", operands: allMatch(`[0-9]{1,4}( [0-9]{1,4}){0,2}`)},
 	{names: "numfmt", valued: "--to --from --field", operands: numbers},
@@ -31,19 +25,3 @@ var shellForms = []form{
 // printfOperands allows no conversion but %s: zsh evaluates the operands of
 // %d as arithmetic, assignments included.
 var printfOperands = allMatch(`([^%-]|%s)([^%]|%s)*`)
-
-// cdOperands allows one absolute path, since CDPATH decides where any other leads.
-func cdOperands(a arguments) ([]Use, error) {
-	if len(a.words) != 1 || !strings.HasPrefix(a.words[0], "/") {
-		return nil, errors.New("give one absolute path")
-	}
-	return paths(a)
-}
-
-// testOperands allows one test of one file: zsh evaluates other operands as arithmetic.
-func testOperands(a arguments) ([]Use, error) {
-	if len(a.words) != 2 || len(a.words[0]) != len("-f") || len(a.operands) != 1 {
-		return nil, errors.New("give one test of one file")
-	}
-	return paths(a)
-}

@@ -8,7 +8,9 @@ var storageForms = []form{
 			"--print-type --total",
 		valued:   "-B -t -x --type --exclude-type --block-size",
 		optional: "--output",
-		operands: paths,
+		computed: many,
+output: facts,
+operands: paths,
 	},
 	{
 		names: "lsblk",
@@ -32,7 +34,7 @@ var storageForms = []form{
 		operands: needsOption("-s --summary --show", none),
 	},
 	{names: "losetup", flags: "-a -l --all --list", operands: none},
-	{names: "fdisk -l, tune2fs -l, xfs_info", operands: paths},
+	{names: "fdisk -l, tune2fs -l, xfs_info", operands: onlyPlainWords(paths)},
 	{
 		names:    "lvs, vgs, pvs, lvdisplay, vgdisplay, pvdisplay",
 		flags:    "-a -v --noheadings",
