@@ -64,6 +64,12 @@ func (r *Rules) Spares(node string, v Verdict) bool {
 	return own.spares(v)
 }
 
+// SparesRootReads reports whether a read that is safe but for sudo runs unasked on node.
+func (r *Rules) SparesRootReads(node string) bool {
+	own := r.forNode(node)
+	return own.Threshold > Safe && own.ProvenReads != readsAsk && own.RootReads == readsAllow
+}
+
 // spares is Spares in rules folded by forNode.
 func (r *Rules) spares(v Verdict) bool {
 	switch {

@@ -93,8 +93,8 @@ func lists(list, option string) bool {
 // arguments are the words after a form's name, taken apart.
 type arguments struct {
 	setting
-	call *call // what is found so far
-	name []string // the words before these: the program, its global options and its subcommand
+	call   *call      // what is found so far
+	name   []string   // the words before these: the program, its global options and its subcommand
 	global *arguments // the options before the subcommand; never nil
 
 	words    []string // all of them, as given
@@ -102,7 +102,7 @@ type arguments struct {
 	operands []string
 
 	values         []string // of all options
-	valueOptions []string // the option of each of values
+	valueOptions   []string // the option of each of values
 	attachedValues []string // those that share a word with an option of one letter
 	// lateValues are those that are words of their own after the first operand,
 	// numbers aside. Outside GNU, options end there, so each may be an operand.
@@ -156,8 +156,8 @@ func (f *form) read(words []string, stopsAtOperand bool) (arguments, error) {
 // A parser reads arguments as getopt does.
 type parser struct {
 	arguments
-	form *form
-	rest []string // the words not yet read
+	form           *form
+	rest           []string // the words not yet read
 	stopsAtOperand bool
 }
 

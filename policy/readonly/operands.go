@@ -31,7 +31,7 @@ func anyText(a arguments) ([]Use, error) { return usesOf(Text, a.operands), nil 
 func anything(a arguments) ([]Use, error) { return usesOf(Anything, a.operands), nil }
 
 var (
-	numbers = eachMatches(`[0-9.]+`)
+	numbers    = eachMatches(`[0-9.]+`)
 	identifier = compileWhole(`\w[\w.:@+-]*`)
 )
 

@@ -48,8 +48,8 @@ type Proof struct {
 	Guarded   bool // the script has guards
 	Rewritten bool // the script runs a program with other words than the text does
 
-	script script
-	learns bool // a guard sends content
+	script        script
+	learns        bool // a guard sends content
 	guardedInside bool // a script inside the command has guards
 }
 

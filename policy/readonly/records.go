@@ -24,7 +24,7 @@ const recordStart = "\x1e"
 
 // The letters of the records, as the guards write them.
 var (
-	letterOfReach     = map[Reach]byte{
+	letterOfReach = map[Reach]byte{
 		Content: 'c', Walked: 'c', NoDirectory: 'c', ContentBelow: 'C', Names: 'n', NamesBelow: 'N',
 	}
 	reachOfLetter     = map[byte]Reach{'c': Content, 'C': ContentBelow, 'n': Names, 'N': NamesBelow}

@@ -2,16 +2,16 @@ package readonly
 
 import (
 	"cmp"
-"errors"
-"fmt"
-"path"
+	"errors"
+	"fmt"
 	"maps"
+	"path"
 	"slices"
 	"strings"
 	"sync"
 
-	"xops/policy/internal/show"
 	"xops/internal/base/text"
+	"xops/policy/internal/show"
 )
 
 // allForms is every command that can be proven. It is filled in init, since
@@ -21,19 +21,19 @@ var allForms []form
 
 func init() {
 	allForms = slices.Concat(allForms,
-	shellForms,
-	testForms,
-	metadataForms,
-	contentForms,
-	machineForms,
-	processForms,
-	accountForms,
-	storageForms,
-	networkForms,
-	packageForms,
-	containerForms,
-	versionForms,
-)
+		shellForms,
+		testForms,
+		metadataForms,
+		contentForms,
+		machineForms,
+		processForms,
+		accountForms,
+		storageForms,
+		networkForms,
+		packageForms,
+		containerForms,
+		versionForms,
+	)
 }
 
 // maxNameWords is the length of the longest name of a form.

@@ -1,6 +1,5 @@
 package readonly
 
-
 // shellForms are the shell's builtins and their like.
 var shellForms = []form{
 	{

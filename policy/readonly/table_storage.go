@@ -9,8 +9,8 @@ var storageForms = []form{
 		valued:   "-B -t -x --type --exclude-type --block-size",
 		optional: "--output",
 		computed: many,
-output: facts,
-operands: paths,
+		output:   facts,
+		operands: paths,
 	},
 	{
 		names: "lsblk",

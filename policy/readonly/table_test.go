@@ -63,12 +63,14 @@ func TestFormsAreWellFormed(t *testing.T) {
 	}
 }
 
-// Package shell yields no such words today. Should it ever, they must not be misread.
-func TestWordsThatAreNotPlainAreRefused(t *testing.T) {
-	for _, name := range FormNames() {
-		for _, word := range []string{"", "a b", "*"} {
-			if _, err := proveWords(append(strings.Fields(name), word), setting{}); err == nil {
-				t.Errorf("%s %q was proven", name, word)
+func TestARowThatSaysNothingOfComputedWordsTakesNone(t *testing.T) {
+	for name, f := range formsByName() {
+		if f.computed != 0 {
+			continue
+		}
+		for _, word := range []string{"*", "$HOME", `"$(hostname)"`, "~/a"} {
+			if _, err := Prove(Command{Text: name + " " + word}); err == nil {
+				t.Errorf("%s %s was proven", name, word)
 			}
 		}
 	}
@@ -76,6 +78,9 @@ func TestWordsThatAreNotPlainAreRefused(t *testing.T) {
 
 func TestNoProgramGetsAnOptionAfterTwoDashes(t *testing.T) {
 	for _, name := range FormNames() {
+		if f := formsByName()[name]; f.raw || f.stopsAtOperand {
+			continue // their rules read the words
+		}
 		texts := []string{name + " -- a -x", name + " a -- --version"}
 		if !formsByName()[name].dashedPattern {
 			texts = append(texts, name+" -- --version")

@@ -11,11 +11,11 @@ import (
 // those of the scripts inside it.
 type findings struct {
 	Proof
-	command       Command
-	dirs          *directories
-	computed      []computedWord
-	sites         int  // how many guards send content
-	depth         int  // of programs inside programs
+	command      Command
+	dirs         *directories
+	computed     []computedWord
+	sites        int  // how many guards send content
+	depth        int  // of programs inside programs
 	afterAllowed bool // the command starts with one that is taken on trust
 }
 

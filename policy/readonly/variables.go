@@ -16,7 +16,7 @@ import (
 const variablePrefix = "xops_v_"
 
 // harmlessVariables may be read from the environment.
-var harmlessVariables = strings.Fields(`? HOME USER LOGNAME PWD OLDPWD SHELL PATH HOSTNAME HOSTTYPE OSTYPE LANG
+var harmlessVariables = strings.Fields(`? $ HOME USER LOGNAME PWD OLDPWD SHELL PATH HOSTNAME HOSTTYPE OSTYPE LANG
 	LC_ALL TERM TZ UID EUID PPID RANDOM BASH_VERSION ZSH_VERSION`)
 
 // steeringName matches variables that are set for what they do to the shell or
@@ -69,6 +69,8 @@ func (p *prover) expand(v shell.Variable, span shell.Span) (shell.Part, []string
 		return shell.Variable{Name: variablePrefix + v.Name, Quoted: v.Quoted}, set.samples
 	case v.Name == "HOME":
 		return v, []string{usualHome("")}
+	case v.Name == "$":
+		return v, []string{"1"}
 	case !slices.Contains(harmlessVariables, v.Name):
 		p.showsSecretAt(span, "%s comes from the environment, which may hold secrets", show.Text("$"+v.Name))
 	}
