@@ -42,12 +42,15 @@ type StdioOptions struct {
 	WriteTimeout time.Duration
 	Debug        bool   // log each message's method, never its arguments
 	Stopping     func() // if set, is called in a goroutine once calls are told to end
+
+	byteBudget int64 // tests set a small one
 }
 
 // ServeStdio serves one client, a message a line, until in or ctx ends or out
 // fails. Calls in flight then see [ErrShutdown]; it returns when they have.
 func (s *Server) ServeStdio(ctx context.Context, in io.Reader, out io.Writer, options StdioOptions) error {
 	options.MaxBytes = cmp.Or(options.MaxBytes, DefaultMaxBytes)
+	options.byteBudget = cmp.Or(options.byteBudget, ByteBudget(options.MaxBytes))
 	options.WriteTimeout = cmp.Or(options.WriteTimeout, DefaultWriteTimeout)
 
 	// Calls get a context apart from ctx, so that its cause is always ErrShutdown.
@@ -100,7 +103,7 @@ func (s *Server) newStdioSession(stop context.Context, writer *lineWriter, optio
 		debug:       options.Debug,
 		requests:    semaphore.NewWeighted(maxStdioRequests),
 		stopReserve: semaphore.NewWeighted(StopReserve),
-		byteBudget:  semaphore.NewWeighted(ByteBudget(options.MaxBytes)),
+		byteBudget:  semaphore.NewWeighted(options.byteBudget),
 	}
 }
 

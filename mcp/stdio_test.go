@@ -131,9 +131,16 @@ func TestLargeCallsShareAByteBudget(t *testing.T) {
 	})
 }
 
-// sendLarge sends calls of a fifth of the byte budget each, then the lines of after.
+// withRoomForFive runs a test on a session whose budget holds five calls of sendLarge.
+func withRoomForFive(t *testing.T, test func(t *testing.T, p *pipe)) {
+	synctest.Test(t, func(t *testing.T) {
+		test(t, dial(t, newFixture("e"), StdioOptions{byteBudget: 5*smallLine + 1000}).greet(newestLegacyVersion))
+	})
+}
+
+// sendLarge sends calls that need the byte budget, then the lines of after.
 func sendLarge(p *pipe, tool string, calls int, after func()) {
-	large := strings.Repeat("x", defaultByteBudget/5-1000)
+	large := strings.Repeat("x", smallLine)
 	go func() {
 		for id := range calls {
 			p.send(`{"jsonrpc":"2.0","id":%d,"method":"tools/call","params":{"name":"%s","arguments":{"text":"%s"}}}`,
@@ -144,7 +151,7 @@ func sendLarge(p *pipe, tool string, calls int, after func()) {
 }
 
 func TestLargeCallsWaitForRoom(t *testing.T) {
-	inEra(t, legacyEra[:1], func(t *testing.T, p *pipe) {
+	withRoomForFive(t, func(t *testing.T, p *pipe) {
 		const calls = 7
 		sendLarge(p, "count", calls, func() {})
 		for range calls {
@@ -154,7 +161,7 @@ func TestLargeCallsWaitForRoom(t *testing.T) {
 }
 
 func TestACancellationBehindLargeCallsWaitsOnlyOnce(t *testing.T) {
-	inEra(t, legacyEra[:1], func(t *testing.T, p *pipe) {
+	withRoomForFive(t, func(t *testing.T, p *pipe) {
 		start := time.Now()
 		sendLarge(p, "wait", 7, func() { p.cancel(100) })
 		contains(t, p.read().raw, `"id":105,"error"`, "request_limit")
