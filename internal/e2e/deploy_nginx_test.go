@@ -252,16 +252,21 @@ func TestDeployedBehindNginx(t *testing.T) {
 	})
 }
 
+func TestRefusalsOfLargeBodiesArriveThroughNginx(t *testing.T) { wantRefusalsThroughNginx(t, 10) }
+
+func TestHostsRefusalsOfLargeBodiesArriveThroughNginx(t *testing.T) {
+	if os.Getenv("XOPS_HOSTS") == "" {
+		t.Skip("set XOPS_HOSTS=1 to run this test")
+	}
+	wantRefusalsThroughNginx(t, 200)
+}
+
 // nginx reports 502 if the service closes while a body is being sent, which is a
 // race. So each refusal is tried many times, with bodies of several sizes.
-func TestRefusalsOfLargeBodiesArriveThroughNginx(t *testing.T) {
+func wantRefusalsThroughNginx(t *testing.T, tries int) {
 	t.Parallel()
 	m := newMover(t, "mcp: {max_requests: 1, max_body_bytes: 2000000}\n")
 	p := serveBehindNginx(t, m)
-	tries := 10
-	if os.Getenv("XOPS_HOSTS") != "" {
-		tries = 200
-	}
 	wantEachTime := func(status int, path, token string, sizes []int, header ...string) {
 		t.Helper()
 		for _, size := range sizes {
