@@ -33,19 +33,19 @@ func (f *Files) replace(ctx context.Context, c *client, r replacement) error {
 	inspecting := f.beginInspection(ctx, c)
 	defer inspecting.stop()
 	s, err := c.stage(ctx, name, randomTempPath(name), privateMode)
-	if err == nil {
-		s.overwrite = true
-		s.old = r.at.Info
-		s.expect = r.options.Expect
-		s.unchanged = r.extendsOld
-		inspecting.examine(name, s.temp)
-		err = f.fillAndSwap(ctx, s, r, inspecting)
-		err = s.end(ctx, explain(err, "write", name))
-	}
 	if fault.Is(err, fault.PermissionDenied) {
 		return fmt.Errorf("%w; if only the file itself is writable, pass inPlace: true", err)
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	s.overwrite = true
+	s.old = r.at.Info
+	s.expect = r.options.Expect
+	s.unchanged = r.extendsOld
+	inspecting.examine(name, s.temp)
+	err = f.fillAndSwap(ctx, s, r, inspecting)
+	return s.end(ctx, explain(err, "write", name))
 }
 
 func (f *Files) fillAndSwap(ctx context.Context, s *Staged, r replacement, inspecting *inspection) error {
@@ -130,6 +130,10 @@ func (s *Staged) commitKeepingOld(ctx context.Context, with content) error {
 		return errWouldLose(s.dest, "could lose an ACL, hard links or attributes, which this account cannot check for")
 	}
 	rewriting, err := c.beginRewrite(ctx, Location{Path: aside.temp, Info: s.old}, with)
+	if fault.Is(err, fault.PermissionDenied) && s.old.Mode&0o222 == 0 {
+		return aside.end(ctx, fault.New(fault.PermissionDenied, "%q was left alone: it is read-only, and this node "+
+			"cannot show what a new file in its place would lose; make it writable, or remove it and write it anew", s.dest))
+	}
 	if err != nil {
 		return aside.end(ctx, fmt.Errorf("%w; that was a second name of %q, which was left alone", err, s.dest))
 	}

@@ -256,3 +256,48 @@ func TestAWriteThatFailsAtItsCloseIsNoSuccess(t *testing.T) {
 		}
 	}
 }
+
+func TestInPlaceIsAdvisedOnlyWhereItCanHelp(t *testing.T) {
+	s := siteOn(t, sshtest.Chroot(t).As("trusted"))
+	s.must(os.Chmod(s.put("own/read-only", []byte("old")), 0o444))
+	s.put("roots/writable", []byte("old"))
+	for _, name := range []string{"own", "own/read-only", "roots/writable"} {
+		s.must(os.Chown(s.path(name), sshtest.TrustedUID, sshtest.TrustedGID))
+	}
+	s.fails(s.write("roots/writable", "new", WriteOptions{}), "permission_denied", "inPlace")
+	err := s.write("own/read-only", "new", WriteOptions{})
+	s.fails(err, "permission_denied", "read-only, and")
+	if strings.Contains(err.Error(), "inPlace") {
+		t.Errorf("%q advises inPlace, which the file's mode forbids", err)
+	}
+	s.holds("own/read-only", []byte("old"))
+}
+
+func TestADirectoryThatStaysIsNotBlamedOnAFullDisk(t *testing.T) {
+	s := siteOn(t, tap(t, func(kind byte, packet []byte, _ func()) {
+		if dir := string(packet[min(bodyAt+4, len(packet)):]); kind == fxpRmdir && dir != "" {
+			os.WriteFile(dir+"/new", nil, 0o644)
+		}
+	}))
+	s.must(os.Mkdir(s.path("dir"), 0o755))
+	_, err := s.RemoveAll(t.Context(), s.at("dir"))
+	s.fails(err, "sftp_failed", "may hold something")
+}
+
+func TestTheCheckOfADirectoryTakesItsNameAsText(t *testing.T) {
+	s := siteOn(t, sshtest.OpenSSH(t))
+	r, err := s.sharedRoute(t.Context())
+	s.must(err)
+	defer r.release()
+	touch := "touch " + s.path("ran")
+	for _, name := range []string{"$(" + touch + ")", "`" + touch + "`", "';" + touch + ";'", "\n}\n" + touch + "\n", `\';` + touch} {
+		dir := s.path("d" + name)
+		s.must(os.MkdirAll(dir, 0o755))
+		sh := s.startShell(t.Context(), r.client)
+		if got := sh.run(t.Context(), writableScript, dir); got != "writable\n" {
+			t.Errorf("the script says %q of %q, want writable", got, name)
+		}
+		sh.close()
+		s.lacks("ran")
+	}
+}

@@ -87,6 +87,10 @@ func explain(err error, action, name string) error {
 		return fault.New(fault.PermissionDenied, "%s: permission denied (%v); it takes an account that may, "+
 			"sudo where that is offered, or a server that allows the request", cannot, r)
 	case statusFailed:
+		if r.request == "rmdir" {
+			return fault.New(fault.SFTPFailed, "%s: %v; it may hold something that is new or that the server does not "+
+				"list, or be a mount point or on a read-only file system", cannot, r)
+		}
 		return fault.New(fault.SFTPFailed, "%s: %v; check for a full disk, a quota or a read-only file system", cannot, r)
 	case statusNoConnection, statusLost:
 		return fault.New(fault.SFTPFailed, "%s: %v; it has lost the connection to its storage, so try again", cannot, r)
