@@ -238,9 +238,11 @@ func (r *Rules) findSecret(proof *readonly.Proof) error {
 		return proof.Secret
 	}
 	for _, use := range proof.Uses {
-		err := r.checkGuarded(use.Reach, pathname.InDir(use.Dir, use.Path))
+		var err error
 		if use.Elsewhere {
 			err = r.checkByText(use)
+		} else if !use.IfCdFails { // that is left to its guard
+			err = r.checkGuarded(use.Reach, pathname.InDir(use.Dir, use.Path))
 		}
 		if err != nil {
 			return &readonly.Error{Span: use.Span, Problem: err.Error()}

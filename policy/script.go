@@ -65,10 +65,14 @@ type recordJudge struct {
 
 func (j *recordJudge) Path(reach readonly.Reach, path string) error {
 	// This is how Linux names an open file that has been removed.
-	if err := j.rules.checkGuarded(reach, strings.TrimSuffix(path, " (deleted)")); err != nil {
-		return secretFound("on the node, " + err.Error())
+	err := j.rules.checkGuarded(reach, strings.TrimSuffix(path, " (deleted)"))
+	switch {
+	case err == nil:
+		return nil
+	case j.holdsSecret(path): // it may have been made from a file's content
+		return secretFound("on the node, a path is secret or protected")
 	}
-	return nil
+	return secretFound("on the node, " + err.Error())
 }
 
 func (j *recordJudge) Content(name, content string, recoded bool) error {
@@ -76,9 +80,9 @@ func (j *recordJudge) Content(name, content string, recoded bool) error {
 		return nil
 	}
 	secrets := j.masker.Secrets(name, content)
-	if recoded && (len(secrets) > 0 || j.holdsLearned(content)) {
+	if recoded && (len(secrets) > 0 || j.holdsSecret(content)) {
 		source := "the input of one of its programs"
-		if name != "" {
+		if name != "" && !j.holdsSecret(name) {
 			source = show.Text(name)
 		}
 		return secretFound(source + " holds a secret, which would come out in a shape that no mask follows")
@@ -90,9 +94,9 @@ func (j *recordJudge) Content(name, content string, recoded bool) error {
 	return nil
 }
 
-// holdsLearned reports whether content has a secret that an earlier program has cut from its key.
-func (j *recordJudge) holdsLearned(content string) bool {
-	if len(j.learned) == 0 {
+// holdsSecret also finds a secret that an earlier program has cut from its key.
+func (j *recordJudge) holdsSecret(content string) bool {
+	if j.masker == nil {
 		return false
 	}
 	w := j.masker.NewWriter(io.Discard)

@@ -119,16 +119,23 @@ func (r *Rules) Exclusions() Exclusions {
 		e.Paths = append(e.Paths, "*"+strings.TrimPrefix(glob, "~")) // also in a copy of the system's tree
 	}
 	e.Paths = append(e.Paths, unwalkedGlobs...)
-	for _, glob := range slices.Concat(r.ProtectedPaths, r.OwnPaths) {
+	e.Protected = spellings(r.ProtectedPaths)
+	e.Paths = slices.Concat(e.Paths, e.Protected, spellings(r.OwnPaths))
+	return e
+}
+
+// spellings returns globs as a walk may meet them: /var/run/app also under its real name, /run/app.
+func spellings(globs []string) []string {
+	var all []string
+	for _, glob := range globs {
 		if glob == "" {
 			continue
 		}
 		glob = path.Clean(glob)
-		e.Paths = append(e.Paths, glob)
-		// A walk meets /var/run/app under its real name, /run/app.
+		all = append(all, glob)
 		if resolved := pathname.Normal(glob); !strings.EqualFold(resolved, glob) {
-			e.Paths = append(e.Paths, resolved)
+			all = append(all, resolved)
 		}
 	}
-	return e
+	return all
 }

@@ -11,7 +11,7 @@ import (
 const maxDirectoryChanges = 8
 
 // unknownDirectory stands for one that only the node knows.
-const unknownDirectory = "."
+const unknownDirectory = "/~"
 
 // directories tracks where the shell may be, as far as the text tells. A cd may
 // fail, be skipped or run in a subshell, so that is often more than one place.
@@ -51,8 +51,9 @@ func (d *directories) place(use Use) []Use {
 		return []Use{use}
 	}
 	var placed []Use
-	for _, dir := range d.possible {
+	for i, dir := range d.possible {
 		use.Dir = dir
+		use.IfCdFails = i < len(d.possible)-1
 		placed = append(placed, use)
 	}
 	return placed

@@ -33,6 +33,8 @@ type Exclusions struct {
 	// State is where any file but a log counts as secret, though no list names
 	// it. A walk that starts there was rated for that; a link that leads there was not.
 	State []string
+	// Protected are those of Paths that come from protected_paths: not even the names below them may be shown.
+	Protected []string
 }
 
 // A Proof says that a command changes nothing if it is sent as [Proof.Script].
@@ -86,6 +88,7 @@ type Use struct {
 	// The proof fills in the rest.
 
 	Dir       string     // where a relative Path starts; empty for the login directory
+	IfCdFails bool       // it starts in Dir only if a cd has had no effect
 	Elsewhere bool       // it is a path in a container or guest, where no guard looks
 	Span      shell.Span // the command that uses it
 

@@ -41,9 +41,8 @@ func (p *prover) simple(command *shell.Command, simple *shell.Simple, at positio
 	}
 	result := guards{before: checked.guards}
 	if words[0] == "cd" {
-		if !at.elsewhere {
-			result.after = checkWorkingDirectory // CDPATH may have led it anywhere
-		}
+		// CDPATH may have led it anywhere. Where no guard can run, this also refuses it.
+		result.after = checkWorkingDirectory
 		if err := p.dirs.enter(p.likelyTarget(words)); err != nil {
 			return flow{}, guards{}, p.errorIn(command, err)
 		}
@@ -166,10 +165,13 @@ func (p *prover) input(command *shell.Command, at position) (*input, error) {
 // guardInput returns the guards of the file that a command with this flow reads by <.
 func (p *prover) guardInput(in *input, through flow, at position) ([]string, error) {
 	reader := &form{computed: one, output: lines}
-	if through.needs == withhold {
+	switch {
+	case through.needs == withhold:
 		reader.output = recodes
-	} else if through.needs == learn {
+	case through.needs == learn:
 		reader.output = cuts
+	case !through.mayHoldSecrets:
+		reader.output = facts
 	}
 	uses := p.settle([]Use{{Reach: Content, Path: in.word}}, reader, at)
 	checked, err := p.guardWords(in.redirect.Span, []string{in.word}, uses, at)
