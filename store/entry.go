@@ -30,6 +30,7 @@ type Entry struct {
 	Sudo       bool      `json:"sudo"`
 	Risk       string    `json:"risk,omitempty"`
 	Reason     string    `json:"reason,omitempty"`
+	Effect     string    `json:"effect,omitempty"`
 	Decision   string    `json:"decision,omitempty"`
 	Outcome    string    `json:"outcome"`
 	ApprovalID string    `json:"approval_id,omitempty"`

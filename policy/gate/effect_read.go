@@ -52,7 +52,7 @@ func (e ReadFile) propose(ctx context.Context, look *Look) (*proposal, error) {
 
 func (p *pendingRead) apply(ctx context.Context, remote *files.Files, at []files.Location) (Done, error) {
 	file := at[0]
-	window := newPageWindow(p.masker, p.Offset, p.Limit)
+	window := newPageWindow(p.masker, file.Info.Size, p.Offset, p.Limit)
 	offset, limit := window.bounds()
 	read, err := remote.Read(ctx, file, offset, limit)
 	if err != nil {

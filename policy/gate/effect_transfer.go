@@ -75,8 +75,6 @@ type transferProposal struct {
 	searched *files.Source // the version of a download's source that was searched for secrets, if any
 }
 
-// maxSearchedBytes is the size up to which a download is searched for secrets.
-const maxSearchedBytes = 256 << 10
 
 func (e Upload) propose(ctx context.Context, look *Look) (*proposal, error) {
 	look.summary.addFact("Overwrite", overwriteFact(e.Overwrite))

@@ -48,13 +48,22 @@ func withMasks(part []byte, offset int, secrets []fileSecret) (shown []byte, mas
 // to see a secret that reaches into it.
 type pageWindow struct {
 	offset, limit int64 // of the page, as in ReadFile
-	context       int64
+	before, after int64
 }
 
-func newPageWindow(m *mask.Masker, offset, limit int64) pageWindow {
+// maxSearchedBytes is the size up to which a file is searched from its start,
+// where a line can say that all below it is secret.
+const maxSearchedBytes = 256 << 10
+
+func newPageWindow(m *mask.Masker, fileSize, offset, limit int64) pageWindow {
 	w := pageWindow{offset: offset, limit: limit}
-	if m != nil {
-		w.context = mask.Context
+	if m == nil {
+		return w
+	}
+	w.before = mask.Context
+	w.after = mask.Context
+	if fileSize <= maxSearchedBytes {
+		w.before = maxSearchedBytes
 	}
 	return w
 }
@@ -62,10 +71,10 @@ func newPageWindow(m *mask.Masker, offset, limit int64) pageWindow {
 // bounds returns what to ask of [files.Files.Read].
 func (w pageWindow) bounds() (offset, limit int64) {
 	if w.offset < 0 {
-		return w.offset - w.context, w.context + max(w.limit, -w.offset)
+		return w.offset - w.before, w.before + max(w.limit, -w.offset)
 	}
-	before := min(w.offset, w.context)
-	return w.offset - before, before + w.limit + w.context
+	before := min(w.offset, w.before)
+	return w.offset - before, before + w.limit + w.after
 }
 
 // start returns the page's offset in the file, given the window as it was read.
@@ -74,7 +83,7 @@ func (w pageWindow) start(read files.Chunk) int64 {
 	case w.offset >= 0:
 		return w.offset
 	case read.Offset > 0:
-		return read.Offset + w.context
+		return read.Offset + w.before
 	}
 	return max(int64(len(read.Data))+w.offset, 0)
 }
