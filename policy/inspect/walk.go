@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"xops/policy"
+	"xops/policy/readonly"
 )
 
 // addWalk sets the variables that walk.sh and search_files.sh describe.
@@ -14,15 +15,15 @@ func (q Question) addWalk(s *script, excluded policy.Exclusions, root Root) {
 	names := excluded.Names
 	if q.Kind == kindSearch {
 		names = append(names, "core") // its name is harmless, but it holds a process's memory
-		s.setList("state_paths", anyMatches("-ipath", excluded.State))
+		s.setList("state_paths", readonly.AnyMatches("-ipath", excluded.State))
 	}
 	s.set("root", root.Path)
 	s.set("root_glob", literalGlob(root.Path))
 	s.setList("wanted", q.wanted())
 	s.set("deepest_glob", q.deepest(root))
-	s.setList("secret_names", anyMatches("-iname", names))
-	s.setList("secret_dirs", anyMatches("-iname", excluded.Dirs))
-	s.setList("secret_paths", anyMatches("-ipath", q.pathGlobs(excluded.Paths, root)))
+	s.setList("secret_names", readonly.AnyMatches("-iname", names))
+	s.setList("secret_dirs", readonly.AnyMatches("-iname", excluded.Dirs))
+	s.setList("secret_paths", readonly.AnyMatches("-ipath", q.pathGlobs(excluded.Paths, root)))
 	s.include("walk.sh")
 }
 
@@ -70,23 +71,7 @@ func (q Question) pathGlobs(globs []string, root Root) []string {
 	return all
 }
 
-// anyMatches returns the words of find's expression "test glob -o test glob ...".
-func anyMatches(test string, globs []string) []string {
-	var words []string
-	for i, glob := range globs {
-		if i > 0 {
-			words = append(words, "-o")
-		}
-		// Go escapes a - in a class. In musl's classes a backslash is itself, but all take a - at the end.
-		words = append(words, test, oneLineGlob(strings.ReplaceAll(glob, `\-]`, `-]`)))
-	}
-	return words
-}
-
 var globEscapes = strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`)
 
 // literalGlob is the glob that matches name alone.
 func literalGlob(name string) string { return globEscapes.Replace(name) }
-
-// oneLineGlob widens glob so that it fits a list with one word a line.
-func oneLineGlob(glob string) string { return strings.ReplaceAll(glob, "\n", "?") }

@@ -138,19 +138,17 @@ func grepOperands(a arguments) ([]Use, error) {
 	if a.has("-o", "--only-matching") {
 		a.prints(cuts)
 	}
-	var uses []Use
+	var pattern []string
 	searched := a.operands
 	patternIsOption := a.has("-e", "-f", "--regexp", "--file")
 	if !patternIsOption && len(searched) > 0 {
-		uses = usesOf(Text, searched[:1])
-		searched = searched[1:]
+		pattern, searched = searched[:1], searched[1:]
 	}
-	uses = append(uses, usesOf(Content, slices.Concat(searched, a.lateValues))...)
-	if a.has("-r", "-R", "--recursive") {
-		roots := slices.Concat(orWorkingDirectory(searched), a.lateValues)
-		uses = append(uses, usesOf(ContentBelow, roots)...)
+	if a.has("-r", "-R", "--recursive", "--dereference-recursive") {
+		uses, err := a.walkGrep(pattern, searched)
+		return append(uses, usesOf(Text, pattern)...), err
 	}
-	return uses, nil
+	return slices.Concat(usesOf(Text, pattern), usesOf(Content, slices.Concat(searched, a.lateValues))), nil
 }
 
 var jqSelection = compileWhole(`(\.\w*)+|keys|length`)

@@ -38,6 +38,14 @@ classify() {
 	esac
 }
 
+# keys_among prints those of its files that hold a private key, whatever they are
+# called. One line of a key no longer shows what it is, so no mask would hide it.
+# Files of over 256 KiB are not looked at. The braces are split, since the find
+# that runs this script would replace them.
+keys_among() {
+	find "$@" -prune -type f -size -513 -exec grep -l -e 'PRIVATE KEY-----' -e 'PRIVATE KEY BLOCK-----' -e '^Private-Lines:' '{''}' + 2>/dev/null
+}
+
 # search_as searches the file $2, which is in $format, under the name $1.
 search_as() {
 	if [ "$format" = archive ]; then
@@ -45,6 +53,8 @@ search_as() {
 		echo '=skipped archive'
 	elif [ ! -r "$2" ]; then
 		printf '=skipped unreadable %s: Permission denied\n' "$1"
+	elif [ -n "$(keys_among "$2")" ]; then
+		echo '=skipped secret'
 	elif [ "$format" = plain ]; then
 		grep "$grep_options" -n -e "$pattern" <"$2" 2>&1 | label "$1" || interrupted
 	elif command -v "$format" >/dev/null 2>&1; then
@@ -119,6 +129,7 @@ search_tree() {
 	# the parameters, such as "${7}", so that no name passes through eval.
 	plain_files=''
 	index=0
+	keys=$IFS$(keys_among "$@")$IFS
 	for path; do
 		index=$((index + 1))
 		classify "$path"
@@ -126,6 +137,8 @@ search_tree() {
 			search_link "$path"
 		elif [ -e "$path" ] && [ ! -f "$path" ]; then
 			echo '=skipped special'
+		elif [ "${keys#*"$IFS$path$IFS"}" != "$keys" ]; then
+			echo '=skipped secret'
 		elif [ "$format" = plain ]; then
 			plain_files="$plain_files \"\${$index}\""
 		else
