@@ -7,10 +7,14 @@ import (
 	"maps"
 	"os"
 	"path"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"testing"
+
+	"xops/mcp/tools"
+	"xops/policy/gate"
 )
 
 // repository is the top of the module.
@@ -35,9 +39,10 @@ var allowedImports = []struct{ pkg, imports string }{
 	{"policy/shell", "policy/internal/show"},
 	{"policy/harm", "policy/internal/pathname policy/internal/show"},
 	{"policy/readonly", "policy/internal/pathname policy/internal/show policy/shell"},
-	{"policy", "policy/harm policy/internal/pathname policy/internal/show policy/readonly policy/shell"},
-	{"policy/inspect", "policy"},
-	{"policy/gate", "policy policy/inspect policy/mask sshx sshx/command sshx/files sshx/files/edit sshx/job store"},
+	{"policy", "policy/harm policy/internal/pathname policy/internal/show policy/mask policy/readonly policy/shell"},
+	{"policy/inspect", "policy policy/readonly"},
+	{"policy/describe", "policy policy/shell"},
+	{"policy/gate", "policy policy/describe policy/inspect policy/mask policy/readonly sshx sshx/command sshx/files sshx/files/edit sshx/job store"},
 
 	{"transfer/local", "store"},
 	{"transfer/meter", ""},
@@ -156,12 +161,15 @@ func TestToolsAndRatingsHaveNoIOOfTheirOwn(t *testing.T) {
 }
 
 func TestOnlyTheToolsNameTools(t *testing.T) {
+	var all []string
+	for _, tool := range slices.Concat(tools.Catalog(true), tools.Catalog(false)) {
+		all = append(all, gate.ToolPrefix+tool.Name)
+	}
+	toolName := regexp.MustCompile(`\b(` + strings.Join(all, "|") + `)\b`)
 	for _, name := range sourceFiles(t) {
 		below := strings.HasPrefix(name, "sshx/") || strings.HasPrefix(name, "store/") || strings.HasPrefix(name, "policy/")
-		// The gate has the bare prefix, and the rating knows the configuration's name.
-		source := strings.NewReplacer(`"xops_"`, "", "xops_config", "").Replace(read(t, name))
-		if below && strings.Contains(source, "xops_") {
-			t.Errorf("%s names a tool, which the caller's endpoint may lack", name)
+		if tool := toolName.FindString(read(t, name)); below && tool != "" {
+			t.Errorf("%s names %s, which the caller's endpoint may lack", name, tool)
 		}
 	}
 }

@@ -348,3 +348,13 @@ func TestScriptsPassShellcheck(t *testing.T) {
 		t.Errorf("%v:\n%s", err, output)
 	}
 }
+
+func TestSearchShowsNoLineOfAPrivateKeyUnderAnyName(t *testing.T) {
+	onEachUserland(t, func(n *node) {
+		label := "OPENSSH PRIVATE " + "KEY"
+		n.write("app/notes.txt", "-----BEGIN "+label+"-----\nneedle\n-----END "+label+"-----\n")
+		n.write("app/plain", "needle\n")
+		n.wantLines(search("app"), "app/plain:1:needle", "[skipped: 1 secret or protected]")
+		n.wantLines(search("app/notes.txt"), "[skipped: 1 secret or protected]")
+	})
+}

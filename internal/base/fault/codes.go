@@ -1,0 +1,128 @@
+package fault
+
+// This is the one list of codes. docs/errors.md gives the cause and the next move of each.
+
+// The gate, the tools and jobs.
+var (
+	ApprovalNotFound    = newCode("approval_not_found")
+	ApprovalRequired    = newCode("approval_required")
+	ApprovalSettled     = newCode("approval_settled")
+	ApprovalUnavailable = newCode("approval_unavailable")
+	AuditUnavailable    = newCode("audit_unavailable")
+	BindingStale        = newCode("binding_stale")
+	Blocked             = newCode("blocked")
+	Cancelled           = newCode("cancelled")
+	InspectFailed       = newCode("inspect_failed")
+	InspectUnavailable  = newCode("inspect_unavailable")
+	InternalError       = newCode("internal_error")
+	InvalidArguments    = newCode("invalid_arguments")
+	JobLimit            = newCode("job_limit")
+	JobNotFound         = newCode("job_not_found")
+	LocalPathDenied     = newCode("local_path_denied")
+	ManyMatches         = newCode("many_matches")
+	NoMatch             = newCode("no_match")
+	NotSafe             = newCode("not_safe")
+	OutcomeUnknown      = newCode("outcome_unknown")
+	PathChanged         = newCode("path_changed")
+	ServiceStopping     = newCode("service_stopping")
+	Skipped             = newCode("skipped")
+	Timeout             = newCode("timeout")
+	ToolFailed          = newCode("tool_failed")
+	ToolTimeout         = newCode("tool_timeout")
+	ToolWithdrawn       = newCode("tool_withdrawn")
+	WrongEncoding       = newCode("wrong_encoding")
+)
+
+// The codes of masking.
+var (
+	MaskUnavailable = newCode("mask_unavailable")
+	UnknownMask     = newCode("unknown_mask")
+	UnmasksSecret   = newCode("unmasks_secret")
+)
+
+// Finding a node and logging in to it.
+var (
+	CredentialUnavailable = newCode("credential_unavailable")
+	HostKeyChanged        = newCode("host_key_changed")
+	HostKeyRevoked        = newCode("host_key_revoked")
+	HostKeyUnknown        = newCode("host_key_unknown")
+	LoginFailed           = newCode("login_failed")
+	NodeAmbiguous         = newCode("node_ambiguous")
+	NodeBusy              = newCode("node_busy")
+	NodeChanged           = newCode("node_changed")
+	NodeNotFound          = newCode("node_not_found")
+	NodeUnreachable       = newCode("node_unreachable")
+	SessionRefused        = newCode("session_refused")
+)
+
+// Starting a command.
+var (
+	ExecRefused      = newCode("exec_refused")
+	InvalidCommand   = newCode("invalid_command")
+	InvalidCwd       = newCode("invalid_cwd")
+	InvalidExecution = newCode("invalid_execution")
+	ProbeFailed      = newCode("probe_failed")
+	ShellUnknown     = newCode("shell_unknown")
+	SudoFailed       = newCode("sudo_failed")
+	SudoUnavailable  = newCode("sudo_unavailable")
+)
+
+// Files on a node.
+var (
+	ConnectionLost   = newCode("connection_lost")
+	FileChanged      = newCode("file_changed")
+	FileExists       = newCode("file_exists")
+	InvalidPath      = newCode("invalid_path")
+	LockFailed       = newCode("lock_failed")
+	NotAtomic        = newCode("not_atomic")
+	NotDirectory     = newCode("not_directory")
+	NotFound         = newCode("not_found")
+	NotPrivate       = newCode("not_private")
+	NotRegularFile   = newCode("not_regular_file")
+	PathBusy         = newCode("path_busy")
+	PermissionDenied = newCode("permission_denied")
+	SFTPFailed       = newCode("sftp_failed")
+	SFTPUnavailable  = newCode("sftp_unavailable")
+	SameFile         = newCode("same_file")
+	TooLarge         = newCode("too_large")
+)
+
+// Transfers, and the `xops transfer` client.
+var (
+	BadReply                  = newCode("bad_reply")
+	CommitOutcomeUnknown      = newCode("commit_outcome_unknown")
+	ConnectionFailed          = newCode("connection_failed")
+	DigestMismatch            = newCode("digest_mismatch")
+	DownloadFailed            = newCode("download_failed")
+	FileTooLarge              = newCode("file_too_large")
+	InvalidTask               = newCode("invalid_task")
+	InvalidTransferBody       = newCode("invalid_transfer_body")
+	InvalidTransferCredential = newCode("invalid_transfer_credential")
+	LocalFailed               = newCode("local_failed")
+	OwnershipUnconfirmed      = newCode("ownership_unconfirmed")
+	RecordTooLarge            = newCode("record_too_large")
+	SizeMismatch              = newCode("size_mismatch")
+	StateDirInUse             = newCode("state_dir_in_use")
+	TransferBindingStale      = newCode("transfer_binding_stale")
+	TransferBusy              = newCode("transfer_busy")
+	TransferConflict          = newCode("transfer_conflict")
+	TransferExpired           = newCode("transfer_expired")
+	TransferFailed            = newCode("transfer_failed")
+	TransferNotFound          = newCode("transfer_not_found")
+	TransferTimeout           = newCode("transfer_timeout")
+	TransferUnavailable       = newCode("transfer_unavailable")
+	WrongServer               = newCode("wrong_server")
+)
+
+// The HTTP door.
+var (
+	AuthenticationRequired = newCode("authentication_required")
+	BodyAdmissionLimit     = newCode("body_admission_limit")
+	ControlLimit           = newCode("control_limit")
+	HostOrOriginDenied     = newCode("host_or_origin_denied")
+	InvalidMCPBody         = newCode("invalid_mcp_body")
+	MCPBodyLimit           = newCode("mcp_body_limit")
+	MethodNotAllowed       = newCode("method_not_allowed")
+	RequestLimit           = newCode("request_limit")
+	Unhealthy              = newCode("unhealthy")
+)
