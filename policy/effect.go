@@ -242,13 +242,28 @@ func (r *Rules) findSecret(proof *readonly.Proof) error {
 		if use.Elsewhere {
 			err = r.checkByText(use)
 		} else if !use.IfCdFails { // that is left to its guard
-			err = r.checkGuarded(use.Reach, pathname.InDir(use.Dir, use.Path))
+			err = r.checkGuarded(use.Reach, likelyMatch(use))
 		}
 		if err != nil {
 			return &readonly.Error{Span: use.Span, Problem: err.Error()}
 		}
 	}
 	return nil
+}
+
+// likelyMatch returns the path of use, or a secret file that it matches as a
+// glob on most nodes. That only saves sending what its guard would refuse.
+func likelyMatch(use readonly.Use) string {
+	name := pathname.InDir(use.Dir, use.Path)
+	if use.Reach != readonly.Content {
+		return name
+	}
+	for _, secret := range usualSecrets {
+		if pathname.Match(name, secret) {
+			return secret
+		}
+	}
+	return name
 }
 
 // checkGuarded returns nil if a path that a guard looks at is neither secret nor protected.

@@ -257,3 +257,22 @@ func TestAForgedRecordOnlyFailsTheCheck(t *testing.T) {
 		}
 	}
 }
+
+func TestTheGuardsStopTheOtherNearMisses(t *testing.T) {
+	n := newNode(t, "bash")
+	for _, name := range []string{"etc/hosts", "tree/a.txt", "tree/b.txt"} {
+		n.write(name, "open\nopen\n")
+	}
+	for _, name := range []string{"etc/shadow", "home/.ssh/id_rsa", "proc/1/environ"} {
+		n.write(name, "hidden\n")
+	}
+	n.write("args.txt", "-delete\n")
+	for _, twin := range leftToTheNode {
+		if got := n.wantRefused(twin, "on the node"); strings.Contains(got.output, "hidden") {
+			t.Errorf("%s released %q", twin, got.output)
+		}
+	}
+	if got := n.start("cat tree/*"); n.has("x") || got != strings.Repeat("open\n", 4) {
+		t.Errorf("a file was written; the tree now holds %q", got)
+	}
+}

@@ -56,6 +56,11 @@ var secretPaths = strings.Fields(`
 	/var/lib/systemd/coredump /var/crash/* /?:/windows/system32/config ~/.config/gh ~/.config/hub ~/.config/op
 	~/.config/sops ~/.config/hcloud ~/.git/config`)
 
+// usualSecrets are on most nodes. /home/~ is how the proof spells a home directory.
+var usualSecrets = strings.Fields(`
+	/etc/shadow /etc/gshadow /etc/ssh/ssh_host_ed25519_key /etc/ssh/ssh_host_rsa_key /proc/1/environ
+	/root/.ssh/id_rsa /root/.ssh/id_ed25519 /home/~/.ssh/id_rsa /home/~/.ssh/id_ed25519`)
+
 // No list names every credential file. Where programs keep them, in a home
 // directory's hidden files and in services' state, all content counts as
 // secret but for the few kinds that are known.
