@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"xops/policy/harm"
 	"xops/policy/internal/pathname"
 	"xops/policy/internal/show"
 	"xops/policy/readonly"
@@ -77,6 +78,11 @@ func (r *Rules) Judge(c Command) Verdict {
 	v.Rating = r.rateProven(v)
 	for _, syntax := range c.syntaxes() {
 		v.Rating = v.Rating.Max(r.findHarm(c, syntax))
+	}
+	if v.proof != nil && len(r.BlockedPatterns) > 0 {
+		// The search does not follow variables, so c=logs; docker $c would get past a pattern.
+		spelled := Command{Text: strings.Join(proof.Commands, "\n"), Sudo: c.Sudo}
+		v.Rating = v.Rating.Max(r.findHarm(spelled, harm.POSIX))
 	}
 	if v.Rating.Risk >= Dangerous && v.proof != nil {
 		return Verdict{Rating: v.Rating, Unproven: Unproven{Why: v.Rating.Reason}, command: c}

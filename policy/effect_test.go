@@ -86,6 +86,9 @@ func TestAnEffectSparesTheApprovalAsTheKeysSay(t *testing.T) {
 		{name: "threshold safe", change: func(r *Rules) { r.Threshold = Safe }, text: read, want: Ask},
 		{name: "and safe", change: func(r *Rules) { r.Threshold = Safe }, text: plain, want: Ask},
 		{name: "blocked", change: func(r *Rules) { r.BlockedPatterns = []string{"grep *"} }, text: read, want: Deny},
+		{name: "blocked by a variable", text: `p=grep; $p a b`, want: Deny, change: func(r *Rules) {
+			r.BlockedPatterns = []string{"grep *"}
+		}},
 		{name: "protected", change: func(r *Rules) { r.ProtectedPaths = []string{"/var/log"} }, text: read, want: Ask},
 		{name: "sudo", text: plain, sudo: true, want: Ask},
 		{name: "root_reads", change: func(r *Rules) { r.RootReads = "allow" }, text: read, sudo: true, want: Allow},

@@ -228,6 +228,18 @@ func (u Use) treatment(at position) treatment {
 func (p *prover) noteSamples(word computedWord, use Use) {
 	for _, sample := range word.samples {
 		use.Path = sample
+		p.note(use)
+	}
+}
+
+// maxUses bounds the paths that the caller must judge for one command.
+const maxUses = 4096
+
+var errTooManyUses = fmt.Errorf("it names more than %d paths", maxUses)
+
+// note stops once there are too many, which then ends the proof.
+func (p *prover) note(use Use) {
+	if len(p.Uses) <= maxUses {
 		p.Uses = append(p.Uses, p.dirs.place(use)...)
 	}
 }
@@ -240,7 +252,7 @@ func (p *prover) guardKnownPaths(uses []Use, at position) ([]string, error) {
 		if use.Path == nullDevice || use.Path == "/dev/stdin" {
 			continue
 		}
-		p.Uses = append(p.Uses, p.dirs.place(use)...)
+		p.note(use)
 		if use.Elsewhere {
 			if use.output != lines && use.output != whole && use.treatment(at) != pass {
 				return nil, fmt.Errorf("it could show a secret of %s in a shape that no mask follows; "+

@@ -41,10 +41,12 @@ type Exclusions struct {
 type Proof struct {
 	// Uses are the paths that the text tells. The caller must judge them, and
 	// those that the guards report.
-	Uses   []Use
-	Probes []string // the hosts that it asks a question
-	Secret *Error   // the first part that shows a secret which no path tells of
-	AsRoot bool     // it has a typed sudo
+	Uses []Use
+	// Commands are the simple commands that run, with what is known put in for variables and braces.
+	Commands []string
+	Probes   []string // the hosts that it asks a question
+	Secret   *Error   // the first part that shows a secret which no path tells of
+	AsRoot   bool     // it has a typed sudo
 
 	Basic     bool // it has only simple commands, in forms that may be rated safe
 	Guarded   bool // the script has guards

@@ -38,7 +38,7 @@ var refusals = map[string]string{
 	"character": "on the node, a computed word has a character that the program may act on",
 	"name":      "on the node, a path has a newline or over 1,000 characters",
 	"link":      "the node could not tell where a path leads; that takes readlink -f, by sudo too if the command has it",
-	"device":    "on the node, a path leads to a device or a connection",
+	"device":    "on the node, a path leads to a device, a named pipe or a connection",
 	"directory": "on the node, a path is a directory, whose files would all be read",
 	"variable":  "it sets a variable that the node has already set, which may change what programs do",
 	"tools":     "the node lacks one of find, head, dd, gzip and base64, which show XOps what to mask",

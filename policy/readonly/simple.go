@@ -39,6 +39,7 @@ func (p *prover) simple(command *shell.Command, simple *shell.Simple, at positio
 	if err != nil {
 		return flow{}, guards{}, p.errorIn(command, err)
 	}
+	p.Commands = append(p.Commands, p.spelled(words))
 	result := guards{before: checked.guards}
 	if words[0] == "cd" {
 		// CDPATH may have led it anywhere. Where no guard can run, this also refuses it.
@@ -50,6 +51,15 @@ func (p *prover) simple(command *shell.Command, simple *shell.Simple, at positio
 	command.Body = &shell.Verbatim{Text: prefix + checked.words}
 	proven.flow.needs = max(proven.flow.needs, needs)
 	return proven.flow, result, nil
+}
+
+func (p *prover) spelled(words []string) string {
+	spelled := make([]string, len(words))
+	for i, word := range words {
+		// Of a computed word only the start: its commands are listed by themselves.
+		spelled[i] = quote(knownStart(word))
+	}
+	return strings.Join(spelled, " ")
 }
 
 func (p *prover) errorIn(command *shell.Command, err error) *Error {

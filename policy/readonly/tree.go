@@ -37,6 +37,7 @@ func newProver(found *findings, text string) *prover {
 // A position is what surrounds a command.
 type position struct {
 	hasInput bool // something may come on its standard input
+	hadInput bool // that was so before its own <, which does not hold for its substitutions
 	piped    bool // its output goes to a program or into a word
 	inLoop   bool
 	certain  bool // it is sure to run, once, in the script's own shell
@@ -140,6 +141,7 @@ func (p *prover) stage(command *shell.Command, at position) (flow, error) {
 	if err != nil {
 		return flow{}, err
 	}
+	at.hadInput = at.hasInput
 	if input != nil {
 		at.hasInput = input.word != nullDevice
 	}
@@ -154,6 +156,9 @@ func (p *prover) stage(command *shell.Command, at position) (flow, error) {
 		}
 		guards.before = slices.Concat(inputGuards, guards.before)
 		result.onlyInput = false
+	}
+	if len(p.Uses) > maxUses {
+		return flow{}, errorAt(command.Span, errTooManyUses)
 	}
 	if err := p.surround(command, guards); err != nil {
 		return flow{}, errorAt(command.Span, err)

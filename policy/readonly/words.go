@@ -128,6 +128,7 @@ func (p *prover) word(word *shell.Word, at position) (string, treatment, error) 
 			computed.globs = computed.globs || !part.Quoted && mayGlob
 		case shell.Substitution:
 			inside := at
+			inside.hasInput = at.hasInput || at.hadInput
 			inside.piped = true
 			inside.certain = false
 			result, err := p.list(part.List, inside)

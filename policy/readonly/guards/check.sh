@@ -107,8 +107,8 @@ xops_report() {
 	esac
 	[ ${#1} -le 1000 ] || xops_refuse name
 	xops_record "p$xops_reach$1"
-	# The gateway's answer would come too late for a device on which opening alone acts.
-	if [ "$xops_reach" = c ] && [ "$1" != /dev/null ] && { [ -b "$1" ] || [ -c "$1" ]; }; then
+	# The gateway's answer would come too late for a device or a pipe, on which reading acts.
+	if [ "$xops_reach" = c ] && [ "$1" != /dev/null ] && { [ -b "$1" ] || [ -c "$1" ] || [ -p "$1" ]; }; then
 		xops_refuse device
 	fi
 }
