@@ -276,3 +276,43 @@ func TestTheGuardsStopTheOtherNearMisses(t *testing.T) {
 		t.Errorf("a file was written; the tree now holds %q", got)
 	}
 }
+
+// standInForSudo notes its arguments, and runs them with no more rights than it has.
+const standInForSudo = `#!/bin/sh
+while [ "$1" = -n ]; do shift; done
+echo "$1" >>"$HOME/by-sudo"
+case " $ONLY " in "  " | *" $1 "*) exec "$@" ;; esac
+exit 1
+`
+
+func TestTheGuardsOfATypedSudoLookByItOrFail(t *testing.T) {
+	n := newNode(t, "dash")
+	n.rules.RootReads = "allow"
+	n.write("bin/sudo", standInForSudo)
+	n.path = n.home + "/bin:" + n.path
+	n.write("a", "open\n")
+	n.write("app/.env", "hidden\n")
+	n.link("notes", "app/.env")
+	if got := n.run("sudo head a; cat a"); got.output != "open\nopen\n" {
+		t.Errorf("got %+v, want the file twice", got)
+	}
+	if got := n.start("cat by-sudo"); got != "readlink\nfind\nhead\n" {
+		t.Errorf("sudo ran %q, want the guards of head, and head", got)
+	}
+	n.wantRefused("sudo cat notes", ".env")
+	n.env = []string{"ONLY=cat"}
+	n.wantRefused("sudo cat a", "readlink")
+}
+
+func TestTheGuardsOfAnInnerShellReachTheGateway(t *testing.T) {
+	onEachShell(t, func(n *node) {
+		n.write("a", "open\n")
+		n.write("app/.env", "hidden\n")
+		n.link("notes", "app/.env")
+		if got := n.run(`sh -eu -c 'f=$(echo a); cat "$f" | cut -c1-2' | sort`); got.output != "op\n" {
+			n.Errorf("got %+v, want op", got)
+		}
+		n.wantRefused(`x=$(sh -c 'cat notes' 2>/dev/null); echo "$x"`, ".env")
+		n.wantRefused(`echo notes | xargs cat | sort`, ".env")
+	})
+}

@@ -20,6 +20,8 @@ var longShapes = [][3]string{
 	{"find", " a -exec", ""}, {"rm -r", " /a/b", ""}, {"git", " -a b", ""}, {"echo ", "{a,b}", ""}, {"", "if a==a ", ""},
 	{"python -c ", "system(", ""}, {"", "#\n", ""}, {"", ">a", ""}, {"", "\n", ""}, {"ps", " -e", ""}, {"echo ", "$(a)", ""},
 	{"find .", " -name a", ""}, {"sudo -", "a", ""},
+	{"", "cat *;", ""}, {"cat", " ~/a", ""}, {"for a in 1 2 3; do cat ", "$a", ";done"}, {"ls", "|rev", ""},
+	{"", "grep -r a;", ""}, {`xargs xargs xargs xargs xargs cat "`, "'", `"`},
 }
 
 // processorTime is what this thread has spent on rating c. Unlike the clock,

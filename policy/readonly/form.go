@@ -26,6 +26,9 @@ type form struct {
 	// grep -- -1. It is only for programs that hand no word to another program.
 	dashedPattern bool
 
+	// dashedValues are the options that take the next word in every version, even if it starts with a dash.
+	dashedValues string
+
 	// stopsAtOperand ends the options at the first operand, as for a program that runs another.
 	stopsAtOperand bool
 	// raw is for programs that do without getopt: every word is an operand, and the rule must judge them all.
@@ -266,7 +269,7 @@ func (p *parser) readSeparateValue(option string) error {
 	value := p.nextWord()
 	// To a version of the program that takes no value here, such a word is an
 	// option. The exception is for ps --sort -pcpu: every --sort takes a value.
-	if looksLikeOption(value) && option != "--sort" {
+	if looksLikeOption(value) && option != "--sort" && !lists(p.form.dashedValues, option) {
 		return fmt.Errorf("%s lacks its value", show.Text(option))
 	}
 	if len(p.operands) > 0 && !isNumber(value) {

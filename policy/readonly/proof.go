@@ -143,6 +143,9 @@ func Prove(c Command) (*Proof, error) {
 	if err != nil {
 		return nil, err
 	}
+	if len(body.body) > maxScriptBytes {
+		return nil, errorAt(whole, errTooLong)
+	}
 	found.Proof.script = body
 	found.Guarded = body.guarded || found.guardedInside
 	return &found.Proof, nil

@@ -2,6 +2,7 @@ package readonly
 
 import (
 	_ "embed"
+	"errors"
 	"regexp"
 	"strings"
 
@@ -22,6 +23,11 @@ var (
 	learnFunctions = commentOrIndent.ReplaceAllString(learnSource, "")
 	hostsFunctions = commentOrIndent.ReplaceAllString(hostsSource, "")
 )
+
+// maxScriptBytes leaves room for the functions in the 128 KiB that Linux allows one argument.
+const maxScriptBytes = 100 << 10
+
+var errTooLong = errors.New("with its checks it would be too long to send; split it")
 
 // noLearning stands for learn.sh where nothing is masked.
 const noLearning = "xops_files() { :; }\nxops_tap() { cat; }\n"

@@ -141,6 +141,12 @@ func proveWords(words []string, where setting) (call, error) {
 	if err != nil {
 		return call{}, fmt.Errorf("%s: %w", found.name, err)
 	}
+	for _, word := range proven.argv {
+		p.size += len(word)
+	}
+	if p.size > maxDepth*maxScriptBytes { // each level of quoting may make it four times as long
+		return call{}, errTooLong
+	}
 	return proven, nil
 }
 

@@ -15,6 +15,7 @@ type findings struct {
 	dirs         *directories
 	computed     []computedWord
 	sites        int  // how many guards send content
+	size         int  // the bytes of all words so far, at every depth
 	depth        int  // of programs inside programs
 	afterAllowed bool // the command starts with one that is taken on trust
 }
