@@ -12,6 +12,8 @@
 // log and its rotated files are its parts (parts.go); [ReadAudit] and
 // [VerifyAudit] read them all, and take no lock.
 //
+// [Key] keeps one random key that all processes share.
+//
 // The only goroutine that the package starts is the one in which [LockContext]
 // waits for the kernel. An audit line is written by a goroutine that called
 // [Audit.Write].

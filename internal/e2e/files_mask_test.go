@@ -314,6 +314,20 @@ func TestAChangeThatUnmasksASecretSaysSoOrIsRefused(t *testing.T) {
 	f.holds(".env", f.ini)
 }
 
+func TestAnEditOfALargeFileMindsTheSecretsNearIt(t *testing.T) {
+	f := openMaskedFolder(t, "")
+	masked := f.maskIn("app.ini")
+	filler := strings.Repeat("# filler\r\n", 60_000)
+	f.put("f", filler+f.ini+filler)
+	f.fails("edit_file", Args{"path": "f", "oldText": f.password[:12], "newText": "x"}, "no_match")
+	f.do("edit_file", Args{"path": "f", "oldText": "5432", "newText": "64321"})
+	form := f.takeForms()
+	wantText(t, form, "password = "+masked)
+	wantHidden(t, "the form", form, revealNotice)
+	f.do("edit_file", Args{"path": "f", "oldText": "password", "newText": "colour"})
+	wantText(t, f.takeForms(), "may show the value of "+masked)
+}
+
 func TestMaskingFollowsTheConfiguration(t *testing.T) {
 	f := openMaskedFolder(t, `mask_secrets: false, nodes: {web: {mask_secrets: true, mask_patterns: ['badge (\d+)']}}`)
 	f.put("f", f.ini+"badge 1234567\n")

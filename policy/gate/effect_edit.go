@@ -176,7 +176,7 @@ func (p *pendingEdit) find(file files.Location, content files.Chunk) (foundEdit,
 		return foundEdit{}, fault.New(fault.FileChanged,
 			"%q has sha256 %s, not the expected one; read it again", file.Path, sum)
 	}
-	masked := p.masks.open(file.Path, content.Data)
+	masked := p.open(file.Path, content.Data)
 	oldText, err := masked.resolve(p.OldText)
 	if err != nil {
 		return foundEdit{}, err
@@ -191,6 +191,17 @@ func (p *pendingEdit) find(file files.Location, content files.Chunk) (foundEdit,
 	}
 	unmasked := masked.unmaskedBy(change.Replaced(), p.NewText, change.Apply)
 	return foundEdit{Change: change, file: masked, before: sum, unmasked: unmasked}, nil
+}
+
+// open searches all of a file for secrets, unless it is large and the edit has
+// no mask and only one place where it could match.
+func (p *pendingEdit) open(name string, content []byte) maskedFile {
+	if len(content) > maxSearchedBytes && !holdsMask(p.OldText) && !holdsMask(p.NewText) {
+		if change, err := edit.Find(name, content, nil, p.OldText, p.NewText); err == nil {
+			return p.masks.openAround(name, content, change.Replaced())
+		}
+	}
+	return p.masks.open(name, content)
 }
 
 // apply runs under the file's lock.

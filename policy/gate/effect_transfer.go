@@ -72,9 +72,9 @@ type transferProposal struct {
 	node     *sshx.Node
 	sighting sighting
 	check    func(TransferTerms) error
+	opened   bool          // a download's source is known to be readable
 	searched *files.Source // the version of a download's source that was searched for secrets, if any
 }
-
 
 func (e Upload) propose(ctx context.Context, look *Look) (*proposal, error) {
 	look.summary.addFact("Overwrite", overwriteFact(e.Overwrite))
@@ -104,7 +104,7 @@ func (e Download) propose(ctx context.Context, look *Look) (*proposal, error) {
 	if err := t.sight(ctx, look, e.Node, place{name: e.Path, access: policy.Read}); err != nil {
 		return nil, err
 	}
-	risk, err := t.rateContent(ctx, look)
+	risk, err := t.rateSource(ctx, look)
 	if err != nil {
 		return nil, err
 	}
@@ -115,18 +115,24 @@ func (e Download) propose(ctx context.Context, look *Look) (*proposal, error) {
 	return t.proposal(risk), nil
 }
 
-// rateContent rates a small source by the secrets in it, since a transfer masks
-// nothing. It reads only a file that could be read unasked: any other asks anyway.
-func (t *transferProposal) rateContent(ctx context.Context, look *Look) (policy.Rating, error) {
-	file := t.sighting.Location
-	if t.terms.Size == 0 || t.terms.Size > maxSearchedBytes || !look.mayRead(t.node, t.sighting) {
+// rateSource rates a small source by the secrets in it, since a transfer masks
+// nothing, and refuses one that cannot be opened. It opens only a file that
+// could be read unasked: any other asks anyway.
+func (t *transferProposal) rateSource(ctx context.Context, look *Look) (policy.Rating, error) {
+	if !look.mayRead(t.node, t.sighting) {
 		return policy.Rating{}, nil
 	}
 	masker, err := look.snapshot.masker(t.node)
-	if masker == nil {
+	if err != nil {
 		return policy.Rating{}, err
 	}
-	content, err := look.gate.options.Files.On(t.node, false).Read(ctx, file, 0, t.terms.Size)
+	file := t.sighting.Location
+	remote := look.gate.options.Files.On(t.node, false)
+	t.opened = true
+	if masker == nil || t.terms.Size == 0 || t.terms.Size > maxSearchedBytes {
+		return policy.Rating{}, remote.CheckReadable(ctx, file)
+	}
+	content, err := remote.Read(ctx, file, 0, t.terms.Size)
 	if err != nil {
 		return policy.Rating{}, err
 	}
@@ -180,6 +186,19 @@ func (t *transferProposal) proposal(risk policy.Rating) *proposal {
 	return &proposal{ratings: []rating{{Rating: risk, node: t.node}}, open: t}
 }
 
+// checkAdmitted makes the checks that had to wait for approval.
+func (t *transferProposal) checkAdmitted(ctx context.Context, remote *files.Files) error {
+	if !t.sighting.told {
+		if err := t.checkFeasible(ctx, remote); err != nil {
+			return err
+		}
+	}
+	if t.terms.Upload || t.opened {
+		return nil
+	}
+	return remote.CheckReadable(ctx, t.sighting.Location)
+}
+
 // checkFeasible refuses a transfer that is bound to fail. It changes nothing.
 func (t *transferProposal) checkFeasible(ctx context.Context, remote *files.Files) error {
 	at := t.sighting.Location
@@ -197,10 +216,7 @@ func (t *transferProposal) checkFeasible(ctx context.Context, remote *files.File
 		}
 	}
 	if !t.terms.Upload {
-		if err := at.Regular(); err != nil {
-			return err
-		}
-		return remote.CheckReadable(ctx, at)
+		return at.Regular()
 	}
 	if err := t.terms.checkDestination(at); err != nil {
 		return err

@@ -68,13 +68,27 @@ func nameMasks(masks []string) string {
 // A maskedFile is the content of a file that is to be changed, and its secrets.
 type maskedFile struct {
 	*changeMasks
-	name    string
-	content []byte
-	secrets []fileSecret
+	name     string
+	content  []byte
+	searched edit.Span
+	secrets  []fileSecret // in the searched part
 }
 
 func (c *changeMasks) open(name string, content []byte) maskedFile {
-	return maskedFile{changeMasks: c, name: name, content: content, secrets: findSecrets(c.masker, name, content, 0)}
+	return c.openAround(name, content, edit.Span{Start: 0, End: len(content)})
+}
+
+// openAround searches only as far from a place as a change there can matter to a read.
+func (c *changeMasks) openAround(name string, content []byte, place edit.Span) maskedFile {
+	f := maskedFile{changeMasks: c, name: name, content: content}
+	f.searched.Start = max(place.Start-maxSearchedBytes, 0)
+	f.searched.End = min(place.End+maxSearchedBytes, len(content))
+	f.secrets = findSecrets(c.masker, name, content[f.searched.Start:f.searched.End], int64(f.searched.Start))
+	for i := range f.secrets {
+		f.secrets[i].Start += f.searched.Start
+		f.secrets[i].End += f.searched.Start
+	}
+	return f
 }
 
 // resolve returns a caller's text with the file's own values in the place of their masks.
@@ -125,7 +139,10 @@ func (f maskedFile) unmaskedBy(replaced edit.Span, callerText string, changed fu
 			missing[secret.Mask]++
 		}
 	}
-	for _, secret := range findSecrets(f.masker, f.name, changed(), 0) {
+	after := changed()
+	unsearchedEnd := len(f.content) - f.searched.End
+	after = after[f.searched.Start : len(after)-unsearchedEnd]
+	for _, secret := range findSecrets(f.masker, f.name, after, int64(f.searched.Start)) {
 		missing[secret.Mask]--
 	}
 	var unmasked []string

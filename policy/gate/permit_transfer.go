@@ -52,12 +52,10 @@ func (p *Permit) Transfer(ctx context.Context, begin func(*TransferPermit) error
 	}()
 
 	remote := p.gate.options.Files.On(t.node, false)
-	if !t.sighting.told {
-		checking, cancel := p.snapshot.limited(ctx)
-		defer cancel()
-		if err := t.checkFeasible(checking, remote); err != nil {
-			return err
-		}
+	checking, cancel := p.snapshot.limited(ctx)
+	defer cancel()
+	if err := t.checkAdmitted(checking, remote); err != nil {
+		return err
 	}
 	remote.Warm(t.terms.Size) // the logins for a large file start no sooner than this
 	permit := p.gate.newTransferPermit(p.trail.entry.OpID, p.admission(t.node), t.terms)

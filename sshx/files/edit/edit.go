@@ -119,11 +119,8 @@ func (s search) errNoMatch() error {
 		return fault.New(fault.NoMatch,
 			"oldText does not occur in %q, which is not UTF-8; give only the ASCII text around the place", s.name)
 	}
-	advice := "read the file and copy the text exactly, with its spaces and tabs"
-	if len(s.secrets) > 0 {
-		advice += ", and with each mask whole"
-	}
-	return fault.New(fault.NoMatch, "oldText does not occur in %q; %s", s.name, advice)
+	return fault.New(fault.NoMatch, "oldText does not occur in %q; "+
+		"read the file and copy the text exactly, with its spaces and tabs, and any mask whole", s.name)
 }
 
 // spansWithoutCRLF turns spans of content into those of withoutCRLF(content).
