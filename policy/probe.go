@@ -32,8 +32,9 @@ var (
 
 // mayProbe reports whether probe_targets has host, in rules folded by forNode.
 func (r *Rules) mayProbe(host string) bool {
+	covers := func(glob string) bool { return globCovers(glob, host) }
 	return r.eachTargetList(func(globs []string) bool {
-		return listsHost(globs, host) || slices.ContainsFunc(globs, func(glob string) bool { return globCovers(glob, host) })
+		return listsHost(globs, host) || slices.ContainsFunc(globs, covers)
 	})
 }
 

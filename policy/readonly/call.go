@@ -64,7 +64,7 @@ func (f *form) prove(name, words []string, globals []globalOptions, where settin
 	if c.probes && slices.ContainsFunc(slices.Concat(name, words), isComputed) {
 		return call{}, errors.New("it would send another host a word that is known only on the node")
 	}
-	uses = p.settle(append(uses, ownUses...), &form{computed: f.computed, output: c.output}, where.position)
+	uses = settle(append(uses, ownUses...), f.computed, c.output, where.position)
 	c.uses = append(c.uses, uses...)
 	if !c.wraps {
 		c.flow = flowOf(c.output, uses)
@@ -103,12 +103,12 @@ func (f *form) apply(a arguments) ([]Use, error) {
 }
 
 // settle adds to the uses of one program what its form and its position say.
-func (p *prover) settle(uses []Use, f *form, at position) []Use {
+func settle(uses []Use, count operandCount, o output, at position) []Use {
 	uses = slices.DeleteFunc(uses, func(use Use) bool { return !use.Reach.isPath() && !isComputed(use.Path) })
 	for i := range uses {
 		use := &uses[i]
-		use.single = use.single || f.computed != many || use.Reach == Text || use.Reach == Number
-		use.output = f.output
+		use.single = use.single || count != many || use.Reach == Text || use.Reach == Number
+		use.output = o
 		use.by = at.by
 		use.Elsewhere = at.elsewhere
 	}

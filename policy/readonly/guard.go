@@ -125,16 +125,17 @@ func (p *prover) guardWords(span shell.Span, argv []string, uses []Use, at posit
 
 // collect adds the pending words and word to "$@", and checks what word has come to.
 func (c *checkedWords) collect(pending []string, word computedWord, checks []string) {
-	before := strconv.Itoa(len(pending))
-	switch {
-	case word.script == allFed: // the only computed word of its script, so each pending word is one
-		c.guards = append(c.guards, "set -- "+strings.Join(append(pending, allFed), " "))
-	case c.collected:
+	if c.collected {
 		pending = slices.Insert(pending, 0, `"$@"`)
-		fallthrough
-	default:
-		before = `"$xops_count"`
-		c.guards = append(c.guards, "set -- "+strings.Join(pending, " "), "xops_count=$#", `set -- "$@" `+word.script)
+	}
+	start := "set -- " + strings.Join(pending, " ")
+	before := `"$xops_count"`
+	if word.script == allFed {
+		// They are in "$@" already. No other word of their script is computed, so each pending word is one.
+		before = strconv.Itoa(len(pending))
+		c.guards = append(c.guards, start+" "+allFed)
+	} else {
+		c.guards = append(c.guards, start, "xops_count=$#", `set -- "$@" `+word.script)
 	}
 	c.guards = append(c.guards, "xops_on "+before+" "+quote(strings.Join(checks, "; "))+` "$@"`)
 	c.collected = true
@@ -161,13 +162,30 @@ func (p *prover) checksOf(word computedWord, claims []Use, at position) ([]strin
 			}
 			continue
 		}
-		if i := slices.IndexFunc(word.samples, looksLikeOption); i >= 0 && !isDashed(word.standIn) {
-			return nil, fmt.Errorf("%s may be %s, which is an option", show.Text(word.source), show.Text(word.samples[i]))
+		if err := word.checkSamples(use); err != nil {
+			return nil, err
 		}
 		checks = append(checks, wordChecks(word, use)...)
 		checks = append(checks, p.pathChecks(use, at)...)
 	}
 	return checks, nil
+}
+
+// checkSamples returns an error if the text shows that the guards of w would refuse it.
+func (w computedWord) checkSamples(use Use) error {
+	for _, sample := range w.samples {
+		fields := []string{sample}
+		if w.splits {
+			fields = strings.Fields(sample)
+		}
+		switch {
+		case use.single && len(fields) > 1:
+			return fmt.Errorf("%s may be several words, where one must stand", show.Text(w.source))
+		case slices.ContainsFunc(fields, looksLikeOption) && !isDashed(w.standIn):
+			return fmt.Errorf("%s may be %s, which would act as an option", show.Text(w.source), show.Text(sample))
+		}
+	}
+	return nil
 }
 
 // isGlobOfNames reports whether word needs no guard: it yields no option, and no content is shown.

@@ -125,7 +125,8 @@ func oneFile(a arguments) ([]Use, error) {
 	}
 	// Outside GNU, even an option after the file would be that second operand.
 	isLastWord := slices.Index(a.words, a.operands[0]) == len(a.words)-1
-	if len(a.operands) > 1 || !isLastWord {
+	word, _ := a.prover.lookUp(a.operands[0])
+	if len(a.operands) > 1 || !isLastWord || word.script == allFed {
 		return nil, errors.New("it would write to what follows the first file")
 	}
 	uses, err := files(a)

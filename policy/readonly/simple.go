@@ -174,16 +174,16 @@ func (p *prover) input(command *shell.Command, at position) (*input, error) {
 
 // guardInput returns the guards of the file that a command with this flow reads by <.
 func (p *prover) guardInput(in *input, through flow, at position) ([]string, error) {
-	reader := &form{computed: one, output: lines}
+	reader := lines
 	switch {
 	case through.needs == withhold:
-		reader.output = recodes
+		reader = recodes
 	case through.needs == learn:
-		reader.output = cuts
+		reader = cuts
 	case !through.mayHoldSecrets:
-		reader.output = facts
+		reader = facts
 	}
-	uses := p.settle([]Use{{Reach: Content, Path: in.word}}, reader, at)
+	uses := settle([]Use{{Reach: Content, Path: in.word}}, one, reader, at)
 	checked, err := p.guardWords(in.redirect.Span, []string{in.word}, uses, at)
 	if err != nil || !checked.collected {
 		return checked.guards, err

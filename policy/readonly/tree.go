@@ -216,7 +216,7 @@ func (p *prover) forLoop(span shell.Span, loop *shell.For, at position) (flow, g
 	if err != nil {
 		return flow{}, guards{}, errorAt(span, err)
 	}
-	uses := p.settle(usesOf(Anything, words), &form{computed: many}, at)
+	uses := settle(usesOf(Anything, words), many, unstated, at)
 	checked, err := p.guardWords(span, words, uses, at)
 	if err != nil {
 		return flow{}, guards{}, errorAt(span, err)

@@ -31,6 +31,7 @@ type computedWord struct {
 	samples []string
 
 	globs    bool // it may expand to the names of files
+	splits   bool // it has a variable without quotes
 	onlyGlob bool // nothing but a glob is computed in it
 	isStatus bool // it has $?
 	fed      bool // xargs or find supplies it
@@ -123,6 +124,7 @@ func (p *prover) word(word *shell.Word, at position) (string, treatment, error) 
 				break
 			}
 			computed.onlyGlob = false
+			computed.splits = computed.splits || !part.Quoted
 			computed.isStatus = computed.isStatus || part.Name == "?"
 			mayGlob := p.command.HidesNames && part.Name != "?" || slices.ContainsFunc(values, hasGlob)
 			computed.globs = computed.globs || !part.Quoted && mayGlob
