@@ -11,7 +11,7 @@
 // Anything else is an [Error] that points at it. So is most of what bash,
 // dash, zsh, ksh and BusyBox ash read differently. A few common spellings that
 // some of them lack are given bash's meaning in all: a{b,c}, {1..9}, &>, $'\t',
-// $'\n', and a word such as === that zsh would look up as a program.
+// $'\n', and words such as === and a[ on which zsh would fail.
 //
 // [List.String] renders the tree, on one line but for newlines in quotes. That
 // text is sent, never the caller's, so a mistake in reading a text changes what

@@ -18,7 +18,7 @@ const bracketCharacter = `[A-Za-z0-9_.,:=+@%-]`
 
 var (
 	// bracket is the bracket expressions that all shells agree on. [^a] is not one.
-	bracket = regexp.MustCompile(`^\[!?(\[:[a-z]+:\]|` + bracketCharacter + `)+\]`)
+	bracket = regexp.MustCompile(`^\[!?(\[:[a-z]+:\]|\*|` + bracketCharacter + `)+\]`)
 	// unclosedBracket is text, since the word or the file's name ends before any ].
 	unclosedBracket = regexp.MustCompile(`^\[` + bracketCharacter + `*($|[/ \t\n;&|<>)])`)
 	userName        = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_.-]*`)
@@ -71,6 +71,8 @@ func (s *scanner) word(position position) Word {
 			s.doubleQuoted(b)
 		case s.take(`\`):
 			s.escaped(b)
+		case s.atAnyOf("$`") && b.bracesEnd > 0:
+			s.refuse(b.start, "has braces before an expansion, which ksh then does not split; use double quotes")
 		case s.atAnyOf("$`"):
 			s.expansion(b, false)
 		case s.atAnyOf("*?[") && position != inValue:
@@ -95,10 +97,13 @@ func (s *scanner) word(position position) Word {
 }
 
 // startsPath reports whether a shell may look for ~ or = here: at the start
-// of a word, and after a = or : of an assignment.
+// of a word, even after empty quotes, and after a = or : of an assignment.
 func (s *scanner) startsPath(b *wordBuilder) bool {
-	return s.pos == b.start || b.assignment && strings.IndexByte("=:", s.text[s.pos-1]) >= 0 &&
-		(b.position == inValue || s.at("~"))
+	if len(b.parts) == 0 && b.literal.Len() == 0 {
+		return true
+	}
+	afterSeparator := strings.HasSuffix(b.literal.String(), "=") || strings.HasSuffix(b.literal.String(), ":")
+	return afterSeparator && (b.position == inValue || b.assignment && s.at("~"))
 }
 
 func (s *scanner) singleQuoted(b *wordBuilder) {
