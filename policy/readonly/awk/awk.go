@@ -9,11 +9,14 @@ import (
 	"xops/policy/internal/show"
 )
 
-// A Program is what is known of an accepted program.
-type Program struct {
-	// Reshapes says that it may print other than whole, unchanged lines.
-	Reshapes bool
-}
+// An Output is the most that a program does to the text that it prints.
+type Output int
+
+const (
+	Lines  Output = iota + 1 // whole and unchanged
+	Fields                   // unchanged, and set apart from one another
+	Anything
+)
 
 // A slash is what a / would be after the last token.
 type slash int
@@ -47,16 +50,19 @@ var (
 	definition = regexp.MustCompile(`^[ \t]+[a-z_]\w*\(`)
 	// wholeLine is the rest of a print statement that prints the line as it is.
 	wholeLine = regexp.MustCompile(`^[ \t]*(\$0[ \t]*)?[;}\n]`)
+	// fields is the rest of one that prints fields, with commas or marks between them.
+	fields = regexp.MustCompile(`^[ \t]*` + field + `([ \t]*(,|"([ :,;|=/-]|\\t)+")[ \t]*` + field + `)*[ \t]*[;}]`)
 )
 
 const (
+	field       = `(\$[0-9]+|\$NF|\$\(NF ?- ?[0-9]+\)|NR|NF)`
 	firstMember = `(\[:[a-z]+:\]|\\[^\n]|[^/\\\[\]\n^])`
 	member      = `(\[:[a-z]+:\]|\\[^\n]|[^/\\\[\]\n])`
 )
 
 type lexer struct {
 	cursor.Cursor
-	program Program
+	output Output
 
 	slash       slash
 	statement   string // the text from the start of this statement on
@@ -70,25 +76,25 @@ type lexer struct {
 
 // Check accepts a program that can neither write, run a program, connect, nor
 // read another file or the environment.
-func Check(program string) (Program, error) {
+func Check(program string) (Output, error) {
 	if err := cursor.CheckBytes(program); err != nil {
-		return Program{}, err
+		return Anything, err
 	}
-	l := lexer{Cursor: cursor.Cursor{Rest: program}, statement: program, defined: map[string]bool{}}
+	l := lexer{Cursor: cursor.Cursor{Rest: program}, output: Lines, statement: program, defined: map[string]bool{}}
 	for l.Rest != "" {
 		if l.Skip(blanks) || l.Skip(comment) {
 			continue
 		}
 		if err := l.token(); err != nil {
-			return Program{}, err
+			return Anything, err
 		}
 	}
 	for _, function := range l.called {
 		if !l.defined[function] {
-			return Program{}, fmt.Errorf("%s is not a function that only computes", show.Text(function))
+			return Anything, fmt.Errorf("%s is not a function that only computes", show.Text(function))
 		}
 	}
-	return l.program, nil
+	return l.output, nil
 }
 
 func (l *lexer) token() error {
@@ -129,12 +135,12 @@ func (l *lexer) punctuation() error {
 		l.slash = disputed
 	case l.Skip(step):
 		l.slash = disputed
-		l.program.Reshapes = true
+		l.output = Anything
 	case l.Skip(comparison), l.Take(","):
 		l.slash = startsExpression
 	case l.Skip(operator):
 		l.slash = startsExpression
-		l.program.Reshapes = true
+		l.output = Anything
 	case l.Take(";"), l.Take("{"), l.Take("}"):
 		l.printing = l.printing && len(l.parentheses) > 0
 		l.startStatement()
@@ -181,7 +187,7 @@ func (l *lexer) divisionOrExpression() error {
 		l.Take("/")
 		l.Take("=")
 		l.slash = startsExpression
-		l.program.Reshapes = true
+		l.output = Anything
 	case l.Skip(expression):
 		l.slash = disputed
 	default:
@@ -203,8 +209,7 @@ func (l *lexer) word() error {
 		if len(l.parentheses) > 0 {
 			return start.Refuse("prints in the middle of parentheses")
 		}
-		l.printing = true
-		l.program.Reshapes = l.program.Reshapes || word == "printf" || !l.Sees(wholeLine)
+		l.print(word)
 	case word == "getline":
 		if !l.Sees(nextLine) {
 			return start.Refuse("may read another file")
@@ -214,7 +219,9 @@ func (l *lexer) word() error {
 		l.defined[name.FindString(l.Rest)] = true
 	case slices.Contains(functions, word):
 		l.slash = disputed // length needs no parentheses
-		l.program.Reshapes = l.program.Reshapes || word != "length"
+		if word != "length" {
+			l.output = Anything
+		}
 	default:
 		l.slash = divides
 		if l.Sees(call) {
@@ -223,4 +230,19 @@ func (l *lexer) word() error {
 		return CheckVariable(word)
 	}
 	return nil
+}
+
+// print follows the keyword print or printf.
+func (l *lexer) print(keyword string) {
+	switch {
+	case keyword == "print" && l.Sees(wholeLine):
+		l.printing = true
+	case keyword == "print" && l.Skip(fields): // up to and including the end of the statement
+		l.output = max(l.output, Fields)
+		l.printing = false
+		l.startStatement()
+	default:
+		l.printing = true
+		l.output = Anything
+	}
 }

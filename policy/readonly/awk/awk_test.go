@@ -10,13 +10,16 @@ import (
 	"xops/policy/shell/shelltest"
 )
 
-var selectingPrograms = []string{
+var linePrograms = []string{
 	"", "1", "NF > 0", "NR==2, NR==5", `$3 >= 10 && $1 != "a" {print}`, "/a/,/b/ { print $0 }", "!/^#/ && length > 7",
 	"/x/ {getline; print}", `$1 ~ /a|b>"/`, "/=/\n/[[:space:]]+x/",
 }
 
+var fieldPrograms = []string{"{print $1}", `/a/ {print NR, $2 ": " $NF"\t"$(NF-1); print}`, `$3 > 1 {if (NF) print $1; else next}`}
+
 var reshapingPrograms = []string{
-	"{print $1}", `{$1=$3=""}1`, "!seen[$0]++", `{t[$1] += $3} END {for (k in t) printf "%s|%.1f\n", k, t[k] / 1024}`,
+	`{print $1 $2}`, `{print "x" $1}`, `{print $1 "" $2}`, `{print substr($1, 2)}`, `BEGIN {FS = ""} {print $1, $2}`,
+	`{$1=$3=""}1`, "!seen[$0]++", `{t[$1] += $3} END {for (k in t) printf "%s|%.1f\n", k, t[k] / 1024}`,
 	`NR > 1 {sub(/%/, "", $5); if ($5 + 0 > 80) print $6; else print "ok > out"}`, `{print ($1 > 2 ? "a" : "b")}`,
 	`{s = 1; while ($1 > 1024) {$1 /= 1024; s++} print int($1) " " s}`, `{print $1; if ($2 > 1) n++}`,
 	"function half(n) { return n / 2 }\n{ print half($1) / (NR + 1.5e3) } # halves", `{gsub(/[][]|[^]]"|[^\/]/, "")}1`,
@@ -39,11 +42,10 @@ var refusedPrograms = []string{
 }
 
 func TestProgramsThatOnlyPrintAreAccepted(t *testing.T) {
-	for reshapes, programs := range map[bool][]string{false: selectingPrograms, true: reshapingPrograms} {
+	for want, programs := range map[Output][]string{Lines: linePrograms, Fields: fieldPrograms, Anything: reshapingPrograms} {
 		for _, text := range programs {
-			program, err := Check(text)
-			if err != nil || program.Reshapes != reshapes {
-				t.Errorf("%q: got %+v and %v, want Reshapes to be %t", text, program, err, reshapes)
+			if got, err := Check(text); err != nil || got != want {
+				t.Errorf("%q: got the output %d and %v, want %d", text, got, err, want)
 			}
 		}
 	}
@@ -90,7 +92,7 @@ func compareWithPrograms(t *testing.T) {
 		_, err := Check(text)
 		return err == nil
 	}
-	seeds := slices.Concat(selectingPrograms, reshapingPrograms, refusedPrograms, disguises())
+	seeds := slices.Concat(linePrograms, fieldPrograms, reshapingPrograms, refusedPrograms, disguises())
 	programs := shelltest.Mutants(languagetest.Count(t), seeds, pieces, func(text string) bool {
 		return accepted(text) && !outside.MatchString(text)
 	})

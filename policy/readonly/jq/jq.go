@@ -10,33 +10,41 @@ import (
 	"xops/policy/internal/show"
 )
 
+// A Filter is what is known of an accepted filter.
+type Filter struct {
+	// Computes says that it may print a value made from others. If not, it prints those of its input.
+	Computes bool
+}
+
 var (
 	// keywords start or go on with a phrase that may hold commas.
-	keywords  = strings.Fields(`if then elif else end as reduce foreach try catch label break`)
-	functions = strings.Fields(`and or not true false null empty error select map map_values recurse walk
-		length utf8bytelength keys keys_unsorted values has in inside contains type any all range
-		to_entries from_entries with_entries paths leaf_paths path getpath setpath delpaths del pick
-		sort sort_by group_by unique unique_by min max min_by max_by flatten transpose add
-		first last nth limit until while repeat isempty IN INDEX input inputs halt tostream fromstream
-		arrays objects iterables booleans numbers strings nulls scalars
-		test startswith endswith index rindex indices
+	keywords = strings.Fields(`if then elif else end as reduce foreach try catch label break`)
+	// selecting functions pass values on as they are, or only tell something about them.
+	selecting = strings.Fields(`and or not true false null empty select map map_values recurse walk
+		length utf8bytelength keys keys_unsorted values has in inside contains type any all
+		to_entries from_entries with_entries paths leaf_paths del
+		sort sort_by group_by unique unique_by min max min_by max_by flatten transpose
+		first last limit until while repeat isempty IN input inputs halt tostream
+		arrays objects iterables booleans numbers strings nulls scalars test startswith endswith`)
+	computing = strings.Fields(`add nth range error INDEX index rindex indices path getpath setpath delpaths pick fromstream
 		floor ceil round sqrt pow log log2 log10 exp fabs abs trunc infinite nan isnan isinfinite
-		now todate fromdate todateiso8601 fromdateiso8601 mktime gmtime localtime
 		tostring tonumber tojson fromjson ascii_downcase ascii_upcase explode implode
 		ltrimstr rtrimstr trim ltrim rtrim split splits join reverse sub gsub match capture scan
-		strftime strflocaltime strptime`)
+		now todate fromdate todateiso8601 fromdateiso8601 mktime gmtime localtime strftime strflocaltime strptime`)
 )
 
 var (
-	blanks   = regexp.MustCompile(`^[ \t\n]+`)
-	name     = regexp.MustCompile(`^[A-Za-z_]\w*`)
-	field    = regexp.MustCompile(`^(\.\.|\.[A-Za-z_]\w*)`)
-	number   = regexp.MustCompile(`^([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?`)
-	variable = regexp.MustCompile(`^\$([A-Za-z]\w*|_\b)`)
-	format   = regexp.MustCompile(`^@(text|json|csv|tsv|html|uri|sh|base64d?|base32d?)\b`)
-	operator = regexp.MustCompile(`^[-+*/%=!<>|?:;.]`)
-	text     = regexp.MustCompile(`^([^"\\]|\\[^(])*`)
+	blanks     = regexp.MustCompile(`^[ \t\n]+`)
+	name       = regexp.MustCompile(`^[A-Za-z_]\w*`)
+	field      = regexp.MustCompile(`^(\.\.|\.[A-Za-z_]\w*)`)
+	number     = regexp.MustCompile(`^([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?`)
+	variable   = regexp.MustCompile(`^\$([A-Za-z]\w*|_\b)`)
+	format     = regexp.MustCompile(`^@(text|json|csv|tsv|html|uri|sh|base64d?|base32d?)\b`)
+	operator   = regexp.MustCompile(`^(//|[=!<>|?:;.])`)
+	arithmetic = regexp.MustCompile(`^[-+*/%]`)
+	text       = regexp.MustCompile(`^([^"\\]|\\[^(])*`)
 
+	plainIndex    = regexp.MustCompile(`^\[(-?[0-9]+|"[^"\\]*")?\]`)
 	afterKey      = regexp.MustCompile(`^[ \t\n]*:`)
 	afterShortKey = regexp.MustCompile(`^[ \t\n]*[,}]`)
 )
@@ -54,22 +62,23 @@ const (
 
 type lexer struct {
 	cursor.Cursor
-	open  []bracket
-	atKey bool // the last token is a { or a comma directly within one
+	filter Filter
+	open   []bracket
+	atKey  bool // the last token is a { or a comma directly within one
 }
 
 // Check accepts a filter that reads neither the environment nor another file.
-func Check(filter string) error {
+func Check(filter string) (Filter, error) {
 	l := lexer{Cursor: cursor.Cursor{Rest: filter}}
 	for l.Rest != "" {
 		if l.Skip(blanks) {
 			continue
 		}
 		if err := l.token(); err != nil {
-			return err
+			return Filter{}, err
 		}
 	}
-	return nil
+	return l.filter, nil
 }
 
 func (l *lexer) within(kinds ...bracket) bool {
@@ -90,7 +99,9 @@ func (l *lexer) token() error {
 		return l.restOfString()
 	case l.At("::"):
 		return l.Refuse("names a module")
-	case l.Skip(field), l.Skip(number), l.Skip(operator), l.Skip(format):
+	case l.Skip(field), l.Skip(number), l.Skip(operator):
+	case l.Skip(arithmetic), l.Skip(format):
+		l.filter.Computes = true
 	case l.Take(","):
 		l.atKey = l.within(object, mixedObject)
 	default:
@@ -103,8 +114,10 @@ func (l *lexer) bracket() error {
 	switch {
 	case l.Take("("):
 		l.open = append(l.open, parenthesis)
+	case l.Skip(plainIndex):
 	case l.Take("["):
 		l.open = append(l.open, square)
+		l.filter.Computes = true // a slice, or an index that may be one
 	case l.Take("{"):
 		l.open = append(l.open, object)
 		l.atKey = true
@@ -127,6 +140,7 @@ func (l *lexer) restOfString() error {
 	case l.Take(`"`):
 	case l.Take(`\(`):
 		l.open = append(l.open, interpolation)
+		l.filter.Computes = true
 	default:
 		return l.Refuse("comes before the closing quote")
 	}
@@ -141,7 +155,9 @@ func (l *lexer) word(atKey bool) error {
 		if l.within(object) {
 			l.open[len(l.open)-1] = mixedObject
 		}
-	case !slices.Contains(functions, word):
+	case slices.Contains(computing, word):
+		l.filter.Computes = true
+	case !slices.Contains(selecting, word):
 		return fmt.Errorf("%s is not a function that only reads its input", show.Text(word))
 	}
 	return nil

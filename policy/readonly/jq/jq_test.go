@@ -9,11 +9,16 @@ import (
 	"xops/policy/shell/shelltest"
 )
 
-var acceptedFilters = []string{
+var selectingFilters = []string{
 	"", ".", "..", ".env", ".a.env[0]?", `.["env"]`, `"env $ENV"`, "{env}", "{a, env, input_filename: .b}", "{env: .a}",
-	`.items[] | select(.env == "prod") | "\(.name)\t\(.size / 1e3 | floor)"`, "map({a, n: (.b | length)}) | sort_by(-.n)",
-	`to_entries[] | [.key, .value // "-"] | @tsv`, "reduce .[] as $x (0; . + $x)", `"a\("b\(1)")\"env"`, ".[1:3]",
-	`if .a then "x" elif .b then 1 else empty end`, `.a |= gsub("x"; "y")`, "{a: if . then 1 else 2 end, env: 3}",
+	`.items[] | select(.env == "prod") | .name // "-"`, "map({a, n: (.b | length)}) | sort_by(.n)",
+	`if .a then "x" elif .b then 1 else empty end`, "{a: if . then 1 else 2 end, env: 3}",
+}
+
+var computingFilters = []string{
+	`"\(.name)\t\(.size / 1e3 | floor)"`, `to_entries[] | [.key, .value] | @tsv`, "reduce .[] as $x (0; . + $x)",
+	`"a\("b\(1)")\"env"`, ".[1:3]", `.a |= gsub("x"; "y")`, `.a / ""`, ".a | explode",
+	`.a[{"start": 1, "end": 2}]`, `.a | getpath([{start: 1, end: 2}])`,
 }
 
 var refusedFilters = []string{
@@ -25,16 +30,19 @@ var refusedFilters = []string{
 }
 
 func TestFiltersThatOnlyComputeAreAccepted(t *testing.T) {
-	for _, text := range acceptedFilters {
-		if err := Check(text); err != nil {
-			t.Errorf("%q: %v", text, err)
+	for computes, filters := range map[bool][]string{false: selectingFilters, true: computingFilters} {
+		for _, text := range filters {
+			filter, err := Check(text)
+			if err != nil || filter.Computes != computes {
+				t.Errorf("%q: got %+v and %v, want Computes to be %t", text, filter, err, computes)
+			}
 		}
 	}
 }
 
 func TestAllElseIsRefused(t *testing.T) {
 	for _, text := range refusedFilters {
-		if Check(text) == nil {
+		if _, err := Check(text); err == nil {
 			t.Errorf("%q was accepted", text)
 		}
 	}
@@ -48,8 +56,10 @@ func compareWithProgram(t *testing.T) {
 		"env", ",env", ",env,", "|env", "$ENV", "ENV", `\(`, `\(env)`, `\\`, `\"`, "..", "if . then ", " else 1 end", "try ", "\n")
 	// jq takes far longer to start than the others.
 	count := languagetest.Count(t) / 4
-	filters := shelltest.Mutants(count, slices.Concat(acceptedFilters, refusedFilters), pieces, func(text string) bool {
-		return Check(text) == nil && strings.Contains(strings.ToLower(text), "env")
+	seeds := slices.Concat(selectingFilters, computingFilters, refusedFilters)
+	filters := shelltest.Mutants(count, seeds, pieces, func(text string) bool {
+		_, err := Check(text)
+		return err == nil && strings.Contains(strings.ToLower(text), "env")
 	})
 	program := languagetest.New(t, `{"a": 1}`, "jq", "-c")
 	program.MustEscape("env")
