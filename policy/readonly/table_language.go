@@ -39,12 +39,11 @@ var languageForms = []form{
 		operands:       awkOperands,
 	},
 	{
-		names:      "jq",
-		raw:        true, // --arg takes two words
-		computed:   many,
-		effectOnly: true,
-		output:     recodes,
-		operands:   jqArguments,
+		names:    "jq",
+		raw:      true, // --arg takes two words
+		computed: many,
+		output:   recodes,
+		operands: jqArguments,
 	},
 }
 
@@ -180,6 +179,9 @@ func jqArguments(a arguments) ([]Use, error) {
 	if err != nil {
 		return nil, err
 	}
+	if len(values) > 0 || !isSafeJq(read) {
+		a.notSafe()
+	}
 	if len(read.operands) == 0 {
 		read.operands = []string{"."}
 	}
@@ -197,6 +199,16 @@ func jqArguments(a arguments) ([]Use, error) {
 		return nil, errRecodesComputed
 	}
 	return slices.Concat(usesOf(Text, values), usesOf(Content, inputs)), nil
+}
+
+const safeJqFlags = "-c -C -e -M -r -S --raw-output --compact-output --sort-keys"
+
+var safeJqFilter = compileWhole(`(\.\w*)+|keys|length`)
+
+// isSafeJq reports whether a call is plain enough for the rating safe.
+func isSafeJq(a arguments) bool {
+	hasOtherOption := slices.ContainsFunc(a.options, func(option string) bool { return !lists(safeJqFlags, option) })
+	return !hasOtherOption && len(a.operands) > 0 && safeJqFilter.MatchString(a.operands[0])
 }
 
 // splitJqVariables takes each --arg and --argjson out of words, with the two words after it.

@@ -43,8 +43,8 @@ func TestScriptsAreProvenWithTheFilesTheyRead(t *testing.T) {
 		if !slices.Equal(files, strings.Fields(c.files)) {
 			t.Errorf("%s: it reads %q, want %s", c.text, files, c.files)
 		}
-		if proof.Basic {
-			t.Errorf("%s may be rated safe", c.text)
+		if want := c.text == `jq .a /a -r`; proof.Basic != want {
+			t.Errorf("%s: Basic is %t, want %t", c.text, proof.Basic, want)
 		}
 	}
 }
