@@ -26,25 +26,6 @@ var machineForms = []form{
 		operands: none,
 	},
 	{names: "lsb_release", flags: "-a -c -d -i -r -s --all --short", operands: none},
-	{
-		names: "hostnamectl, hostnamectl status, timedatectl, timedatectl status, timedatectl show, " +
-			"timedatectl timesync-status, localectl, localectl status",
-		flags:    "--no-pager",
-		operands: none,
-	},
-	{
-		names: "loginctl list-sessions, loginctl list-users, resolvectl status, systemd-analyze, " +
-			"systemd-analyze time, systemd-analyze blame",
-		flags:    "--no-pager",
-		operands: none,
-	},
-	{names: "systemd-detect-virt", flags: "-c -v", operands: none},
-	{
-		names:    "systemctl status, systemctl --no-pager status",
-		flags:    "-a -l --all --full --no-pager",
-		valued:   "-n --lines",
-		operands: identifiers,
-	},
 	{names: "lscpu", flags: "-a -b -c -e -J -p -x --json", optional: "--extended", operands: none},
 	{names: "lsmem, lsipc, lslocks, lsns", flags: "-J", operands: none},
 	{names: "lspci", flags: "-D -k -m -n -t -v", valued: "-d -s", operands: none},
