@@ -3,6 +3,7 @@ package tools
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"time"
 
@@ -17,6 +18,7 @@ const (
 	maxCommandBytes = 64 << 10
 	maxStdinBytes   = 1 << 20
 	maxCwdBytes     = 4096
+	maxReasonBytes  = 500
 	defaultWait     = 45 * time.Second // clients give up near 60 s
 	// leastWait is left to a command whose approval has used up the call's wait.
 	leastWait = 10 * time.Second
@@ -103,18 +105,34 @@ type commandInput struct {
 
 type runInput struct {
 	commandInput
-	Stdin  string `json:"stdin" doc:"Default: empty."`
-	Sudo   bool   `json:"sudo" doc:"Run as root. Use this, not sudo in the command."`
-	Reveal bool   `json:"reveal" doc:"Show secrets unmasked; needs approval."`
+	Stdin  string   `json:"stdin" doc:"Default: empty."`
+	Sudo   bool     `json:"sudo" doc:"Run as root. Use this, not sudo in the command."`
+	Reveal bool     `json:"reveal" doc:"Show secrets unmasked; needs approval."`
+	Env    envInput `json:"env" doc:"Variables, as strings; a value may hold masks seen on that node. Needs approval."`
+	Reason string   `json:"reason" doc:"Why, in a sentence, for the approver."`
 }
 
 // queryInput takes what runInput does, so that a refusal can give its reason,
 // but does not list what is never safe.
 type queryInput struct {
 	commandInput
-	Stdin  string `json:"stdin" hidden:"true"`
-	Sudo   bool   `json:"sudo" hidden:"true"`
-	Reveal bool   `json:"reveal" hidden:"true"`
+	Stdin  string   `json:"stdin" hidden:"true"`
+	Sudo   bool     `json:"sudo" hidden:"true"`
+	Reveal bool     `json:"reveal" hidden:"true"`
+	Env    envInput `json:"env" hidden:"true"`
+	Reason string   `json:"reason" hidden:"true"`
+}
+
+// envInput is an object of strings.
+type envInput map[string]string
+
+func (envInput) JSONSchema() string { return `{"type":"object"}` }
+
+func (e *envInput) UnmarshalJSON(data []byte) error {
+	if json.Unmarshal(data, (*map[string]string)(e)) != nil { // its error could repeat a value
+		return errors.New(`env must be an object of strings, such as {"NAME":"value"}`)
+	}
+	return nil
 }
 
 type executionInput struct {
@@ -163,6 +181,8 @@ func (in runInput) check(limits gate.Limits) error {
 		return refuse("stdin has %d bytes, and %d is the limit; put the data in a file on the node", len(in.Stdin), maxStdinBytes)
 	case len(in.Cwd) > maxCwdBytes:
 		return refuse("cwd is longer than any path can be; give at most %d bytes", maxCwdBytes)
+	case len(in.Reason) > maxReasonBytes:
+		return refuse("reason has %d bytes, and %d is the limit; say it in a sentence", len(in.Reason), maxReasonBytes)
 	case float64(in.TimeoutSeconds) > limits.JobTimeout.Seconds():
 		return refuse("timeoutSeconds is above mcp.job_timeout; give at most %.0f", limits.JobTimeout.Seconds())
 	}
@@ -192,8 +212,17 @@ func planRun(r tool.Request, in runInput) (gate.Operation, error) {
 	targets.Reveal = in.Reveal
 	targets.Timeout = time.Duration(in.TimeoutSeconds) * time.Second
 	return gate.Operation{
-		Effect: gate.Run{Targets: targets, Text: in.Command, Stdin: in.Stdin, Cwd: in.Cwd, Sudo: in.Sudo, Execution: execution},
-		Act:    runAsJob(waitFor(in.WaitSeconds)),
+		Effect: gate.Run{
+			Targets:   targets,
+			Text:      in.Command,
+			Stdin:     in.Stdin,
+			Cwd:       in.Cwd,
+			Sudo:      in.Sudo,
+			Execution: execution,
+			Env:       in.Env,
+			Reason:    in.Reason,
+		},
+		Act: runAsJob(waitFor(in.WaitSeconds)),
 	}, nil
 }
 

@@ -19,6 +19,8 @@ type Run struct {
 	Text, Stdin, Cwd string
 	Sudo             bool
 	Execution        Execution
+	Env              map[string]string // a value may hold masks that the caller was shown on each node
+	Reason           string            // the caller's own words for the approver
 }
 
 // Execution is the caller's choice of shell. An empty field is left to the node.
@@ -31,6 +33,9 @@ func (e Run) propose(ctx context.Context, look *Look) (*proposal, error) {
 	asked := policy.Command{Text: e.Text, Stdin: e.Stdin, Cwd: e.Cwd, Sudo: e.Sudo}
 	look.summary.Command = e.Text
 	look.summary.Sudo = asked.AsRoot()
+	if e.Reason != "" {
+		look.summary.addFact("The caller's reason, in its own words", e.Reason)
+	}
 	if e.Cwd != "" {
 		look.summary.addFact("Working directory", e.Cwd)
 	}
@@ -53,6 +58,11 @@ func (e Run) propose(ctx context.Context, look *Look) (*proposal, error) {
 		return fleet.refused(blocked), nil
 	}
 
+	variables, err := fleet.newVariables(e.Env)
+	if err != nil {
+		return nil, err
+	}
+	least := variables.rate(rules, asked)
 	rate := onceEach(func(shell command.Shell) rating {
 		c := asked
 		c.Interpreter = shell.Interpreter
@@ -60,15 +70,20 @@ func (e Run) propose(ctx context.Context, look *Look) (*proposal, error) {
 		c.Vouched = shell.Vouched
 		c.Probed = shell.Probed
 		c.BSD = shell.BSD
-		return rating{Rating: rules.RateCommand(c), command: &c}
+		return rating{Rating: rules.RateCommand(c).Max(least), command: &c}
 	})
 	fleet.prepare = func(ctx context.Context, n *sshx.Node) (step, error) {
 		shell, err := look.gate.options.Commands.Shell(ctx, n, execution)
 		if err != nil {
 			return step{}, err
 		}
-		c := command.Command{Shell: shell, Text: e.Text, Stdin: e.Stdin, Cwd: e.Cwd, Sudo: e.Sudo}
-		return step{command: c, rating: rate(shell)}, nil
+		s := step{rating: rate(shell)}
+		s.command = command.Command{Shell: shell, Text: e.Text, Stdin: e.Stdin, Cwd: e.Cwd, Sudo: e.Sudo}
+		s.command.Env, s.secrets = variables.on(n)
+		if s.rating.Risk != policy.Safe {
+			return s, refuseMasks(asked)
+		}
+		return s, nil
 	}
 	return fleet.propose(ctx)
 }

@@ -60,7 +60,9 @@ func (p *Permit) Start() (Started, error) {
 	for _, m := range f.members {
 		node := job.Node{ID: m.node.ID, Address: m.node.HostPort(), Refusal: m.leftOut}
 		if !f.targets.Fleet {
-			node.PlanDigest = digest.Of(m.step.command)
+			plan := m.step.command
+			plan.Env = nil // a digest would let their values be guessed
+			node.PlanDigest = digest.Of(plan)
 		}
 		spec.Nodes = append(spec.Nodes, node)
 	}
