@@ -24,14 +24,15 @@ const maxCheckLine = 16 << 20
 // PolicyCheck is `xops policy check`.
 func PolicyCheck(_ context.Context, env *Env, args []string) error {
 	f := newFlags(env, "policy check", "'COMMAND'",
-		"Prints a command's rating, the reason and the decision. It runs nothing and connects nowhere.\n"+
+		"Prints a command's rating, the reason, the effect and the decision.\n"+
+			"It runs nothing and connects nowhere.\n"+
 			"Without a configuration file it uses the default rules.",
 		"xops policy check 'ps aux | grep nginx'")
 	load := f.configFlag()
 	// Where the server would probe, take it to find Linux and a POSIX shell.
 	check := policyCheck{command: policy.Command{Dialect: sshx.DialectPosix, Vouched: true, Probed: true}}
 	f.StringVar(&check.node, "node", "", "apply the rules and the interpreter of the node `NAME`")
-	jsonl := f.Bool("jsonl", false, `read {"command","dialect"} lines and write {"risk","reason"} lines`)
+	jsonl := f.Bool("jsonl", false, `read {"command","dialect"} lines and write a JSON verdict for each`)
 	f.StringVar(&check.dialect, "dialect", "",
 		"read the command as `DIALECT`: "+dialectNames()+" (default: the node's, or posix)")
 	f.BoolVar(&check.command.Sudo, "sudo", false, "rate it as run with sudo")
@@ -116,12 +117,26 @@ func (p *policyCheck) commandFor(text, dialect string) (policy.Command, error) {
 	return c, nil
 }
 
-// rate goes the server's way, which refuses what is blocked before it learns the dialect.
-func (p *policyCheck) rate(c policy.Command) policy.Rating {
+// A checkResult is one line of --jsonl.
+type checkResult struct {
+	policy.Rating
+	Effect        string `json:"effect"`
+	Decision      string `json:"decision"`
+	CheckedOnNode bool   `json:"checkedOnNode"`
+}
+
+// judge goes the server's way, which refuses what is blocked before it learns the dialect.
+func (p *policyCheck) judge(c policy.Command) checkResult {
+	v := p.rules.Judge(c)
 	if rating, blocked := p.rules.Block(c); blocked {
-		return rating
+		v = policy.Verdict{Rating: rating}
 	}
-	return p.rules.RateCommand(c)
+	return checkResult{
+		Rating:        v.Rating,
+		Effect:        v.Effect.String(),
+		Decision:      p.rules.DecideCommand(p.node, v).String(),
+		CheckedOnNode: v.CheckedOnNode,
+	}
 }
 
 func (p *policyCheck) printOne(env *Env, text string) error {
@@ -129,9 +144,12 @@ func (p *policyCheck) printOne(env *Env, text string) error {
 	if err != nil {
 		return Usagef("%w", err)
 	}
-	rating := p.rate(c)
-	decision := p.rules.Decide(p.node, rating, &c)
-	_, err = fmt.Fprintf(env.Stdout, "risk:     %s\nreason:   %s\ndecision: %s\n", rating.Risk, rating.Reason, decision)
+	result := p.judge(c)
+	if result.CheckedOnNode {
+		result.Effect += ", checked on the node"
+	}
+	_, err = fmt.Fprintf(env.Stdout, "risk:     %s\nreason:   %s\neffect:   %s\ndecision: %s\n",
+		result.Risk, result.Reason, result.Effect, result.Decision)
 	return err
 }
 
@@ -168,5 +186,5 @@ func (p *policyCheck) printLine(env *Env, line []byte, number int) error {
 	if err != nil {
 		return Usagef("line %d: %w", number, err)
 	}
-	return printJSON(env.Stdout, p.rate(c))
+	return printJSON(env.Stdout, p.judge(c))
 }

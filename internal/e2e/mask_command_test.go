@@ -113,6 +113,9 @@ func TestPagesOfAJobAddUpToTheMaskedWhole(t *testing.T) {
 		var got string
 		for next := offset; next < len(want); {
 			page := r.command("job_status", Args{"jobID": first.JobID, "offset": next})
+			if page.Output == "" {
+				break
+			}
 			got += page.Output
 			next = page.NextOffset
 		}

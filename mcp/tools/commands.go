@@ -24,17 +24,20 @@ const (
 	leastWait = 10 * time.Second
 )
 
+const maskSentence = "A secret in the output shows as a mask, such as [secret:1a2b3c4d], equal for equal values."
+
 func commandTools() []tool.Tool {
 	return []tool.Tool{
 		tool.Define(tool.Spec{
 			Name: "ssh_query", Package: "ssh", Access: gate.Read, Hints: mcp.Hints{ReadOnly: true},
 			Description: tool.Sentences{
-				"Run a read-only shell command without approval, such as `df -h` or `ps aux | grep nginx | head`.",
-				"Only plain words joined by | && || ; pass: no quotes, globs, variables or secret files.",
-				"For logs, services, ports and searches use xops_inspect.",
+				"Run a read-only shell command without approval, such as `grep -E 'a|b' /var/log/*.log | tail`.",
+				"Quotes, globs, pipes, loops, $(...), find, sed, awk, jq and the reading forms of usual programs pass.",
+				"Writes, secret files and, unless allowed, sudo and the network are refused, with what to change.",
+				maskSentence,
 				"Status running or queued gives a jobID for xops_job_status.",
 			},
-			Advice: tool.Advice{fault.NotSafe: {"xops_inspect has logs and searches.", "xops_ssh_run asks for approval."}},
+			Advice: tool.Advice{fault.NotSafe: {"xops_ssh_run asks for approval."}},
 		}, planQuery),
 		tool.Define(tool.Spec{
 			Name: "inspect", Package: "ssh", Access: gate.Read, Hints: mcp.Hints{ReadOnly: true},
@@ -47,7 +50,8 @@ func commandTools() []tool.Tool {
 		tool.Define(tool.Spec{
 			Name: "ssh_run", Package: "ssh", Access: gate.Write, Hints: mcp.Hints{Destructive: true},
 			Description: tool.Sentences{
-				"Run a shell command or script, with no terminal. Anything not provably read-only needs approval.",
+				"Run a shell command or script, with no terminal. A proven read runs at once; all else needs approval.",
+				maskSentence,
 				"Returns status, exitCode and output (stdout and stderr; both ends if over 32,000 characters).",
 				"Status running or queued gives a jobID for xops_job_status.",
 				"Outcome unknown means it may have run: check before repeating.",
@@ -229,7 +233,7 @@ func planRun(r tool.Request, in runInput) (gate.Operation, error) {
 type inspectInput struct {
 	targetInput
 	inspect.Question
-	Sudo        bool `json:"sudo" doc:"Look as root; needs approval."`
+	Sudo        bool `json:"sudo" doc:"Look as root; by default needs approval."`
 	Reveal      bool `json:"reveal" doc:"Show secrets unmasked; needs approval."`
 	Concurrency int  `json:"concurrency" min:"0" max:"256" hidden:"true"`
 	StopOnError bool `json:"stopOnError" hidden:"true"`
@@ -276,7 +280,7 @@ func runAsJob(wait time.Duration) func(context.Context, *gate.Permit) (any, erro
 		defer stopWatchingCall()
 		started.WaitFirst(max(wait-time.Since(planned), min(wait, leastWait)))
 
-		if err := refusalOf(started.Job); err != nil {
+		if err := started.Refusal(); err != nil {
 			started.Leave(false)
 			return nil, err
 		}

@@ -41,18 +41,6 @@ type commandResult struct {
 	Results       []commandResult `json:"results,omitempty"`
 }
 
-// refusalOf returns why a job for a single node never started, which is an
-// error of the call and not a result.
-func refusalOf(j *job.Job) error {
-	if j.Fleet {
-		return nil
-	}
-	if end := j.Runs()[0].End; end.Outcome == command.NotStarted {
-		return end.Err
-	}
-	return nil
-}
-
 // report gives the result of a whole job.
 func report(j *job.Job) commandResult {
 	if j.Fleet {

@@ -31,19 +31,32 @@ type ticket struct {
 	operationID string
 	binding     string
 	joined      bool // the ID is that of a request which was already waiting
+	failedCheck FailedCheck
 }
 
-const joinedMark = "-joined"
+const (
+	joinedMark = "-joined"
+	secretMark = "-secret"
+)
 
 func (t ticket) String() string {
+	s := t.operationID + "-" + t.binding
 	if t.joined {
-		return t.operationID + "-" + t.binding + joinedMark
+		s += joinedMark
 	}
-	return t.operationID + "-" + t.binding
+	if t.failedCheck.Secret {
+		s += secretMark
+	}
+	if t.failedCheck.Why != "" {
+		s += " " + t.failedCheck.Why
+	}
+	return s
 }
 
 // parseTicket may trust its text, since the protocol signs it.
 func parseTicket(s string) (t ticket) {
+	s, t.failedCheck.Why, _ = strings.Cut(s, " ")
+	s, t.failedCheck.Secret = strings.CutSuffix(s, secretMark)
 	s, t.joined = strings.CutSuffix(s, joinedMark)
 	t.operationID, t.binding, _ = strings.Cut(s, "-")
 	return t
@@ -130,6 +143,7 @@ func (a *approval) ticket(pending *Request) ticket {
 			t.joined = true
 		}
 	}
+	t.failedCheck = a.look.summary.FailedCheck
 	if !slices.Contains(a.bindings, t.binding) {
 		t.binding = a.bindings[0] // so an answer to the earlier form counts for nothing
 	}
@@ -167,7 +181,7 @@ func (a *approval) awaitOperator(why string) error {
 	approve := "xops approvals approve " + request.ID + a.look.gate.options.OperatorFlags
 	return a.trail.wait(fault.New(fault.ApprovalRequired, "nothing ran: this is rated %s (%s), and %s. Request %s waits until %s. "+
 		"Ask the user to run `%s` in a terminal on the XOps host; then repeat this call with the same arguments, and it runs once",
-		summary.Risk, summary.Reason, why, request.ID, request.ExpiresAt.Format(time.RFC3339), approve))
+		summary.Risk, summary.Reason+summary.advice, why, request.ID, request.ExpiresAt.Format(time.RFC3339), approve))
 }
 
 func (a *approval) unavailable(cause error) error {

@@ -15,9 +15,15 @@
 // Zero values refuse: an operation without an effect, an effect without a
 // rating, a [Node] that no Look returned and a Permit that no gate made open nothing.
 //
+// All text from a node is masked before a tool gets it: see [Masks], and the
+// outlet for commands. A command that runs unasked is sent as the script that
+// its proof gives. If that fails a check on the node, its output is withheld and
+// the operation is rated again, with the [FailedCheck].
+//
 // A [Snapshot] is one reading of the configuration, and a call keeps the one
 // that it began with. [Requests] holds what waits for an operator.
 //
 // The gate's own goroutines are those that look at the nodes of a fleet, and
-// they end before the rating. Gate.mu guards only the snapshot's pointer.
+// they end before the rating. Gate.mu guards only the snapshot's pointer,
+// Masks.mu the key and the maskers, and shownSecrets.mu the masks that were shown.
 package gate

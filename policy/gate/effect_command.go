@@ -8,6 +8,7 @@ import (
 	"xops/internal/base/fault"
 	"xops/internal/base/text"
 	"xops/policy"
+	"xops/policy/describe"
 	"xops/policy/inspect"
 	"xops/sshx"
 	"xops/sshx/command"
@@ -63,29 +64,48 @@ func (e Run) propose(ctx context.Context, look *Look) (*proposal, error) {
 		return nil, err
 	}
 	least := variables.rate(rules, asked)
-	rate := onceEach(func(shell command.Shell) rating {
-		c := asked
-		c.Interpreter = shell.Interpreter
-		c.Dialect = shell.Language()
-		c.Vouched = shell.Vouched
-		c.Probed = shell.Probed
-		c.BSD = shell.BSD
-		return rating{Rating: rules.RateCommand(c).Max(least), command: &c}
-	})
+	look.recallFailedCheck()
+	judge := onceEach(func(shell command.Shell) step { return look.judge(inShell(asked, shell), least) })
 	fleet.prepare = func(ctx context.Context, n *sshx.Node) (step, error) {
 		shell, err := look.gate.options.Commands.Shell(ctx, n, execution)
 		if err != nil {
 			return step{}, err
 		}
-		s := step{rating: rate(shell)}
+		s := judge(shell)
+		s.rating.spared = rules.Spares(n.ID, *s.rating.verdict)
 		s.command = command.Command{Shell: shell, Text: e.Text, Stdin: e.Stdin, Cwd: e.Cwd, Sudo: e.Sudo}
 		s.command.Env, s.secrets = variables.on(n)
-		if s.rating.Risk != policy.Safe {
+		if s.effect == policy.EffectChange || len(s.rating.verdict.Probes) > 0 {
 			return s, refuseMasks(asked)
 		}
 		return s, nil
 	}
 	return fleet.propose(ctx)
+}
+
+func inShell(c policy.Command, shell command.Shell) policy.Command {
+	c.Interpreter = shell.Interpreter
+	c.Dialect = shell.Language()
+	c.Vouched = shell.Vouched
+	c.Probed = shell.Probed
+	c.BSD = shell.BSD
+	return c
+}
+
+// judge begins the step of every node that has the shell of c. byVariables is
+// the rating of its variables, if it has any.
+func (l *Look) judge(c policy.Command, byVariables policy.Rating) step {
+	rules := l.snapshot.Rules
+	v := rules.Judge(c)
+	if l.summary.FailedCheck != (FailedCheck{}) {
+		v = l.summary.FailedCheck.applyTo(v)
+	}
+	does := describe.Command(rules, c, v)
+	if byVariables.Risk != policy.Unrated {
+		v = policy.Verdict{Rating: v.Rating.Max(byVariables), Unproven: v.Unproven} // no proof holds then
+		does += "; but its variables can change that"
+	}
+	return step{rating: rating{Rating: v.Rating, verdict: &v}, effect: v.Effect, does: does}
 }
 
 // Inspect is the effect of asking nodes a typed question. The script that
@@ -114,7 +134,6 @@ func (e Inspect) propose(ctx context.Context, look *Look) (*proposal, error) {
 	if err != nil {
 		return nil, err
 	}
-	fleet.readOnly = true
 
 	script := onceEach(func(root inspect.Root) string { return question.Script(rules, root) })
 	fleet.prepare = func(ctx context.Context, n *sshx.Node) (step, error) {
@@ -132,9 +151,24 @@ func (e Inspect) propose(ctx context.Context, look *Look) (*proposal, error) {
 		}
 		s.command = command.Command{Shell: shell, Text: script(root), Sudo: e.Sudo}
 		s.rating.Rating = question.Rate(rules, root).Max(s.rating.Rating)
+		s.rating.spared = e.Sudo && s.rating.Risk == policy.Safe && rules.SparesRootReads(n.ID)
+		s.effect, s.does = e.effect(s.rating.Risk)
 		return s, nil
 	}
 	return fleet.propose(ctx)
+}
+
+// effect names and describes an inspection, given its risk without sudo.
+func (e Inspect) effect(risk policy.Risk) (policy.Effect, string) {
+	switch {
+	case risk != policy.Safe && e.Sudo:
+		return policy.EffectSecret, "reads where secrets may be, as root"
+	case risk != policy.Safe:
+		return policy.EffectSecret, "reads where secrets may be"
+	case e.Sudo:
+		return policy.EffectRootRead, "reads as root"
+	}
+	return policy.EffectRead, "only reads"
 }
 
 func (l *Look) posixShell(ctx context.Context, n *sshx.Node) (command.Shell, error) {
@@ -146,12 +180,14 @@ func (l *Look) posixShell(ctx context.Context, n *sshx.Node) (command.Shell, err
 }
 
 // locate finds where a search starts, and begins the step with what that
-// showed. It follows links as the account, since sudo must wait for approval.
+// showed. It follows links as the account if sudo must wait for approval.
 func (e Inspect) locate(ctx context.Context, look *Look, n *sshx.Node, shell command.Shell) (inspect.Root, step, error) {
 	ctx, cancel := context.WithTimeout(ctx, resolveTimeout)
 	defer cancel()
 	named := e.Question.Path
-	output, result := look.gate.options.Commands.Run(ctx, n, command.Command{Shell: shell, Text: inspect.RootScript(named)})
+	asRoot := e.Sudo && look.snapshot.Rules.SparesRootReads(n.ID)
+	script := command.Command{Shell: shell, Text: inspect.RootScript(named), Sudo: asRoot}
+	output, result := look.gate.options.Commands.Run(ctx, n, script)
 	if result.Outcome == command.NotStarted {
 		return inspect.Root{}, step{}, result.Err
 	}
@@ -161,7 +197,7 @@ func (e Inspect) locate(ctx context.Context, look *Look, n *sshx.Node, shell com
 	}
 
 	s := step{state: root.Path, rating: rating{Rating: look.rateSight(named, root.Path)}}
-	if !root.Missing || e.Sudo { // root may find what the account cannot
+	if !root.Missing || e.Sudo && !asRoot { // root may find what the account cannot
 		return root, s, nil
 	}
 	s.doomed = fault.New(fault.NotFound, "%q is no file or directory that the account can reach on %s; check the path, or set sudo", named, n.ID)

@@ -25,7 +25,7 @@ const (
 	changeConcurrency = 16
 	// reachTimeout leaves a fleet's live nodes time to answer before a client gives up.
 	reachTimeout = 30 * time.Second
-	// lateAfter is how long a safe read waits for one more node to show its shell.
+	// lateAfter is how long an unasked read waits for one more node to show its shell.
 	lateAfter = 500 * time.Millisecond
 )
 
@@ -45,6 +45,8 @@ type Targets struct {
 type step struct {
 	command command.Command
 	rating  rating
+	effect  policy.Effect
+	does    string        // the effect in an operator's words
 	state   string        // what else the node showed that an approval depends on
 	masker  *mask.Masker  // for its output; nil if that is not masked
 	secrets []mask.Secret // that its variables hold
@@ -56,7 +58,7 @@ type member struct {
 	node    *sshx.Node
 	step    step
 	leftOut error // why no step could be prepared; then nothing runs here
-	late    bool  // it has not answered yet, and is admitted for a safe step only
+	late    bool  // it has not answered yet, and is admitted only for a read that needs no approval
 }
 
 // A fleet takes one command to one node or many.
@@ -120,7 +122,7 @@ func (f *fleet) propose(ctx context.Context) (*proposal, error) {
 		case m.leftOut != nil:
 			leftOut = append(leftOut, m.node.ID)
 		case m.late:
-			proposed.ratings = append(proposed.ratings, lateRating(m.node))
+			proposed.ratings = append(proposed.ratings, f.lateRating(m.node))
 		default:
 			proposed.ratings = append(proposed.ratings, m.step.rating)
 			shells = append(shells, m.step.command.Shell.String())
@@ -128,7 +130,8 @@ func (f *fleet) propose(ctx context.Context) (*proposal, error) {
 		}
 	}
 	proposed.states = []string{strings.Join(states, "\x00")}
-	f.fillDefaults(proposed.ratings)
+	f.fillDefaults()
+	f.describe()
 
 	summary := &f.look.summary
 	slices.Sort(shells)
@@ -143,8 +146,12 @@ func (f *fleet) propose(ctx context.Context) (*proposal, error) {
 }
 
 // lateRating is what a node is admitted for before it has answered.
-func lateRating(n *sshx.Node) rating {
-	return rating{Rating: policy.Rating{Risk: policy.Safe, Reason: "only reads"}, node: n}
+func (f *fleet) lateRating(n *sshx.Node) rating {
+	return rating{
+		Rating: policy.Rating{Risk: policy.Safe, Reason: "only reads"},
+		node:   n,
+		spared: f.look.summary.Sudo && f.look.snapshot.Rules.SparesRootReads(n.ID),
+	}
 }
 
 // prepareAll waits for every node, unless the call is a read that nobody will be
@@ -163,9 +170,9 @@ func (f *fleet) prepareAll(ctx context.Context) {
 	}
 	answers := make(chan answer, len(f.members))
 	places := semaphore.NewWeighted(readConcurrency)
-	unasked := !f.look.summary.Sudo
+	unasked := true
 	for index, m := range f.members {
-		unasked = unasked && f.look.decideOne(lateRating(m.node)) == policy.Allow
+		unasked = unasked && f.look.isUnaskedRead(f.lateRating(m.node))
 		go func() {
 			if places.Acquire(ctx, 1) == nil { // else preparing fails at once, and says why
 				defer places.Release(1)
@@ -184,7 +191,7 @@ func (f *fleet) prepareAll(ctx context.Context) {
 		case a := <-answers:
 			f.members[a.index] = a.member
 			anyRated = anyRated || a.leftOut == nil
-			unasked = unasked && (a.leftOut != nil || a.step.rating.Risk == policy.Safe)
+			unasked = unasked && (a.leftOut != nil || f.look.isUnaskedRead(a.step.rating))
 		case <-giveUp:
 			return
 		}
@@ -211,9 +218,10 @@ func (f *fleet) prepareOne(ctx context.Context, n *sshx.Node) (m member) {
 }
 
 // fillDefaults goes by whether the command can change anything.
-func (f *fleet) fillDefaults(ratings []rating) {
-	allSafe := !slices.ContainsFunc(ratings, func(r rating) bool { return r.Risk != policy.Safe })
-	f.readOnly = f.readOnly || allSafe
+func (f *fleet) fillDefaults() {
+	f.readOnly = !slices.ContainsFunc(f.members, func(m member) bool {
+		return m.leftOut == nil && !m.late && m.step.effect == policy.EffectChange
+	})
 
 	limits := f.look.snapshot.Limits
 	timeout, concurrency := limits.JobTimeout, changeConcurrency

@@ -1,29 +1,45 @@
 package gate
 
 import (
+	"errors"
 	"io"
 
+	"xops/internal/base/fault"
 	"xops/internal/base/text"
+	"xops/policy"
 	"xops/policy/mask"
+	"xops/sshx/command"
 	"xops/sshx/job"
 )
 
-// maxOriginCommand is how much of a command tells an approver where a secret was seen.
-const maxOriginCommand = 120
+const (
+	// maxOriginCommand is how much of a command tells an approver where a secret was seen.
+	maxOriginCommand = 120
+	maxFailureBytes  = 500
+)
 
-// An outlet is the one way by which a command's output gets from a node into its job.
+// An outlet is the one way by which a command's output gets from a node into its job:
+//
+//	the process → the reader of a guarded script → the job drops terminal codes → masked → kept
 type outlet struct {
+	permit *Permit
+	step   step
 	sink   job.Sink
 	masked *mask.Writer
+
+	isScript bool           // a script was sent in the place of the caller's text
+	reader   *policy.Reader // nil unless that has guards
 }
 
 // newOutlet has the job mask the output of m before it keeps any.
 func (p *Permit) newOutlet(m member, sink job.Sink) *outlet {
-	o := &outlet{sink: sink}
+	o := &outlet{permit: p, step: m.step, sink: sink}
 	origin := "the output of `" + text.Clip(p.trail.entry.Command, maxOriginCommand) + "`"
 	sink.SetFilter(func(kept io.Writer) job.Filter {
 		o.masked = m.step.masker.NewWriter(kept)
-		o.masked.Learn(m.step.secrets...)
+		if len(m.step.secrets) > 0 {
+			o.masked.Learn(m.step.secrets...)
+		}
 		o.masked.OnSecret = func(secret mask.Secret) {
 			p.snapshot.Masks.shown.add(p.call.Caller, m.node, origin, secret)
 		}
@@ -32,7 +48,61 @@ func (p *Permit) newOutlet(m member, sink job.Sink) *outlet {
 	return o
 }
 
-func (o *outlet) Write(p []byte) (int, error) { return o.sink.Write(p) }
+// guard has the output checked against the records of the script with this nonce.
+func (o *outlet) guard(nonce string) {
+	learn := func(secrets ...mask.Secret) {
+		o.sink.WithFilterIdle(func() { o.masked.Learn(secrets...) })
+	}
+	o.reader = o.permit.snapshot.Rules.NewReader(nonce, o.sink, o.step.masker, learn)
+}
+
+func (o *outlet) Write(p []byte) (int, error) {
+	if o.reader == nil {
+		return o.sink.Write(p)
+	}
+	n, err := o.reader.Write(p)
+	if failure := o.reader.Failure(); failure != nil {
+		o.sink.Stop(failure)
+	}
+	return n, err
+}
+
+// conclude follows the last Write, and returns how the run ended for its caller.
+func (o *outlet) conclude(end job.End) job.End {
+	failure := o.close(end)
+	if failure == nil {
+		return end
+	}
+	// Even these could tell of a secret, as with grep -q.
+	end.ExitCode = nil
+	end.Signal = ""
+	end.Err = withheld(FailedCheck{
+		Why:    text.Clip(o.permit.trail.mask.text(failure.Error()), maxFailureBytes),
+		Secret: o.step.rating.verdict.Failed(failure).Effect == policy.EffectSecret,
+	})
+	return end
+}
+
+// close returns the check that has failed, if any.
+func (o *outlet) close(end job.End) error {
+	if end.Outcome == command.NotStarted {
+		if o.isScript && o.step.command.Sudo && fault.Is(end.Err, fault.SudoFailed) {
+			return errNoRootScript // sudoers may yet allow the command as it was typed
+		}
+		return nil
+	}
+	if o.reader == nil {
+		return nil
+	}
+	failure := o.reader.Failure()
+	o.reader.Close() // it fails only as the sink does, which is never
+	if end.Err != nil || end.Cut {
+		return failure // records that were cut short are no failed check
+	}
+	return o.reader.Failure()
+}
+
+var errNoRootScript = errors.New("sudo did not start the script that checks it")
 
 // CountMasks returns how many masks a text holds.
 func CountMasks(text string) int { return len(mask.Masks(text)) }

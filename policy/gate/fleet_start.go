@@ -8,7 +8,6 @@ import (
 	"xops/internal/base/digest"
 	"xops/internal/base/fault"
 	"xops/internal/base/text"
-	"xops/policy"
 	"xops/sshx"
 	"xops/sshx/command"
 	"xops/sshx/job"
@@ -17,6 +16,9 @@ import (
 // maxRepeatedCommand keeps a fleet's lines from repeating a long script once
 // for each node. The intent has all of it.
 const maxRepeatedCommand = 1 << 10
+
+// nonceBytes of randomness mark the records of a script, so that no file can pose as one.
+const nonceBytes = 16
 
 func (s *Snapshot) jobLimits() job.Limits {
 	return job.Limits{Jobs: s.Limits.MaxJobs, Shared: len(s.Endpoints) > 1}
@@ -35,6 +37,7 @@ func (p *Permit) Start() (Started, error) {
 	if err != nil {
 		return Started{}, err
 	}
+	outlets := make([]*outlet, len(f.members)) // each is used by its own run only
 	spec := job.Spec{
 		Owner:           p.call.Caller.Key(),
 		OperationID:     p.trail.entry.OpID,
@@ -47,11 +50,20 @@ func (p *Permit) Start() (Started, error) {
 		StartTimeout:    p.snapshot.Limits.ToolTimeout,
 		ShutdownTimeout: p.gate.shutdownTimeout,
 		Start: func(ctx context.Context, index int, sink job.Sink) (*command.Process, error) {
-			return p.startOn(ctx, f, f.members[index], sink)
+			ctx = sshx.WithCaller(ctx, p.call.Caller.Key())
+			m, err := f.ready(ctx, f.members[index])
+			if err != nil {
+				return nil, err
+			}
+			outlets[index] = p.newOutlet(m, sink)
+			return p.startOn(ctx, f, m.node, outlets[index])
 		},
-		Conclude: func(_ int, end job.End) job.End {
+		Conclude: func(index int, end job.End) job.End {
 			end.Err = p.trail.mask.error(end.Err)
-			return end
+			if outlets[index] == nil {
+				return end
+			}
+			return outlets[index].conclude(end)
 		},
 		Record: func(index int, end job.End) error {
 			return p.recordEnd(f, f.members[index].node, end)
@@ -76,6 +88,17 @@ func (p *Permit) Start() (Started, error) {
 
 func (g *Gate) shutdownTimeout() time.Duration { return g.Current().Limits.ShutdownTimeout }
 
+// Refusal returns why a job for a single node never started, or why its output is
+// withheld. That is no result: the tool must end its call with this error.
+func (s Started) Refusal() error {
+	end := s.Runs()[0].End
+	if s.Fleet || end.Outcome != command.NotStarted && !isWithheld(end.Err) {
+		return nil
+	}
+	<-s.Done() // which is a moment away, and lets Leave drop the job
+	return end.Err
+}
+
 // Leave ends the starting call's hold on the job. Unless it is kept, a job that
 // has ended is forgotten.
 func (s Started) Leave(keep bool) {
@@ -89,22 +112,41 @@ func (s Started) Leave(keep bool) {
 	p.gate.options.Jobs.Keep(p.snapshot.jobLimits())
 }
 
-// startOn sends one node the very command that was rated for it.
-func (p *Permit) startOn(ctx context.Context, f *fleet, m member, sink job.Sink) (*command.Process, error) {
-	ctx = sshx.WithCaller(ctx, p.call.Caller.Key())
+// startOn sends one node the very command that was rated for it: as it was
+// approved, or else as the script that its proof gives.
+func (p *Permit) startOn(ctx context.Context, f *fleet, n *sshx.Node, o *outlet) (*command.Process, error) {
+	c := o.step.command
+	if v := o.step.rating.verdict; v != nil && p.unasked {
+		nonce := digest.Random(nonceBytes)
+		script := p.snapshot.Rules.Script(n.ID, *v, nonce)
+		o.isScript = script.Text != c.Text
+		c.Text = script.Text
+		if script.Guarded {
+			o.guard(nonce)
+		}
+		if script.NeedsSh {
+			shell, err := f.look.posixShell(ctx, n)
+			if err != nil {
+				return nil, err
+			}
+			c.Shell = shell
+		}
+	}
+	if err := p.checkCurrent(n); err != nil {
+		return nil, err
+	}
+	return p.gate.options.Commands.Start(ctx, n, c, o)
+}
+
+// ready returns a member with its step, or why nothing may be sent there.
+func (f *fleet) ready(ctx context.Context, m member) (member, error) {
 	if m.late {
 		m = f.prepareLate(ctx, m.node)
 	}
 	if m.leftOut != nil {
-		return nil, m.leftOut
+		return m, m.leftOut
 	}
-	if m.step.doomed != nil {
-		return nil, m.step.doomed
-	}
-	if err := p.checkCurrent(m.node); err != nil {
-		return nil, err
-	}
-	return p.gate.options.Commands.Start(ctx, m.node, m.step.command, p.newOutlet(m, sink))
+	return m, m.step.doomed
 }
 
 // prepareLate rates the step of a node that was admitted before it answered.
@@ -112,8 +154,9 @@ func (f *fleet) prepareLate(ctx context.Context, n *sshx.Node) member {
 	ctx, cancel := context.WithTimeout(ctx, reachTimeout)
 	defer cancel()
 	m := f.prepareOne(ctx, n)
-	if m.leftOut == nil && m.step.rating.Risk != policy.Safe {
-		m.leftOut = fault.New(fault.NotSafe, "nothing ran here: %s; %s answered too late to be asked about, so repeat the call for it alone",
+	if m.leftOut == nil && !f.look.isUnaskedRead(m.step.rating) {
+		m.leftOut = fault.New(fault.NotSafe,
+			"nothing ran here: %s; %s answered too late to be asked about, so repeat the call for it alone",
 			m.step.rating.Reason, n.ID)
 	}
 	return m
@@ -122,7 +165,7 @@ func (f *fleet) prepareLate(ctx context.Context, n *sshx.Node) member {
 func (p *Permit) recordEnd(f *fleet, n *sshx.Node, end job.End) error {
 	outcome := outcomeFailed
 	switch {
-	case end.Outcome == command.NotStarted:
+	case end.Outcome == command.NotStarted, isWithheld(end.Err):
 		outcome = outcomeError
 	case end.Outcome != command.Completed:
 		outcome = outcomeUnknown

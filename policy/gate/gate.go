@@ -2,6 +2,7 @@ package gate
 
 import (
 	"context"
+	"errors"
 	"sync"
 
 	"golang.org/x/sync/semaphore"
@@ -64,7 +65,7 @@ type Plan func(*Look) (Operation, error)
 // An Operation is what a tool wants done, and how it makes a result of that.
 type Operation struct {
 	Effect Effect
-	// SafeOnly refuses, rather than asks for, what is not rated safe.
+	// SafeOnly refuses, rather than asks for, all but the reads that run unasked.
 	SafeOnly bool
 	// Act is called once the effect is admitted and its intent is on disk.
 	Act func(context.Context, *Permit) (any, error)
@@ -92,15 +93,33 @@ type proposal struct {
 type rating struct {
 	policy.Rating
 	node    *sshx.Node
-	command *policy.Command // nil unless the effect is a caller's command
+	verdict *policy.Verdict // nil unless the effect is a caller's command
+	spared  bool            // its proven effect needs no approval on this node
 }
+
+// onlyLooks reports whether a query or a read endpoint may have it.
+func (r rating) onlyLooks() bool { return r.Risk == policy.Safe || r.spared }
 
 var errToolTimeout = fault.New(fault.ToolTimeout, "the call took longer than mcp.tool_timeout; ask for less at a time")
 
-// Run takes a call from its plan to its result.
+// Run takes a call from its plan to its result. If a command that was sent
+// unasked fails a check on its node, the same operation is taken through again
+// as one that is not proven. That is harmless, since the command only read.
 func (g *Gate) Run(ctx context.Context, call Call, plan Plan) (any, error) {
 	ctx = sshx.WithCaller(ctx, call.Caller.Key())
 	look := g.newLook(call)
+	result, err := g.attempt(ctx, look, plan)
+	failed, checkFailed := errors.AsType[*withheldError](err)
+	if !checkFailed {
+		return result, err
+	}
+	again := g.newLook(call)
+	again.summary.OperationID = look.summary.OperationID
+	again.summary.FailedCheck = failed.check
+	return g.attempt(ctx, again, plan)
+}
+
+func (g *Gate) attempt(ctx context.Context, look *Look, plan Plan) (any, error) {
 	// Even looking at a node is work that the log must be able to tell of.
 	if err := g.options.Audit.Check(); err != nil {
 		return nil, errNoLog(err)
@@ -148,7 +167,8 @@ func (g *Gate) admit(ctx context.Context, look *Look, op Operation, proposed *pr
 	for _, r := range proposed.ratings {
 		permit.nodes = append(permit.nodes, r.node)
 	}
-	decision := look.decide(proposed.ratings)
+	decision, onlyLooks := look.decide(proposed.ratings)
+	permit.unasked = decision == policy.Allow
 	bindings := look.bindings(proposed)
 	trail := look.trail(bindings[0])
 	trail.entry.Decision = decisionAllow
@@ -158,11 +178,8 @@ func (g *Gate) admit(ctx context.Context, look *Look, op Operation, proposed *pr
 	case decision == policy.Deny:
 		return nil, trail.deny(fault.New(fault.Blocked,
 			"nothing ran: %s; no approval can allow this, so find another way or tell the user", summary.Reason))
-	case op.SafeOnly && summary.needsPerson():
-		return nil, trail.deny(fault.New(fault.NotSafe,
-			"nothing ran: reveal and env always need approval, and this tool never asks for it; leave them out"))
-	case op.SafeOnly && summary.Risk != policy.Safe:
-		return nil, trail.deny(fault.New(fault.NotSafe, "nothing ran: %s; reword it as plain read-only commands", summary.Reason))
+	case op.SafeOnly && !onlyLooks:
+		return nil, trail.deny(summary.notSafe())
 	case decision != policy.Allow:
 		pending := approval{look: look, trail: trail, decision: decision, bindings: bindings}
 		if err := pending.obtain(ctx); err != nil {
@@ -183,43 +200,4 @@ func (g *Gate) admit(ctx context.Context, look *Look, op Operation, proposed *pr
 	}
 	permit.trail = trail
 	return permit, nil
-}
-
-// decide returns the strictest decision of all nodes, and puts the highest
-// rating in the summary.
-func (l *Look) decide(ratings []rating) policy.Decision {
-	decision := policy.Allow
-	var highest policy.Rating
-	for _, r := range ratings {
-		if l.summary.Sudo && r.Risk == policy.Safe {
-			r.Rating = policy.Rating{Risk: policy.Moderate, Reason: "acts as root"}
-		}
-		highest = highest.Max(r.Rating)
-		decision = decision.Stricter(l.decideOne(r))
-	}
-	l.summary.Risk = highest.Risk
-	l.summary.Reason = highest.Reason
-	return decision
-}
-
-// approver says who is asked on n, for what no threshold or list may let run.
-func (s *Snapshot) approver(n *sshx.Node) policy.Decision {
-	rules := *s.Rules
-	rules.Enabled = true
-	return rules.Decide(n.ID, policy.Rating{Risk: policy.Dangerous}, nil)
-}
-
-func (l *Look) decideOne(r rating) policy.Decision {
-	decision := l.snapshot.Rules.Decide(r.node.ID, r.Rating, r.command)
-	if l.summary.needsPerson() {
-		decision = decision.Stricter(l.snapshot.approver(r.node))
-	}
-	if r.Risk != policy.Safe && !l.endpoint.mayChange() {
-		// Whoever holds a read token could answer their own forms.
-		decision = decision.Stricter(policy.AskOperator)
-	}
-	if r.Risk == policy.Blocked && decision != policy.Allow {
-		return policy.Deny
-	}
-	return decision
 }

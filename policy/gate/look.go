@@ -23,7 +23,8 @@ type Look struct {
 
 func (g *Gate) newLook(call Call) *Look {
 	snapshot := g.Current()
-	operationID := parseTicket(call.Resumed).operationID
+	resumed := parseTicket(call.Resumed)
+	operationID := resumed.operationID
 	if operationID == "" {
 		operationID = newOperationID()
 	}
@@ -32,7 +33,13 @@ func (g *Gate) newLook(call Call) *Look {
 		call:     call,
 		snapshot: snapshot,
 		endpoint: snapshot.Endpoints[call.Caller.Endpoint],
-		summary:  Summary{OperationID: operationID, Endpoint: call.Caller.Endpoint, Client: call.Client, Tool: call.Tool},
+		summary: Summary{
+			OperationID: operationID,
+			Endpoint:    call.Caller.Endpoint,
+			Client:      call.Client,
+			Tool:        call.Tool,
+			FailedCheck: resumed.failedCheck,
+		},
 	}
 }
 
@@ -112,6 +119,12 @@ func (l *Look) target(node Node) (*sshx.Node, error) {
 	return n, nil
 }
 
+// callDigits start each binding, and so the ID of each request, of this call.
+// They are known before anything is rated.
+func (l *Look) callDigits() string {
+	return digest.Of(l.call.Caller.Key(), l.call.Tool, l.call.Arguments)[:bindingDigits]
+}
+
 // bindings returns the digest of everything that an approval depends on, once
 // for each of the proposal's states.
 func (l *Look) bindings(proposed *proposal) []string {
@@ -120,12 +133,13 @@ func (l *Look) bindings(proposed *proposal) []string {
 		_, configurations[i] = l.snapshot.lookup(l.call.Caller, id)
 	}
 	common := digest.Of(l.summary.bound(), l.call.Arguments, strings.Join(configurations, " "))
+	digits := l.callDigits()
 	if len(proposed.states) == 0 {
-		return []string{common}
+		return []string{digits + common[bindingDigits:]}
 	}
 	bindings := make([]string, len(proposed.states))
 	for i, state := range proposed.states {
-		bindings[i] = digest.Of(common, state)
+		bindings[i] = digits + digest.Of(common, state)[bindingDigits:]
 	}
 	return bindings
 }

@@ -20,7 +20,8 @@ type Permit struct {
 	snapshot *Snapshot    // under which the effect was rated
 	nodes    []*sshx.Node // where it was admitted
 	trail    *trail
-	open     any // from the proposal
+	unasked  bool // the rules allow it with no approval
+	open     any  // from the proposal
 	spent    atomic.Bool
 }
 

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"xops/internal/base/digest"
+	"xops/internal/base/fault"
 	"xops/internal/base/text"
 	"xops/policy"
 )
@@ -22,7 +23,7 @@ const (
 )
 
 // A Summary is what an approver is shown of an operation. It is part of an
-// approval record, so its JSON must not change.
+// approval record, so its JSON may only gain optional fields.
 type Summary struct {
 	OperationID string      `json:"operationID"`
 	Endpoint    string      `json:"endpoint"`
@@ -37,6 +38,30 @@ type Summary struct {
 	Facts       []Fact      `json:"facts,omitempty"`
 	Risk        policy.Risk `json:"risk"`
 	Reason      string      `json:"reason"`
+
+	// These are set for commands and inspections.
+	Effect      string      `json:"effect,omitempty"`   // the name of a policy.Effect
+	Does        string      `json:"does,omitempty"`     // the same in an operator's words
+	Unproven    string      `json:"unproven,omitempty"` // the part of Command that keeps it from being a read
+	FailedCheck FailedCheck `json:"failedCheck,omitzero"`
+
+	// For the caller: all of why it may not run unasked, and what that adds to Reason.
+	obstacle string
+	advice   string
+}
+
+// notSafe is the refusal of a tool that takes only reads.
+func (s Summary) notSafe() error {
+	switch {
+	case s.needsPerson():
+		return fault.New(fault.NotSafe,
+			"nothing ran: reveal and env always need approval, and this tool never asks for it; leave them out")
+	case s.FailedCheck != FailedCheck{}:
+		return fault.New(fault.NotSafe, "the read was stopped, and its output withheld: %s; that needs approval", s.Reason)
+	case s.Risk == policy.Moderate && s.obstacle != "":
+		return fault.New(fault.NotSafe, "nothing ran: %s", s.obstacle)
+	}
+	return fault.New(fault.NotSafe, "nothing ran: %s; that needs approval", s.Reason)
 }
 
 // A Fact is one more thing that an approver should know, such as a diff.
@@ -104,6 +129,7 @@ func (s Summary) Text() string {
 		sudo = "YES, as root"
 	}
 	var b strings.Builder
+	writeLine(&b, "Effect", s.Does)
 	writeLine(&b, "Tool", s.Tool)
 	writeLine(&b, "Nodes", s.nodesWithAccounts())
 	writeLine(&b, "Sudo", sudo)
@@ -112,6 +138,9 @@ func (s Summary) Text() string {
 	writeLine(&b, "Endpoint", s.Endpoint)
 	if s.Command != "" {
 		writeBlock(&b, "Command", s.Command)
+	}
+	if s.Unproven != "" {
+		writeBlock(&b, "The first part that is not a proven read", s.Unproven)
 	}
 	for _, path := range s.Paths {
 		writeBlock(&b, "Path", path)

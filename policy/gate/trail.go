@@ -64,6 +64,7 @@ func newTrail(audit *store.Audit, s Summary, binding string) *trail {
 		Sudo:     s.Sudo,
 		Risk:     s.Risk.String(),
 		Reason:   s.Reason,
+		Effect:   s.Effect,
 		Decision: decisionDeny,
 		Details:  s.details(),
 		Binding:  binding,
