@@ -21,7 +21,7 @@ import (
 
 func onEachUnixServer(t *testing.T, test func(t *testing.T, h *sshtest.Host)) {
 	for name, server := range map[string]func(testing.TB) *sshtest.Host{
-		"OpenSSH":  func(t testing.TB) *sshtest.Host { return sshtest.OpenSSH(t) },
+		"OpenSSH":  func(t testing.TB) *sshtest.Host { return sshtest.Accounts(t) },
 		"BusyBox":  sshtest.BusyBox,
 		"Dropbear": sshtest.Dropbear,
 	} {
@@ -85,7 +85,7 @@ func TestProvenReadsRunUnaskedAndFreeNoSecret(t *testing.T) {
 }
 
 func TestInspectFreesNoLineOfAKey(t *testing.T) {
-	r, h := onRealSSH(t, "stdio", "")
+	r, h := inOwnHome(t)
 	for _, line := range plantKeyOn(t, h, "deploy") {
 		pattern := "^" + strings.ReplaceAll(line[:6], "+", `\+`)
 		args := Args{"kind": "search", "path": filepath.Join(h.Home, "deploy"), "pattern": pattern}
@@ -148,7 +148,7 @@ func TestAGlobMeetsNoOptionAndNoSecret(t *testing.T) {
 }
 
 func TestAFailedCheckFailsItsNodeInAFleetAndInAJob(t *testing.T) {
-	linked, plain := sshtest.OpenSSH(t), sshtest.OpenSSH(t)
+	linked, plain := sshtest.Accounts(t), sshtest.Accounts(t)
 	r := start(t, "stdio", "nodes:\n"+linked.YAML("web")+plain.YAML("db"))
 	r.Form = nil
 	content := plantLinkToEnv(t, linked)
@@ -237,7 +237,7 @@ func TestFormsSayTheEffect(t *testing.T) {
 		wantText(t, strings.ReplaceAll(r.approve(id), "\r", ""), c.want...)
 	}
 	refusal := r.refuses("ssh_query", Args{"nodeID": "a", "command": "uptime; find . -execdir ls {} +"}, "not_safe")
-	wantText(t, refusal, "the unproven part is `find", "-exec`")
+	wantText(t, refusal, "the unproven part is `find", "in its place, use -exec")
 	r.refuses("ssh_run", Args{"nodeID": "a", "command": "id", "reason": strings.Repeat("x", 501)}, "invalid_arguments")
 	if got := node.Commands(); len(got) != 0 {
 		t.Errorf("the node got %q, want nothing", got)
@@ -268,7 +268,7 @@ func TestPolicyCheckGivesTheEffect(t *testing.T) {
 
 func TestAWarmReadWithGlobsTakesOneRoundTrip(t *testing.T) {
 	const roundTrip = 400 * time.Millisecond
-	h := sshtest.OpenSSH(t)
+	h := sshtest.Accounts(t)
 	plantOn(t, h, "logs/a.log", "one\n")
 	r := start(t, "stdio", "nodes:\n"+sshtest.Via(t, h, roundTrip, 0).YAML("web"))
 	best := time.Hour

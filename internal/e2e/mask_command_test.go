@@ -77,7 +77,7 @@ func (r *rig) maskedRun(tool string, args Args) (result maskedResult) {
 }
 
 func TestTheOutputOfCommandsIsMasked(t *testing.T) {
-	r, h := onRealSSH(t, "stdio", "")
+	r, h := inOwnHome(t)
 	password := madeUpPassword()
 	plantOn(t, h, "app.ini", "user = app\npassword = "+password+"\n")
 	log := plantOn(t, h, "logs/app.log", "GET /v1 Authorization: Bearer "+password+"\n")
@@ -102,7 +102,7 @@ func TestTheOutputOfCommandsIsMasked(t *testing.T) {
 }
 
 func TestPagesOfAJobAddUpToTheMaskedWhole(t *testing.T) {
-	r, h := onRealSSH(t, "stdio", "")
+	r, h := inOwnHome(t)
 	password := madeUpPassword()
 	plantOn(t, h, "app.ini", strings.Repeat("password = "+password+"\n", 3000))
 	first := r.command("ssh_query", Args{"command": "cat app.ini"})
@@ -126,7 +126,7 @@ func TestPagesOfAJobAddUpToTheMaskedWhole(t *testing.T) {
 }
 
 func TestAPollShowsNoStartOfASecret(t *testing.T) {
-	r, h := onRealSSH(t, "stdio", "")
+	r, h := inOwnHome(t)
 	password := madeUpPassword()
 	plantOn(t, h, "start", "ready\npassword = "+password[:10])
 	plantOn(t, h, "rest", password[10:]+"\n")
@@ -142,7 +142,7 @@ func TestAPollShowsNoStartOfASecret(t *testing.T) {
 }
 
 func TestAFleetGroupsMaskedOutput(t *testing.T) {
-	h := sshtest.OpenSSH(t)
+	h := sshtest.Accounts(t)
 	r := start(t, "stdio", "nodes:\n"+h.YAML("a")+h.YAML("b"))
 	password := madeUpPassword()
 	plantOn(t, h, "app.ini", "password = "+password+"\n")
@@ -153,7 +153,7 @@ func TestAFleetGroupsMaskedOutput(t *testing.T) {
 }
 
 func TestWhatAStartUpFileSaysIsMaskedInErrors(t *testing.T) {
-	r, h := onRealSSH(t, "stdio", "")
+	r, h := inOwnHome(t)
 	password := madeUpPassword()
 	plantOn(t, h, ".bash_profile", "echo password="+password+"; exit 1\n")
 	args := Args{"nodeIDs": []string{"web"}, "command": "id", "execution": Args{"interpreter": "bash", "login": true}}
@@ -163,7 +163,7 @@ func TestWhatAStartUpFileSaysIsMaskedInErrors(t *testing.T) {
 }
 
 func TestRevealAlwaysNeedsAnApprovalThatSaysSo(t *testing.T) {
-	h := sshtest.OpenSSH(t)
+	h := sshtest.Accounts(t)
 	password := madeUpPassword()
 	path := plantOn(t, h, "app.ini", "password = "+password+"\n")
 	for _, rules := range []string{
@@ -229,7 +229,7 @@ func TestEnvUsesASecretThatTheCallerNeverSees(t *testing.T) {
 }
 
 func TestAMaskIsUsedOnlyThroughEnvAndWhereItWasSeen(t *testing.T) {
-	h := sshtest.OpenSSH(t)
+	h := sshtest.Accounts(t)
 	r := start(t, "stdio", "nodes:\n"+h.YAML("web")+h.YAML("db"))
 	plantOn(t, h, "app.ini", "password = "+madeUpPassword()+"\n")
 	masked := anyMask.FindString(r.command("ssh_query", Args{"command": "cat app.ini"}).Output)
@@ -266,7 +266,7 @@ func TestEnvCannotCarryABlockedCommand(t *testing.T) {
 }
 
 func TestTheLogMasksTypedSecretsAndTheApproverSeesThem(t *testing.T) {
-	r, _ := onRealSSH(t, "stdio", "")
+	r, _ := inOwnHome(t)
 	password := madeUpPassword()
 	command := fmt.Sprintf("DB_PASSWORD=%s true; PASSWORD=$(touch made) true; %s", password, untilGo)
 	args := Args{"nodeID": "web", "command": command, "waitSeconds": 0}
@@ -281,4 +281,10 @@ func TestTheLogMasksTypedSecretsAndTheApproverSeesThem(t *testing.T) {
 	check(t, err)
 	wantNoPartOf(t, password, string(logged)+label)
 	wantText(t, string(logged), "DB_PASSWORD=[secret:", "PASSWORD=$(touch made) true")
+}
+
+// inOwnHome serves a node whose commands start in the test's own home, so that relative paths stay there.
+func inOwnHome(t *testing.T) (*rig, *sshtest.Host) {
+	h := sshtest.Accounts(t)
+	return start(t, "stdio", "nodes:\n"+h.YAML("web")), h
 }

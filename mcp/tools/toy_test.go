@@ -55,7 +55,6 @@ func (w workshop) call(plan toyPlan) string {
 		Jobs:     new(job.Table),
 	})
 	w.check(g.Replace(&gate.Snapshot{
-
 		Rules:     new(policy.DefaultRules()),
 		Limits:    gate.Limits{ToolTimeout: time.Minute, JobTimeout: time.Minute, MaxJobs: 1},
 		Endpoints: map[string]*gate.Endpoint{"a": endpoint},

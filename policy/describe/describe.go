@@ -111,7 +111,7 @@ func Advice(v policy.Verdict) string {
 		advice = "; the unproven part is `" + text.Visible(text.Clip(v.Unproven.Text, maxPartBytes)) + "`"
 	}
 	if v.Unproven.Instead != "" {
-		advice += "; the form that would pass: `" + v.Unproven.Instead + "`"
+		advice += "; in its place, use " + v.Unproven.Instead
 	}
 	return advice
 }
