@@ -2,7 +2,10 @@ module xops/internal/interop
 
 go 1.26.0
 
-require xops v0.0.0
+require (
+	mvdan.cc/sh/v3 v3.14.1
+	xops v0.0.0
+)
 
 require (
 	github.com/kr/fs v0.1.0 // indirect

@@ -65,8 +65,8 @@ func (s *scanner) arguments() []Word {
 	}
 	before := word.Parts[:index]
 	after := word.Parts[index+1:]
-	if slices.ContainsFunc(after, isPart[*choice]) || slices.ContainsFunc(word.Parts, isPart[Substitution]) {
-		s.refuse(word.Start, "has a brace list beside another, or beside a substitution; write the words out")
+	if slices.ContainsFunc(after, isPart[*choice]) || slices.ContainsFunc(word.Parts, isUnsharable) {
+		s.refuse(word.Start, "has a brace list beside another or beside an expansion; write the words out")
 		return nil
 	}
 	var words []Word
@@ -90,6 +90,13 @@ func (s *scanner) arguments() []Word {
 func isPart[T Part](part Part) bool {
 	_, is := part.(T)
 	return is
+}
+
+// isUnsharable reports whether part cannot be copied into each word of a brace list. Whoever edits
+// the tree must meet each substitution once, and ksh does not split a variable beside braces.
+func isUnsharable(part Part) bool {
+	variable, isVariable := part.(Variable)
+	return isPart[Substitution](part) || isVariable && !variable.Quoted
 }
 
 func isText(part Part) bool {

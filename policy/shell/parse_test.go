@@ -82,7 +82,8 @@ func TestAllElseIsRefused(t *testing.T) {
 		"a $()", "a $(b", "a `b", "a `b \\`c\\``", "a \"`b \"c\"`\"", `a "b`, `a \`, "a b\\\nc",
 		"a ~+", "a ~-", "a ~1", `a ~"b"`, "a ~:", `a ""~`, "a b=~", "a b=c:~/d", "x=a:~", "x==ls", "x=a:=ls",
 		"a [^b]", "a []b]", `a ["b"]`, "a [$x]", "a *''*", "a*", "{a,b}", "a }", "a b}", "a {", "a {a..c}",
-		"a {01..3}", "a {3..1}", "a {,b}", "a {b,c}{d,e}", "a {b,{c,d}}", "a {b,$x}", "a $(b){c,d}", "x={a,b}", "a {}$x",
+		"a {01..3}", "a {3..1}", "a {,b}", "a {b,c}{d,e}", "a {b,{c,d}}",
+		"a {b,$x}", "a $(b){c,d}", "x={a,b}", "a {}$x", "a {b,c}$x",
 		"a \x00", "a '\x01'", "a \x1b", "a \x7f", "a \xff", "a \u0085",
 	} {
 		if list, err := shell.ParseScript(text); err == nil {
@@ -142,7 +143,9 @@ func TestTheWorkGrowsWithTheLengthAlone(t *testing.T) {
 	}
 }
 
-var repeatedPieces = []string{"a", "1", "a ", "a;", "a|", "''", `"$a"`, `\a`, "[a]", "[/", "{}", "a=", "~a", "`a`", "$(a)", " 2>&1"}
+var repeatedPieces = []string{
+	"a", "1", "a ", "a;", "a|", "''", `"$a"`, `\a`, "[a]", "[/", "{}", "a=", "~a", "`a`", "$(a)", " 2>&1",
+}
 
 func allocatedBytes(text string) uint64 {
 	var before, after runtime.MemStats

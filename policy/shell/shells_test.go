@@ -27,7 +27,7 @@ var realShells = []realShell{
 	{argv: []string{"busybox", "ash"}, lacks: `\{.*(,|\.\.).*\}`},
 	{argv: []string{"zsh", "-f"}, lacks: `[\s=:<"']=\S|\[[\w.,:=+@%-]*($|[\s;&|<>)\x60])`},
 	// Without pipefail, ksh waits only for the end of a pipeline.
-	{argv: []string{"ksh", "-o", "pipefail"}},
+	{argv: []string{"ksh", "-o", "pipefail"}, lacks: `&>>`},
 }
 
 // standIn records its name, its arguments and its input. b fails, and c prints words that a shell may split.

@@ -15,7 +15,9 @@ var linePrograms = []string{
 	"/x/ {getline; print}", `$1 ~ /a|b>"/`, "/=/\n/[[:space:]]+x/",
 }
 
-var fieldPrograms = []string{"{print $1}", `/a/ {print NR, $2 ": " $NF"\t"$(NF-1); print}`, `$3 > 1 {if (NF) print $1; else next}`}
+var fieldPrograms = []string{
+	"{print $1}", `/a/ {print NR, $2 ": " $NF"\t"$(NF-1); print}`, `$3 > 1 {if (NF) print $1; else next}`,
+}
 
 var reshapingPrograms = []string{
 	`{print $1 $2}`, `{print "x" $1}`, `{print $1 "" $2}`, `{print substr($1, 2)}`, `BEGIN {FS = ""} {print $1, $2}`,
@@ -28,13 +30,17 @@ var reshapingPrograms = []string{
 }
 
 var refusedPrograms = []string{
-	`{print > "out"}`, `{print $1 >> "out"}`, `{printf("a") > "out"}`, `{print (1)(2) > "out"}`, "{print $1,\n$2 > \"out\"}",
-	"{print 1 &&\n2 > \"out\"}", "{print \\\n> \"out\"}", `{print ";" > "out"}`, `{print /}/ > "out"}`, `{print a[1] > "out"}`,
+	`{print > "out"}`, `{print $1 >> "out"}`, `{printf("a") > "out"}`,
+	`{print (1)(2) > "out"}`, "{print $1,\n$2 > \"out\"}",
+	"{print 1 &&\n2 > \"out\"}", "{print \\\n> \"out\"}",
+	`{print ";" > "out"}`, `{print /}/ > "out"}`, `{print a[1] > "out"}`,
 	`{for (print > "out";;) exit}`, `{print | "bait"}`, `{print |& "bait"}`, `{"bait" | getline}`, `{print ||| "bait"}`,
-	`{getline < "hidden"; print}`, `{getline x < "hidden"; print x}`, `{getline a[1] < "hidden"}`, "{getline\n< \"hidden\"}",
+	`{getline < "hidden"; print}`, `{getline x < "hidden"; print x}`,
+	`{getline a[1] < "hidden"}`, "{getline\n< \"hidden\"}",
 	`{system("bait")}`, `{system ("bait")}`, "{sys\\\ntem(\"bait\")}", `{x = 1system("bait")}`, `{awk::system("bait")}`,
 	`function system(x) {} {system("bait")}`, `{f = "system"; @f("bait")}`, `@load "filefuncs"`, `@include "hidden"`,
-	`{readfile("hidden")}`, `{extension ("a", "b")}`, `BEGIN {ARGV[1] = "hidden"; ARGC = 2} 1`, `{print ENVIRON["MARKER"]}`,
+	`{readfile("hidden")}`, `{extension ("a", "b")}`,
+	`BEGIN {ARGV[1] = "hidden"; ARGC = 2} 1`, `{print ENVIRON["MARKER"]}`,
 	`{print PROCINFO["pid"]}`, `{print SYMTAB["x"]}`, `{ARGIND = 0}`, `{close("a")}`,
 	`{if (1) /"/; system("bait") #"` + "\n}", `{x++ /"/; system("bait") #"` + "\n}", `{x = length /1/ 1}`, `{1 /= 2}`,
 	`{x = "a" /1/ 1}`, `{$/a/}`, `{/a/ /1/ 1}`, "{(1\n/1/ 1)}", `/[/]/`, `/[[a]/`, `/[]/`, `/[^]/`, `/[a/`, `/a`, `"a`,
@@ -62,8 +68,10 @@ func TestAllElseIsRefused(t *testing.T) {
 // disguises have code that a reader finds if it takes the fragment for another token than Check does.
 func disguises() (programs []string) {
 	for _, fragment := range []string{
-		"x", "1", "$1", "NF", "a[1]", "(1)", "x++", "length", "length()", `"s"`, "/r/", "if (1)", "if (0) ; else", "x =", "!",
-		"print", "print x", "getline", "x in a", "(x in a)", "delete a", "x\n", "x \\\n", "{}", "exit", "$", "-x", "$x", "x y",
+		"x", "1", "$1", "NF", "a[1]", "(1)", "x++", "length",
+		"length()", `"s"`, "/r/", "if (1)", "if (0) ; else", "x =", "!",
+		"print", "print x", "getline", "x in a", "(x in a)",
+		"delete a", "x\n", "x \\\n", "{}", "exit", "$", "-x", "$x", "x y",
 		"x ? 1 :", "do", "x &&\n", "++x", "1.", "fflush()",
 	} {
 		for _, slash := range []string{" /", " /="} {
@@ -73,7 +81,8 @@ func disguises() (programs []string) {
 		}
 	}
 	for _, brackets := range []string{
-		"[][]", "[^]]", `[\]]`, `[\[]`, `[\\]`, "[[:alpha:]]", "[^[:alpha:]x]", "[:alpha:]", "]", "[^^]", `\[`, "[a^]", `[\/]`,
+		"[][]", "[^]]", `[\]]`, `[\[]`, `[\\]`, "[[:alpha:]]",
+		"[^[:alpha:]x]", "[:alpha:]", "]", "[^^]", `\[`, "[a^]", `[\/]`,
 	} {
 		programs = append(programs, "{/"+brackets+`/; x = "]/; system(bait) } #"}`, "{/"+brackets+`/; x = "]]/; system(bait) } #"}`)
 	}
@@ -86,7 +95,8 @@ func TestHostsNoAwkReachesOutside(t *testing.T) { compareWithPrograms(t) }
 
 func compareWithPrograms(t *testing.T) {
 	pieces := append(strings.Split("/\\[]^\"(){};,#$=<>|!~?:+. \nx1", ""),
-		` > "out"`, `>"out"`, ` | "bait"`, `;system("bait");`, `;system(bait);`, ` < "hidden"`, "print ", "getline ", "length",
+		` > "out"`, `>"out"`, ` | "bait"`, `;system("bait");`,
+		`;system(bait);`, ` < "hidden"`, "print ", "getline ", "length",
 		"if (1) ", "++", " in a", "/=", `/"/`, `"/"`, `\/`, `\"`, " \\\n", "[:alpha:]", "[][]", "&&", "else ", "é")
 	accepted := func(text string) bool {
 		_, err := Check(text)

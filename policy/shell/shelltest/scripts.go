@@ -54,6 +54,7 @@ var Seeds = []string{
 	`a {} -I{} x@{1} {{.N}} {.x[*].y} x~1 x^ x#y x!y k=v -F[/:] [ ]`,
 	`a f{1,2} x{,y} {1..3} &>/dev/null`,
 	`a "\$ \\ \" \x $ x$" 'x\' é`,
+	"a \\\\\\\n x `c 'y'#` $(c \"z\"# | c) # comment\\\nb",
 }
 
 var pieces = append(strings.Split("!\"#$%&'()*+,-./:;<=>?@[\\]^_`{|}~ \t\n012xvf", ""),
