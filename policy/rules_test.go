@@ -97,7 +97,7 @@ func TestReasonsNameTheObstacle(t *testing.T) {
 		"ls\u202e":              `\u202e`,
 		"sort -o a b":           `"-o" is not among its read-only options`,
 		"cat /etc/shadow":       `"/etc/shadow" may hold secrets`,
-		"ufw enable":            "status, status numbered",
+		"chronyc makestep":      "sources, sourcestats",
 		"rpm -q notes.rpm":      "manifest",
 		"xfs_info -- --version": "even after --",
 		"tee /dev/mem":          `changes the device "/dev/mem"`,
