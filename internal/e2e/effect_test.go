@@ -17,6 +17,7 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"xops/sshx/sshtest"
+	"xops/store"
 )
 
 func onEachUnixServer(t *testing.T, test func(t *testing.T, h *sshtest.Host)) {
@@ -282,4 +283,84 @@ func TestAWarmReadWithGlobsTakesOneRoundTrip(t *testing.T) {
 	if best >= 2*roundTrip {
 		t.Errorf("it took %v at best, want less than two round trips of %v", best, roundTrip)
 	}
+}
+
+func TestAReadEndpointTakesProvenReadsAndNothingElse(t *testing.T) {
+	h := sshtest.Accounts(t)
+	plantOn(t, h, "a.log", "one\n")
+	plantLinkToEnv(t, h)
+	r := install(t, "guardrail: {enabled: false, allowed_commands: [touch made]}\nnodes:\n"+h.YAML("web")+
+		"endpoints:\n  observe: {packages: [ssh], token_env: OBSERVE_TOKEN}\n")
+	r.Env = []string{"OBSERVE_TOKEN=" + observeToken}
+	observe := r.serve("http").at("observe", observeToken)
+	wantText(t, observe.command("ssh_query", Args{"command": "grep 'o.e' *.log"}).Output, "one")
+	for _, args := range []Args{
+		{"command": "touch made"},
+		{"command": "touch made | wc -l"},
+		{"command": "cat app/.env"},
+		{"command": "cat notes.txt"},
+		{"command": "id", "sudo": true},
+		{"command": "id", "env": Args{"A": "b"}},
+	} {
+		args["nodeID"] = "web"
+		observe.refuses("ssh_query", args, "not_safe")
+	}
+	observe.pending("inspect", Args{"nodeID": "web", "kind": "facts", "reveal": true})
+	if isThere(filepath.Join(h.Home, "made"))() {
+		t.Error("a read endpoint changed the node")
+	}
+}
+
+func TestAProvenReadHasTheLimitsOfARead(t *testing.T) {
+	h := sshtest.Accounts(t)
+	plantOn(t, h, "a.log", "one\n")
+	r := start(t, "stdio", "nodes:\n"+h.YAML("web")+silentNode(t).YAML("silent"))
+	fleet := r.command("ssh_run", Args{"nodeIDs": []string{"web", "silent"}, "command": "grep 'o.e' *.log"})
+	if got := fleet.Results[0].Status + " " + fleet.Results[1].Status; got != "queued success" {
+		t.Errorf("got %q, want the silent node queued beside the answer", got)
+	}
+
+	r.command("ssh_run", Args{"command": "tail -f 'a.log'", "waitSeconds": 0})
+	check(t, r.Stop())
+	stopped := slices.ContainsFunc(r.audit(), func(e store.Entry) bool {
+		return e.Command == "tail -f 'a.log'" && strings.HasPrefix(e.Error, "service_stopping")
+	})
+	if !stopped {
+		t.Error("the read was not stopped at shutdown")
+	}
+}
+
+func TestARootReadAsksWhereSudoersNamesItsCommands(t *testing.T) {
+	h := sshtest.Accounts(t).As("named")
+	r := start(t, "stdio", "guardrail: {root_reads: allow}\nnodes:\n"+h.YAML("web"))
+	forms := r.keepForms()
+	got := r.command("ssh_run", Args{"command": "cat " + plantOn(t, h, "a.log", "one\n"), "sudo": true})
+	wantText(t, got.Output, "one")
+	wantText(t, strings.Join(*forms, ""), "sudo did not start the script")
+}
+
+func TestReadsAreCheckedOnAccountsWithOtherShells(t *testing.T) {
+	shells := []string{"zsh", "fish", "tcsh"}
+	h := sshtest.Accounts(t, shells...)
+	plantOn(t, h, "a.log", "one\n")
+	plantLinkToEnv(t, h)
+	for _, shell := range shells {
+		r := start(t, "stdio", "nodes:\n"+h.As(shell).YAML("web"))
+		if got := r.command("ssh_query", Args{"command": "grep 'o.e' *.log"}).Output; got != "one\n" {
+			t.Errorf("%s: got %q, want the line", shell, got)
+		}
+		r.refuses("ssh_query", Args{"nodeID": "web", "command": "cat notes.txt"}, "not_safe")
+	}
+}
+
+func TestTheListOfToolsStaysSmall(t *testing.T) {
+	onBothTransports(t, func(t *testing.T, transport string) {
+		r := start(t, transport, "nodes: {}\n")
+		var list json.RawMessage
+		check(t, r.Request(t.Context(), "tools/list", Args{}, &list))
+		t.Logf("%d bytes", len(list))
+		if len(list) > 22_000 {
+			t.Errorf("tools/list has %d bytes, want at most 22,000", len(list))
+		}
+	})
 }
