@@ -62,6 +62,7 @@ var containerForms = []form{
 		computed: many,
 		operands: composeQuery,
 	},
+	{names: "virsh list", globals: virshGlobals, flags: "--all --inactive --name --uuid --title --autostart"},
 	{
 		names:  "crictl ps, crictl pods, crictl images",
 		flags:  "-a -q -v --all --quiet --verbose --no-trunc --latest",

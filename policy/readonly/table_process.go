@@ -7,55 +7,119 @@ import (
 	"strings"
 )
 
+func init() { addEffectOnly(moreProcessForms) }
+
+// These rest on the manuals of procps-ng 4.0, psmisc 23, lsof 4.95, sysstat 12.6 and util-linux 2.38.
+
 // processForms are programs that show processes and load.
 var processForms = []form{
 	{
-		names:    "ps",
-		flags:    "-a -A -d -e -f -F -H -j -l -L -T -w -x -y --forest --no-headers --no-header",
-		valued:   "-C -g -G -o -p -t -u -U --sort --pid --ppid --user --format",
-		operands: onlyPlainWords(psOperands),
+		names:          "ps",
+		flags:          "-a -A -d -e -f -F -H -j -l -L -T -w -x -y --forest --no-headers --no-header --no-heading",
+		valued:         "-C -g -G -o -p -t -u -U --sort --pid --ppid --user --format",
+		computedValues: "-p --pid --ppid",
+		operands:       psOperands,
 	},
 	{
-		names:    "pgrep",
-		flags:    "-a -c -f -i -l -n -o -v -x --count --full --list-name --list-full --exact --newest --oldest",
-		valued:   "-d -g -G -P -s -t -u -U",
-		operands: anyText,
+		names:          "pgrep",
+		flags:          "-a -c -f -i -l -n -o -v -w -x --ignore-case --inverse --count --full --list-name --list-full --exact --newest --oldest",
+		valued:         "-d -g -G -P -s -t -u -U --delimiter --parent --euid --uid",
+		computed:       one,
+		computedValues: "-P -u -U",
+		operands:       anyText,
 	},
-	{names: "pidof", flags: "-s -x", operands: anyText},
-	{names: "pstree", flags: "-a -A -c -g -h -l -n -p -s -S -t -T -u -U", operands: oneIdentifier},
-	{names: "top", flags: "-1 -b -c -H -i", valued: "-d -n -o -p -u -U -w", operands: needsOption("-b", none)},
-	{names: "pmap", flags: "-d -q -x -X", operands: numbers},
+	{names: "pidof", flags: "-s -x", computed: one, output: facts, operands: anyText},
+	{names: "pstree", flags: "-a -A -c -g -h -l -n -p -s -S -t -T -u -U", computed: one, operands: oneIdentifier},
+	{
+		names:          "top",
+		flags:          "-1 -b -c -H -i -S",
+		valued:         "-d -E -n -o -p -u -U -w",
+		computedValues: "-p",
+		operands:       needsOption("-b", none),
+	},
+	{names: "pmap", flags: "-d -q -x -X", computed: many, operands: processIDs},
 	{
 		names:    "fuser",
-		flags:    "-m -u -v",
+		flags:    "-4 -6 -a -m -M -u -v",
 		valued:   "-n",
 		operands: separateValues(noWordMatches(`,`, "that would look up a host", paths)),
 	},
-	{names: "pwdx", operands: numbers},
+	{names: "pwdx", computed: many, output: facts, operands: processIDs},
 	{
-		names:    "lsof",
-		flags:    "-a -l -n -P -R -t -U -w",
-		valued:   "-c -d -p -s -u",
-		optional: "-i",
-		operands: onlyPlainWords(lsofOperands),
+		names:          "lsof",
+		flags:          "-a -b -l -n -N -P -R -t -U -w",
+		valued:         "-c -d -p -s -u",
+		optional:       "-i",
+		computed:       many,
+		computedValues: "-p -u",
+		operands:       lsofOperands,
 	},
-	{names: "vmstat", flags: "-a -d -D -f -m -n -s -t -w --wide --stats", valued: "-S", operands: numbers},
-	{names: "iostat", flags: "-c -d -h -k -m -N -p -t -x -y -z", operands: eachMatches(`\w+`)},
-	{names: "mpstat", flags: "-A -u", valued: "-I -P", operands: separateValues(numbers)},
-	{names: "pidstat", flags: "-d -h -l -r -s -t -u -w", valued: "-C -p", operands: separateValues(numbers)},
+	{
+		names:    "vmstat",
+		flags:    "-a -d -D -f -m -n -s -t -w --active --disk --slabs --stats --timestamp --wide",
+		valued:   "-p -S --unit",
+		output:   facts,
+		operands: numbers,
+	},
+	{
+		names:    "iostat",
+		flags:    "-c -d -h -k -m -N -p -s -t -x -y -z --human",
+		output:   facts,
+		operands: eachMatches(`(/dev/)?\w[\w-]*`),
+	},
+	{names: "mpstat", flags: "-A -u", valued: "-I -P", output: facts, operands: separateValues(numbers)},
+	{
+		names:          "pidstat",
+		flags:          "-d -h -I -l -r -s -t -u -v -w --human",
+		valued:         "-C -G -p",
+		computedValues: "-p",
+		operands:       separateValues(numbers),
+	},
 	{
 		names:    "sar",
-		flags:    "-b -B -d -p -q -r -S -u -w -W",
-		valued:   "-n -P -s -e",
-		operands: separateValues(numbers),
+		flags:    "-A -b -B -d -F -h -H -p -q -r -S -u -v -w -W --human",
+		valued:   "-f -n -P -s -e",
+		output:   facts,
+		operands: valuesMatch("-f", `/var/log/(sa|sysstat)/sa[0-9]+`, separateValues(numbers)),
 	},
-	{names: "ipcs", flags: "-a -l -m -q -s -u", operands: none},
+	{names: "ipcs", flags: "-a -c -l -m -p -q -s -t -u", output: facts},
+}
+
+var moreProcessForms = []form{
+	{names: "slabtop", flags: "-o --once", valued: "-s --sort", output: facts, operands: needsOption("-o --once", none)},
+	{
+		names:    "iotop",
+		flags:    "-a -b -k -o -P -q -t --accumulated --batch --only --processes",
+		valued:   "-d -n -p -u",
+		operands: needsOption("-b --batch", none),
+	},
+	// Without a value, these show a process's setting and leave it.
+	{names: "prlimit", valued: "-p --pid", computedValues: "-p --pid", output: facts},
+	{names: "taskset -p, taskset -cp, taskset -pc, chrt -p, getpcaps", output: facts, operands: allMatch(`[0-9]+`)},
 }
 
 // lsofOperands rules out the options with a plus but +d, +D, +L and +L1; an
 // address after @; and -s without its PROTOCOL:STATE, where it takes no value.
-var lsofOperands = noWordMatches(`^\+([^dDL]|[dD].|L[^1]|L1.)|@|^-[^cipu]*s[^:]*$`,
-	"that option may write or look up a host", paths)
+func lsofOperands(a arguments) ([]Use, error) {
+	a.words = slices.DeleteFunc(slices.Clone(a.words), isComputed)
+	if slices.ContainsFunc(a.operands, startsWithPlusAndIsComputed) {
+		return nil, badOperands(a)
+	}
+	uses, err := lsofWrittenWords(a)
+	for i := range uses {
+		uses[i].Without = "@"
+	}
+	return uses, err
+}
+
+func startsWithPlusAndIsComputed(word string) bool {
+	return isComputed(word) && strings.HasPrefix(word, "+")
+}
+
+var lsofWrittenWords = onlyPlainWords(noWordMatches(`^\+([^dDL]|[dD].|L[^1]|L1.)|@|^-[^cipu]*s[^:]*$`,
+	"that option may write or look up a host", paths))
+
+var processIDs = objectNames(`[0-9]+`)
 
 var (
 	// psBSDFlags are the flags without a dash, as in ps aux. They lack e.
@@ -79,6 +143,11 @@ var (
 func psOperands(a arguments) ([]Use, error) {
 	if a.mayBeBSD && slices.ContainsFunc(a.words, psDashE.MatchString) {
 		return nil, bsdError("ps -e prints process environments; use ps aux")
+	}
+	written := a
+	written.words = slices.DeleteFunc(slices.Clone(a.words), isComputed)
+	if _, err := onlyPlainWords(anyText)(written); err != nil {
+		return nil, err
 	}
 	line := " " + strings.Join(a.words, " ")
 	namesColumn := strings.Contains(strings.ToLower(line), "env")
