@@ -133,10 +133,10 @@ var moreContainerForms = []form{
 		computed: one,
 		operands: oneIdentifier,
 	},
-	{names: "crictl stats, crictl statsp, crictl info, crictl version, crictl imagefsinfo", flags: "-a --all"},
+	{names: "crictl stats, crictl statsp, crictl version, crictl imagefsinfo", flags: "-a --all"},
 	{
-		names:    "crictl inspect, crictl inspectp, docker service inspect",
-		operands: printsSecret("it prints a container's environment", identifiers),
+		names:    "crictl inspect, crictl inspectp, crictl info, docker service inspect",
+		operands: printsSecret("it prints environments or credentials", identifiers),
 	},
 	{
 		names:   under("ctr", "containers ls, containers list, images ls, images list, tasks ls, namespaces ls, version"),

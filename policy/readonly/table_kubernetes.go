@@ -127,7 +127,7 @@ var moreClusterForms = []form{
 		operands: printsSecret("it prints a release's values", oneIdentifier),
 	},
 	{
-		names:  under("etcdctl", "version, member list, endpoint status, alarm list"),
+		names:  under("etcdctl", "version, member list, endpoint status, endpoint health, alarm list"),
 		valued: "-w --write-out",
 	},
 }

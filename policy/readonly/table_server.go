@@ -17,7 +17,8 @@ var serverForms = []form{
 		valued:   "-D",
 		operands: valuesMatch("-D", `DUMP_(VHOSTS|MODULES|RUN_CFG|INCLUDES)`, none),
 	},
-	{names: "a2query", optional: "-c -m -s", flags: "-M -v", operands: oneIdentifier},
+	{names: "sv status", operands: identifiers},
+	{names: under("consul", "members, info, catalog services, catalog nodes, operator raft list-peers")},
 	{
 		names:     "haproxy",
 		flags:     "-c -q -V",

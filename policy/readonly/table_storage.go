@@ -45,7 +45,9 @@ var storageForms = []form{
 		operands: needsOption("-s --summary --show", none),
 	},
 	{names: "losetup", flags: "-a -J -l --all --json --list", output: facts},
-	{names: "fdisk -l, fdisk --list, tune2fs -l, xfs_info", output: facts, operands: onlyPlainWords(paths)},
+	{names: "fdisk -l, fdisk --list, tune2fs -l", output: facts, operands: onlyPlainWords(paths)},
+	// It opens for writing whatever is not a mount point.
+	{names: "xfs_info", output: facts, operands: allMatch(`/(boot|data|home|mnt|opt|srv|var)?`)},
 	{
 		names:    "lvs, vgs, pvs, lvdisplay, vgdisplay, pvdisplay",
 		flags:    "-a -m -v --all --maps --noheadings --nosuffix --segments",
@@ -111,7 +113,7 @@ var moreStorageForms = []form{
 		names:    "ceph",
 		flags:    "-s --status",
 		valued:   "-f --format",
-		operands: valuesMatch("-f --format", `json|json-pretty|plain|yaml`, allMatch(cephQuery)),
+		operands: valuesMatch("-f --format", `json|json-pretty|plain|yaml`, cephOperands),
 	},
 	{names: "rados df, rados lspools"},
 	{names: "rbd ls, rbd du, rbd info, rbd status, rbd snap ls", valued: "-p --pool --format", operands: datasets},
@@ -130,6 +132,16 @@ func datasets(a arguments) ([]Use, error) {
 	return uses, nil
 }
 
-const cephQuery = `|status|versions?|quorum_status|(health|df)( detail)?|(mon|mgr|mds|pg|fs) (stat|dump)|` +
+// cephOperands needs a query: without one, ceph runs the commands on its input.
+func cephOperands(a arguments) ([]Use, error) {
+	if a.has("-s", "--status") {
+		return none(a)
+	}
+	return cephCommand(a)
+}
+
+var cephCommand = allMatch(cephQuery)
+
+const cephQuery = `status|versions?|quorum_status|(health|df)( detail)?|(mon|mgr|mds|pg|fs) (stat|dump)|` +
 	`fs (ls|status)|crash ls|balancer status|orch (ls|ps|status|host ls)|` +
 	`osd (stat|status|dump|tree|perf|ls|lspools|df( tree)?|pool (ls( detail)?|stats|autoscale-status)|crush tree)`

@@ -152,6 +152,9 @@ var journalMatch = compileWhole(`\+|[0-9a-f]+|all|[A-Z0-9_]+=.*|/[\w./-]+`)
 
 // journalMatches are FIELD=VALUE, the path of a program, or the boot after -b.
 func journalMatches(a arguments) ([]Use, error) {
+	if strings.Contains(strings.Join(a.values, " "), "COREDUMP_ENVIRON") {
+		a.showsSecret("it prints the environments of crashed programs")
+	}
 	for _, operand := range a.operands {
 		isComputedValue := isComputed(operand) && strings.Contains(knownStart(operand), "=")
 		if !journalMatch.MatchString(operand) || isComputed(operand) && !isComputedValue {
