@@ -32,7 +32,7 @@ func TestAFleetTakesOneApprovalAndGroupsItsResults(t *testing.T) {
 	r := start(t, "stdio", "nodes:\n"+a.YAML("a1", "tags: [all]", "alias: [first]")+a.YAML("a2", "tags: [all]")+b.YAML("b", "tags: [all]")+dead.YAML("dead", "tags: [all]"))
 	var forms []string
 	r.Form = func(message string) bool { forms = append(forms, message); return true }
-	got := r.command("ssh_run", Args{"tag": "all", "command": "echo $HOME"})
+	got := r.command("ssh_run", Args{"tag": "all", "command": "touch ~/made; echo $HOME"})
 	if len(forms) != 1 || got.Status != "failed" || len(got.Results) != 3 {
 		t.Fatalf("%d forms, %+v", len(forms), got)
 	}

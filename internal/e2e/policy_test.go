@@ -30,7 +30,7 @@ guardrail:
 		"dangerous ask_operator": {"--node", "main", "reboot"},
 		"dangerous ask":          {"--cwd", "/srv/app/private", "touch a"},
 		"moderate allow":         {"docker restart app-1", "--node", "dev-1"},
-		"moderate ask":           {"--node", "fish-1", "ls"},
+		"moderate ask":           {"--node", "fish-1", "touch a"},
 	} {
 		risk, decision, _ := strings.Cut(want, " ")
 		out, _ := r.cli(0, append([]string{"policy", "check"}, args...)...)
