@@ -228,10 +228,14 @@ var accessByText = map[readonly.Reach]Access{
 // checkByText returns nil if the text alone shows that a path is neither secret nor protected.
 func (r *Rules) checkByText(use readonly.Use) error {
 	name := pathname.InDir(use.Dir, use.Path)
-	if rating := r.RatePath(accessByText[use.Reach], name); rating.Risk != Safe {
+	access := accessByText[use.Reach]
+	if use.Reach == readonly.NoDirectory && use.LooksLikeFile && !use.Elsewhere {
+		access = Read
+	}
+	if rating := r.RatePath(access, name); rating.Risk != Safe {
 		return errors.New(rating.Reason)
 	}
-	placeMatters := use.Reach == readonly.Content || len(r.ProtectedPaths) > 0
+	placeMatters := access == Read || len(r.ProtectedPaths) > 0
 	if placeMatters && pathname.Climbs(name) {
 		return fmt.Errorf("a link could make the .. in %s lead anywhere; give the direct path", show.Text(name))
 	}

@@ -86,6 +86,8 @@ type Use struct {
 	Path  string // as the command spells it
 	// Without has characters that a computed word must not hold, such as the : that makes tar call a host.
 	Without string
+	// LooksLikeFile lets a NoDirectory be rated safe: directories seldom have such a name.
+	LooksLikeFile bool
 
 	// The proof fills in the rest.
 
