@@ -69,6 +69,13 @@ type block struct {
 
 const maxBlockLines = 256
 
+// announcements say that a secret stands alone on one of the next lines: in Jenkins's log, and for OpenVPN.
+var announcements = []string{"following password", "<auth-user-pass>"}
+
+func (l *line) expectSecret(int) {
+	l.memory.block = block{need: needMixed, lines: 2, column: -1}
+}
+
 // beginBlock reports whether the value of k, which would start at i, is on the next lines.
 func (l *line) beginBlock(k key, i int) bool {
 	rest := strings.TrimRight(l.text[i:min(len(l.text), i+len("|-  "))], blanks)
@@ -107,8 +114,11 @@ func (l *line) continueBlock() {
 	if b.need == noSecret {
 		return
 	}
-	l.memory.block = block{}
 	start := l.contentStart()
+	if start == len(l.text) && b.column < 0 {
+		return
+	}
+	l.memory.block = block{}
 	if l.has(start, "- ") {
 		start += len("- ")
 	}

@@ -45,7 +45,7 @@ func (l *line) isVariable(k key, v value, name string) bool {
 	inCode := strings.IndexByte(",;)}", l.at(v.end)) >= 0 && l.at(v.end+1) != '"' && !alnum[l.at(v.end+1)]
 	compound := strings.Contains(name, "_") || changes(name) > 0
 	switch {
-	case l.has(k.end, " :="), len(name) < len(l.text[v.start:v.end]):
+	case l.has(k.end, " :="), hasAnyPrefix(l.text[k.start:k.end], "self.", "this."), len(name) < len(l.text[v.start:v.end]):
 		return true
 	case inCode:
 		return compound || namesSecret(name) || l.at(v.end) != ';' && len(name) < minNonName

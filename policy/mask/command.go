@@ -224,6 +224,11 @@ func wrapperOf(name string, arguments []word) (wrapper, bool) {
 	if containerTools[name] {
 		i := slices.IndexFunc(arguments, runs)
 		isSecret := i >= 0 && i+1 < len(arguments) && arguments[i+1].text == "secret"
+		if i == 1 && arguments[0].text == "compose" {
+			w := containerWrapper
+			w.operands++
+			return w, true
+		}
 		if i > 0 && !isSecret {
 			return wrapper{operands: len(arguments)}, true
 		}

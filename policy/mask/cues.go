@@ -26,6 +26,9 @@ func allCues() []cue {
 		{text: "data", follow: (*line).beginData},
 		{text: "name", wordStart: true, follow: (*line).forgetNamed},
 	}
+	for _, text := range announcements {
+		cues = append(cues, cue{text: text, follow: (*line).expectSecret})
+	}
 	for _, label := range valueLabels {
 		cues = append(cues, cue{text: label, follow: (*line).findNamedValue})
 	}

@@ -77,6 +77,9 @@ func isRandom(value string) bool {
 	if strings.ContainsAny(value, blanks) {
 		return false
 	}
+	if isUUID(value) {
+		return true
+	}
 	count := changes(value)
 	if count >= minChanges && count*bytesPerChange >= len(value) && !isCamelCase(value) {
 		return true
@@ -124,8 +127,12 @@ func isCamelCase(value string) bool {
 		}
 		run = 0
 	}
-	return digit.count(value) == 0 && dotted.all(value) && inWords*3 >= len(value)*2 &&
-		vowel.count(value)*4 >= len(value)
+	return digit.count(value) == 0 && dotted.all(value) && inWords*3 >= len(value)*2 && isPronounced(value)
+}
+
+// isPronounced reports whether value has as many vowels as words have.
+func isPronounced(value string) bool {
+	return vowel.count(value)*4 >= len(value)
 }
 
 var (
@@ -138,7 +145,7 @@ func isMixed(value string) bool {
 	if len(value) < minMixed || strings.ContainsAny(value, blanks) || isTimestamp(value) {
 		return false
 	}
-	if isRandom(value) {
+	if isRandom(value) || letter.all(value) && len(value) > minNonName && changes(value) > 1 && !isPronounced(value) {
 		return true
 	}
 	if letter.count(value) < 3 || digit.count(value)+passwordSign.count(value) == 0 {
@@ -185,13 +192,15 @@ func isPublicValue(value string) bool {
 	if upperHex.all(id) && (len(id) == keyID || len(id) == fingerprint) {
 		return true
 	}
-	return hasAnyPrefix(value, publicPrefixes...) || strings.Count(value, ":") > 1 || isRelativePath(value)
+	return hasAnyPrefix(value, publicPrefixes...) || strings.Count(value, ":") > 1 || isRelativePath(value) ||
+		strings.Contains(value, "-token-")
 }
 
 // isStandIn reports whether value is a setting, or stands for a secret that is elsewhere.
 func isStandIn(value string) bool {
-	word := strings.ToLower(strings.TrimRight(value, ".,:;!?"))
-	return plainWords[strings.TrimPrefix(word, "*")] || isConstant(word) || isPlaceholder(value, word) || isReference(value) || isPath(value)
+	word := strings.ToLower(strings.TrimRight(value, ".,:;!?)"))
+	return plainWords[strings.TrimPrefix(word, "*")] || isConstant(word) ||
+		isPlaceholder(value, word) || isReference(value) || isPath(value)
 }
 
 // isConstant reports whether word is a number too short to be a PIN, or one in a program's hexadecimal.
@@ -218,7 +227,7 @@ func isPlaceholder(value, word string) bool {
 	if envNameByte.all(value) && !isRandom(value) && containsAny(value, "PASS", "SECRET", "TOKEN", "KEY", "PWD") {
 		return digit.count(value) == 0 || strings.Contains(value, "_")
 	}
-	return hasAnyPrefix(word, "your_", "your-", "your ", "yourpass") || hasAnySuffix(word, "_here", "-here") ||
+	return hasAnyPrefix(word, "%s", "your_", "your-", "your ", "yourpass") || hasAnySuffix(word, "_here", "-here") ||
 		containsAny(word, "redacted", "placeholder")
 }
 

@@ -53,16 +53,22 @@ func (l *line) readKey(start, end int) key {
 	}
 	k.last = strings.TrimRight(words[len(words)-1], digits)
 	k.bare = len(words) == 1
-	if k.bare && !k.flag && l.at(start-1) == ' ' {
+	if k.bare && k.last == "key" && !k.flag && l.at(start-1) == ' ' {
 		// "API key" and "Public key" are keys of two words.
 		before := l.text[l.back(start-1, alnum) : start-1]
-		if n, found := needOfPair(strings.ToLower(before), k.last); found && k.last == "key" {
+		if n, found := needOfPair(strings.ToLower(before), k.last); found {
 			k.need = n
 			k.bare = false
 			return k
 		}
 	}
 	k.need = needOfKey(words)
+	if name == "SSHPASS" {
+		k.need = needAny // the variable; in lower case it is the program
+	}
+	if l.at(start-1) == '/' && l.wordBefore(start-1) == "checksum" {
+		k.need = noSecret // an annotation of Helm's
+	}
 	if signatures[k.last] && l.inQuery(start) {
 		k.need = needRandom
 	}

@@ -141,16 +141,25 @@ func (v *valueSet) find(l *line) {
 	if v == nil {
 		return
 	}
-	if trimmed := strings.Trim(l.text, blanks+quoting); v.size > maxLearned || v.lines[trimmed] {
-		start := strings.Index(l.text, trimmed)
-		l.add(start, start+len(trimmed))
+	start := l.while(0, endOfWord)
+	end := max(start, l.back(len(l.text), endOfWord))
+	if v.size > maxLearned || v.lines[l.text[start:end]] {
+		l.add(start, end)
 	}
-	for i := 0; i+minWord <= len(l.text); i++ {
-		if v.starts[hashOfStart(l.text[i:])] {
-			v.findWhole(l, i)
-			i = v.findPieces(l, i)
+	for i := v.nextStart(l.text, 0); i < len(l.text); i = v.nextStart(l.text, i+1) {
+		v.findWhole(l, i)
+		i = v.findPieces(l, i)
+	}
+}
+
+// nextStart returns the first place from i on where something of the set may start.
+func (v *valueSet) nextStart(text string, i int) int {
+	for rest := text[i:]; len(rest) >= minWord; rest = rest[1:] {
+		if v.starts[hashOfStart(rest)] {
+			return len(text) - len(rest)
 		}
 	}
+	return len(text)
 }
 
 func (v *valueSet) findWhole(l *line, i int) {

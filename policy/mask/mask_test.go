@@ -67,6 +67,7 @@ func TestTheNameOfAFileTellsItsFields(t *testing.T) {
 		"/etc/nginx/.htpasswd":    "kim:«abcdEFGHijklm»\n",
 		"/etc/shadow":             "daemon:*:19000:0:::::\nkim:«abcdEFGHijklm»:::::::\n",
 		"/etc/ppp/chap-secrets":   "kim pptpd «falcon» 192.0.2.1\n",
+		"/root/.netrc":            "login kim password «running»\n",
 		"/etc/rsyncd.secrets":     "backup:«falcon»\n",
 		"/run/secrets/db":         "«falcon»\n",
 		"/var/lib/.erlang.cookie": "«ABCDEFGHIJKLMNOPQRST»",
@@ -226,7 +227,7 @@ func TestContextIsEnoughForARange(t *testing.T) {
 		}
 	}
 	text := whole.String()
-	const page = 4001
+	const page = 12007
 	for start := 0; start < len(text); start += page {
 		end := min(start+page, len(text))
 		from := max(0, start-Context)

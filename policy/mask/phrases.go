@@ -43,7 +43,7 @@ func phraseCues() []cue {
 			form = "^(?:" + form + ")"
 		}
 		compiled := compileForm(form)
-		searches := p.before || containsAny(p.form, ".*", ")*?")
+		searches := p.before || containsAny(p.form, ".*", ")*?", "OPTIONS")
 		follow := func(l *line, at int) {
 			start := at
 			if p.before {

@@ -14,7 +14,8 @@ type program struct {
 	attached string // the secret follows, attached; the next word is something else
 	logins   string // "user", a separator and the secret follow
 	split    string // that separator, if not a colon
-	first    bool   // only the first such option is the program's own
+	bundled  string // options without a value that may share the dash: -su
+	first    bool   // only its first option is its own
 }
 
 var programs = []program{
@@ -32,10 +33,10 @@ var programs = []program{
 	{names: "useradd usermod rabbitmqadmin nodetool couchbase-cli racadm rdesktop ipmi-sensors", options: "-p"},
 	{names: "check_mysql* check_pgsql check_radius", options: "-p"},
 	{names: "ssh-keygen", options: "-N -P"},
-	{names: "openssl", verb: "enc", options: "-k -K"},
+	{names: "openssl", options: "-k -K"},
 	{names: "xfreerdp*", attached: "/p:"},
 	{names: "swaks", options: "-ap"},
-	{names: "curl", logins: "-u --user -U --proxy-user -su -sSu -ku -sku -fsu -sLu -fsSLu"},
+	{names: "curl", logins: "-u --user -U --proxy-user", bundled: "sSfLkiIvg"},
 	{names: "etcdctl", logins: "--user"},
 	{names: "http https xh check_http", logins: "-a --auth"},
 	{names: "ab", logins: "-A"},
@@ -43,6 +44,8 @@ var programs = []program{
 	{names: "smbclient rpcclient smbcacls samba-tool winexe net", logins: "-U --user", split: "%"},
 	{names: "lftp", logins: "-u", split: ","},
 }
+
+var programByte = bytesOf(lowers + "-_")
 
 func programCues() []cue {
 	var cues []cue
@@ -53,7 +56,7 @@ func programCues() []cue {
 			follow := func(l *line, at int) {
 				end := at + len(name)
 				if open {
-					end = l.while(end, urlSafe)
+					end = l.while(end, programByte)
 				}
 				if l.has(at, name) && endOfWord[l.at(end)] {
 					l.findInOptions(p, end, p.verb == "")
@@ -93,7 +96,8 @@ func (l *line) findInOptions(p *program, i int, ready bool) {
 		case !ready:
 			ready = word == p.verb
 		case word != "" && (word[0] == '-' || word[0] == '/'):
-			if l.findInOption(p, start, word) && p.first {
+			l.findInOption(p, start, word)
+			if p.first {
 				return
 			}
 		}
@@ -114,35 +118,44 @@ func (l *line) continueProgram() {
 // otherOptions start as "-p" with a password does, after a word that only looks like a program.
 var otherOptions = []string{"-print", "-print0", "-printf", "-perm", "-path", "-prune"}
 
-// findInOption finds the secret of the option word at i, and reports whether it is one of p's.
-func (l *line) findInOption(p *program, i int, word string) bool {
+// findInOption finds the secret of the option word at i, if it is one of p's.
+func (l *line) findInOption(p *program, i int, word string) {
 	if slices.Contains(otherOptions, word) {
-		return false
+		return
+	}
+	if rest := strings.TrimLeft(word[1:], p.bundled); len(rest) < len(word)-1 {
+		i += len(word) - 1 - len(rest)
+		word = "-" + rest
 	}
 	if option := optionIn(p.attached, word); option != "" {
 		l.addArgument(l.argumentAt(i + len(option)))
-		return true
+		return
 	}
 	if option := optionIn(p.options, word); option != "" {
 		l.addArgument(l.argumentAt(l.afterOption(i + len(option))))
-		return true
+		return
 	}
 	option := optionIn(p.logins, word)
 	if option == "" {
-		return false
+		return
 	}
-	v := l.argumentAt(l.afterOption(i + len(option)))
+	l.findInLoginOption(p, l.argumentAt(l.afterOption(i+len(option))))
+}
+
+// findInLoginOption finds the secret in "user:secret", or the key in "key:".
+func (l *line) findInLoginOption(p *program, v value) {
 	split := p.split
 	if split == "" {
 		split = ":"
 	}
 	user, password, found := strings.Cut(l.text[v.start:v.end], split)
-	if found && password == "" && needRandom.accepts(user) {
+	switch {
+	case !found, strings.HasPrefix(user, "${") && !strings.HasSuffix(user, "}"):
+	case password == "" && needRandom.accepts(user):
 		l.add(v.start, v.start+len(user))
-	} else if found && !strings.HasPrefix(user, "${") || found && strings.HasSuffix(user, "}") {
+	default:
 		l.addArgument(l.argumentAt(v.start + len(user) + 1).within(v))
 	}
-	return true
 }
 
 // within ends v where the quoted value that it is the last part of ends.
@@ -157,7 +170,9 @@ func (v value) within(outer value) value {
 func optionIn(list, word string) string {
 	for option := range strings.FieldsSeq(list) {
 		rest, found := strings.CutPrefix(word, option)
-		if found && (!strings.HasPrefix(option, "--") || rest == "" || rest[0] == '=') {
+		// -keyout is no -k with a value.
+		isWord := rest != "" && lower.all(rest) && option != "-p" && option != "-u"
+		if found && !isWord && (!strings.HasPrefix(option, "--") || rest == "" || rest[0] == '=') {
 			return option
 		}
 	}

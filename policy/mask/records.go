@@ -16,6 +16,7 @@ const (
 	valueFile           // nothing but a secret
 	colonFile           // user:secret
 	pgpassFile          // host:port:database:user:secret
+	netrcFile           // machine, login and password, in any layout
 	columnFile          // the secret is the second word, or the third of a chap-secrets
 )
 
@@ -24,13 +25,21 @@ var fileKinds = []struct {
 	kind     fileKind
 	patterns string
 }{
+	{kind: netrcFile, patterns: "*netrc .authinfo auth.conf"},
 	{kind: pgpassFile, patterns: ".pgpass pgpass pgpass.conf"},
 	{kind: columnFile, patterns: "chap-secrets pap-secrets userlist.txt"},
-	{kind: colonFile, patterns: "*htpasswd* .htdigest shadow shadow- gshadow *.secrets *passwd-s3fs sasl_passwd passwd.client"},
-	{kind: sourceFile, patterns: "*.go *.py *.js *.ts *.rb *.php *.java *.c *.h *.cc *.cpp *.cs *.rs *.pl *.pm *.lua *.kt"},
 	{
-		kind:     valueFile,
-		patterns: "*password *password.txt *[._-]pass *[._-]pass.txt *.pw *.pwd *secret *secret.txt *token *token.txt *.cookie *[._-]key",
+		kind:     colonFile,
+		patterns: "*htpasswd* .htdigest shadow shadow- gshadow *.secrets *passwd-s3fs sasl_passwd passwd.client",
+	},
+	{
+		kind:     sourceFile,
+		patterns: "*.go *.py *.js *.ts *.rb *.php *.java *.c *.h *.cc *.cpp *.cs *.rs *.pl *.pm *.lua *.kt",
+	},
+	{
+		kind: valueFile,
+		patterns: "*password *password.txt *[._-]pass *[._-]pass.txt *.pw *.pwd *secret *secret.txt " +
+			"*token *token.txt *.cookie *[._-]key",
 	},
 }
 
@@ -59,13 +68,22 @@ type record struct {
 
 var records = []record{
 	{file: valueFile, form: `^([^\s#=:]+=*)$`, need: needAny},
+	{file: netrcFile, form: `^[^#]*?\bpassword (?:"([^"]*)"|(\S+))`, need: needAny},
 	{file: pgpassFile, form: `^(?:(?:[^:\\#]|\\.)*:){4}(.+)$`, need: needAny},
 	{file: colonFile, form: `^(?:\S+ )?[^\s:#]+:(?:[^:]+:([0-9a-f]{32})$|([^:!*][^:]*))`, need: needAny},
 	{file: columnFile, form: `^[^\s#]+ (?:WORD SECRET(?: .*)?|QUOTED)$`, need: needAny},
 
 	// The same and other files, known by their lines alone.
-	{sign: ":", form: `START(?:[\w./-]+|\*):(?:\d{4,5}|\*):(?:[a-z_][\w-]*|\*):(?:[a-z_][\w.@-]*|\*):([^\s:]+)$`, need: needAny},
-	{sign: ":", form: `START(?:\[[\w.-]+\](?::\d+)?|[\w.-]+\.[a-z]+(?::\d+)?) [\w.@+-]+:([^\s:/]+)$`, need: needNonName},
+	{
+		sign: ":",
+		form: `START(?:[\w./-]+|\*):(?:\d{4,5}|\*):(?:[a-z_][\w-]*|\*):(?:[a-z_][\w.@-]*|\*):([^\s:]+)$`,
+		need: needAny,
+	},
+	{
+		sign: ":",
+		form: `START(?:\[[\w.-]+\](?::\d+)?|[\w.-]+\.[a-z]+(?::\d+)?) [\w.@+-]+:([^\s:/]+)$`,
+		need: needNonName,
+	},
 	{sign: ":", form: `START[\w.-]+:([\w./]{13}):\d+:\d*:\d*:\d*:`, need: needAny},
 	{sign: ":", form: `^(?-i:[A-Z0-9]{20}):([\w+/]{40})$`, need: needRandom},
 	{sign: "*", form: `START"?[\w.@-]+"? (?:\*|[a-z][\w-]*) SECRET \*$`, need: needMixed},

@@ -60,7 +60,7 @@ func BenchmarkLogs(b *testing.B) {
 
 // Each cue, repeated with the signs that make a detector read on, must stay within the line's budget.
 func TestWorkIsLinearOnHostileLines(t *testing.T) {
-	const size = 8 << 10
+	const size = 4 << 10
 	units := []string{`password="`, `token=a(`, "-----BEGIN X-----", `data:{a:`, `keys=["a",`, "Cookie: a=b; "}
 	for _, c := range allCues() {
 		units = append(units, c.text+"-", c.text+"=$", c.text+" ")

@@ -14,7 +14,7 @@ var (
 
 // findValueOf finds the value that follows a key, in whichever syntax.
 func (l *line) findValueOf(k key) {
-	if l.at(k.end) == '>' && l.findInElement(k) {
+	if l.findInElement(k) {
 		return
 	}
 	closed := l.while(k.end, keyCloser)
@@ -35,6 +35,8 @@ func (l *line) findValueOf(k key) {
 		l.findNextArgument(k, next+1)
 	case l.at(k.end) == '(' && quote[l.at(k.end+1)] && k.need == needAny:
 		l.findValue(k, k.end+1, needMixed) // setPassword("...")
+	case closed > k.end && l.has(closed, ";s:"):
+		l.findValue(k, l.while(closed+len(";s:"), digit)+1, k.need) // serialized by PHP
 	case next > closed && l.has(next, "| ") && !k.flag:
 		l.findValue(k, l.while(next+1, blank), min(k.need, needMixed)) // a table's next cell
 	case next == len(l.text) && k.flag:
@@ -109,6 +111,9 @@ func (l *line) findNextArgument(k key, i int) {
 // sentence has the same form, so the less sure the place, the more is needed.
 func (l *line) findAfterBlank(k key, start int) {
 	n := k.need
+	if n == needRandom && !quote[l.at(start)] && l.until(start, blank)-start < minRandom {
+		return
+	}
 	value := l.readValue(k, start)
 	single := start == k.end+1
 	if k.last == "cookie" {
@@ -126,7 +131,7 @@ func (l *line) findAfterBlank(k key, start int) {
 		if k.bare && (n < needAny || k.last == "pass" || k.last == "pwd") && !value.quoted {
 			n = min(n, needMixed)
 		}
-	case n == needAny && value.quoted && single && l.at(value.start) != ' ':
+	case n == needAny && value.quoted && single && l.at(value.start) != ' ' && k.last != "pass":
 	case n == needAny && (k.last != "pass" || !k.bare), k.last == "authorization":
 		n = needMixed
 		start = l.afterLinkingWords(start)
@@ -178,10 +183,15 @@ func (l *line) afterLinkingWords(i int) int {
 
 // findInElement finds the value in <password>...</password>.
 func (l *line) findInElement(k key) bool {
-	if l.at(k.start-1) != '<' && l.at(k.start-1) != ':' {
+	opened := l.at(k.start-1) == '<' || l.at(k.start-1) == ':' && l.at(l.back(k.start-1, letter)-1) == '<'
+	if !opened || l.at(k.end) != '>' && l.at(k.end) != ' ' {
 		return false
 	}
-	l.findElementText(k.end+1, k.need)
+	end := l.index(k.end, ">")
+	if end < 0 || l.at(end-1) == '/' {
+		return false
+	}
+	l.findElementText(end+1, k.need)
 	return true
 }
 
@@ -191,7 +201,7 @@ func (l *line) findElementText(start int, n need) {
 		start += len("<![CDATA[")
 		closer = "]]>"
 	}
-	if start == len(l.text) {
+	if start == len(l.text) && l.memory.block.need == noSecret {
 		l.memory.block = block{need: min(n, needMixed), lines: 1}
 	}
 	end := l.index(start, closer)

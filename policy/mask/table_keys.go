@@ -65,14 +65,15 @@ var keyPairs = []struct {
 		last: wordsOf(`password passwd passphrase secret token`),
 	},
 	{
-		need:   noSecret,
-		before: wordsOf(`existing pull tls page next continuation pagination idempotency max min cancellation lease key`),
-		last:   wordsOf(`secret secrets token tokens`),
+		need: noSecret,
+		before: wordsOf(`existing pull tls page next continuation pagination idempotency max min
+			cancellation lease key mountable`),
+		last: wordsOf(`secret secrets token tokens`),
 	},
 	{
 		need: noSecret,
 		before: wordsOf(`public pub host gpg pgp apt repo cache idempotency partition sort row range foreign unique
-			recv kms object s3 dedup site publishable authorized trusted recipient peer lock websocket index group
+			recv kms object s3 dedup site publishable authorized trusted recipient peer lock socket websocket index group
 			message issue project node sandbox topology missing unknown duplicate redis verify verification`),
 		last: wordsOf(`key keys`),
 	},
@@ -92,6 +93,9 @@ var keyPairs = []struct {
 	{need: needRandom, before: wordsOf(`secret`), last: wordsOf(`id`)},
 	{need: needRandom, before: wordsOf(`private`), last: wordsOf(`exponent`)},
 }
+
+// loginKeys may have "user:password" as their value.
+var loginKeys = wordsOf(`auth credentials creds userpass userpwd`)
 
 // signatures are secrets in the query of a URL, where they grant access, and public elsewhere.
 var signatures = wordsOf(`sig signature`)

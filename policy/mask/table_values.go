@@ -11,7 +11,8 @@ var plainWords = wordsOf(`
 	bearer basic digest negotiate ntlm publickey keyboard-interactive on_create prohibit-password without-password
 	md5 sha1 sha256 sha512 sha-256 sha-512 scram-sha-256 bcrypt argon2 argon2i argon2id scrypt yescrypt pbkdf2 crypt
 	hs256 rs256 es256 aes128 aes256 ed25519 rsa2048 rsa4096 base64 utf8 x509 pkcs11 pkcs12 md5sum sha256sum
-	string str text bytes byte int integer int32 int64 uint8 uint16 uint32 uint64 bool boolean char varchar object array list map
+	string str text bytes byte int integer int32 int64 uint8 uint16 uint32 uint64 bool boolean char varchar
+	object array list map
 	value values number stringarray strings func function new await async const var let this self type struct
 
 	a an the and or not but for from with without into via per to of in at by as if is are was were be been has have

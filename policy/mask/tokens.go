@@ -19,9 +19,15 @@ var (
 var shapes = []shape{
 	// Password hashes: crypt(3), Apache, PHP, Cisco, LDAP, PostgreSQL, Django, Werkzeug, GRUB.
 	{prefixes: "$1$ $5$ $6$ $7$ $8$ $9$ $y$ $gy$ $2a$ $2b$ $2x$ $2y$ $apr1$ $md5$ $sha1$", body: cryptByte, min: 20},
-	{prefixes: "$P$ $H$ $S$ $A$ $argon2 $scrypt$ $pbkdf2 $$apr1$$ $$2y$$ $$2a$$ $$2b$$ $$argon2", body: cryptByte, min: 20},
+	{
+		prefixes: "$P$ $H$ $S$ $A$ $argon2 $scrypt$ $pbkdf2 $$apr1$$ $$2y$$ $$2a$$ $$2b$$ $$argon2",
+		body:     cryptByte, min: 20,
+	},
 	{prefixes: "$pbkdf2-sha256$ $pbkdf2-sha512$ pbkdf2_sha256$ pbkdf2_sha1$", body: cryptByte, min: 20},
-	{prefixes: "{SSHA} {SHA} {SMD5} {MD5} {SSHA256} {SSHA512} {SHA256} {SHA512} {PBKDF2_SHA256}", body: base64Byte, min: 20},
+	{
+		prefixes: "{SSHA} {SHA} {SMD5} {MD5} {SSHA256} {SSHA512} {SHA256} {SHA512} {PBKDF2_SHA256}",
+		body:     base64Byte, min: 20,
+	},
 	{prefixes: "SCRAM-SHA-256$ pbkdf2:sha256: scrypt:32768: grub.pbkdf2.", body: scramByte, min: 40},
 	{prefixes: "md5", body: hexDigit, min: 32},
 
@@ -35,7 +41,10 @@ var shapes = []shape{
 
 	// Source hosts, CI and package registries.
 	{prefixes: "ghp_ gho_ ghu_ ghs_ ghr_ github_pat_", body: identifierByte, min: 20},
-	{prefixes: "glpat- glrt- gldt- glptt- glcbt- gloas- glft- glagent- glsoat- GR1348941", body: dotted, min: 20},
+	{
+		prefixes: "glpat- glrt- gldt- glptt- glcbt- gloas- glft- glimt- glffct- glagent- glsoat- GR1348941",
+		body:     dotted, min: 20,
+	},
 	{prefixes: "ATATT ATCTT ATBB", body: pluginByte, min: 24},
 	{prefixes: "npm_ rubygems_ AKCp cmVmdGtu squ_ sqp_ sqa_ bkua_ pul-", body: alnum, min: 32},
 	{prefixes: "pypi-AgE dckr_pat_ dckr_oat_ CCIPAT_", body: urlSafe, min: 20},

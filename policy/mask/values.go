@@ -26,6 +26,8 @@ func (l *line) findValue(k key, i int, n need) {
 	case strings.HasPrefix(text, "${"):
 		l.findDefault(v.start, n)
 		return
+	case loginKeys[k.last] && l.findInLogin(v):
+		return
 	case !v.quoted && l.isCode(k, v):
 		l.findFallback(v.start, n)
 		return
@@ -41,6 +43,18 @@ func (l *line) findValue(k key, i int, n need) {
 	if n.accepts(text) {
 		l.take(v.start, v.end)
 	}
+}
+
+// findInLogin finds the password in "user:password", and reports whether v is such.
+func (l *line) findInLogin(v value) bool {
+	colon := l.while(v.start, lower)
+	if colon == v.start || colon >= v.end || l.at(colon) != ':' || isStandIn(l.text[v.start:v.end]) {
+		return false
+	}
+	if needNonName.accepts(l.text[colon+1 : v.end]) {
+		l.take(colon+1, v.end)
+	}
+	return true
 }
 
 // readValue returns the value that starts at i, quoted or bare.
@@ -65,7 +79,13 @@ func (l *line) readQuoted(i int) (value, bool) {
 		end := max(start, l.index(start, "&quot;"))
 		return value{start: start, end: end, after: end, quoted: true}, true
 	}
-	if mark != '"' && mark != '\'' {
+	if mark == '`' && escapes == 0 {
+		// Around a command this is a substitution; around a password, the quote of Go and Gitea.
+		end := l.until(opening+1, endOfWord)
+		found := l.at(end) == '`' && isMixed(l.text[opening+1:end])
+		return value{start: opening + 1, end: end, after: end + 1, quoted: true}, found
+	}
+	if !quote[mark] || mark == '`' {
 		return value{}, false
 	}
 	start := opening + 1

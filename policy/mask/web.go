@@ -9,6 +9,9 @@ var (
 	endOfAuthority = bytesOf(blanks + quoting + "<>\\\x00")
 )
 
+// examplePasswords stand in the URLs of manuals, and beside a token.
+var examplePasswords = wordsOf(`password passwd x-oauth-basic`)
+
 // findInURL finds the password, or the token that stands for a user, after the "://" at i.
 func (l *line) findInURL(i int) {
 	start := i + len("://")
@@ -18,11 +21,11 @@ func (l *line) findInURL(i int) {
 	if size < 0 {
 		return
 	}
-	user, password, found := strings.Cut(rest[:size], ":")
-	if needRandom.accepts(user) && urlSafe.all(user) && (!found || !needAny.accepts(password) || password == "x-oauth-basic") {
-		l.add(start, start+len(user))
-	} else if found && password != "password" && password != "passwd" && needAny.accepts(password) {
+	user, password, _ := strings.Cut(rest[:size], ":")
+	if needAny.accepts(password) && !examplePasswords[password] {
 		l.add(start+len(user)+1, start+size)
+	} else if needRandom.accepts(user) && urlSafe.all(user) {
+		l.add(start, start+len(user))
 	}
 	l.skipTo = max(l.skipTo, start+size)
 }
@@ -41,11 +44,10 @@ func userInfoSize(url string) int {
 		return -1
 	}
 	authority, _, _ := strings.Cut(url[first:], "/")
-	last := strings.LastIndexByte(authority, '@')
-	if query := strings.IndexByte(authority, '?'); query >= 0 && strings.Contains(authority[query:max(query, last)], "=") {
-		last = strings.LastIndexByte(authority[:query], '@')
+	if host, query, _ := strings.Cut(authority, "?"); strings.Contains(query, "=") {
+		authority = host
 	}
-	return first + last
+	return first + strings.LastIndexByte(authority, '@')
 }
 
 // afterScheme returns the place after the "Bearer " or the like at i.

@@ -26,7 +26,8 @@ func TestFlushShowsAnOrdinaryUnfinishedLine(t *testing.T) {
 	m := newMasker(t, `badge \d+`)
 	m.AddKnown("large-known-value")
 	for _, text := range []string{
-		"partial", "started", "a", "step1", "Continue? [y/N] ", "Password: ", "done\n 45% 10MB/s\r", "one\ntwo", "working...",
+		"partial", "started", "a", "step1", "Continue? [y/N] ", "Password: ", "done\n 45% 10MB/s\r",
+		"one\ntwo", "working...",
 	} {
 		var out strings.Builder
 		w := m.NewWriter(&out)
@@ -44,7 +45,8 @@ func TestFlushShowsNoStartOfASecret(t *testing.T) {
 	for _, text := range []string{
 		"password=«PW» ok", `{"token": "«PW»"}`, `password = "«two more PW»"`, "see https://kim:«PW»@example.com",
 		"got «ghp_PWPW» back", "mysql -p«PW»", "Authorization: Bearer «PW»", "it is «known to the gateway».",
-		"Badge «12 34» left", "x «learned PW» y", "<password>«PW»</password>", "-----BEGIN " + privateLabel + "-----\n«PW»\n",
+		"Badge «12 34» left", "x «learned PW» y", "<password>«PW»</password>",
+		"-----BEGIN " + privateLabel + "-----\n«PW»\n",
 	} {
 		plain, want := marked(m, withValue(text))
 		var out strings.Builder
