@@ -48,6 +48,7 @@ const (
 
 var (
 	marked   = regexp.MustCompile(`xops-[0-9a-f]{16}`)
+	guarded  = regexp.MustCompile(`xops_nonce=\W*([0-9a-f]{32})`)
 	stopping = regexp.MustCompile(`' sh (\d+) \d+ \d+ [0-9a-f]{16}$`)
 )
 
@@ -68,6 +69,9 @@ func (n *node) exec(ctx context.Context, _ *sshtest.Host, line string, channel s
 	}
 	if mark := marked.FindString(line); mark != "" {
 		fmt.Fprintf(channel, "%s:ready:%s:1\n", mark, pid)
+	}
+	if nonce := guarded.FindStringSubmatch(line); nonce != nil { // the record that starts a read's script
+		fmt.Fprintf(channel, "\x1e%ss\n", nonce[1])
 	}
 
 	switch m := stopping.FindStringSubmatch(line); {
