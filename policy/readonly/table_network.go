@@ -84,12 +84,16 @@ var moreNetworkForms = []form{
 		operands: socketFilter,
 	},
 	{names: "iptables-save, ip6tables-save", flags: "-c --counters", valued: "-t --table"},
-	{names: "ufw app list, ufw show added, ufw show listening, ufw show raw, brctl show, ovs-vsctl show, iwconfig"},
+	{names: "ufw app list, ufw show added, ufw show listening, brctl show, ovs-vsctl show, iwconfig"},
 	{names: "ipset list", flags: "-n -t", operands: oneIdentifier},
-	{names: "ipvsadm", flags: "-c -l -L -n --list --numeric --stats --rate", output: facts},
 	{names: "conntrack -L, conntrack -C, conntrack -S", valued: "-p --dport --sport --state", output: facts},
-	// Without -s, nstat writes a history file.
-	{names: "nstat", flags: "-a -j -s -z", output: facts, operands: needsOption("-s", eachMatches(`[\w*]+`))},
+	// Without both -a and -s, nstat writes a history file.
+	{
+		names:    "nstat",
+		flags:    "-a -j -s -z",
+		output:   facts,
+		operands: needsOption("-a", needsOption("-s", eachMatches(`[\w*]+`))),
+	},
 	{names: "iw dev", output: facts, operands: allMatch(`|` + deviceName + ` (info|link|station dump)`)},
 	{names: "tailscale status, tailscale ip", flags: "-4 -6 --json"},
 	// The fields that are left out hold keys: dump, private-key and preshared-keys.

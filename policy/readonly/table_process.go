@@ -32,7 +32,7 @@ var processForms = []form{
 	{names: "pstree", flags: "-a -A -c -g -h -l -n -p -s -S -t -T -u -U", computed: one, operands: oneIdentifier},
 	{
 		names:          "top",
-		env:            "HOME=/dev/null XDG_CONFIG_HOME=/dev/null", // or it makes a directory for its settings
+		env:            "HOME=/dev/null XDG_CONFIG_HOME=/dev/null", // or it makes ~/.config/procps
 		flags:          "-1 -b -c -H -i -S",
 		valued:         "-d -E -n -o -p -u -U -w",
 		computedValues: "-p",
