@@ -73,6 +73,7 @@ var (
 		`/\.(bashrc|bash_profile|bash_logout|profile|zshrc|vimrc)$`,
 		`/\.(gitignore|dockerignore|editorconfig|htaccess|nvmrc|git/head)$`,
 		`/[^/]*[^/0-9][^/]*\.(log|pid)$`, // 000123.log is a database's data
+		`/(dhcpd6?|dhclient6?|dnsmasq)\.leases$`,
 		`^/var/lib/(dpkg|apt|logrotate)/`,
 	)
 )
