@@ -5,130 +5,163 @@ import (
 	"path"
 	"regexp"
 	"slices"
+	"strings"
 )
 
-// contentForms are programs that show the content of files.
+// contentForms are programs that show files, or their lines. They rest on GNU
+// coreutils 9.1, grep 3.8 and diffutils 3.8. An option is left out if it is
+// known to take a value in one of GNU, BusyBox and the BSDs, and none in another.
 var contentForms = []form{
 	{
 		names: "cat",
 		flags: "-A -b -e -E -n -s -t -T -u -v --number --number-nonblank --show-all --show-ends --show-tabs " +
-			"--squeeze-blank",
+			"--show-nonprinting --squeeze-blank",
 		computed: many,
 		output:   whole,
-		operands: files,
+		operands: catOperands,
 	},
 	{
-		names:    "head",
-		flags:    "-q -v --quiet --verbose",
-		valued:   "-c -n --lines --bytes",
-		count:    true,
+		names:      "less, more",
+		flags:      "-F -i -n -N -r -R -S -X",
+		computed:   many,
+		effectOnly: true,
+		output:     whole,
+		operands:   pagerOperands,
+	},
+	{
+		names:          "head",
+		flags:          "-q -v -z --quiet --silent --verbose --zero-terminated",
+		valued:         "-c -n --lines --bytes",
+		count:          true,
+		computed:       many,
+		computedValues: "-c -n --lines --bytes",
+		output:         lines,
+		operands:       printsWith("-c --bytes", cuts, files),
+	},
+	{
+		names:          "tail",
+		flags:          "-f -F -q -r -v -z --quiet --silent --verbose --retry --zero-terminated",
+		valued:         "-c -n -s --lines --bytes --pid --sleep-interval",
+		optional:       "--follow",
+		count:          true,
+		computed:       many,
+		computedValues: "-c -n --lines --bytes --pid",
+		output:         lines,
+		operands:       printsWith("-c --bytes", cuts, files),
+	},
+	{names: "tac", computed: many, output: lines, operands: files},
+	{
+		names: "nl",
+		flags: "-p --no-renumber",
+		valued: "-b -i -n -s -v -w --body-numbering --line-increment --number-format --number-separator " +
+			"--starting-line-number --number-width",
 		computed: many,
 		output:   lines,
 		operands: files,
 	},
 	{
-		names:    "tail",
-		flags:    "-f -F -q -v --quiet --verbose --retry",
-		valued:   "-c -n --lines --bytes",
-		optional: "--follow",
-		count:    true,
+		names:    "wc",
+		flags:    "-c -l -L -m -w --bytes --chars --lines --words --max-line-length",
 		computed: many,
-		output:   lines,
+		output:   facts,
 		operands: files,
 	},
-	{names: "tac, rev, cksum, sum", computed: many, output: recodes, operands: files},
-	{names: "zcat, bzcat, xzcat, zstdcat", flags: "-f", operands: files},
-	{names: "nl", valued: "-b -n -s -v -w", computed: many, output: lines, operands: files},
-	{names: "wc", flags: "-c -l -L -m -w --bytes --chars --lines --words --max-line-length", computed: many, output: facts, operands: files},
 	{
 		names: "grep, egrep, fgrep",
-		flags: "-a -b -c -E -F -G -h -H -i -I -l -L -n -o -P -q -r -R -s -v -w -x -z -Z --extended-regexp " +
-			"--fixed-strings --perl-regexp --ignore-case --invert-match --word-regexp --line-regexp " +
-			"--count --files-with-matches --files-without-match --only-matching --quiet --silent " +
-			"--no-messages --line-number --with-filename --no-filename --text --recursive --line-buffered",
+		flags: "-a -b -c -E -F -G -h -H -i -I -l -L -n -o -P -q -r -R -s -T -U -v -w -x -z -Z --extended-regexp " +
+			"--fixed-strings --basic-regexp --perl-regexp --ignore-case --no-ignore-case --invert-match " +
+			"--word-regexp --line-regexp --count --files-with-matches --files-without-match --only-matching " +
+			"--quiet --silent --no-messages --line-number --with-filename --no-filename --text --recursive " +
+			"--line-buffered --byte-offset --initial-tab --no-group-separator --binary",
 		valued: "-A -B -C -e -m --regexp --max-count --after-context --before-context --context --include " +
-			"--exclude --exclude-dir --binary-files",
-		optional:      "--color --colour",
-		readsFile:     "-f --file",
-		count:         true,
-		dashedPattern: true,
-		computed:      many,
-		output:        lines,
-		operands:      grepOperands,
-	},
-	{
-		names:    "zgrep",
-		flags:    "-a -c -E -F -h -H -i -l -n -o -v -w -x",
-		valued:   "-A -B -C -e -m",
-		operands: onlyPlainWords(grepOperands),
-	},
-	{
-		names:    "cut",
-		flags:    "-s --complement --only-delimited",
-		valued:   "-b -c -d -f --bytes --characters --delimiter --fields --output-delimiter",
-		computed: many,
-		output:   cuts,
-		operands: files,
+			"--exclude --exclude-dir --binary-files --group-separator",
+		optional:       "--color --colour",
+		readsFile:      "-f --file",
+		count:          true,
+		dashedPattern:  true,
+		computed:       many,
+		computedValues: "-A -B -C -e -f -m --regexp --file",
+		output:         lines,
+		operands:       grepOperands,
 	},
 	{
 		names: "sort",
-		flags: "-b -c -C -d -f -g -h -i -M -n -r -R -s -u -V --numeric-sort --human-numeric-sort " +
-			"--general-numeric-sort --version-sort --reverse --unique --ignore-case --stable",
+		flags: "-b -c -C -d -f -g -h -i -m -M -n -r -R -s -u -V -z --numeric-sort --human-numeric-sort " +
+			"--general-numeric-sort --version-sort --month-sort --random-sort --reverse --unique --ignore-case " +
+			"--stable --ignore-leading-blanks --dictionary-order --ignore-nonprinting --merge --zero-terminated",
 		valued:   "-k -t --key --field-separator",
+		optional: "--check",
 		computed: many,
 		output:   lines,
 		operands: files,
 	},
 	{
 		names:    "uniq",
-		flags:    "-c -d -D -i -u --count --repeated --unique --ignore-case",
-		valued:   "-f -s -w",
+		flags:    "-c -d -D -i -u -z --count --repeated --unique --ignore-case --zero-terminated",
+		valued:   "-f -s -w --skip-fields --skip-chars --check-chars",
+		optional: "--all-repeated --group",
 		computed: many,
 		output:   lines,
 		operands: oneFile,
 	},
-	{names: "tr", flags: "-c -C -d -s", operands: anyText},
-	{names: "column", flags: "-t -x", valued: "-c -s", computed: many, output: cuts, operands: files},
-	{names: "paste", flags: "-s", valued: "-d", operands: files},
-	{names: "comm", flags: "-1 -2 -3", operands: files},
-	{names: "join", flags: "-i", valued: "-1 -2 -a -j -t -v", operands: files},
-	{names: "fold, fmt", flags: "-s", valued: "-w", operands: files},
-	{names: "expand", valued: "-t", operands: files},
+	{names: "shuf", valued: "-n --head-count", computed: many, effectOnly: true, output: lines, operands: files},
 	{
-		names: "diff",
-		flags: "-a -b -B -c -i -q -s -u -w -y --brief --side-by-side --suppress-common-lines " +
-			"--ignore-all-space --ignore-case",
-		valued:   "-C -U -W",
-		optional: "--unified --color",
-		operands: diffOperands,
-	},
-	{names: "cmp", flags: "-b -l -s --silent", valued: "-n", operands: files},
-	{
-		names:    "md5sum, sha1sum, sha224sum, sha256sum, sha384sum, sha512sum, b2sum",
-		flags:    "-b -t --tag",
+		names:    "comm",
+		flags:    "-1 -2 -3 -z --check-order --nocheck-order --total",
+		valued:   "--output-delimiter",
 		computed: many,
-		output:   facts,
+		output:   lines,
 		operands: files,
 	},
-	{names: "shasum", valued: "-a", operands: files},
-	{names: "base64", flags: "-d --decode", valued: "-w", computed: many, output: recodes, operands: oneFile},
 	{
-		names:    "strings",
-		flags:    "-a",
-		valued:   "-n -t",
-		operands: noWordMatches(`^@`, "@ names a file of arguments", files),
+		names: "diff",
+		flags: "-a -b -B -c -d -E -i -N -p -q -r -s -t -T -u -w -y -Z --brief --side-by-side --normal --text " +
+			"--suppress-common-lines --left-column --ignore-all-space --ignore-case --ignore-space-change " +
+			"--ignore-blank-lines --ignore-trailing-space --strip-trailing-cr --report-identical-files " +
+			"--minimal --new-file --recursive --no-dereference --expand-tabs --show-c-function",
+		valued:   "-C -I -U -W -x --width --label --exclude --ignore-matching-lines",
+		optional: "--unified --context --color",
+		computed: one,
+		output:   lines,
+		operands: printsWith("-t -y --expand-tabs --side-by-side -p --show-c-function", cuts, diffOperands),
 	},
-	{names: "od", flags: "-a -b -c -d -o -v -x", valued: "-A -j -N -t", operands: files},
-	{names: "hexdump", flags: "-b -c -C -d -o -v -x", valued: "-n -s", operands: files},
-	{names: "xxd", valued: "-c -g -l -s", operands: separateValues(oneFile)},
+	{
+		names:    "cmp",
+		flags:    "-b -l -s --silent --quiet --print-bytes --verbose",
+		valued:   "-i -n --bytes --ignore-initial",
+		computed: one,
+		output:   facts,
+		operands: printsWith("-b -l --print-bytes --verbose", recodes, files),
+	},
 	{names: "jq", flags: "-c -C -e -M -r -S --raw-output --compact-output --sort-keys", operands: jqOperands},
-	{
-		names:     "openssl x509",
-		flags:     "-noout -text -dates -enddate -startdate -subject -issuer -serial -fingerprint -sha256",
-		valued:    "-checkend -ext",
-		readsFile: "-in",
-		operands:  noWordMatches(`:`, "a URL would be fetched", none),
-	},
+}
+
+// printsWith gives a program another output if it has any of options.
+func printsWith(options string, o output, then operandRule) operandRule {
+	return func(a arguments) ([]Use, error) {
+		if a.has(strings.Fields(options)...) {
+			a.prints(o)
+		}
+		return then(a)
+	}
+}
+
+// catOperands minds that most options put marks in the text, which may part a secret from its name.
+func catOperands(a arguments) ([]Use, error) {
+	if len(a.options) > 0 {
+		a.prints(cuts)
+	}
+	return files(a)
+}
+
+// pagerOperands sends cat, which is what a pager comes to without a terminal.
+// The pager itself would run the programs that LESSOPEN names.
+func pagerOperands(a arguments) ([]Use, error) {
+	if slices.ContainsFunc(a.operands, func(operand string) bool { return strings.HasPrefix(operand, "+") }) {
+		return nil, instead(errors.New("+ starts a command of the pager"), "cat, tail or grep")
+	}
+	a.runAs(slices.Concat([]string{"cat"}, a.operands)...)
+	return files(a)
 }
 
 func grepOperands(a arguments) ([]Use, error) {
@@ -162,27 +195,45 @@ func jqOperands(a arguments) ([]Use, error) {
 	return files(a)
 }
 
+// diffOperands reckons with directories, of which diff prints the files that differ.
+func diffOperands(a arguments) ([]Use, error) {
+	if len(a.operands) != 2 {
+		return nil, errors.New("give two files")
+	}
+	named := slices.Concat(a.operands, a.lateValues)
+	isRecursive := a.has("-r", "--recursive")
+	if !a.has("-q", "--brief") {
+		if isRecursive {
+			return nil, instead(errors.New("it would show files that no check has seen"), "diff -rq, then diff of two files")
+		}
+		return comparedFiles(a, named), nil
+	}
+	a.prints(facts)
+	uses := usesOf(Content, named)
+	if isRecursive {
+		a.notSafe()
+		uses = append(uses, usesOf(NamesBelow, named)...)
+	}
+	return uses, nil
+}
+
 // nameOfFile matches the names that directories do not have.
 var nameOfFile = regexp.MustCompile(`(` +
 	`\w\.(conf|cfg|cnf|ini|txt|log|json|ya?ml|toml|xml|csv|md|html|sh|py|php|rb|go|ts|css|c|h|sql|tf)|` +
 	`\w\.(repo|rules|crt|out|list|service|properties)|` +
 	`_config|^/etc/(hosts|fstab|passwd|group|crontab))$`)
 
-// diffOperands reckons with two directories, of which diff prints the files that differ.
-func diffOperands(a arguments) ([]Use, error) {
-	if len(a.operands) != 2 {
-		return nil, errors.New("give two files")
+// comparedFiles has the node refuse a directory, unless the names tell that one operand is none.
+func comparedFiles(a arguments, named []string) []Use {
+	if slices.ContainsFunc(a.operands, isComputed) {
+		return usesOf(NoDirectory, named)
 	}
-	uses := usesOf(Content, slices.Concat(a.operands, a.lateValues))
 	for i, operand := range a.operands {
 		if nameOfFile.MatchString(operand) {
 			// If the other is a directory, diff reads the file of this name in it.
 			other := a.operands[1-i]
-			return append(uses, Use{Reach: Content, Path: other + "/" + path.Base(operand)}), nil
+			return append(usesOf(Content, named), Use{Reach: Content, Path: other + "/" + path.Base(operand)})
 		}
 	}
-	if a.has("-q", "--brief") {
-		return uses, nil
-	}
-	return append(uses, usesOf(ContentBelow, a.operands)...), nil
+	return usesOf(NoDirectory, named)
 }

@@ -1,17 +1,50 @@
 package readonly
 
-// versionForms are commands that print a version and exit.
+import "strings"
+
+// versionForms are commands that print a version and exit. Each is listed by
+// name: to an unknown program, --version may mean anything, or nothing.
 var versionForms = []form{
 	{
-		names: "nginx -v, nginx -V, apache2 -v, httpd -v, haproxy -v, ssh -V, openssl version, " +
-			"openssl version -a, java -version, php -v, node -v, python3 -V, ruby -v, perl -v",
+		names: "nginx -v, nginx -V, apache2 -v, httpd -v, haproxy -v, ssh -V, java -version, php -v, node -v, " +
+			"python3 -V, ruby -v, perl -v",
+		output:   facts,
 		operands: none,
 	},
 	{
-		names: "bash --version, curl --version, docker --version, gcc --version, git --version, " +
-			"java --version, node --version, php --version, psql --version, mysql --version, " +
-			"python --version, python3 --version, redis-server --version",
+		names:    eachWith("--version", "bash curl docker gcc git java node php psql mysql python python3 redis-server"),
+		output:   facts,
 		operands: none,
 	},
-	{names: "npm --version", operands: inLoginDirectory(none)},
+	{
+		names: eachWith("--version", "ls cat cp mv sort grep diff tar gzip xz zstd find sed gawk jq make cmake "+
+			"g++ cc clang ld ldd zsh wget rsync file perl ruby python2 nodejs javac sqlite3 mariadb postgres "+
+			"pg_dump mongod redis-cli systemctl journalctl containerd runc dockerd dpkg apt apt-get rpm "+
+			"apk pacman flatpak gpg nft iptables lsblk smartctl qemu-system-x86_64 qemu-img vim nano"),
+		effectOnly: true,
+		output:     facts,
+		operands:   none,
+	},
+	{
+		names: "apache2 -V, httpd -V, haproxy -vv, python -V, python2 -V, javac -version, gcc -v, gcc -dumpversion, " +
+			"docker -v, curl -V, psql -V, mysql -V, redis-server -v, redis-cli -v, tmux -V, " +
+			"memcached -V, named -v, varnishd -V, squid -v, rsyslogd -v, git version, lua -v",
+		effectOnly: true,
+		output:     facts,
+		operands:   none,
+	},
+	{names: "npm --version, npm -v", output: facts, operands: inLoginDirectory(none)},
+	{
+		// Otherwise it may fetch the toolchain that a go.mod names, and counts its runs in a file.
+		names:      "go version",
+		env:        "GOTOOLCHAIN=local XDG_CONFIG_HOME=/dev/null",
+		effectOnly: true,
+		output:     facts,
+		operands:   none,
+	},
+}
+
+// eachWith returns the names of forms that are one of programs followed by word.
+func eachWith(word, programs string) string {
+	return strings.Join(strings.Fields(programs), " "+word+", ") + " " + word
 }
