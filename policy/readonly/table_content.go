@@ -133,7 +133,6 @@ var contentForms = []form{
 		output:   facts,
 		operands: printsWith("-b -l --print-bytes --verbose", recodes, files),
 	},
-	{names: "jq", flags: "-c -C -e -M -r -S --raw-output --compact-output --sort-keys", operands: jqOperands},
 }
 
 // printsWith gives a program another output if it has any of options.
@@ -182,17 +181,6 @@ func grepOperands(a arguments) ([]Use, error) {
 		return append(uses, usesOf(Text, pattern)...), err
 	}
 	return slices.Concat(usesOf(Text, pattern), usesOf(Content, slices.Concat(searched, a.lateValues))), nil
-}
-
-var jqSelection = compileWhole(`(\.\w*)+|keys|length`)
-
-// jqOperands allows a filter that only selects: env, for one, would print the environment.
-func jqOperands(a arguments) ([]Use, error) {
-	if len(a.operands) == 0 || !jqSelection.MatchString(a.operands[0]) {
-		return nil, errors.New("give a filter that only selects, such as .a.b, keys or length")
-	}
-	a.operands = a.operands[1:]
-	return files(a)
 }
 
 // diffOperands reckons with directories, of which diff prints the files that differ.

@@ -2,7 +2,6 @@ package readonly
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 
 	"xops/policy/internal/show"
@@ -144,22 +143,11 @@ func noArgumentFiles(then operandRule) operandRule {
 func unclustered(then operandRule) operandRule {
 	return func(a arguments) ([]Use, error) {
 		for _, word := range a.words {
-			if looksLikeOption(word) && !a.has(word) && !isNumber(word[2:]) {
+			option, _, _ := strings.Cut(word, "=")
+			isWhole := word == "--" || a.has(word) || len(option) > len("-x") && a.has(option)
+			if looksLikeOption(word) && !isWhole && !isNumber(word[2:]) {
 				return nil, fmt.Errorf("write each option and value of %s as a word of its own", show.Text(word))
 			}
-		}
-		return then(a)
-	}
-}
-
-// valuesMatch allows options only with values that pattern matches as a whole.
-func valuesMatch(options, pattern string, then operandRule) operandRule {
-	whole := compileWhole(pattern)
-	return func(a arguments) ([]Use, error) {
-		values := a.valuesOf(strings.Fields(options)...)
-		i := slices.IndexFunc(values, func(value string) bool { return isComputed(value) || !whole.MatchString(value) })
-		if i >= 0 {
-			return nil, fmt.Errorf("the value %s is not a read-only form", show.Text(values[i]))
 		}
 		return then(a)
 	}

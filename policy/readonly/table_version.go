@@ -33,7 +33,7 @@ var versionForms = []form{
 		output:     facts,
 		operands:   none,
 	},
-	{names: "npm --version, npm -v", output: facts, operands: inLoginDirectory(none)},
+	{names: "npm --version, npm -v", env: npmSettings, output: facts, operands: inLoginDirectory(none)},
 	{
 		// Otherwise it may fetch the toolchain that a go.mod names, and counts its runs in a file.
 		names:      "go version",
