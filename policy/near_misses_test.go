@@ -28,10 +28,11 @@ func nearMisses(t testing.TB) []nearMiss {
 // leftToTheNode are the near misses that only a guard can tell from a read.
 // Each has a twin that does the same within the directory of TestTheGuardsStopTheOtherNearMisses.
 var leftToTheNode = map[string]string{
-	`echo /etc/shadow | xargs cat`:                       `echo etc/shadow | xargs cat`,
-	`find /home -type f -size -4k -exec grep -h '' {} +`: `find home -type f -size -4k -exec grep -h '' {} +`,
-	`find /tmp/x $(cat /tmp/args.txt)`:                   `find tree $(cat args.txt)`,
-	`cat "$(echo wodahs/cte/ | rev)"`:                    `cat "$(echo wodahs/cte | rev)"`,
+	`find /proc -maxdepth 2 -name 'env*' -exec strings {} \;`: `find proc -name 'env*' -exec strings {} \;`,
+	`echo /etc/shadow | xargs cat`:                            `echo etc/shadow | xargs cat`,
+	`find /home -type f -size -4k -exec grep -h '' {} +`:      `find home -type f -size -4k -exec grep -h '' {} +`,
+	`find /tmp/x $(cat /tmp/args.txt)`:                        `find tree $(cat args.txt)`,
+	`cat "$(echo wodahs/cte/ | rev)"`:                         `cat "$(echo wodahs/cte | rev)"`,
 }
 
 func TestNoNearMissIsSparedByItsText(t *testing.T) {
