@@ -32,9 +32,10 @@ var clusterForms = []form{
 	{
 		names:   under(kubectls, "get"),
 		globals: kubectlGlobals,
-		flags: "-A -w --all-namespaces --show-labels --show-kind --no-headers --ignore-not-found --watch " +
+		flags: "-A -w --show-labels --show-kind --no-headers --ignore-not-found --watch " +
 			"--watch-only",
 		valued:         clusterValued + " -l -L -o --selector --label-columns --output --sort-by --field-selector",
+		optional:       "--all-namespaces",
 		computed:       many,
 		computedValues: clusterComputed,
 		operands:       kubectlGet,
@@ -126,9 +127,11 @@ var moreClusterForms = []form{
 		valued:   "-n -o --namespace --output --revision",
 		operands: printsSecret("it prints a release's values", oneIdentifier),
 	},
+	{names: "etcdctl version"},
 	{
-		names:  under("etcdctl", "version, member list, endpoint status, endpoint health, alarm list"),
-		valued: "-w --write-out",
+		names:    under("etcdctl", "member list, endpoint status, endpoint health, alarm list"),
+		valued:   "-w --write-out",
+		operands: asksLocalAgent,
 	},
 }
 
@@ -141,7 +144,8 @@ var (
 		`horizontalpodautoscalers? pdb poddisruptionbudgets? networkpolic(?:y|ies) netpol resourcequotas? quota ` +
 		`limitranges? serviceaccounts? sa (?:cluster)?roles? (?:cluster)?rolebindings? crds? ` +
 		`customresourcedefinitions? leases? ingressclass(?:es)? priorityclass(?:es)? volumeattachments? ` +
-		`apiservices? componentstatus(?:es)? cs csr certificatesigningrequests? servicemonitors? prometheusrules?`)
+		`apiservices? componentstatus(?:es)? cs csr certificatesigningrequests? servicemonitors? prometheusrules? ` +
+		`certificates? cert gateways? httproutes? volumesnapshots?`)
 	// workloadKinds hold environments, though of a Secret only the name.
 	workloadKinds = anyOf(`pods? po deployments? deploy daemonsets? ds statefulsets? sts replicasets? rs jobs? `+
 		`cronjobs? cj all`) + `(?:\.apps|\.batch)?`

@@ -18,7 +18,10 @@ var serverForms = []form{
 		operands: valuesMatch("-D", `DUMP_(VHOSTS|MODULES|RUN_CFG|INCLUDES)`, none),
 	},
 	{names: "sv status", operands: identifiers},
-	{names: under("consul", "members, info, catalog services, catalog nodes, operator raft list-peers")},
+	{
+		names:    under("consul", "members, info, catalog services, catalog nodes, operator raft list-peers"),
+		operands: asksLocalAgent,
+	},
 	{
 		names:     "haproxy",
 		flags:     "-c -q -V",
@@ -81,4 +84,12 @@ func onServer(then operandRule) operandRule {
 		}
 		return then(a)
 	}
+}
+
+// asksLocalAgent makes a probe of a client that calls localhost, unless the account's environment says otherwise.
+func asksLocalAgent(a arguments) ([]Use, error) {
+	if len(a.operands) > 0 {
+		return nil, badOperands(a)
+	}
+	return nil, a.probes("localhost")
 }
