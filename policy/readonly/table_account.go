@@ -10,7 +10,12 @@ var accountForms = []form{
 		output:   facts,
 		operands: identifiers,
 	},
-	{names: "groups, getent services, getent protocols, getent rpc", computed: many, output: facts, operands: identifiers},
+	{
+		names:    "groups, getent services, getent protocols, getent rpc",
+		computed: many,
+		output:   facts,
+		operands: identifiers,
+	},
 	{
 		names:    "getent passwd, getent group",
 		computed: many,

@@ -2,7 +2,6 @@ package readonly
 
 import (
 	"errors"
-	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -80,6 +79,7 @@ var contentForms = []form{
 		count:          true,
 		dashedPattern:  true,
 		computed:       many,
+		dashedValues:   "-e --regexp",
 		computedValues: "-A -B -C -e -f -m --regexp --file",
 		output:         lines,
 		operands:       grepOperands,
@@ -211,17 +211,11 @@ var nameOfFile = regexp.MustCompile(`(` +
 	`\w\.(repo|rules|crt|out|list|service|properties)|` +
 	`_config|^/etc/(hosts|fstab|passwd|group|crontab))$`)
 
-// comparedFiles has the node refuse a directory, unless the names tell that one operand is none.
+// comparedFiles has the node refuse a directory. If one is named as files are, so is the other taken to be.
 func comparedFiles(a arguments, named []string) []Use {
-	if slices.ContainsFunc(a.operands, isComputed) {
-		return usesOf(NoDirectory, named)
+	uses := usesOf(NoDirectory, named)
+	for i := range uses {
+		uses[i].LooksLikeFile = slices.ContainsFunc(a.operands, nameOfFile.MatchString)
 	}
-	for i, operand := range a.operands {
-		if nameOfFile.MatchString(operand) {
-			// If the other is a directory, diff reads the file of this name in it.
-			other := a.operands[1-i]
-			return append(usesOf(Content, named), Use{Reach: Content, Path: other + "/" + path.Base(operand)})
-		}
-	}
-	return usesOf(NoDirectory, named)
+	return uses
 }

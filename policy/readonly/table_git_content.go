@@ -126,9 +126,10 @@ func (a *arguments) runGitPatch(run gitRun) ([]Use, error) {
 	return a.runGit(run)
 }
 
-// learnInput returns the end of a pipeline that shows the gateway what it is given.
+// learnInput returns the end of a pipeline that shows the gateway what it is
+// given. The tap sends no more than head passes, and head spares git the rest.
 func (a *arguments) learnInput() string {
-	return a.prover.sender("xops_tap", learn) + " >/dev/null"
+	return "head -c 262144 | " + a.prover.sender("xops_tap", learn) + " >/dev/null"
 }
 
 var plainRevision = compileWhole(`\w[\w./~^-]*`)
@@ -136,7 +137,8 @@ var plainRevision = compileWhole(`\w[\w./~^-]*`)
 // gitFileAtRevision is git show REVISION:PATH, where the path starts at the top of the work tree.
 func gitFileAtRevision(a arguments) ([]Use, error) {
 	revision, name, _ := strings.Cut(a.operands[0], ":")
-	if len(a.words) != 1 || !plainRevision.MatchString(revision) || strings.Contains(revision, "..") || !isPlainBelow(name) {
+	isOneRevision := plainRevision.MatchString(revision) && !strings.Contains(revision, "..")
+	if len(a.words) != 1 || !isOneRevision || !isPlainBelow(name) {
 		return nil, errors.New("give only REVISION:PATH, with the path from the top of the repository")
 	}
 	return a.runGit(gitRun{options: withoutDiffPrograms, checks: []string{
