@@ -192,7 +192,7 @@ func diffOperands(a arguments) ([]Use, error) {
 	isRecursive := a.has("-r", "--recursive")
 	if !a.has("-q", "--brief") {
 		if isRecursive {
-			return nil, instead(errors.New("it would show files that no check has seen"), "diff -rq, then diff of two files")
+			return nil, instead(errors.New("it would show files that no check has seen"), "diff -rq")
 		}
 		return comparedFiles(a, named), nil
 	}
