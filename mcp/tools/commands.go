@@ -112,7 +112,7 @@ type runInput struct {
 	Stdin  string   `json:"stdin" doc:"Default: empty."`
 	Sudo   bool     `json:"sudo" doc:"Run as root. Use this, not sudo in the command."`
 	Reveal bool     `json:"reveal" doc:"Show secrets unmasked; needs approval."`
-	Env    envInput `json:"env" doc:"Variables, as strings; a value may hold masks seen on that node. Needs approval."`
+	Env    envInput `json:"env" doc:"Strings by name; one may hold a mask seen on that node. Needs approval."`
 	Reason string   `json:"reason" doc:"Why, in a sentence, for the approver."`
 }
 

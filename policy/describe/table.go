@@ -165,7 +165,7 @@ func (c change) split(args []string) (operands, values []string, fits bool) {
 		case listed(c.valued, option) && len(args) > 0:
 			values = append(values, option+" "+name(args[0]))
 			args = args[1:]
-		case len(arg) > len("-x") && len(arg) <= maxCluster && arg[1] != '-' && arg[2] != '-' && !listed(c.valued, arg[:2]):
+		case isCluster(arg) && !listed(c.valued, arg[:2]):
 			args = slices.Concat([]string{arg[:2], "-" + arg[2:]}, args)
 		default:
 			return nil, nil, false
@@ -178,6 +178,10 @@ const (
 	maxCluster = 8 // bytes of short options that are written as one word
 	maxValues  = 10
 )
+
+func isCluster(option string) bool {
+	return len(option) > len("-x") && len(option) <= maxCluster && !strings.Contains(option[1:], "-")
+}
 
 // fill puts the operands into the phrase, if it has a place for every one.
 func (c change) fill(operands []string) (phrase string, fits bool) {

@@ -121,14 +121,14 @@ const resolveTimeout = 15 * time.Second
 
 func (e Inspect) propose(ctx context.Context, look *Look) (*proposal, error) {
 	question, rules := e.Question, look.snapshot.Rules
+	look.summary.Sudo = e.Sudo
+	if err := question.Check(); err != nil { // first, since the log has no room for a field past its limit
+		return nil, err
+	}
 	asked, _ := text.JSON(question) // strings and numbers always encode
 	look.summary.Command = "inspect " + string(asked)
-	look.summary.Sudo = e.Sudo
 	if question.Walks() {
 		look.summary.Paths = []string{question.Path}
-	}
-	if err := question.Check(); err != nil {
-		return nil, err
 	}
 	fleet, err := look.newFleet(e.Targets)
 	if err != nil {

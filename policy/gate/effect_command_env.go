@@ -71,12 +71,14 @@ func (v variables) names() []string { return slices.Sorted(maps.Keys(v.given)) }
 
 func (v variables) checkNames() error {
 	if len(v.given) > maxVariables {
-		return fault.New(fault.InvalidArguments, "env has %d variables, and %d is the limit", len(v.given), maxVariables)
+		return fault.New(fault.InvalidArguments,
+			"env has %d variables, and %d is the limit", len(v.given), maxVariables)
 	}
 	for _, name := range v.names() {
 		switch {
 		case !variableName.MatchString(name):
-			return fault.New(fault.InvalidArguments, "env has a name that no variable can have; use letters, digits and _")
+			return fault.New(fault.InvalidArguments,
+				"env has a name that no variable can have; use letters, digits and _")
 		case startsCode.MatchString(name):
 			return fault.New(fault.InvalidArguments,
 				"%s decides what code runs, and an approver is not shown the values of env; set it in the command", name)
@@ -155,6 +157,7 @@ func refuseMasks(c policy.Command) error {
 	if len(masks) == 0 {
 		return nil
 	}
-	return fault.New(fault.InvalidCommand, "nothing ran: %s is a mask, and the node would get that text, not the secret; "+
-		`give it as a value of env, such as {"PW":"%[1]s"}, and write "$PW" in the command`, masks[0])
+	return fault.New(fault.InvalidCommand,
+		"nothing ran: %s is a mask, and the node would get that text, not the secret; "+
+			`give it as a value of env, such as {"PW":"%[1]s"}, and write "$PW" in the command`, masks[0])
 }

@@ -16,7 +16,7 @@ const (
 	// Text beyond a glance is announced, since a form or a screen may show only one end of it.
 	glanceLines = 10
 	glanceBytes = 800
-	// maxShownBytes bounds one value in a form. The form says what it leaves out.
+	// maxShownBytes bounds one value in a form or in the log. The form says what it leaves out.
 	maxShownBytes = 256 << 10
 	// maxReminderBytes is how much of a long command the last question repeats.
 	maxReminderBytes = 80
@@ -104,7 +104,7 @@ func (s Summary) details() string {
 		details = append(details, "interpreter: "+s.Interpreter)
 	}
 	for _, fact := range s.Facts {
-		details = append(details, fact.Label+": "+fact.logged())
+		details = append(details, fact.Label+": "+text.Clip(fact.logged(), maxShownBytes))
 	}
 	return strings.Join(details, "; ")
 }
