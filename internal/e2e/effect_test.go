@@ -39,7 +39,7 @@ func plantKeyOn(t *testing.T, h *sshtest.Host, name string) []string {
 	content := string(pem.EncodeToMemory(block))
 	plantOn(t, h, name, content)
 	lines := strings.Split(content, "\n")
-	return lines[3 : len(lines)-3]
+	return lines[3 : len(lines)-2]
 }
 
 // plantLinkToEnv makes notes.txt a link to .env, and returns what that holds.

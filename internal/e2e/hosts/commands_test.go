@@ -94,7 +94,8 @@ func missingDirectory(n *node) {
 }
 
 func sameShellAsSSH(n *node) {
-	const command = "sh -c 'readlink /proc/$PPID/exe'; true"
+	// A proven read would go to sh on a fish or csh account, so this has a program that is not one.
+	const command = "sh -c 'readlink /proc/$PPID/exe'; sh /dev/null; true"
 	r := n.call("ssh_run", args{"command": command})
 	client, err := n.host.Dial()
 	check(n.t, err)
