@@ -90,7 +90,7 @@ var moreMachineForms = []form{
 	{
 		names: "ntpstat, ntpq -np, dkms status, efibootmgr, efibootmgr -v, mokutil --sb-state, " +
 			"cpupower frequency-info, cpupower idle-info, tuned-adm active, tuned-adm list, auditctl -l, " +
-			"auditctl -s, semodule -l, cloud-init status, rfkill list, numactl --show, vcgencmd measure_temp, " +
+			"auditctl -s, cloud-init status, rfkill list, numactl --show, vcgencmd measure_temp, " +
 			"vcgencmd get_throttled",
 	},
 	{

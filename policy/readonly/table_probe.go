@@ -41,8 +41,6 @@ var probeForms = []form{
 	{names: "nslookup", raw: true, operands: nslookupProbe},
 	{names: under("getent", "hosts, ahosts, ahostsv4, ahostsv6"), operands: probesOperands(1)},
 	{names: "resolvectl query", flags: "-4 -6", valued: "-t --type", operands: probesOperands(1)},
-	// The registry that whois asks follows from the name, and is not named.
-	{names: "whois", flags: "-H", operands: probesOperands(1)},
 	{
 		names:  "ping, ping4, ping6",
 		flags:  "-4 -6 -D -n -O -q -v",

@@ -36,7 +36,14 @@ var storageForms = []form{
 		operands:       paths,
 	},
 	{names: "mount", flags: "-l", valued: "-t"},
-	{names: "blkid", valued: "-L -o -s -t -U", computed: many, output: facts, operands: paths},
+	{
+		names:    "blkid",
+		valued:   "-L -o -s -t -U",
+		env:      "BLKID_FILE=/dev/null", // or it writes its cache
+		computed: many,
+		output:   facts,
+		operands: paths,
+	},
 	{
 		names:    "swapon",
 		flags:    "-s --summary --bytes --noheadings",
@@ -84,7 +91,7 @@ var storageForms = []form{
 	},
 	{
 		names: under("btrfs filesystem, btrfs fi", "df, show, usage") + ", " +
-			under("btrfs", "subvolume list, subvolume show, device stats, device usage, scrub status, "+
+			under("btrfs", "subvolume list, device stats, device usage, scrub status, "+
 				"balance status, qgroup show"),
 		flags:    "-b -h -T --raw --human-readable",
 		computed: many,
@@ -97,8 +104,9 @@ var moreStorageForms = []form{
 	{names: "zfs get", flags: "-H -p -r", valued: "-d -o -s -t", computed: many, operands: datasets},
 	{names: "zpool get", flags: "-H -p", valued: "-o", computed: many, operands: datasets},
 	{names: "zpool history, zfs holds, zfs userspace", flags: "-H", operands: datasets},
-	{names: "zfs version, zpool version, zfs mount, arc_summary, zramctl, multipath -l, multipath -ll", output: facts},
-	{names: "dumpe2fs -h, sfdisk -l, sfdisk -d, gdisk -l, sgdisk -p", output: facts, operands: paths},
+	{names: "zfs version, zpool version, zfs mount, arc_summary, zramctl", output: facts},
+	// gdisk and sgdisk are left out: they open the disk for writing even to list it.
+	{names: "dumpe2fs -h, sfdisk -l, sfdisk -d", output: facts, operands: paths},
 	{names: "blockdev", flags: "--getsize64 --getsz --getss --getpbsz --getro --getra --report", operands: paths},
 	{names: "cryptsetup status, dmsetup ls, dmsetup info, dmsetup status, dmsetup deps", operands: oneIdentifier},
 	{

@@ -28,7 +28,7 @@ var versionForms = []form{
 	{
 		names: "apache2 -V, httpd -V, haproxy -vv, python -V, python2 -V, gcc -v, gcc -dumpversion, " +
 			"docker -v, curl -V, psql -V, mysql -V, redis-server -v, redis-cli -v, tmux -V, " +
-			"memcached -V, named -v, varnishd -V, squid -v, rsyslogd -v, git version, lua -v",
+			"memcached -V, named -v, squid -v, rsyslogd -v, git version, lua -v",
 		effectOnly: true,
 		output:     facts,
 		operands:   none,

@@ -66,7 +66,6 @@ var virtualForms = []form{
 		operands: printsSecret("it may print an environment", objectNames(`\w[\w-]*`)),
 	},
 	{names: "lxc-ls", flags: "-1 -f --fancy --active --running --stopped"},
-	{names: "lxc-info", flags: "-H -i -p -s -S", valued: "-n --name", operands: oneIdentifier},
 }
 
 var virshGlobals = &form{
