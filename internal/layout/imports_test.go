@@ -35,10 +35,14 @@ var allowedImports = []struct{ pkg, imports string }{
 
 	{"policy/internal/pathname", ""},
 	{"policy/internal/show", ""},
+	{"policy/internal/cursor", "policy/internal/show"},
 	{"policy/mask", ""},
 	{"policy/shell", "policy/internal/show"},
 	{"policy/harm", "policy/internal/pathname policy/internal/show"},
-	{"policy/readonly", "policy/internal/pathname policy/internal/show policy/shell"},
+	{"policy/readonly/awk", "policy/internal/cursor policy/internal/show"},
+	{"policy/readonly/jq", "policy/internal/cursor policy/internal/show"},
+	{"policy/readonly/sed", "policy/internal/cursor"},
+	{"policy/readonly", "policy/internal/pathname policy/internal/show policy/readonly/awk policy/readonly/jq policy/readonly/sed policy/shell"},
 	{"policy", "policy/harm policy/internal/pathname policy/internal/show policy/mask policy/readonly policy/shell"},
 	{"policy/inspect", "policy policy/readonly"},
 	{"policy/describe", "policy policy/shell"},
@@ -67,7 +71,10 @@ var allowedImports = []struct{ pkg, imports string }{
 const leaves = "internal/base/"
 
 // notInBinary are the directories that serve tests, the demo and releases.
-var notInBinary = []string{"sshx/sshtest", "internal/e2e", "internal/demo", "internal/interop", "internal/layout", "internal/release"}
+var notInBinary = []string{
+	"sshx/sshtest", "policy/shell/shelltest", "policy/readonly/languagetest",
+	"internal/e2e", "internal/demo", "internal/interop", "internal/layout", "internal/release",
+}
 
 var allowedModules = []string{"golang.org/x/crypto/", "golang.org/x/sync/", "golang.org/x/sys/", "go.yaml.in/yaml/v3"}
 
