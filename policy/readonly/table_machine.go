@@ -88,8 +88,8 @@ var moreMachineForms = []form{
 	{names: "nvidia-smi topo -m, nvidia-smi nvlink -s, rocm-smi, rocminfo, vainfo", output: facts},
 	{names: "nvidia-smi dmon, nvidia-smi pmon", valued: "-c -d -s", operands: eachWordOneOption(none)},
 	{
-		names: "ntpstat, ntpq -np, dkms status, efibootmgr, efibootmgr -v, mokutil --sb-state, " +
-			"cpupower frequency-info, cpupower idle-info, tuned-adm active, tuned-adm list, auditctl -l, " +
+		names: "ntpstat, ntpq -np, efibootmgr, efibootmgr -v, mokutil --sb-state, " +
+			"tuned-adm active, tuned-adm list, auditctl -l, " +
 			"auditctl -s, cloud-init status, rfkill list, numactl --show, vcgencmd measure_temp, " +
 			"vcgencmd get_throttled",
 	},

@@ -53,7 +53,7 @@ var serverForms = []form{
 		operands:       separateValues(onServer(allMatch(redisQuery))),
 	},
 	{names: under("rabbitmqctl", "status, cluster_status, list_queues, list_connections, list_vhosts")},
-	{names: under("gitlab-ctl", "status, service-list") + ", smbstatus, pcs status, crm_mon -1, drbdadm status"},
+	{names: under("gitlab-ctl", "status, service-list") + ", pcs status, crm_mon -1"},
 }
 
 // redisQuery shows no value of a key and no setting, either of which may be a secret.
