@@ -31,6 +31,7 @@ var helpers = []struct{ programs, started string }{
 	{programs: "service", started: "basename cron pidof run-parts"},
 	{programs: "gem", started: "ruby"},
 	{programs: "doveadm", started: "doveconf"},
+	{programs: "cloud-init", started: "systemd-detect-virt uname"},
 	{programs: "xargs", started: "echo"},
 }
 
@@ -135,9 +136,9 @@ var exceptions = []exception{
 		reason:   "It sets the mode of the files in that cache.",
 	},
 	{
-		programs: "nginx",
+		programs: "nginx php-fpm",
 		kind:     writes,
-		object:   `/run/nginx\.pid|/var/log/nginx/.*`,
+		object:   `/run/nginx\.pid|/var/log/(nginx/.*|php[\d.]*-fpm\.log)`,
 		reason: "A check opens the logs and the PID file of the node's own configuration, and creates " +
 			"those that are missing.",
 	},

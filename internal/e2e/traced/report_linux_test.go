@@ -24,7 +24,7 @@ func report(all []result) string {
 	names := bestEndings(all)
 	writeCounts(&page, all, names)
 	writeKnown(&page)
-	page.WriteString("\n## Not run\n\nThese rest on the manual alone.\n")
+	page.WriteString("\n## Not run\n\nThese rest on the manual that the tables name, if they name one.\n")
 	page.WriteString("\n### The program was not installed\n")
 	writeNames(&page, names[missing])
 	page.WriteString("\n### No command succeeded\n\nThe program was traced, but stopped early. " +
