@@ -135,6 +135,12 @@ func TestACarelessToolChangesNothing(t *testing.T) {
 				return apply(ctx, permit)
 			}}
 		}, "internal_error", "executed"},
+		"it uses a copy of its permit too": {func(_ tool.Request, web gate.Account) gate.Operation {
+			return gate.Operation{Effect: read(web), Act: func(ctx context.Context, permit *gate.Permit) (any, error) {
+				apply(ctx, new(*permit))
+				return apply(ctx, permit)
+			}}
+		}, "internal_error", "executed"},
 		"it reports success and does nothing": {func(_ tool.Request, web gate.Account) gate.Operation {
 			return gate.Operation{Effect: read(web), Act: func(context.Context, *gate.Permit) (any, error) { return struct{}{}, nil }}
 		}, "internal_error", "error"},

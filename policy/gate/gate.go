@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 
 	"golang.org/x/sync/semaphore"
 
@@ -158,7 +159,7 @@ func (s *Snapshot) limited(ctx context.Context) (context.Context, context.Cancel
 
 // admit returns a permit, or an error that says why nothing may run.
 func (g *Gate) admit(ctx context.Context, look *Look, op Operation, proposed *proposal) (*Permit, error) {
-	permit := &Permit{gate: g, call: look.call, snapshot: look.snapshot, open: proposed.open}
+	permit := &Permit{gate: g, call: look.call, snapshot: look.snapshot, open: proposed.open, spent: new(atomic.Bool)}
 	if len(proposed.ratings) == 0 {
 		// Nothing was rated, so the permit names no node and opens none.
 		permit.trail = look.trail("")

@@ -20,9 +20,9 @@ type Permit struct {
 	snapshot *Snapshot    // under which the effect was rated
 	nodes    []*sshx.Node // where it was admitted
 	trail    *trail
-	unasked  bool // the rules allow it with no approval
-	open     any  // from the proposal
-	spent    atomic.Bool
+	unasked  bool         // the rules allow it with no approval
+	open     any          // from the proposal
+	spent    *atomic.Bool // a pointer, so that a copy of the permit is spent with it
 }
 
 var (

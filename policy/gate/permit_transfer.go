@@ -19,7 +19,7 @@ type TransferPermit struct {
 	terms     TransferTerms
 	searched  *files.Source // what a download that needed no approval must deliver
 	resumed   bool
-	moved     atomic.Bool
+	moved     *atomic.Bool // shared with any copy of the permit
 }
 
 // An Admission is who was allowed a transfer, how, and under which configuration.
@@ -109,7 +109,7 @@ func (g *Gate) newTransferPermit(operationID string, admission Admission, terms 
 	lines.mask = messageMask{snapshot: g.Current(), nodeIDs: summary.Nodes}
 	lines.entry.Risk = admission.Risk
 	lines.entry.Decision = admission.Decision
-	return &TransferPermit{gate: g, trail: lines, admission: admission, terms: terms}
+	return &TransferPermit{gate: g, trail: lines, admission: admission, terms: terms, moved: new(atomic.Bool)}
 }
 
 // ResumeTransfer makes a permit of what an earlier process stored. It is for

@@ -31,6 +31,7 @@ func TestATransferPermitOpensOnlyWhatWasAdmitted(t *testing.T) {
 	upload := open(g.newTransferPermit("op", admissionOnWeb(g), up))
 	resumed := open(g.ResumeTransfer("op", admissionOnWeb(g), up))
 	used := open(g.newTransferPermit("op", admissionOnWeb(g), up))
+	copied := open(new(*used.permit))
 	used.permit.moved.Store(true)
 
 	ctx := t.Context()
@@ -44,6 +45,7 @@ func TestATransferPermitOpensOnlyWhatWasAdmitted(t *testing.T) {
 		"an upload stages somewhere else":    errorOf(upload.Stage(ctx, "/../../x", nil)),
 		"an upload removes something else":   upload.RemoveTemp(ctx, "/../../x"),
 		"an upload stages for a second time": errorOf(used.Stage(ctx, "ab", nil)),
+		"a copy of a used permit stages":     errorOf(copied.Stage(ctx, "ab", nil)),
 		"a resumed upload stages":            errorOf(resumed.Stage(ctx, "ab", nil)),
 	} {
 		if err != errWrongPermit {
