@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"xops/internal/base/digest"
 	"xops/internal/base/fault"
 	"xops/policy"
 )
@@ -53,8 +54,19 @@ func (t ticket) String() string {
 	return s
 }
 
-// parseTicket may trust its text, since the protocol signs it.
-func parseTicket(s string) (t ticket) {
+// digest is equal for calls that repeat each other. It starts the text of a ticket.
+func (c Call) digest() string { return digest.Of(c.Caller.Key(), c.Tool, c.Arguments) }
+
+// resumedTicket may trust its text, since the protocol signs it. The ticket of
+// another call counts as none, or it would lend this one its ID and its reason.
+func (c Call) resumedTicket() (t ticket) {
+	if c.Resumed == "" {
+		return ticket{}
+	}
+	s, isOwn := strings.CutPrefix(c.Resumed, c.digest())
+	if !isOwn {
+		return ticket{}
+	}
 	s, t.failedCheck.Why, _ = strings.Cut(s, " ")
 	s, t.failedCheck.Secret = strings.CutSuffix(s, secretMark)
 	s, t.joined = strings.CutSuffix(s, joinedMark)
@@ -104,8 +116,11 @@ func (a *approval) requests() *Requests { return a.look.gate.options.Requests }
 func (a *approval) ask(ctx context.Context, pending *Request) error {
 	t := a.ticket(pending)
 	a.trail.entry.OpID = t.operationID
-	summary := a.look.summary
-	answer, err := a.look.call.Ask(ctx, Form{Message: "Allow this operation?\n\n" + summary.Text(), Binding: t.binding, Ticket: t.String()})
+	answer, err := a.look.call.Ask(ctx, Form{
+		Message: "Allow this operation?\n\n" + a.look.summary.Text(),
+		Binding: t.binding,
+		Ticket:  a.look.call.digest() + t.String(),
+	})
 	switch {
 	case err != nil && ctx.Err() != nil:
 		return a.trail.deny(fault.New(fault.Cancelled, "nothing ran: %w", err))
@@ -135,7 +150,7 @@ func (a *approval) fallbackAllows() bool {
 
 // ticket continues the form that this call answers, or else the waiting request.
 func (a *approval) ticket(pending *Request) ticket {
-	t := parseTicket(a.look.call.Resumed)
+	t := a.look.call.resumedTicket()
 	if t.operationID == "" {
 		t.operationID = a.trail.entry.OpID
 		if pending != nil {

@@ -157,6 +157,18 @@ func TestAnOperationKeepsItsIDFromFirstRequestToIntent(t *testing.T) {
 	}
 }
 
+func TestATicketLendsNothingToAnotherCall(t *testing.T) {
+	b := newBench(t)
+	g := b.open()
+	other := attemptAt(policy.Safe, NoForms)
+	other.Arguments = "other"
+	other.Resumed = askInTwoRounds(b, g, attemptAt(policy.Moderate, Approved)).Ticket
+	b.want(g, other, admitted)
+	if entries := b.entries(); entries[0].OpID == entries[1].OpID {
+		t.Errorf("two different calls share the ID %s", entries[0].OpID)
+	}
+}
+
 func TestTwoYesesToOneRequestAreTwoOperations(t *testing.T) {
 	b := newBench(t)
 	g := b.open()

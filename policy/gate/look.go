@@ -23,7 +23,7 @@ type Look struct {
 
 func (g *Gate) newLook(call Call) *Look {
 	snapshot := g.Current()
-	resumed := parseTicket(call.Resumed)
+	resumed := call.resumedTicket()
 	operationID := resumed.operationID
 	if operationID == "" {
 		operationID = newOperationID()
