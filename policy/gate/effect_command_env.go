@@ -42,6 +42,11 @@ func (f *fleet) newVariables(given map[string]string) (variables, error) {
 	if len(given) == 0 {
 		return v, nil
 	}
+	key, err := f.look.snapshot.Masks.loadedKey()
+	if err != nil {
+		return variables{}, err
+	}
+	f.look.bindingKey = key
 	if err := v.checkNames(); err != nil {
 		return variables{}, err
 	}
@@ -65,6 +70,16 @@ func (f *fleet) newVariables(given map[string]string) (variables, error) {
 	}
 	f.look.summary.addFact(envLabel, strings.Join(lines, "\n"))
 	return v, nil
+}
+
+// loadedKey returns the key of the masks, which outlasts a restart as a request does.
+func (m *Masks) loadedKey() ([]byte, error) {
+	if _, err := m.with(nil); err != nil {
+		return nil, err
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.key, nil
 }
 
 func (v variables) names() []string { return slices.Sorted(maps.Keys(v.given)) }

@@ -19,6 +19,9 @@ type Look struct {
 
 	// summary grows as the call is planned and rated.
 	summary Summary
+	// bindingKey is set if the arguments hold values that the log must not give
+	// away. Without it, a guess at them could be tested against the binding.
+	bindingKey []byte
 }
 
 func (g *Gate) newLook(call Call) *Look {
@@ -122,7 +125,15 @@ func (l *Look) target(node Node) (*sshx.Node, error) {
 // callDigits start each binding, and so the ID of each request, of this call.
 // They are known before anything is rated.
 func (l *Look) callDigits() string {
-	return digest.Of(l.call.Caller.Key(), l.call.Tool, l.call.Arguments)[:bindingDigits]
+	return l.keyed(l.call.digest())[:bindingDigits]
+}
+
+// keyed returns a digest that only the holder of the bindingKey can make, if there is one.
+func (l *Look) keyed(plain string) string {
+	if l.bindingKey == nil {
+		return plain
+	}
+	return digest.Of("binding", l.bindingKey, plain)
 }
 
 // bindings returns the digest of everything that an approval depends on, once
@@ -132,7 +143,7 @@ func (l *Look) bindings(proposed *proposal) []string {
 	for i, id := range l.summary.Nodes {
 		_, configurations[i] = l.snapshot.lookup(l.call.Caller, id)
 	}
-	common := digest.Of(l.summary.bound(), l.call.Arguments, strings.Join(configurations, " "))
+	common := l.keyed(digest.Of(l.summary.bound(), l.call.Arguments, strings.Join(configurations, " ")))
 	digits := l.callDigits()
 	if len(proposed.states) == 0 {
 		return []string{digits + common[bindingDigits:]}
