@@ -24,9 +24,16 @@ const (
 
 var (
 	variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]{0,127}$`)
-	// startsCode matches variables by which any command would run code of the
-	// caller's choice. Their values must be where an approver sees them.
-	startsCode = regexp.MustCompile(`^(LD_.*|DYLD_.*|BASH_.*|BASHOPTS|SHELLOPTS|ENV|ZDOTDIR|PS4|IFS|PATH|GCONV_PATH)$`)
+	// startsCode matches variables by which a shell or a usual program would run
+	// code of the caller's choice. Their values must be where an approver sees
+	// them. No such list is complete, so a form also says what it does not show.
+	startsCode = regexp.MustCompile(`^(` + strings.Join([]string{
+		`LD_.*|DYLD_.*|GCONV_PATH|OPENSSL_CONF`,
+		`BASH_.*|BASHOPTS|SHELLOPTS|ENV|ZDOTDIR|PS4|IFS|PATH|FPATH|SHELL|HOME|XDG_CONFIG_HOME`,
+		`(.*_|MAN)?PAGER|(.*_)?EDITOR|VISUAL|.*_ASKPASS|LESSOPEN|LESSCLOSE|TAR_OPTIONS|RSYNC_RSH|RSYNC_CONNECT_PROG`,
+		`GIT_(SSH|SSH_COMMAND|PROXY_COMMAND|EXTERNAL_DIFF|EXEC_PATH|CONFIG.*)`,
+		`NODE_OPTIONS|PERL5OPT|PERL5LIB|PERL5DB|RUBYOPT|RUBYLIB|PYTHON(PATH|HOME|STARTUP)|_?(JDK_)?JAVA_(TOOL_)?OPTIONS`,
+	}, "|") + `)$`)
 )
 
 // variables are the env of a Run, with the masks that its values hold.

@@ -26,3 +26,16 @@ func TestTheBindingOfVariablesCannotBeMadeWithoutTheKey(t *testing.T) {
 		t.Errorf("the binding ends with %s under any key", first[bindingDigits:])
 	}
 }
+
+func TestVariablesThatChooseCodeAreRefused(t *testing.T) {
+	for name, refused := range map[string]bool{
+		"GIT_SSH_COMMAND": true, "GIT_CONFIG_VALUE_0": true, "NODE_OPTIONS": true, "PERL5OPT": true,
+		"HOME": true, "SYSTEMD_PAGER": true, "TAR_OPTIONS": true, "JAVA_TOOL_OPTIONS": true, "PATH": true,
+		"PGPASSWORD": false, "GIT_TOKEN": false, "PAGERDUTY_KEY": false, "NODE_ENV": false, "APP_HOME": false,
+	} {
+		err := variables{given: map[string]string{name: "x"}}.checkNames()
+		if got := err != nil; got != refused {
+			t.Errorf("%s is refused: %t, want %t", name, got, refused)
+		}
+	}
+}
