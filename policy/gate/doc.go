@@ -4,9 +4,9 @@
 //
 //	check the log → plan → look and rate → approve → write the intent → act → write the outcome
 //
-// A tool's [Plan] gets a [Look], which knows the names of nodes and nothing
-// else, and returns an [Effect]: plain data that says what is to be done, such
-// as [Run] or [WriteFile]. Only this package can define an effect. The gate
+// A tool's [Plan] gets a [Look], which knows the caller's nodes and limits but
+// reaches no node, and returns an [Effect]: plain data that says what is to be
+// done, such as [Run] or [WriteFile]. Only this package can define an effect. The gate
 // looks at the node as far as it must to rate the effect, describes it to the
 // approver, and carries it out when the tool uses its [Permit]. So what is
 // rated, what is shown, what is logged and what is done all come from one
@@ -23,7 +23,8 @@
 // A [Snapshot] is one reading of the configuration, and a call keeps the one
 // that it began with. [Requests] holds what waits for an operator.
 //
-// The gate's own goroutines are those that look at the nodes of a fleet, and
-// they end before the rating. Gate.mu guards only the snapshot's pointer,
-// Masks.mu the key and the maskers, and shownSecrets.mu the masks that were shown.
+// The gate's own goroutines are those that look at the nodes of a fleet. Those
+// of late nodes are cancelled before the rating, and their answers are dropped.
+// Gate.mu guards only the snapshot's pointer, Masks.mu the key and the maskers,
+// shownSecrets.mu the masks that were shown, and editHistory.mu our past edits.
 package gate

@@ -13,7 +13,8 @@ import (
 
 // A Permit carries out the one effect that the gate admitted, once. Each kind of
 // effect has its method: [Permit.Start] for commands and [Permit.Apply] for
-// files. Those write the outcome too, so a tool cannot misreport it.
+// files. Those write the outcome too, so a tool cannot misreport it. A transfer
+// has [Permit.Transfer], whose holder supplies the bytes and logs the steps.
 type Permit struct {
 	gate     *Gate
 	call     Call
