@@ -24,7 +24,7 @@ import (
 )
 
 // striped is a size for which a transfer opens several channels.
-const striped = 5 << 20
+const striped = 9 << 20
 
 // A mover is a gateway with a real sshd as node "n", behind a link that can be
 // cut and a tap. Node "twin" is the same account under another name.

@@ -93,10 +93,6 @@ func joinable(words []string) bool {
 	})
 }
 
-func compileWhole(pattern string) *regexp.Regexp {
-	return regexp.MustCompile("^(?:" + pattern + ")$")
-}
-
 func badOperands(a arguments) error {
 	return fmt.Errorf("the operands %s are not a read-only form", show.Text(strings.Join(a.operands, " ")))
 }

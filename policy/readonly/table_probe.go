@@ -3,7 +3,6 @@ package readonly
 import (
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -89,7 +88,7 @@ var (
 )
 
 // probesMatches names the hosts that the groups of pattern find in each of words.
-func (a *arguments) probesMatches(pattern *regexp.Regexp, words []string) error {
+func (a *arguments) probesMatches(pattern wholePattern, words []string) error {
 	for _, word := range words {
 		groups := pattern.FindStringSubmatch(word)
 		if groups == nil {

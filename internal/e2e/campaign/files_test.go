@@ -102,7 +102,7 @@ func (c *client) edit(o *op) {
 		"edit_file", e2e.Args{"oldText": "HERE", "newText": "HERE+"})
 }
 
-const striped = 5 << 20 // a transfer of this size takes several channels
+const striped = 9 << 20 // a transfer of this size takes several channels
 
 func (c *client) upload(o *op) {
 	old, content := c.perhaps(o), append(o.content("new", c.size(striped)), '!')
@@ -172,6 +172,9 @@ func (c *client) settle(o *op, p *transfer.Prepared) {
 	})
 }
 
+// searchedBytes is the size up to which rating a download takes a search of the file for secrets.
+const searchedBytes = 256 << 10
+
 func (c *client) download(o *op) {
 	content := o.content("old", c.size(striped))
 	c.plant(o, c.remote, content)
@@ -188,7 +191,9 @@ func (c *client) download(o *op) {
 		return
 	}
 	args["requestID"] = o.tag()
+	o.beingSearched.Store(len(content) <= searchedBytes)
 	if p := ask[transfer.Prepared](c, o, unneeded, "prepare_download", args); p != nil {
+		o.beingSearched.Store(false)
 		if got, err := c.data(p, nil); err == nil {
 			if o.tell(succeeded, o.nodes...); !bytes.Equal(got, content) {
 				o.lie("%d bytes came for %d, or others", len(got), len(content))

@@ -10,6 +10,7 @@ import (
 	"regexp"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -45,6 +46,8 @@ type op struct {
 	ended    map[string]int // exit status, by node
 	lies     []string       // answers that were untrue as they arrived
 	seen     []string       // digests of the file: after the last answer, and at the end
+
+	beingSearched atomic.Bool // a small download that has not been prepared yet
 }
 
 // An action is something that a node was asked to do for an op.

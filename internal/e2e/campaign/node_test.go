@@ -240,8 +240,8 @@ func (t *tap) note(kind byte, id uint32, body []byte) {
 	switch kind {
 	case fxpOpen:
 		flags := binary.BigEndian.Uint32(body)
-		if flags&openWrite == 0 && o.change {
-			return // an edit reads the file to show its diff
+		if flags&openWrite == 0 && (o.change || o.beingSearched.Load()) {
+			return // an edit reads the file to show its diff, and a small download to find secrets
 		}
 		if flags&openWrite == 0 && o.kind == "download" {
 			t.trials.Store(id, o) // preparing may try whether the file opens, so its reads count
