@@ -226,15 +226,16 @@ func TestLongOutputIsCutCountedAndPaged(t *testing.T) {
 
 	// Together these would hold 70 MiB, so the older ones shrink to their ends.
 	var jobs []string
+	yes := "yes '" + strings.Repeat("y ", 49) + "y'" // lines of 100 bytes, since masking takes time for each
 	for range 14 {
-		jobs = append(jobs, r.command("ssh_run", Args{"command": "yes | head -c 5000000; exit 6"}).JobID)
+		jobs = append(jobs, r.command("ssh_run", Args{"command": yes + " | head -c 5000000; exit 6"}).JobID)
 	}
 	oldest, newest := r.command("job_status", Args{"jobID": jobs[0], "offset": 100000}), r.command("job_status", Args{"jobID": jobs[13], "offset": 100000})
 	if *oldest.ExitCode != 6 || oldest.OmittedBytes == 0 || oldest.Output == "" || newest.OmittedBytes != 0 {
 		t.Errorf("paging skipped %d bytes of the oldest job and %d of the newest", oldest.OmittedBytes, newest.OmittedBytes)
 	}
 
-	if got = r.command("ssh_run", Args{"command": "yes | head -c 200000000; echo end"}); !strings.HasSuffix(got.Output, "y\nend\n") || got.OmittedBytes < 199_968_000 {
+	if got = r.command("ssh_run", Args{"command": yes + " | head -c 200000000; echo end"}); !strings.HasSuffix(got.Output, "y\nend\n") || got.OmittedBytes < 199_968_000 {
 		t.Errorf("%s, %d omitted", got.Status, got.OmittedBytes)
 	}
 	if status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", r.Process.Pid)); err == nil && os.Getenv("XOPS_RACE") == "" {

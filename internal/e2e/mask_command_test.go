@@ -215,15 +215,15 @@ func TestEnvUsesASecretThatTheCallerNeverSees(t *testing.T) {
 			check(t, err)
 			wantText(t, string(used), "x/"+password+"/y\n"+literal+"\n")
 			form := strings.Join(*forms, "")
-			wantText(t, form, "URL: the secret "+masked+", from the ", "app.ini", "OWN: 16 bytes")
+			wantText(t, form, "URL: the secret "+masked+", from the ", "app.ini", "OWN: 16 bytes", literal)
+			wantNoPartOf(t, literal, r.keptText()) // the approver must see it, and the log must not keep it
 
 			r.Form = nil
 			r.pending("ssh_run", args)
 			argv, err := os.ReadFile(filepath.Join(h.Home, "argv"))
 			check(t, err)
-			for _, value := range []string{password, literal} {
-				wantNoPartOf(t, value, form+string(argv)+r.keptText())
-			}
+			wantNoPartOf(t, password, form+string(argv)+r.keptText())
+			wantNoPartOf(t, literal, string(argv))
 		})
 	}
 }

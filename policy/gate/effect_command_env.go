@@ -15,7 +15,8 @@ import (
 )
 
 const (
-	envLabel = "Sets variables"
+	envLabel       = "Sets variables"
+	envValuesLabel = "Their values"
 
 	maxVariables = 64
 	// maxOrigins is how many places a form names for one mask, among the nodes of a fleet.
@@ -25,8 +26,8 @@ const (
 var (
 	variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]{0,127}$`)
 	// startsCode matches variables by which a shell or a usual program would run
-	// code of the caller's choice. Their values must be where an approver sees
-	// them. No such list is complete, so a form also says what it does not show.
+	// code of the caller's choice. Their values belong in the command, which the
+	// log has in full. No such list is complete, so a form shows every value.
 	startsCode = regexp.MustCompile(`^(` + strings.Join([]string{
 		`LD_.*|DYLD_.*|GCONV_PATH|OPENSSL_CONF`,
 		`BASH_.*|BASHOPTS|SHELLOPTS|ENV|ZDOTDIR|PS4|IFS|PATH|FPATH|SHELL|HOME|XDG_CONFIG_HOME`,
@@ -43,7 +44,8 @@ type variables struct {
 }
 
 // newVariables looks up each mask on each node, and tells the approver what is
-// set. No value gets into the summary or an error.
+// set. A value can be code, as in `eval "$X"`, so the approver sees it as the
+// caller wrote it. What a mask stands for gets into no summary and no error.
 func (f *fleet) newVariables(given map[string]string) (variables, error) {
 	v := variables{given: maps.Clone(given), secrets: map[*sshx.Node]map[string]shownSecret{}}
 	if len(given) == 0 {
@@ -71,11 +73,12 @@ func (f *fleet) newVariables(given map[string]string) (variables, error) {
 			sources = append(sources, "the secret "+masked+", from "+origins)
 		}
 		if own := len(v.given[name]) - len(mask.Masks(v.given[name]))*mask.Len; own > 0 || sources == nil {
-			sources = append(sources, fmt.Sprintf("%d bytes of the caller's own, NOT SHOWN", own))
+			sources = append(sources, fmt.Sprintf("%d bytes of the caller's own", own))
 		}
 		lines = append(lines, name+": "+strings.Join(sources, "; and "))
 	}
 	f.look.summary.addFact(envLabel, strings.Join(lines, "\n"))
+	f.look.summary.addContent(envValuesLabel, v.assignments())
 	return v, nil
 }
 
@@ -91,6 +94,15 @@ func (m *Masks) loadedKey() ([]byte, error) {
 
 func (v variables) names() []string { return slices.Sorted(maps.Keys(v.given)) }
 
+// assignments returns the variables as the caller wrote them, in the shell's syntax.
+func (v variables) assignments() string {
+	var lines strings.Builder
+	for _, name := range v.names() {
+		lines.WriteString(name + "=" + shellquote.Quote(v.given[name]) + "\n")
+	}
+	return lines.String()
+}
+
 func (v variables) checkNames() error {
 	if len(v.given) > maxVariables {
 		return fault.New(fault.InvalidArguments,
@@ -103,7 +115,7 @@ func (v variables) checkNames() error {
 				"env has a name that no variable can have; use letters, digits and _")
 		case startsCode.MatchString(name):
 			return fault.New(fault.InvalidArguments,
-				"%s decides what code runs, and an approver is not shown the values of env; set it in the command", name)
+				"%s decides what code runs, and the log does not keep the values of env; set it in the command", name)
 		}
 	}
 	return nil
@@ -162,11 +174,7 @@ func (v variables) rate(rules *policy.Rules, c policy.Command) policy.Rating {
 	if len(v.given) == 0 {
 		return policy.Rating{}
 	}
-	var assignments strings.Builder
-	for _, name := range v.names() {
-		assignments.WriteString(name + "=" + shellquote.Quote(v.given[name]) + "\n")
-	}
-	c.Text = assignments.String() + c.Text
+	c.Text = v.assignments() + c.Text
 	if filled, _ := rules.Block(c); filled.Risk >= policy.Dangerous {
 		return policy.Rating{Risk: filled.Risk, Reason: "does harm once the values of env are filled in"}
 	}

@@ -91,6 +91,9 @@ func (s Summary) needsPerson() bool {
 
 // logged is the value as the audit log has it.
 func (f Fact) logged() string {
+	if f.Label == envValuesLabel {
+		return "not logged" // a digest would let a short password be guessed
+	}
 	if f.Content {
 		return fmt.Sprintf("%d bytes, sha256 %s", len(f.Value), digest.SumString(f.Value))
 	}
