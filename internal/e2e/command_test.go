@@ -240,8 +240,9 @@ func TestLongOutputIsCutCountedAndPaged(t *testing.T) {
 	}
 	if status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", r.Process.Pid)); err == nil && os.Getenv("XOPS_RACE") == "" {
 		peak, _ := strconv.Atoi(string(regexp.MustCompile(`VmHWM:\s*(\d+)`).FindSubmatch(status)[1]))
-		if t.Logf("peak memory: %d KiB", peak); peak > 64<<10 {
-			t.Error("that is over 64 MiB")
+		// Masking leaves garbage, so the heap grows to twice what is kept. Keeping all would take over 140 MiB.
+		if t.Logf("peak memory: %d KiB", peak); peak > 96<<10 {
+			t.Error("that is over 96 MiB")
 		}
 	}
 }
