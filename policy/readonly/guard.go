@@ -50,6 +50,23 @@ func (p *prover) tap(how treatment) ([]*shell.Command, error) {
 	return []*shell.Command{{Body: &shell.Verbatim{Text: p.sender("xops_tap", how)}}}, nil
 }
 
+// showPrinted returns list with a guard that shows the gateway its output. Its output and status stay as they are.
+func (p *prover) showPrinted(list shell.List) (shell.List, error) {
+	if p.unguardable != "" {
+		return nil, errors.New(p.unguardable)
+	}
+	p.guarded = true
+	text := strings.Join([]string{
+		"xops_printed=$( " + list.String() + " ) && :", // or a failure would end the shell under set -e
+		"xops_code=$?",
+		p.sender("xops_text", withhold) + ` "$xops_printed"`,
+		`printf '%s\n' "$xops_printed"`,
+		`exit "$xops_code"`,
+	}, "; ")
+	pipeline := &shell.Pipeline{Commands: []*shell.Command{{Body: &shell.Verbatim{Text: text}}}}
+	return shell.List{{Pipelines: []*shell.Pipeline{pipeline}}}, nil
+}
+
 // sender starts a call of a function of learn.sh.
 func (p *prover) sender(function string, how treatment) string {
 	p.learns = true

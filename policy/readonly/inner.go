@@ -106,8 +106,8 @@ func (a *arguments) innerFed(words []string) ([]string, error) {
 	for _, guard := range checked.guards {
 		body += guard + "\n"
 	}
-	// Words of the input come out one by one, and the program may read anything.
-	a.wrap(flow{needs: max(learn, proven.flow.needs), mayHoldSecrets: true})
+	// The program may reshape the words that are made of the input, and may read anything.
+	a.wrap(flow{needs: withhold, mayHoldSecrets: true})
 	return []string{"sh", "-c", a.adopt(p.finish(body + "exec " + checked.words)), "sh"}, nil
 }
 

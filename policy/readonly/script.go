@@ -30,7 +30,7 @@ const maxScriptBytes = 100 << 10
 var errTooLong = errors.New("with its checks it would be too long to send; split it")
 
 // noLearning stands for learn.sh where nothing is masked.
-const noLearning = "xops_files() { :; }\nxops_tap() { cat; }\n"
+const noLearning = "xops_files() { :; }\nxops_text() { :; }\nxops_tap() { cat; }\n"
 
 // A script is proven text with the calls of its guards, but not their functions.
 type script struct {

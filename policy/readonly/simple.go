@@ -126,7 +126,8 @@ func (p *prover) read(words []string, at position) (call, error) {
 		}
 		names[i] = renamed
 	}
-	return call{argv: argv, flow: flow{needs: learn}}, nil
+	// It makes words of its input, which any program may then reshape.
+	return call{argv: argv, flow: flow{needs: withhold}}, nil
 }
 
 // isBareEcho reports whether command is the echo that ends openssl s_client with an empty line.
@@ -183,7 +184,8 @@ func (p *prover) guardInput(in *input, through flow, at position) ([]string, err
 	case !through.mayHoldSecrets:
 		reader = facts
 	}
-	uses := settle([]Use{{Reach: Content, Path: in.word}}, one, reader, at)
+	// Through /dev/stdin, a program could reach the files in a directory, which no guard has seen.
+	uses := settle([]Use{{Reach: NoDirectory, Path: in.word}}, one, reader, at)
 	checked, err := p.guardWords(in.redirect.Span, []string{in.word}, uses, at)
 	if err != nil || !checked.collected {
 		return checked.guards, err

@@ -52,7 +52,11 @@ var serverForms = []form{
 		stopsAtOperand: true,
 		operands:       separateValues(onServer(allMatch(redisQuery))),
 	},
-	{names: under("rabbitmqctl", "status, cluster_status, list_queues, list_connections, list_vhosts")},
+	{
+		// Erlang may load modules from the working directory.
+		names:    under("rabbitmqctl", "status, cluster_status, list_queues, list_connections, list_vhosts"),
+		operands: inLoginDirectory(none),
+	},
 	{names: under("gitlab-ctl", "status, service-list") + ", pcs status, crm_mon -1"},
 }
 

@@ -116,15 +116,19 @@ var moreStorageForms = []form{
 		output:   facts,
 		operands: eachMatches(`/dev/nvme\w+`),
 	},
-	// No word is free: ceph finds its command among all of them.
+	// No word is free: ceph finds its command among all of them. Ceph's programs may obey ./ceph.conf.
 	{
 		names:    "ceph",
 		flags:    "-s --status",
 		valued:   "-f --format",
-		operands: valuesMatch("-f --format", `json|json-pretty|plain|yaml`, cephOperands),
+		operands: valuesMatch("-f --format", `json|json-pretty|plain|yaml`, inLoginDirectory(cephOperands)),
 	},
-	{names: "rados df, rados lspools"},
-	{names: "rbd ls, rbd du, rbd info, rbd status, rbd snap ls", valued: "-p --pool --format", operands: datasets},
+	{names: "rados df, rados lspools", operands: inLoginDirectory(none)},
+	{
+		names:    "rbd ls, rbd du, rbd info, rbd status, rbd snap ls",
+		valued:   "-p --pool --format",
+		operands: inLoginDirectory(datasets),
+	},
 }
 
 // datasets are names in a pool, lists of properties, or mount points.

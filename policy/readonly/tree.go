@@ -138,6 +138,10 @@ func (p *prover) stage(command *shell.Command, at position) (flow, error) {
 		p.command.FirstIsAllowed = false
 		return flow{mayHoldSecrets: true}, nil
 	}
+	if at.piped && slices.ContainsFunc(command.Redirects, isToErrors) {
+		// What leaves a pipeline so would pass by the guards of its later stages.
+		return flow{}, errorAt(command.Span, errors.New("it has >&2 before a pipe or in $(...); leave that out"))
+	}
 	input, err := p.input(command, at)
 	if err != nil {
 		return flow{}, err
@@ -166,6 +170,8 @@ func (p *prover) stage(command *shell.Command, at position) (flow, error) {
 	}
 	return result, nil
 }
+
+func isToErrors(r shell.Redirect) bool { return r.Kind == shell.OutputToErrors }
 
 func (p *prover) body(command *shell.Command, at position) (flow, guards, error) {
 	if simple, is := command.Body.(*shell.Simple); is {

@@ -129,15 +129,12 @@ func (p *prover) word(word *shell.Word, at position) (string, treatment, error) 
 			mayGlob := p.command.HidesNames && part.Name != "?" || slices.ContainsFunc(values, hasGlob)
 			computed.globs = computed.globs || !part.Quoted && mayGlob
 		case shell.Substitution:
-			inside := at
-			inside.hasInput = at.hasInput || at.hadInput
-			inside.piped = true
-			inside.certain = false
-			result, err := p.list(part.List, inside)
+			inputNeeds, err := p.substitution(&part, word.Span, at)
 			if err != nil {
 				return "", pass, err
 			}
-			needs = max(needs, result.needs)
+			word.Parts[i] = part
+			needs = max(needs, inputNeeds)
 			computed.onlyGlob = false
 			computed.globs = computed.globs || !part.Quoted && p.command.HidesNames
 		default:
@@ -150,6 +147,23 @@ func (p *prover) word(word *shell.Word, at position) (string, treatment, error) 
 	}
 	computed.script = word.String()
 	return p.addComputed(leadingText(*word), computed), needs, nil
+}
+
+// substitution proves the commands of part, and returns the treatment that they need for their input.
+// The shell splits a word and any program may reshape it, so no word may be made from a secret.
+func (p *prover) substitution(part *shell.Substitution, span shell.Span, at position) (treatment, error) {
+	at.hasInput = at.hasInput || at.hadInput
+	at.piped = true
+	at.certain = false
+	result, err := p.list(part.List, at)
+	if err != nil || !result.mayHoldSecrets {
+		return result.needs, err
+	}
+	part.List, err = p.showPrinted(part.List)
+	if err != nil {
+		return pass, errorAt(span, err)
+	}
+	return result.needs, nil
 }
 
 func hasGlob(s string) bool { return strings.ContainsAny(s, "*?[") }

@@ -37,7 +37,7 @@ func init() {
 			flags:     "-0 -r -t -x -i --null --no-run-if-empty --verbose",
 			valued:    "-d -I -L -n -P --delimiter --max-args --max-procs",
 			readsFile: "-a --arg-file",
-			output:    cuts,
+			output:    recodes,
 			operands:  xargsOperands,
 		}),
 	)

@@ -41,6 +41,11 @@ xops_files() {
 	)"
 }
 
+# Usage: xops_text SITE USE TEXT
+xops_text() {
+	xops_send "$1" t "$2" "$(printf '%s\n' "$3" | gzip -1 | base64)"
+}
+
 # Usage: PROGRAM | xops_tap SITE USE | PROGRAM
 # Sends up to 256 KiB of its input, and only then passes all of it on. Unlike
 # head, dd takes no byte that it does not print.
