@@ -2,6 +2,7 @@ package policy
 
 import (
 	"io"
+	"slices"
 	"strings"
 
 	"xops/policy/internal/show"
@@ -80,7 +81,8 @@ func (j *recordJudge) Content(name, content string, recoded bool) error {
 		return nil
 	}
 	secrets := j.masker.Secrets(name, content)
-	if recoded && (len(secrets) > 0 || j.holdsSecret(content)) {
+	isBinary := slices.ContainsFunc(secrets, isWide) || len(mask.DERKeys([]byte(content))) > 0
+	if isBinary || recoded && (len(secrets) > 0 || j.holdsSecret(content)) {
 		source := "the input of one of its programs"
 		if name != "" && !j.holdsSecret(name) {
 			source = show.Text(name)
@@ -93,6 +95,9 @@ func (j *recordJudge) Content(name, content string, recoded bool) error {
 	}
 	return nil
 }
+
+// isWide tells a secret in UTF-16 or UTF-32, whose NULs many programs drop.
+func isWide(secret mask.Secret) bool { return strings.Contains(secret.Value, "\x00") }
 
 // holdsSecret also finds a secret that an earlier program has cut from its key.
 func (j *recordJudge) holdsSecret(content string) bool {

@@ -150,6 +150,7 @@ func (e Inspect) propose(ctx context.Context, look *Look) (*proposal, error) {
 			}
 		}
 		s.command = command.Command{Shell: shell, Text: script(root), Sudo: e.Sudo}
+		s.searchedFile = question.SearchedFile(root)
 		s.rating.Rating = question.Rate(rules, root).Max(s.rating.Rating)
 		s.rating.spared = e.Sudo && s.rating.Risk == policy.Safe && rules.SparesRootReads(n.ID)
 		s.effect, s.does = e.effect(s.rating.Risk)

@@ -51,6 +51,8 @@ type step struct {
 	masker  *mask.Masker  // for its output; nil if that is not masked
 	secrets []mask.Secret // that its variables hold
 	doomed  error         // why it cannot work, which may be told only after approval
+
+	searchedFile string // the one file that an inspection shows lines of, if any
 }
 
 // A member is one node of a fleet, and how far its step has been prepared.

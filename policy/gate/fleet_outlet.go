@@ -29,6 +29,7 @@ type outlet struct {
 
 	isScript bool           // a script was sent in the place of the caller's text
 	reader   *policy.Reader // nil unless that has guards
+	preamble *preamble      // nil unless one has yet to end
 }
 
 // newOutlet has the job mask the output of m before it keeps any.
@@ -57,6 +58,10 @@ func (o *outlet) guard(nonce string) {
 }
 
 func (o *outlet) Write(p []byte) (int, error) {
+	if o.preamble != nil {
+		_, err := o.sink.Write(o.afterPreamble(p))
+		return len(p), err
+	}
 	if o.reader == nil {
 		return o.sink.Write(p)
 	}

@@ -132,6 +132,9 @@ func (p *Permit) startOn(ctx context.Context, f *fleet, n *sshx.Node, o *outlet)
 			c.Shell = shell
 		}
 	}
+	if o.step.searchedFile != "" && o.step.masker != nil {
+		c.Text = o.expectPreamble() + c.Text
+	}
 	if err := p.checkCurrent(n); err != nil {
 		return nil, err
 	}

@@ -122,7 +122,8 @@ func (f maskedFile) show(part edit.Span) string {
 
 // unmaskedBy returns, sorted, the masks that a read of changed would lack, where
 // changed is the content with callerText in the place of replaced. A value that
-// stays, or that a mask has put in, must be found as a secret each time.
+// stays, or that a mask has put in, must be found as a secret each time. A
+// repeat is masked in fewer places, so there may be no more of them than before.
 func (f maskedFile) unmaskedBy(replaced edit.Span, callerText string, changed func() []byte) []string {
 	if len(f.secrets) == 0 {
 		return nil
@@ -132,7 +133,11 @@ func (f maskedFile) unmaskedBy(replaced edit.Span, callerText string, changed fu
 		given[callerText[span.Start:span.End]]++
 	}
 	missing := map[string]int{}
+	repeats := map[string]int{}
 	for _, secret := range f.secrets {
+		if secret.repeat {
+			repeats[secret.Mask]++
+		}
 		missing[secret.Mask] += given[secret.Mask]
 		delete(given, secret.Mask)
 		if secret.End <= replaced.Start || secret.Start >= replaced.End {
@@ -143,7 +148,12 @@ func (f maskedFile) unmaskedBy(replaced edit.Span, callerText string, changed fu
 	unsearchedEnd := len(f.content) - f.searched.End
 	after = after[f.searched.Start : len(after)-unsearchedEnd]
 	for _, secret := range findSecrets(f.masker, f.name, after, int64(f.searched.Start)) {
-		missing[secret.Mask]--
+		if secret.repeat {
+			repeats[secret.Mask]--
+		}
+		if !secret.repeat || repeats[secret.Mask] >= 0 {
+			missing[secret.Mask]--
+		}
 	}
 	var unmasked []string
 	for masked, count := range missing {

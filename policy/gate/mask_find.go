@@ -2,7 +2,6 @@ package gate
 
 import (
 	"bytes"
-	"encoding/asn1"
 	"encoding/binary"
 	"path"
 	"slices"
@@ -15,8 +14,8 @@ import (
 // This file finds the secrets in a file, which unlike a command's output may be
 // handed on as bytes: between NULs, in UTF-16 or UTF-32, or as a key in DER.
 
-// maxDecodedBytes is the most that is searched for wide text and DER. It is more
-// than a page with its context, and than a download that is looked into.
+// maxDecodedBytes is the most that is searched for repeats, wide text and DER. It is
+// more than a page with its context, and than a download that is looked into.
 const maxDecodedBytes = 512 << 10
 
 // A fileSecret is a secret and its place in some bytes of a file.
@@ -24,6 +23,7 @@ type fileSecret struct {
 	mask.Span
 	mask.Secret        // its Value is empty if it is not text
 	shown       string // the mask, in the encoding of the bytes around it
+	repeat      bool   // only its value, found elsewhere in the file, shows it to be one
 }
 
 // findSecrets returns the secrets in data, in order and apart. data is the part
@@ -34,24 +34,34 @@ func findSecrets(m *mask.Masker, name string, data []byte, offset int64) []fileS
 	}
 	var found []fileSecret
 	text := withoutNULs(name, data)
-	for _, span := range m.Find(name, text) {
-		value := strings.Clone(text[span.Start:span.End])
-		secret := mask.Secret{Mask: m.Of(value), Value: value}
-		found = append(found, fileSecret{Span: span, Secret: secret, shown: secret.Mask})
+	spans := m.Find(name, text)
+	for _, span := range spans {
+		found = append(found, secretAt(m, text, span))
 	}
 	if len(data) > maxDecodedBytes {
 		return found
+	}
+	for _, span := range mask.Repeats(text, spans) {
+		secret := secretAt(m, text, span)
+		secret.repeat = true
+		found = append(found, secret)
 	}
 	if bytes.IndexByte(data, 0) >= 0 {
 		for _, encoding := range wideEncodings {
 			found = append(found, encoding.findSecrets(m, name, data, offset)...)
 		}
 	}
-	for _, span := range findDERKeys(data) {
+	for _, span := range mask.DERKeys(data) {
 		masked := m.Of(string(data[span.Start:span.End]))
 		found = append(found, fileSecret{Span: span, Secret: mask.Secret{Mask: masked}, shown: masked})
 	}
 	return joinOverlaps(found)
+}
+
+func secretAt(m *mask.Masker, text string, span mask.Span) fileSecret {
+	value := strings.Clone(text[span.Start:span.End])
+	secret := mask.Secret{Mask: m.Of(value), Value: value}
+	return fileSecret{Span: span, Secret: secret, shown: secret.Mask}
 }
 
 // withoutNULs puts in the place of each NUL what it stands for: a space between
@@ -142,57 +152,4 @@ func (e wideEncoding) encodeASCII(text string) string {
 		wide[i*e.width+lowByte] = text[i]
 	}
 	return string(wide)
-}
-
-const (
-	derSequence = 0x30
-	// minDERKeyBytes is under the 48 bytes of an Ed25519 key, the shortest.
-	minDERKeyBytes = 40
-)
-
-// derKeyShapes are the tags of a private key's first fields. Each starts with a
-// version of 0 or 1, which no public key has.
-var derKeyShapes = []string{
-	"\x02\x30\x04",             // PKCS #8: version, algorithm, key
-	"\x02\x04\xa0",             // SEC 1: version, key, curve
-	"\x02\x02\x02\x02\x02\x02", // PKCS #1 and DSA: version, numbers
-}
-
-// findDERKeys returns the places of the unencrypted private keys in data.
-func findDERKeys(data []byte) []mask.Span {
-	var keys []mask.Span
-	for at := 0; at < len(data); at++ {
-		if size := derKeySize(data[at:]); size > 0 {
-			keys = append(keys, mask.Span{Start: at, End: at + size})
-			at += size - 1
-		}
-	}
-	return keys
-}
-
-// derKeySize returns the length of the private key that data starts with, or 0.
-func derKeySize(data []byte) int {
-	const longestStart = 7 // a tag, three bytes of length, and the version
-	if len(data) < minDERKeyBytes || data[0] != derSequence || !bytes.Contains(data[:longestStart], []byte{2, 1}) {
-		return 0
-	}
-	var key asn1.RawValue
-	if _, err := asn1.Unmarshal(data, &key); err != nil || len(key.FullBytes) < minDERKeyBytes {
-		return 0
-	}
-	hasVersion := bytes.HasPrefix(key.Bytes, []byte{2, 1, 0}) || bytes.HasPrefix(key.Bytes, []byte{2, 1, 1})
-	var tags []byte
-	for rest := key.Bytes; hasVersion && len(tags) < longestStart; {
-		var field asn1.RawValue
-		var err error
-		rest, err = asn1.Unmarshal(rest, &field)
-		if err != nil {
-			break
-		}
-		tags = append(tags, field.FullBytes[0])
-		if slices.Contains(derKeyShapes, string(tags)) {
-			return len(key.FullBytes)
-		}
-	}
-	return 0
 }

@@ -51,8 +51,8 @@ type pageWindow struct {
 	before, after int64
 }
 
-// maxSearchedBytes is the size up to which a file is searched from its start,
-// where a line can say that all below it is secret.
+// maxSearchedBytes is the size up to which a file is searched whole, since a
+// line can say that all below it is secret, or name a value that stands above.
 const maxSearchedBytes = 256 << 10
 
 func newPageWindow(m *mask.Masker, fileSize, offset, limit int64) pageWindow {
@@ -64,6 +64,7 @@ func newPageWindow(m *mask.Masker, fileSize, offset, limit int64) pageWindow {
 	w.after = mask.Context
 	if fileSize <= maxSearchedBytes {
 		w.before = maxSearchedBytes
+		w.after = max(w.after, fileSize-max(offset, 0)-limit)
 	}
 	return w
 }

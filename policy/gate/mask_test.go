@@ -199,7 +199,7 @@ func TestAPrivateKeyInDERIsMaskedAndWhatIsPublicIsNot(t *testing.T) {
 		"request":     must(x509.CreateCertificateRequest(cryptorand.Reader, &x509.CertificateRequest{}, edKey)),
 		"public key":  x509.MarshalPKCS1PublicKey(&rsaKey.PublicKey),
 	} {
-		if keys := findDERKeys(public); len(keys) > 0 {
+		if keys := mask.DERKeys(public); len(keys) > 0 {
 			t.Errorf("a %s is taken for a private key at %v", name, keys)
 		}
 	}

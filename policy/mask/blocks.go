@@ -212,7 +212,7 @@ func isEncodedSecret(text string) bool {
 	}
 	decoded := decodeText(text)
 	if decoded == "" {
-		return strings.HasSuffix(text, "=") && needRandom.accepts(text)
+		return strings.ContainsAny(text, "+/=") && needRandom.accepts(text)
 	}
 	return strings.Contains(decoded, privateLabel) || !hasAnyPrefix(decoded, "-----BEGIN", "ssh-")
 }

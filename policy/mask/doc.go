@@ -21,8 +21,9 @@
 //
 // Each says how much a value must look like a secret in that place, and
 // judge.go, with table_values.go, decides. Values that the caller gave are
-// found by known.go. What a Writer may show of an unfinished line is in
-// unfinished.go, and what the log may hide of a command in command.go.
+// found by known.go, and repeats of a found one by repeats.go. What a Writer may
+// show of an unfinished line is in unfinished.go, and what the log may hide of a
+// command in command.go. wide.go reads UTF-16 and UTF-32, and der.go keys in DER.
 //
 // The package is pure: no I/O of its own and no goroutine. A Masker may be used
 // from any goroutine; its one lock guards the known values. A Writer belongs to

@@ -216,8 +216,11 @@ func isConstant(word string) bool {
 var filler = bytesOf("*xX.#-_?• ")
 
 func isPlaceholder(value, word string) bool {
-	if filler.all(value) || alnum.count(value) == 0 && len(value) < minMixed || hasAnySuffix(value, "...", "****") {
+	if filler.all(value) || alnum.count(value) == 0 && len(value) < minMixed || strings.HasSuffix(value, "****") {
 		return true
+	}
+	if start, cut := strings.CutSuffix(value, "..."); cut {
+		return len(start) < minNonName || !isMixed(start) // else a real value that was cut short
 	}
 	first := value[0]
 	last := value[len(value)-1]

@@ -80,6 +80,7 @@ func (s *scanner) findInLine(l *line, text string, known *valueSet) []Span {
 	s.inSecret = false
 
 	l.detect()
+	l.findWide(s.masker)
 	var masks []Span
 	if len(l.spans) > 0 {
 		masks = Masks(l.text)

@@ -99,8 +99,12 @@ func (n *noise) String() string {
 	return string(n.data)
 }
 
-// excerpt quotes the end of what a node said, for an error message.
+// excerpt quotes the end of what a node said, for an error message. It starts
+// with a line, since a secret that is cut from its key would not be masked.
 func excerpt(said string) string {
-	end := lastBytes([]byte(strings.TrimSpace(said)), excerptBytes)
-	return `"` + text.Visible(string(end)) + `"`
+	end := strings.TrimSpace(said)
+	for len(end) > excerptBytes && strings.Contains(end, "\n") {
+		_, end, _ = strings.Cut(end, "\n")
+	}
+	return `"` + text.Visible(text.Clip(end, excerptBytes)) + `"`
 }
