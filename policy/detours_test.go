@@ -73,3 +73,25 @@ func TestADetourAroundTheGuardsIsNotProven(t *testing.T) {
 		}
 	}
 }
+
+func TestTheSuffixThatAProgramAddsIsJudged(t *testing.T) {
+	onEachShell(t, func(n *node) {
+		n.rules.ProtectedPaths = []string{n.home + "/dump.gz", n.home + "/dump.zip"}
+		n.start("echo hidden | gzip > dump.gz")
+		for _, text := range []string{`zcat "$(echo dump)"`, `echo dump | xargs gzip -dc`, `unzip -l dump`} {
+			if got := n.wantRefused(text, "protected"); got.output != "" {
+				n.Errorf("%s released %q", text, got.output)
+			}
+		}
+	})
+}
+
+func TestInputThatMayReachATerminalIsNotProven(t *testing.T) {
+	rules := DefaultRules()
+	command := shellCommand("PAGER= dpkg -l")
+	command.Sudo = true
+	command.Stdin = "!id\n"
+	if got := rules.Judge(command).Effect; got != EffectChange {
+		t.Errorf("the effect is %v, want change", got)
+	}
+}

@@ -150,6 +150,9 @@ func (r *Rules) prove(c Command, firstIsAllowed bool) (*readonly.Proof, error) {
 	case c.Dialect == dialectFish && (strings.Contains(c.Text, `\`) || strings.Contains(c.Text, "**")),
 		c.Dialect == dialectCsh && strings.ContainsAny(c.Text, `\!`):
 		return nil, fmt.Errorf("%s would read it otherwise than sh", c.Dialect)
+	case c.Sudo && c.Stdin != "":
+		return nil, errors.New("with sudo, stdin may come through a terminal, where a pager would obey it; " +
+			"pipe the text in from printf")
 	}
 	proof, err := readonly.Prove(readonly.Command{
 		Text:           c.Text,

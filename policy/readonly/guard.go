@@ -244,6 +244,9 @@ func (p *prover) pathChecks(use Use, at position) []string {
 		checks = append(checks, "xops_by="+use.by)
 	}
 	checks = append(checks, fmt.Sprintf(`xops_paths %c "$@"`, letterOfReach[use.Reach]))
+	if use.suffix != "" {
+		checks = append(checks, `for xops_word; do [ -e "$xops_word" ] || xops_paths c "$xops_word"`+use.suffix+"; done")
+	}
 	if use.Reach == NoDirectory {
 		checks = append(checks, `xops_no_directories "$@"`)
 	}

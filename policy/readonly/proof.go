@@ -96,6 +96,7 @@ type Use struct {
 	Elsewhere bool       // it is a path in a container or guest, where no guard looks
 	Span      shell.Span // the command that uses it
 
+	suffix string // what the program adds to the name if there is no such file
 	single bool   // a computed word must come to exactly one
 	by     string // sudo or doas, if the program runs by one
 	output output // that of the program

@@ -67,13 +67,21 @@ func optionsFirst(then operandRule) operandRule {
 
 // compressedFiles minds that gzip reads NAME.gz if there is no NAME.
 func compressedFiles(a arguments) ([]Use, error) {
-	uses := usesOf(Content, a.operands)
+	uses := orWithSuffix(".gz", usesOf(Content, a.operands))
 	for _, operand := range a.operands {
 		if !isComputed(operand) && operand != "-" && !lists(".gz .bz2 .xz .zst", path.Ext(operand)) {
 			uses = append(uses, Use{Reach: Content, Path: operand + ".gz"})
 		}
 	}
 	return uses, nil
+}
+
+// orWithSuffix has the node also report the name with suffix, where the name itself leads to no file.
+func orWithSuffix(suffix string, uses []Use) []Use {
+	for i := range uses {
+		uses[i].suffix = suffix
+	}
+	return uses
 }
 
 func compressedPagerOperands(a arguments) ([]Use, error) {
@@ -175,5 +183,6 @@ func zipOperands(a arguments) ([]Use, error) {
 	if len(a.operands) == 0 || strings.ContainsAny(a.operands[0], wildcards) || slices.Contains(a.words, "--") {
 		return nil, errors.New("give one archive, and no --, which turns an option off")
 	}
-	return append(without(wildcards, usesOf(Content, a.operands[:1])), usesOf(Text, a.operands[1:])...), nil
+	archive := orWithSuffix(".zip", usesOf(Content, a.operands[:1]))
+	return append(without(wildcards, archive), usesOf(Text, a.operands[1:])...), nil
 }
