@@ -23,6 +23,7 @@ func TestNoWordIsMadeFromASecret(t *testing.T) {
 			`x=$(cut -d= -f2 app.ini); basename "$x" 1`,
 			`while IFS== read -r k v; do ls "$v" 2>&1 | rev; done < app.ini`,
 			`cat app.ini | xargs -n 1 basename`,
+			`cut -c10,11,12 --output-delimiter=' ' app.ini`,
 		} {
 			if got := n.wantRefused(text, "holds a secret"); got.output != "" {
 				n.Errorf("%s released %q", text, got.output)
@@ -63,6 +64,10 @@ func TestADetourAroundTheGuardsIsNotProven(t *testing.T) {
 		`{ cat app.ini >&2 | true; } 2>&1 | base64`,
 		`{ tail -n 3 >&2 | true; } < blob`,
 		`sh -c 'cat app.ini >&2 | true' 2>&1 | rev`,
+		`kubectl auth whoami -o go-template-file=/etc/shadow`,
+		`kubectl version --output=jsonpath-file=/etc/shadow`,
+		`dmsetup status`,
+		`find . -exec grep -r x {} +`,
 		`cd /tmp && ceph -s`,
 		`cd /tmp && rados df`,
 		`cd /tmp && rbd ls`,

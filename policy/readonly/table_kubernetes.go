@@ -53,9 +53,10 @@ var clusterForms = []form{
 	{
 		names: under(kubectls, "version, cluster-info, config current-context, config get-contexts, "+
 			"config get-clusters, api-versions"),
-		globals: kubectlGlobals,
-		flags:   "--client --short",
-		valued:  "-o --output",
+		globals:  kubectlGlobals,
+		flags:    "--client --short",
+		valued:   "-o --output",
+		operands: plainFormat(none),
 	},
 	{
 		names:          under(kubectls, "top"),
@@ -107,7 +108,7 @@ var moreClusterForms = []form{
 		flags:    "-A -q --all-namespaces --quiet --list --recursive --no-headers",
 		valued:   clusterValued + " -o --output --as --api-group --api-version --verbs --subresource",
 		optional: "--namespaced",
-		operands: eachMatches(`[\w*][\w./*-]*`),
+		operands: plainFormat(eachMatches(`[\w*][\w./*-]*`)),
 	},
 	{
 		names:    under(kubectls, "config view"),
@@ -155,6 +156,11 @@ var (
 	secretKind   = compileWhole(`secrets?(\..*)?`)
 	resourceList = objectNames(`\w[\w.,/:@-]*`)
 )
+
+// plainFormat rules out the formats that print a template from a file, such as go-template-file.
+func plainFormat(then operandRule) operandRule {
+	return valuesMatch("-o --output", `=?(json|yaml|wide|name|plaintext|plaintext-openapiv2)`, then)
+}
 
 // kindsOf returns the kinds in KIND[,KIND] NAME... or in KIND/NAME..., and the uses of computed names.
 // kubectl refuses a mixture of the two.

@@ -108,7 +108,8 @@ var moreStorageForms = []form{
 	// gdisk and sgdisk are left out: they open the disk for writing even to list it.
 	{names: "dumpe2fs -h, sfdisk -l, sfdisk -d", output: facts, operands: paths},
 	{names: "blockdev", flags: "--getsize64 --getsz --getss --getpbsz --getro --getra --report", operands: paths},
-	{names: "cryptsetup status, dmsetup ls, dmsetup info, dmsetup status, dmsetup deps", operands: oneIdentifier},
+	// dmsetup status is left out: it commits the changes of a thin pool.
+	{names: "cryptsetup status, dmsetup ls, dmsetup info, dmsetup deps", operands: oneIdentifier},
 	{
 		names:    under("nvme", "list, list-subsys, smart-log, error-log, id-ctrl, id-ns"),
 		flags:    "-H",

@@ -19,7 +19,7 @@ var textForms = []form{
 		computed:       many,
 		computedValues: "-b -c -f",
 		output:         cuts,
-		operands:       files,
+		operands:       printsWith("--output-delimiter", recodes, files),
 	},
 	{
 		names: "column",

@@ -136,6 +136,9 @@ func (f *findCommand) readCommand() error {
 		err = errors.New("before the + of -exec, {} must come last, and only there")
 	default:
 		shell, err = f.a.feedAll(command[:last])
+		if strings.Contains(strings.Join(shell, " "), "{}") { // find would refuse a second one
+			err = errors.New("the checks of its command hold {}; use xargs")
+		}
 	}
 	f.expression = slices.Concat(f.expression, shell, []string{"{}", terminator})
 	return err
