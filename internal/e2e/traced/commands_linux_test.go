@@ -59,7 +59,7 @@ func isInstalled(program string) bool {
 
 var programWord = regexp.MustCompile(`[\w.+-]+`)
 
-// runSample runs a command that was written by hand. It may start any program that it names.
+// runSample runs a sample command. It may start any program that it names.
 func (r *runner) runSample(command string) {
 	r.results = append(r.results, runProven(command, workFolder, programWord.FindAllString(command, -1)))
 }
