@@ -131,10 +131,11 @@ func TestMissingProgramsFailTheCheck(t *testing.T) {
 	n := newNode(t, "dash")
 	n.write("a", "text\n")
 	n.link("b", "a")
-	n.only("cat", "cut")
-	n.wantRefused("cat b", "readlink")
+	n.only("cat", "cut", "wc")
+	n.wantRefused("wc -c b", "readlink")
 	n.wantRefused("cut -c1 a", "gzip")
-	if got := n.run("cat a"); got.output != "text\n" {
+	n.wantRefused("cat a", "gzip")
+	if got := n.run("wc -c a"); got.output != "5 a\n" {
 		t.Errorf("a path without links needs no program, but gave %+v", got)
 	}
 }
@@ -164,11 +165,12 @@ func TestReshapingFreesNoSecret(t *testing.T) {
 		key, body := madeUpKey()
 		n.write("app.ini", "port=80\npassword="+value+"\n")
 		n.write("blob", key)
+		n.write("repeat.txt", "then log in with "+value+"\npassword="+value+"\n")
 		n.write("big.log", "password="+value+"\n"+strings.Repeat("a line\n", 50000))
 		for _, text := range []string{
 			`grep password app.ini | cut -d= -f2`, `cut -d= -f2 *.ini`, `cut -d= -f2 < app.ini`,
 			`grep -o 'Xk.*' app.ini`, `tail -n 4 blob`, `cat blob | tail -n 4`, `grep -v KEY blob`, `sort blob`,
-			`grep password big.log | cut -d= -f2`,
+			`grep password big.log | cut -d= -f2`, `cat repeat.txt`,
 		} {
 			got := n.run(text)
 			shows := func(secret string) bool { return strings.Contains(got.output, secret) }

@@ -16,7 +16,7 @@ func TestAComputedNameOfAGuestIsOnlyAName(t *testing.T) {
 	for name, text := range map[string]string{
 		"--privileged": "docker exec $(cat name) uptime",
 		"db rm":        "docker exec $(cat name) uptime",
-		"other:box":    "lxc exec $(cat name) -- uptime",
+		"other:box":    "incus exec $(cat name) -- uptime",
 		"secret/a":     "kubectl get pod/a $(cat name)",
 	} {
 		n.write("name", name)

@@ -109,7 +109,7 @@ func TestInspectTellsNothingOfAProtectedPathUnasked(t *testing.T) {
 func TestJobStatusWaitsPastTheToolTimeout(t *testing.T) {
 	r, h := onRealSSH(t, "stdio", "")
 	id := r.command("ssh_run", Args{"command": "touch ~/up; " + untilGo, "waitSeconds": 0}).JobID
-	awaitTrue(t, "the start", isThere(h.Home+"/up"))
+	awaitCondition(t, "the start", isThere(h.Home+"/up"))
 	check(t, r.Configure("mcp: {tool_timeout: 10ms}\nnodes:\n"+h.YAML("web")))
 	check(t, r.Reload())
 	time.AfterFunc(300*time.Millisecond, func() { os.WriteFile(h.Home+"/go", nil, 0o644) })

@@ -197,7 +197,7 @@ func TestWithTheLogBrokenAStopStillWorks(t *testing.T) {
 	h := sshtest.OpenSSH(t)
 	r := start(t, "http", "nodes:\n"+h.YAML("web"))
 	r.call("ssh_run", Args{"nodeID": "web", "command": "touch ~/up; sleep 50", "waitSeconds": 0}, nil)
-	awaitTrue(t, "the start", isThere(h.Home+"/up"))
+	awaitCondition(t, "the start", isThere(h.Home+"/up"))
 	var prepared struct{ Task struct{ TransferID string } }
 	r.call("prepare_download", Args{"requestID": "1", "nodeID": "web", "remotePath": h.Home + "/up"}, &prepared)
 	check(t, os.Remove(r.Path("audit.log")))

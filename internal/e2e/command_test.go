@@ -10,7 +10,6 @@ import (
 	"strconv"
 	"strings"
 	"testing"
-	"time"
 	"unicode/utf8"
 
 	"golang.org/x/crypto/ssh"
@@ -42,15 +41,6 @@ func (r *rig) command(tool string, args Args) (result commandResult) {
 func onRealSSH(t *testing.T, transport, config string) (*rig, *sshtest.Host) {
 	h := sshtest.OpenSSH(t)
 	return start(t, transport, config+"\nnodes:\n"+h.YAML("web")), h
-}
-
-func awaitTrue(t *testing.T, what string, done func() bool) {
-	t.Helper()
-	for began := time.Now(); !done(); time.Sleep(10 * time.Millisecond) {
-		if time.Since(began) > time.Minute {
-			t.Fatalf("waited in vain for %s", what)
-		}
-	}
 }
 
 func isThere(name string) func() bool {
@@ -166,7 +156,7 @@ func TestJobsAreFollowedListedAndBounded(t *testing.T) {
 	r.refuses("ssh_run", Args{"nodeID": "web", "command": "id"}, "job_limit")
 	var got commandResult
 	for _, id := range []string{second.JobID, first.JobID} {
-		awaitTrue(t, "output", func() bool {
+		awaitCondition(t, "output", func() bool {
 			got = r.command("job_status", Args{"jobID": id, "waitSeconds": 0})
 			return got.Output != ""
 		})
@@ -261,12 +251,12 @@ func TestATimeoutLeavesItsNeighbourAlone(t *testing.T) {
 
 func TestOnlySafeCommandsAreHeldToTheToolTimeout(t *testing.T) {
 	r, h := onRealSSH(t, "stdio", "mcp: {tool_timeout: 3s}")
-	awaitTrue(t, "the login and the probe, which count against the timeout", func() bool {
+	awaitCondition(t, "the login and the probe, which count against the timeout", func() bool {
 		return r.Call(t.Context(), "xops_ssh_query", Args{"nodeID": "web", "command": "id"}, nil) == nil
 	})
 	// The change starts before the read, and ends after it.
 	change := r.command("ssh_run", Args{"command": "touch ~/up; " + untilGo, "waitSeconds": 0})
-	awaitTrue(t, "the change", isThere(h.Home+"/up"))
+	awaitCondition(t, "the change", isThere(h.Home+"/up"))
 	if got := r.command("ssh_query", Args{"command": endlessRead(t)}); !strings.HasPrefix(got.Error, "timeout:") {
 		t.Errorf("a read: %+v", got)
 	}
@@ -280,9 +270,9 @@ func TestACancelledCallStopsItsCommand(t *testing.T) {
 	r, h := onRealSSH(t, "http", "")
 	ctx, cancel := context.WithCancel(t.Context())
 	go r.Call(ctx, "xops_ssh_run", Args{"nodeID": "web", "command": "trap 'touch ~/stopped; exit' TERM; touch ~/up; sleep 50 & wait"}, nil)
-	awaitTrue(t, "the start", isThere(h.Home+"/up"))
+	awaitCondition(t, "the start", isThere(h.Home+"/up"))
 	cancel()
-	awaitTrue(t, "TERM", isThere(h.Home+"/stopped"))
+	awaitCondition(t, "TERM", isThere(h.Home+"/stopped"))
 }
 
 func TestShutdownStopsReadsAndNeverSignalsAChange(t *testing.T) {
@@ -294,14 +284,14 @@ func TestShutdownStopsReadsAndNeverSignalsAChange(t *testing.T) {
 		}
 		r.command("ssh_run", Args{"command": change("up"), "waitSeconds": 0})
 		go r.Call(t.Context(), "xops_ssh_run", Args{"nodeID": "web", "command": change("attended")}, nil)
-		awaitTrue(t, "the change whose call is waiting", isThere(h.Home+"/attended"))
+		awaitCondition(t, "the change whose call is waiting", isThere(h.Home+"/attended"))
 		read := r.command("ssh_query", Args{"command": "echo up; " + endlessRead(t), "waitSeconds": 0})
-		awaitTrue(t, "the change", isThere(h.Home+"/up"))
-		awaitTrue(t, "the read", func() bool { return r.command("job_status", Args{"jobID": read.JobID, "waitSeconds": 0}).Output != "" })
+		awaitCondition(t, "the change", isThere(h.Home+"/up"))
+		awaitCondition(t, "the read", func() bool { return r.command("job_status", Args{"jobID": read.JobID, "waitSeconds": 0}).Output != "" })
 		check(t, r.Stop())
 		sayGo(t, h)
-		awaitTrue(t, "the change to finish", isThere(h.Home+"/up.finished"))
-		awaitTrue(t, "the other change to finish", isThere(h.Home+"/attended.finished"))
+		awaitCondition(t, "the change to finish", isThere(h.Home+"/up.finished"))
+		awaitCondition(t, "the other change to finish", isThere(h.Home+"/attended.finished"))
 		ends := map[string]string{}
 		for _, e := range r.audit() {
 			if e.DurationMS != nil {
@@ -318,9 +308,9 @@ func TestShutdownDoesNotWaitForOneCallBeforeItBegins(t *testing.T) {
 	onBothTransports(t, func(t *testing.T, transport string) {
 		r, h := onRealSSH(t, transport, "mcp: {shutdown_timeout: 1h}")
 		read := r.command("ssh_query", Args{"command": "echo up; " + endlessRead(t), "waitSeconds": 0})
-		awaitTrue(t, "the read", func() bool { return r.command("job_status", Args{"jobID": read.JobID, "waitSeconds": 0}).Output != "" })
+		awaitCondition(t, "the read", func() bool { return r.command("job_status", Args{"jobID": read.JobID, "waitSeconds": 0}).Output != "" })
 		go r.Call(t.Context(), "xops_ssh_run", Args{"nodeID": "web", "command": "touch ~/up; " + untilGo, "waitSeconds": 3600}, nil)
-		awaitTrue(t, "the change", isThere(h.Home+"/up"))
+		awaitCondition(t, "the change", isThere(h.Home+"/up"))
 		stopped := make(chan error)
 		go func() { stopped <- r.Stop() }()
 		ends := func() (tools []string) {
@@ -331,7 +321,7 @@ func TestShutdownDoesNotWaitForOneCallBeforeItBegins(t *testing.T) {
 			}
 			return tools
 		}
-		awaitTrue(t, "the end of the read", func() bool { return ends() != nil })
+		awaitCondition(t, "the end of the read", func() bool { return ends() != nil })
 		sayGo(t, h)
 		if check(t, <-stopped); strings.Join(ends(), ", ") != "xops_ssh_query failed, xops_ssh_run executed" {
 			t.Errorf("audited %q", ends())

@@ -320,7 +320,9 @@ func TestAProvenReadHasTheLimitsOfARead(t *testing.T) {
 		t.Errorf("got %q, want the silent node queued beside the answer", got)
 	}
 
-	r.command("ssh_run", Args{"command": "tail -f 'a.log'", "waitSeconds": 0})
+	if got := r.command("ssh_run", Args{"command": "tail -f 'a.log'", "waitSeconds": 1}); got.Output == "" {
+		awaitCondition(t, "the read to start", func() bool { return r.command("job_status", Args{"jobID": got.JobID}).Output != "" })
+	}
 	check(t, r.Stop())
 	stopped := slices.ContainsFunc(r.audit(), func(e store.Entry) bool {
 		return e.Command == "tail -f 'a.log'" && strings.HasPrefix(e.Error, "service_stopping")

@@ -141,7 +141,7 @@ func TestACommandFinishesAcrossAReloadThatRemovesItsNode(t *testing.T) {
 	r := start(t, "http", "nodes:\n"+h.YAML("web"))
 	var job struct{ JobID, Status, Output string }
 	r.call("ssh_run", Args{"nodeID": "web", "command": "touch ~/up; " + untilGo + "; echo done", "waitSeconds": 0}, &job)
-	awaitTrue(t, "the start", isThere(h.Home+"/up"))
+	awaitCondition(t, "the start", isThere(h.Home+"/up"))
 	check(t, r.Configure("nodes: {}\n"))
 	check(t, r.Reload())
 	r.refuses("ssh_query", Args{"nodeID": "web", "command": "uptime"}, "node_not_found")

@@ -80,7 +80,7 @@ func TestConcurrencyIsHowManyNodesRunAtOnce(t *testing.T) {
 	s, config := fleetOf(t, 5, func(string, ssh.Channel) int { <-proceed; return 0 })
 	r := start(t, "stdio", config)
 	id := r.command("ssh_run", Args{"tag": "all", "command": "deploy", "concurrency": 2, "waitSeconds": 0}).JobID
-	awaitTrue(t, "two running nodes and three queued ones", func() bool {
+	awaitCondition(t, "two running nodes and three queued ones", func() bool {
 		var groups []string
 		for _, g := range r.command("job_status", Args{"jobID": id, "waitSeconds": 0}).Results {
 			groups = append(groups, fmt.Sprint(g.Status, g.NodeIDs))
@@ -164,7 +164,7 @@ func TestAReloadVoidsTheRestOfARollout(t *testing.T) {
 	s, config := fleetOf(t, 2, func(string, ssh.Channel) int { <-proceed; return 0 })
 	r := start(t, "http", config)
 	id := r.command("ssh_run", Args{"tag": "all", "command": "deploy", "concurrency": 1, "waitSeconds": 0}).JobID
-	awaitTrue(t, "the first node", func() bool { return len(s.Commands()) == 1 })
+	awaitCondition(t, "the first node", func() bool { return len(s.Commands()) == 1 })
 	check(t, r.Configure(config+"guardrail: {blocked_patterns: [deploy]}\n"))
 	check(t, r.Reload())
 	close(proceed)
@@ -240,7 +240,7 @@ func TestMuchOutputCostsNoJobItsPlace(t *testing.T) {
 	})
 	r := start(t, "stdio", config)
 	running := r.command("ssh_query", Args{"nodeIDs": []string{"n0", "n1", "n2"}, "command": "ps", "waitSeconds": 0}).JobID
-	awaitTrue(t, "all output", func() bool {
+	awaitCondition(t, "all output", func() bool {
 		groups := r.command("job_status", Args{"jobID": running, "waitSeconds": 0}).Results
 		return len(groups) == 1 && strings.HasSuffix(groups[0].Output, "end")
 	})

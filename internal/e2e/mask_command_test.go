@@ -132,7 +132,7 @@ func TestAPollShowsNoStartOfASecret(t *testing.T) {
 	plantOn(t, h, "rest", password[10:]+"\n")
 	job := r.command("ssh_run", Args{"command": "cat start; " + untilGo + "; cat rest", "waitSeconds": 0})
 	poll := Args{"jobID": job.JobID, "offset": 0, "waitSeconds": 0}
-	awaitTrue(t, "the first line", func() bool { return strings.Contains(r.command("job_status", poll).Output, "ready") })
+	awaitCondition(t, "the first line", func() bool { return strings.Contains(r.command("job_status", poll).Output, "ready") })
 	wantNoPartOf(t, password, r.command("job_status", poll).Output)
 	sayGo(t, h)
 	got := r.command("job_status", Args{"jobID": job.JobID}).Output

@@ -23,12 +23,13 @@ const (
 )
 
 // ofFiles is the treatment of the files that such a program names. A few lines
-// of a private key no longer show what they are.
-func (o output) ofFiles(piped bool) treatment {
-	switch {
-	case o == facts, o == whole && !piped:
+// of a private key no longer show what they are, and even a whole file can hold
+// a secret that only its name, or another place in it, gives away.
+func (o output) ofFiles() treatment {
+	switch o {
+	case facts:
 		return pass
-	case o == whole, o == lines, o == cuts:
+	case whole, lines, cuts:
 		return learn
 	}
 	return withhold

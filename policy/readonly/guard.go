@@ -250,17 +250,17 @@ func (p *prover) pathChecks(use Use, at position) []string {
 	if use.Reach == NoDirectory {
 		checks = append(checks, `xops_no_directories "$@"`)
 	}
-	if how := use.treatment(at); how != pass {
+	if how := use.treatment(); how != pass {
 		checks = append(checks, "[ $# = 0 ] || "+p.sender("xops_files", how)+` "$@"`)
 	}
 	return checks
 }
 
-func (u Use) treatment(at position) treatment {
+func (u Use) treatment() treatment {
 	if u.Reach == Names || u.Reach == NamesBelow {
 		return pass
 	}
-	return u.output.ofFiles(at.piped)
+	return u.output.ofFiles()
 }
 
 func (p *prover) noteSamples(word computedWord, use Use) {
@@ -292,7 +292,7 @@ func (p *prover) guardKnownPaths(uses []Use, at position) ([]string, error) {
 		}
 		p.note(use)
 		if use.Elsewhere {
-			if use.output != lines && use.output != whole && use.treatment(at) != pass {
+			if use.output != lines && use.output != whole && use.treatment() != pass {
 				return nil, fmt.Errorf("it could show a secret of %s in a shape that no mask follows; "+
 					"cat the file, and pipe that on", show.Text(use.Path))
 			}

@@ -1,6 +1,6 @@
 package readonly
 
-// accountForms are programs that show accounts and their queues. They rest on GNU
+// accountForms are programs that show accounts and their queues. They are written for GNU
 // coreutils 9.1, glibc 2.36, util-linux 2.38, procps 4.0 and shadow 4.13.
 var accountForms = []form{
 	{

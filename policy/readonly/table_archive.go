@@ -14,7 +14,7 @@ import (
 func init() { allForms = append(allForms, archiveForms...) }
 
 // archiveForms show compressed files, and list archives. None shows a member of
-// an archive, whose name no check on the node would see. They rest on gzip 1.12,
+// an archive, whose name no check on the node would see. They are written for gzip 1.12,
 // bzip2 1.0.8, xz 5.4, zstd 1.5, GNU tar 1.34 and UnZip 6.0.
 var archiveForms = []form{
 	{names: "zcat, bzcat, xzcat, zstdcat", flags: "-f -q", computed: many, output: whole, operands: compressedFiles},

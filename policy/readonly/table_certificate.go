@@ -8,7 +8,7 @@ import (
 
 func init() { allForms = append(allForms, certificateForms...) }
 
-// certificateForms show certificates and public keys. They rest on OpenSSL 3.0 and OpenSSH 9.2.
+// certificateForms show certificates and public keys. They are written for OpenSSL 3.0 and OpenSSH 9.2.
 // No form takes a key, a password, an engine, a provider, a configuration or -out.
 var certificateForms = []form{
 	{

@@ -6,7 +6,7 @@ import (
 
 func init() { addEffectOnly(moreContainerForms) }
 
-// These rest on the references of Docker 28, Compose 2, Podman 4, nerdctl 1.7 and crictl 1.30.
+// These are written for Docker 28, Compose 2, Podman 4, nerdctl 1.7 and crictl 1.30.
 // No option may stand before the subcommand: those choose another engine or configuration.
 // The functions of a --format template only shape text.
 
@@ -86,7 +86,7 @@ var moreContainerForms = []form{
 		operands: identifiers,
 	},
 	{
-		names:    under(engines, "history, image history, diff, container diff"),
+		names:    under(engines, "history, image history") + ", " + under("docker, podman", "diff, container diff"),
 		flags:    "-q --quiet --no-trunc",
 		valued:   "--format",
 		computed: one,

@@ -7,7 +7,7 @@ import (
 	"strings"
 )
 
-// contentForms are programs that show files, or their lines. They rest on GNU
+// contentForms are programs that show files, or their lines. They are written for GNU
 // coreutils 9.1, grep 3.8 and diffutils 3.8. An option is left out if it is
 // known to take a value in one of GNU, BusyBox and the BSDs, and none in another.
 var contentForms = []form{

@@ -43,7 +43,7 @@ const (
 	gitRefFilters = "--contains --no-contains --merged --no-merged --points-at"
 )
 
-// gitForms rest on git 2.39, and need 2.15 or later. Each is sent as
+// gitForms are written for git 2.39, and need 2.15 or later. Each is sent as
 // table_git_checks.go says, so that no repository can have it start a program.
 var gitForms = []form{
 	{

@@ -8,7 +8,7 @@ import (
 
 func init() { addEffectOnly(guestForms) }
 
-// guestForms run a proven command in a container or a virtual machine. They rest on the references of
+// guestForms run a proven command in a container or a virtual machine. They are written for
 // Docker 28, Podman 4, kubectl 1.32, Proxmox VE 8 and Incus 6. Options that set the command's
 // environment or directory, or detach it, are left out.
 var guestForms = []form{
@@ -43,7 +43,7 @@ var guestForms = []form{
 		}),
 	},
 	{
-		names:    "pct exec, lxc exec, incus exec",
+		names:    "pct exec, incus exec",
 		raw:      true,
 		computed: many,
 		operands: commandAfterDashes(&form{computed: one, operands: oneGuest(`\w[\w-]*`)}),
@@ -56,7 +56,7 @@ var guestForms = []form{
 	},
 }
 
-// oneGuest allows one name. With a colon, lxc would call another server.
+// oneGuest allows one name. With a colon, incus would call another server.
 func oneGuest(pattern string) operandRule {
 	names := withoutRemote(objectNames(pattern))
 	return func(a arguments) ([]Use, error) {

@@ -11,7 +11,7 @@ func init() {
 	addEffectOnly(moreClusterForms)
 }
 
-// These rest on the references of kubectl 1.32, Helm 3 and etcdctl 3.5. They ask the cluster of the
+// These are written for kubectl 1.32, Helm 3 and etcdctl 3.5. They ask the cluster of the
 // account's own configuration: --kubeconfig, --server, --raw, -f and -k are left out.
 
 const (

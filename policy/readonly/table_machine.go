@@ -2,7 +2,7 @@ package readonly
 
 func init() { addEffectOnly(moreMachineForms) }
 
-// These rest on the manuals of coreutils 9.1, util-linux 2.38, procps-ng 4.0, pciutils 3.9, dmidecode 3.4,
+// These are written for coreutils 9.1, util-linux 2.38, procps-ng 4.0, pciutils 3.9, dmidecode 3.4,
 // lm-sensors 3.6, chrony 4.3, ipmitool 1.8 and nvidia-smi 535.
 
 // machineForms are programs that describe the machine and its system.

@@ -2,7 +2,7 @@ package readonly
 
 func init() { allForms = append(allForms, manualForms...) }
 
-// manualForms show the system's manuals. They rest on man-db 2.11.
+// manualForms show the system's manuals. They are written for man-db 2.11.
 var manualForms = []form{
 	{
 		// A name with a slash would be a file to format, and is no identifier.

@@ -2,7 +2,7 @@ package readonly
 
 import "slices"
 
-// metadataForms are programs that show the names and metadata of files. They rest on
+// metadataForms are programs that show the names and metadata of files. They are written for
 // GNU coreutils 9.1, util-linux 2.38, acl 2.3, e2fsprogs 1.47, tree 2.1 and plocate 1.1.
 var metadataForms = []form{
 	{

@@ -7,7 +7,7 @@ import (
 
 func init() { addEffectOnly(moreNetworkForms) }
 
-// These rest on the manuals of iproute2 6.1, net-tools 2.10, ethtool 6.1, iptables 1.8, nftables 1.0,
+// These are written for iproute2 6.1, net-tools 2.10, ethtool 6.1, iptables 1.8, nftables 1.0,
 // ufw 0.36, firewalld 1.3, NetworkManager 1.42 and wireguard-tools 1.0.
 
 // networkForms are programs that show interfaces, routes and firewalls.

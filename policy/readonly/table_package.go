@@ -10,7 +10,7 @@ import (
 	"xops/policy/internal/show"
 )
 
-// packageForms are the queries of package managers. They rest on dpkg 1.21, apt 2.6,
+// packageForms are the queries of package managers. They are written for dpkg 1.21, apt 2.6,
 // rpm 4.18, pip 23 and npm 10. zypper, flatpak and most of dnf and yum are left
 // out: they refresh or make their caches when asked a question.
 var packageForms = []form{

@@ -12,7 +12,7 @@ import (
 func init() { addEffectOnly(probeForms) }
 
 // probeForms ask other hosts a question, and name each of them. A name that is looked up counts as a
-// host, since its own servers are asked. They rest on the manuals of curl 7.88, GNU Wget 1.21, BIND 9.18,
+// host, since its own servers are asked. They are written for curl 7.88, GNU Wget 1.21, BIND 9.18,
 // iputils 20221126, traceroute 2.1, mtr 0.95, OpenBSD's netcat and OpenSSL 3.0.
 var probeForms = []form{
 	{

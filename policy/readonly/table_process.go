@@ -9,7 +9,7 @@ import (
 
 func init() { addEffectOnly(moreProcessForms) }
 
-// These rest on the manuals of procps-ng 4.0, psmisc 23, lsof 4.95, sysstat 12.6 and util-linux 2.38.
+// These are written for procps-ng 4.0, psmisc 23, lsof 4.95, sysstat 12.6 and util-linux 2.38.
 
 // processForms are programs that show processes and load.
 var processForms = []form{

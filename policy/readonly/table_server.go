@@ -2,7 +2,7 @@ package readonly
 
 func init() { addEffectOnly(serverForms) }
 
-// serverForms are the status queries and syntax checks of servers. They rest on the manuals of nginx 1.22,
+// serverForms are the status queries and syntax checks of servers. They are written for nginx 1.22,
 // Apache 2.4, HAProxy 2.6, OpenSSH 9.2, Postfix 3.7, Exim 4.96, Dovecot 2.3, BIND 9.18, PostgreSQL 15,
 // MariaDB 10.11 and Redis 7.
 //

@@ -7,8 +7,8 @@ import (
 	"strings"
 )
 
-// shellForms are the shell's builtins and their like. They rest on POSIX.1-2017,
-// the manuals of bash 5.2 and zsh 5.9, GNU coreutils 9.1 and GNU bc 1.07.
+// shellForms are the shell's builtins and their like. They are written for POSIX.1-2017,
+// bash 5.2 and zsh 5.9, GNU coreutils 9.1 and GNU bc 1.07.
 var shellForms = []form{
 	{
 		names: "true, false, whoami, arch, logname, tty, users, hostid, lsmod, getenforce, runlevel, " +

@@ -2,7 +2,7 @@ package readonly
 
 func init() { addEffectOnly(moreStorageForms) }
 
-// These rest on the manuals of coreutils 9.1, util-linux 2.38, LVM 2.03, mdadm 4.2, smartmontools 7.3,
+// These are written for coreutils 9.1, util-linux 2.38, LVM 2.03, mdadm 4.2, smartmontools 7.3,
 // nvme-cli 2, btrfs-progs 6.2, OpenZFS 2.1 and Ceph 17.
 
 // storageForms are programs that show disks and file systems.

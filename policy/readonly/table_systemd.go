@@ -11,7 +11,7 @@ func init() {
 	addEffectOnly(systemdForms)
 }
 
-// These rest on the manuals of systemd 252, init-system-helpers 1.65 and OpenRC 0.45.
+// These are written for systemd 252, init-system-helpers 1.65 and OpenRC 0.45.
 // Left out everywhere: -H and -M, which call another machine, and --root and --image, which mount.
 
 const (

@@ -9,7 +9,7 @@ import (
 
 func init() { allForms = append(allForms, textForms...) }
 
-// textForms are programs that cut, recode or sum up text. They rest on GNU
+// textForms are programs that cut, recode or sum up text. They are written for GNU
 // coreutils 9.1, util-linux 2.38, binutils 2.40, glibc 2.36, file 5.44 and the xxd of Vim 9.
 var textForms = []form{
 	{

@@ -2,8 +2,9 @@ package readonly
 
 func init() { addEffectOnly(virtualForms) }
 
-// virtualForms are the queries of hypervisors. They rest on the manuals of Proxmox VE 8,
-// Proxmox Backup Server 3, libvirt 9, LXC 5 and Incus 6.
+// virtualForms are the queries of hypervisors. They are written for Proxmox VE 8,
+// Proxmox Backup Server 3, libvirt 9, LXC 5 and Incus 6. LXD's lxc is left out, since on
+// Ubuntu that name is a script which installs LXD.
 var virtualForms = []form{
 	{names: "qm list, pct list, pct cpusets", flags: "--full"},
 	{
@@ -17,7 +18,7 @@ var virtualForms = []form{
 	{names: "pveversion", flags: "-v --verbose"},
 	{
 		names: "pvecm status, pvecm nodes, ha-manager status, ha-manager config, pvesr status, pvesr list, " +
-			"pve-firewall status, pveceph status, pveam available, pveum user list, pveum group list, " +
+			"pve-firewall status, pveceph status, pveam available, pveum group list, " +
 			"pveum role list, pveum acl list, corosync-quorumtool -s, corosync-cfgtool -s",
 	},
 	{names: "pvenode task list", valued: "--limit --vmid --typefilter --output-format", flags: "--errors"},
@@ -51,17 +52,19 @@ var virtualForms = []form{
 		operands: identifiers,
 	},
 	{
-		names: under("lxc, incus", "list, ls, info, image list, network list, network info, storage list, "+
+		names: under("incus", "list, ls, image list, network list, network info, storage list, "+
 			"storage info, profile list, project list, cluster list, remote list, config device list"),
-		flags:    "--all-projects --resources --show-log",
+		flags:    "--all-projects",
 		valued:   "-c -f --columns --format --project",
 		computed: one,
 		// As JSON or YAML, a list holds each instance's configuration, and so may a column.
 		operands: valuesMatch("-f --format", `table|csv|compact`,
 			valuesMatch("-c --columns", `[a-zA-Z46]+`, withoutRemote(objectNames(`\w[\w-]*`)))),
 	},
+	// Without an instance it prints the server's configuration, which may hold keys.
+	{names: "incus info", flags: "--show-log", valued: "--project", computed: one, operands: oneGuest(`\w[\w-]*`)},
 	{
-		names:    under("lxc, incus", "config show, profile show"),
+		names:    under("incus", "config show, profile show"),
 		flags:    "-e --expanded",
 		operands: printsSecret("it may print an environment", objectNames(`\w[\w-]*`)),
 	},
@@ -79,8 +82,8 @@ const (
 		`get-(?:fsinfo|host-name|osinfo|time|timezone|users|vcpus|memory-blocks|memory-block-info))`
 
 	// proxmoxPath is listed because a GET can also scan a network, fetch a URL or read a guest's file.
-	proxmoxPath = `/?(?:version|pools(?:/[\w-]+)?|storage(?:/[\w-]+)?|access/(?:users|groups|roles|acl)|` +
-		`cluster(?:/(?:resources|status|tasks|log|nextid|options|replication|backup(?:/[\w-]+)?|` +
+	proxmoxPath = `/?(?:version|pools(?:/[\w-]+)?|storage(?:/[\w-]+)?|access/(?:groups|roles|acl)|` +
+		`cluster(?:/(?:resources|status|tasks|log|nextid|replication|backup(?:/[\w-]+)?|` +
 		`ha/(?:resources|groups|status/current)|ceph/status|firewall/(?:rules|options)))?|` +
 		`nodes(?:/\w[\w.-]*(?:/` + proxmoxNodePath + `)?)?)/?`
 	proxmoxNodePath = `(?:status|version|time|dns|network|netstat|services|rrddata|replication|hardware/(?:pci|usb)|` +

@@ -9,8 +9,8 @@ import (
 	"xops/policy/internal/show"
 )
 
-// These programs run another, which must be proven in turn. They rest on the
-// manuals of GNU coreutils 9, findutils 4.9, util-linux 2.38, sudo 1.9 and BusyBox 1.35.
+// These programs run another, which must be proven in turn. They are written for
+// GNU coreutils 9, findutils 4.9, util-linux 2.38, sudo 1.9 and BusyBox 1.35.
 func init() {
 	wrapper := func(f form) form {
 		f.stopsAtOperand = true

@@ -88,7 +88,7 @@ func (o *op) content(version string, size int) []byte {
 	data := make([]byte, size)
 	rand.NewChaCha8([32]byte(fmt.Appendf(nil, "%32s", o.tag()+version))).Read(data)
 	for i, b := range data {
-		data[i] = "abcdefghijklmnopqrstuvwxyz0123 \n"[b%32]
+		data[i] = "0123456789qxz. \n"[b%16] // these spell nothing that would be masked
 	}
 	return data
 }
