@@ -28,11 +28,19 @@ var containerForms = []form{
 		operands: imageNames,
 	},
 	{
-		names:          under(engines, "logs, container logs") + ", docker service logs",
+		names:          under("docker, nerdctl", "logs, container logs") + ", docker service logs",
 		flags:          "-f -t --follow --timestamps",
 		valued:         "-n --tail --since --until",
 		computed:       one,
 		computedValues: "-n --tail --since --until",
+		operands:       oneIdentifier,
+	},
+	{
+		names:          under("podman", "logs, container logs"),
+		flags:          "-f -n -t --follow --names --timestamps", // here -n takes no value
+		valued:         "--tail --since --until",
+		computed:       one,
+		computedValues: "--tail --since --until",
 		operands:       oneIdentifier,
 	},
 	{

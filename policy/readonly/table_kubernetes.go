@@ -98,7 +98,8 @@ var moreClusterForms = []form{
 		names:    under(kubectls, "rollout status, rollout history"),
 		globals:  kubectlGlobals,
 		valued:   clusterValued + " --timeout --revision",
-		optional: "-w --watch",
+		flags:    "-w", // what follows it in the same word is more options, not a value
+		optional: "--watch",
 		computed: many,
 		operands: resourceNames,
 	},

@@ -94,8 +94,9 @@ var metadataForms = []form{
 	{names: "lsattr", flags: "-a -d -l -R", computed: many, output: facts, operands: treesWith("-R")},
 	{names: "mountpoint", flags: "-d -q -x --quiet", computed: one, output: facts, operands: paths},
 	{
+		// -r is left out: it takes a value in mlocate, and none in plocate.
 		names: "locate, plocate, mlocate",
-		flags: "-0 -A -b -c -e -i -r -w --all --basename --count --existing --ignore-case --null --regex " +
+		flags: "-0 -A -b -c -e -i -w --all --basename --count --existing --ignore-case --null --regex " +
 			"--wholename",
 		valued:     "-l -n --limit",
 		computed:   one,

@@ -130,7 +130,7 @@ var systemdForms = []form{
 		valued: "-d -n --delay --iterations --depth --order",
 	},
 	{names: "service, rc-service", operands: serviceStatus},
-	{names: "rc-update show, initctl list, chkconfig --list"},
+	{names: "rc-update show, chkconfig --list"},
 	{names: "rc-status", flags: "-a -c -l -r -s -u --all --crashed --list --runlevel --servicelist --unused"},
 }
 

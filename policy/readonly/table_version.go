@@ -18,8 +18,8 @@ var versionForms = []form{
 	},
 	{
 		names: eachWith("--version", "ls cat cp mv sort grep diff tar gzip xz zstd find sed gawk jq make cmake "+
-			"g++ cc clang ld ldd zsh wget rsync file perl ruby python2 nodejs sqlite3 mariadb postgres "+
-			"pg_dump mongod redis-cli systemctl journalctl containerd runc dockerd dpkg apt apt-get rpm "+
+			"g++ cc ld ldd zsh wget rsync file perl ruby python2 nodejs sqlite3 mariadb postgres "+
+			"pg_dump redis-cli systemctl journalctl containerd runc dockerd dpkg apt apt-get rpm "+
 			"apk pacman flatpak gpg nft iptables lsblk smartctl qemu-system-x86_64 qemu-img vim nano"),
 		effectOnly: true,
 		output:     facts,

@@ -24,7 +24,7 @@ func report(all []result) string {
 	names := bestEndings(all)
 	writeCounts(&page, all, names)
 	writeKnown(&page)
-	page.WriteString("\n## Not run\n\nThese rest on the manual that the tables name, if they name one.\n")
+	page.WriteString("\n## Not run\n\nA model read these rows against the manual that is named, in most cases only the entries concerned.\n")
 	page.WriteString("\n### The program was not installed\n")
 	writeNames(&page, names[missing])
 	page.WriteString("\n### No command succeeded\n\nThe program was traced, but stopped early. " +
@@ -119,7 +119,7 @@ func manualOf(program string) string {
 			return manual
 		}
 	}
-	return "the tables name none"
+	return "none"
 }
 
 func writeUntriedOptions(page *strings.Builder, all []result) {
