@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"os"
 	"runtime"
 	"runtime/debug"
 	"strings"
@@ -43,6 +44,9 @@ func processorTime(t *testing.T, rules *Rules, c Command) time.Duration {
 
 // Sixteen times the text may take sixteen times the work; a quadratic step would take 256.
 func TestRatingTakesLinearWork(t *testing.T) {
+	if os.Getenv("XOPS_RACE") != "" {
+		t.Skip("this would time the race detector")
+	}
 	defer debug.SetGCPercent(debug.SetGCPercent(-1)) // its work would be charged to whoever allocates
 	rules := DefaultRules()
 	rules.BlockedPatterns = []string{"*x*y*z"}

@@ -69,7 +69,7 @@ func (g *Gateway) Configure(config string) error {
 func (g *Gateway) Command(args ...string) *exec.Cmd {
 	cmd := exec.Command(g.Binary, args...)
 	cmd.Dir = g.WorkDir()
-	cmd.Env = append([]string{"HOME=" + g.Home, "PATH=" + os.Getenv("PATH"), "GORACE=halt_on_error=1"}, g.Env...)
+	cmd.Env = append([]string{"HOME=" + g.Home, "PATH=" + os.Getenv("PATH"), "GORACE=halt_on_error=1 atexit_sleep_ms=0"}, g.Env...)
 	return cmd
 }
 
