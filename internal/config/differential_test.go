@@ -102,6 +102,9 @@ type loginCase struct {
 	settings   string // of the host web; without an IdentityFile, it has the good key
 	knownHosts string // "" lists the host under its name and port
 	logsIn     bool
+
+	// ssh believes a line that excludes the host with its port, at its second look. XOps does not.
+	refusedOnPurpose bool
 }
 
 var loginCases = map[string]loginCase{
@@ -130,7 +133,7 @@ var loginCases = map[string]loginCase{
 	"changed, but known without":       {knownHosts: "$NAME $OTHER\n127.0.0.1 $KEY"},
 	"known, but changed without":       {knownHosts: "$NAME $KEY\n127.0.0.1 $OTHER", logsIn: true},
 	"an authority, and without a port": {knownHosts: "@cert-authority * $OTHER\n127.0.0.1 $KEY", logsIn: true},
-	"negated with the port":            {knownHosts: "*,!$NAME $KEY", logsIn: true},
+	"negated with the port":            {knownHosts: "*,!$NAME $KEY", logsIn: true, refusedOnPurpose: true},
 	"negated both ways":                {knownHosts: "*,!$NAME,!127.0.0.1 $KEY"},
 	"revoked":                          {knownHosts: "127.0.0.1 $KEY\n@revoked * $KEY"},
 	"a star over a slash":              {settings: "HostKeyAlias prod/web", knownHosts: "*web $KEY", logsIn: true},
@@ -194,8 +197,9 @@ func TestHostsXOpsLogsInExactlyWhereSSHDoes(t *testing.T) {
 				if (sshErr == nil) != c.logsIn {
 					t.Errorf("ssh gave %v, want a login: %v\n%s", sshErr, c.logsIn, output)
 				}
-				if err := lab.loginAsImported(t); (err == nil) != c.logsIn {
-					t.Errorf("XOps gave %v, want a login: %v", err, c.logsIn)
+				want := c.logsIn && !c.refusedOnPurpose
+				if err := lab.loginAsImported(t); (err == nil) != want {
+					t.Errorf("XOps gave %v, want a login: %v", err, want)
 				}
 			})
 		}

@@ -165,7 +165,10 @@ func redirectsOf(redirect *syntax.Redirect) []shell.Redirect {
 func wordsOf(words []*syntax.Word) (result []shell.Word) {
 	for _, word := range words {
 		syntax.SplitBraces(word)
-		for _, alternative := range expand.Braces(word) {
+		for alternative, err := range expand.BracesSeq(nil, word) {
+			if err != nil {
+				return append(result, shell.Word{Parts: []shell.Part{unexpected(word)}})
+			}
 			result = append(result, wordOf(alternative))
 		}
 	}
