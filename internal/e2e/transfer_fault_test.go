@@ -426,8 +426,8 @@ func TestTransferInterruptedAtEveryStep(t *testing.T) {
 					p, h := m.prepare(uploadArgs(file, data, overwrite)), m.tap.hold(step.at)
 					end := p.begin(bytes.NewReader(data))
 					h.wait()
-					if st := p.status(); step.shown != "" && st.State != step.shown {
-						t.Errorf("the task shows as %s", st.State)
+					if step.shown != "" { // a large upload's first fsync comes before its last bytes
+						p.until(func(st transfer.Status) bool { return st.State == step.shown })
 					}
 					if x := interrupt(h, end); (x.code == http.StatusOK) != (want == transfer.Completed) {
 						t.Errorf("the reply was %d %s", x.code, x.body)
