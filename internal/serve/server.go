@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"runtime/debug"
 	"strings"
 
 	"xops/internal/base/text"
@@ -69,6 +70,9 @@ func newServer(c *config.Config, options Options) *server {
 
 // run serves until the transport ends, and reloads on each hang-up.
 func (s *server) run(ctx context.Context, t transport) error {
+	// Starting leaves megabytes of garbage, which an idle process would keep for good.
+	go debug.FreeOSMemory()
+
 	shutdown, beginShutdown := context.WithCancel(ctx)
 	defer beginShutdown()
 
