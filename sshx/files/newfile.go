@@ -40,9 +40,9 @@ func newFileOf(h handle) *newFile { return &newFile{first: h, stripes: newStripe
 
 // spread opens the file on more lanes. They can only go by its name, so each
 // must read back a random mark that was written after it opened the file. The
-// first lane sends a block of r in each of those three round trips.
+// first lane sends a block of r in each of those two round trips.
 func (file *newFile) spread(ctx context.Context, lanes []*client, r io.Reader) (sent int64, err error) {
-	const markAt = 3 * maxBlock // where the next block will overwrite it
+	const markAt = 2 * maxBlock // where the next block will overwrite it
 	sendBlock := func() error {
 		at := sent
 		sent += maxBlock
@@ -61,26 +61,22 @@ func (file *newFile) spread(ctx context.Context, lanes []*client, r io.Reader) (
 	if err := sendBlock(); err != nil {
 		return sent, err
 	}
+
+	// The mark has mostly landed when the reads arrive, which saves a round trip.
+	// But channels keep no order among them, so only a later read can fail the check.
+	all := slices.Concat(file.stripes.handles, others.handles)
+	lacking, _ := firstWithout(ctx, all, mark, markAt)
 	if err := marked.ok(ctx); err != nil {
 		return sent, err
 	}
-
-	all := slices.Concat(file.stripes.handles, others.handles)
-	var reads []*call
-	for _, h := range all {
-		reads = append(reads, h.read(markAt, len(mark)))
+	if lacking >= 0 {
+		lacking, err = firstWithout(ctx, all, mark, markAt)
 	}
-	if err := sendBlock(); err != nil {
-		return sent, err
+	if lacking == 0 && refused(err) {
+		return sent, nil // a server that only takes files in gets one lane
 	}
-	for i, read := range reads {
-		got, err := read.data(ctx, len(mark))
-		if i == 0 && refused(err) {
-			return sent, nil // a server that only takes files in gets one lane
-		}
-		if string(got) != mark {
-			return sent, firstError(err, ErrChanged(file.first.path))
-		}
+	if lacking >= 0 {
+		return sent, firstError(err, ErrChanged(file.first.path))
 	}
 
 	others.handles = nil // they are the file's to close now
@@ -89,6 +85,22 @@ func (file *newFile) spread(ctx context.Context, lanes []*client, r io.Reader) (
 		file.stripes.flusher = &all[maxLanes]
 	}
 	return sent, nil
+}
+
+// firstWithout returns the index of the first handle that does not read mark at
+// an offset, and that read's error. It returns -1 if all do.
+func firstWithout(ctx context.Context, handles []handle, mark string, at int64) (int, error) {
+	var reads []*call
+	for _, h := range handles {
+		reads = append(reads, h.read(at, len(mark)))
+	}
+	for i, read := range reads {
+		got, err := read.data(ctx, len(mark))
+		if string(got) != mark {
+			return i, err
+		}
+	}
+	return -1, nil
 }
 
 // adopt gives the file another's owner and mode, and says whether it then has

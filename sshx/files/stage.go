@@ -16,7 +16,7 @@ import (
 const cleanupGrace = 2 * time.Second
 
 // oneLaneUpload is the size up to which an upload is not spread. Checking the
-// other lanes takes three round trips, in which one lane carries most of it.
+// other lanes takes two or three round trips, in which one lane carries most of it.
 const oneLaneUpload = 8 << 20
 
 // TempPath names a temporary file beside its destination.
