@@ -141,7 +141,7 @@ func (a *approval) ask(ctx context.Context, pending *Request) error {
 // fallbackAllows reports whether no_elicit_fallback lets the operation run without a form.
 func (a *approval) fallbackAllows() bool {
 	summary := a.look.summary
-	if summary.needsPerson() {
+	if summary.needsPerson {
 		return false
 	}
 	fallback := a.look.snapshot.Rules.Fallback

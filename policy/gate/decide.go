@@ -27,7 +27,7 @@ func (l *Look) withSummary(r rating) rating {
 	if l.summary.Sudo && r.Risk == policy.Safe {
 		r.Rating = policy.Rating{Risk: policy.Moderate, Reason: "acts as root"}
 	}
-	if l.summary.needsPerson() {
+	if l.summary.needsPerson {
 		r.spared = false
 	}
 	return r
@@ -41,7 +41,7 @@ func (l *Look) isUnaskedRead(r rating) bool {
 
 func (l *Look) decideOne(r rating) policy.Decision {
 	decision := l.snapshot.decideByRules(r)
-	if l.summary.needsPerson() {
+	if l.summary.needsPerson {
 		decision = decision.Stricter(l.snapshot.approver(r.node))
 	}
 	if !r.onlyLooks() && !l.endpoint.mayChange() {

@@ -56,6 +56,7 @@ func (f *fleet) newVariables(given map[string]string) (variables, error) {
 		return variables{}, err
 	}
 	f.look.bindingKey = key
+	f.look.summary.needsPerson = true
 	if err := v.checkNames(); err != nil {
 		return variables{}, err
 	}

@@ -122,10 +122,6 @@ const revealLabel = "Reveals secrets"
 // returns the rating that the effect then has at least. No threshold is above it.
 func (l *Look) reveal(which string) policy.Rating {
 	l.summary.addFact(revealLabel, "YES: "+which)
+	l.summary.needsPerson = true
 	return policy.Rating{Risk: policy.Dangerous, Reason: "reveals secrets to the caller"}
-}
-
-// reveals reports whether [Look.reveal] was called. Only a person may allow that.
-func (s Summary) reveals() bool {
-	return slices.ContainsFunc(s.Facts, func(fact Fact) bool { return fact.Label == revealLabel })
 }

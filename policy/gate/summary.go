@@ -3,7 +3,6 @@ package gate
 import (
 	"fmt"
 	"regexp"
-	"slices"
 	"strings"
 
 	"xops/internal/base/digest"
@@ -45,6 +44,10 @@ type Summary struct {
 	Unproven    string      `json:"unproven,omitempty"` // the part of Command that keeps it from being a read
 	FailedCheck FailedCheck `json:"failedCheck,omitzero"`
 
+	// needsPerson is set if the operation shows secrets or sets variables. No
+	// setting lets that run without an approval.
+	needsPerson bool
+
 	// For the caller: all of why it may not run unasked, and what that adds to Reason.
 	obstacle string
 	advice   string
@@ -53,7 +56,7 @@ type Summary struct {
 // notSafe is the refusal of a tool that takes only reads.
 func (s Summary) notSafe() error {
 	switch {
-	case s.needsPerson():
+	case s.needsPerson:
 		return fault.New(fault.NotSafe,
 			"nothing ran: reveal and env always need approval, and this tool never asks for it; leave them out")
 	case s.FailedCheck != FailedCheck{}:
@@ -81,12 +84,6 @@ func (s *Summary) addFact(label, value string) {
 
 func (s *Summary) addContent(label, value string) {
 	s.Facts = append(s.Facts, Fact{Label: label, Value: value, Content: true})
-}
-
-// needsPerson reports whether the operation shows secrets or sets variables. No
-// setting lets that run without an approval.
-func (s Summary) needsPerson() bool {
-	return s.reveals() || slices.ContainsFunc(s.Facts, func(fact Fact) bool { return fact.Label == envLabel })
 }
 
 // logged is the value as the audit log has it.

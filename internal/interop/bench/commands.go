@@ -24,6 +24,15 @@ func commands(l *lab) {
 	t := medians(3, backToBack(11, stdio.uptime), backToBack(11, http.uptime), backToBack(11, func() { l.uptime(master) }))
 	versus("Warm `uptime`, stdio", t[0], "ssh with ControlMaster", t[2])
 	versus("Warm `uptime`, HTTP", t[1], "ssh with ControlMaster", t[2])
+
+	// This read is sent with guards: its paths are resolved, and its files searched for secrets.
+	const search = "grep -h 'root' /etc/passw[d] /etc/grou[p]"
+	t = medians(3, backToBack(11, func() {
+		insist(strings.Contains(stdio.call("ssh_query", e2e.Args{"command": search}).Output, "root"), "grep found nothing")
+	}), backToBack(11, func() {
+		insist(strings.Contains(l.run("", append(append([]string{"ssh"}, master...), "n", search)...), "root"), "grep found nothing")
+	}))
+	versus("Warm `grep` with globs, checked on the node", t[0], "ssh with ControlMaster", t[1])
 }
 
 func fleet(l *lab) {
