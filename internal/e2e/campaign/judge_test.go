@@ -141,8 +141,9 @@ func (f findings) judgeLitter(o *op) {
 }
 
 // heapSlack is for tables that are bounded but take time to empty: transfer
-// records and spent forms.
-const heapSlack = 2 << 20
+// records and spent forms. It also covers what is built once, at its first use,
+// such as the index of the tables of reads.
+const heapSlack = 3 << 20
 
 func (f findings) judgeIdle(before, after usage) {
 	if after.goroutines > before.goroutines {
