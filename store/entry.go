@@ -22,6 +22,7 @@ type Entry struct {
 	OpID       string    `json:"op_id"`
 	Tool       string    `json:"tool"`
 	Endpoint   string    `json:"endpoint,omitempty"`
+	Person     string    `json:"person,omitempty"`
 	Client     string    `json:"client,omitempty"`
 	Node       string    `json:"node,omitempty"`
 	Nodes      []string  `json:"nodes,omitempty"`

@@ -39,6 +39,7 @@ func (g *Gate) newLook(call Call) *Look {
 		summary: Summary{
 			OperationID: operationID,
 			Endpoint:    call.Caller.Endpoint,
+			Person:      call.Caller.Person,
 			Client:      call.Client,
 			Tool:        call.Tool,
 			FailedCheck: resumed.failedCheck,

@@ -59,10 +59,17 @@ func (e *Endpoint) mayChange() bool { return e.Access == Write || e.Access == Bo
 // A Caller is who makes a call. It owns the call's job, task and request.
 type Caller struct {
 	Endpoint string
+	Person   string // empty on stdio, and for the token of an endpoint
 }
 
-// Key is equal for calls of one caller, and for no others.
-func (c Caller) Key() string { return c.Endpoint }
+// Key is equal for calls of one caller, and for no others. Neither kind of
+// name can hold an @.
+func (c Caller) Key() string {
+	if c.Person == "" {
+		return c.Endpoint
+	}
+	return c.Person + "@" + c.Endpoint
+}
 
 // lookup returns a node as a caller sees it, or nil, and the digest of all the
 // configuration that an approval for that node depends on.

@@ -26,6 +26,7 @@ const (
 type Summary struct {
 	OperationID string      `json:"operationID"`
 	Endpoint    string      `json:"endpoint"`
+	Person      string      `json:"person,omitempty"`
 	Client      string      `json:"client,omitempty"` // the name it gives itself
 	Tool        string      `json:"tool"`
 	Nodes       []string    `json:"nodes"`
@@ -135,6 +136,7 @@ func (s Summary) Text() string {
 	writeLine(&b, "Sudo", sudo)
 	writeLine(&b, "Interpreter", s.Interpreter)
 	writeLine(&b, "Risk", s.Risk.String()+": "+s.Reason)
+	writeLine(&b, "Person", s.Person)
 	writeLine(&b, "Endpoint", s.Endpoint)
 	if s.Command != "" {
 		writeBlock(&b, "Command", s.Command)

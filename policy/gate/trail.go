@@ -58,6 +58,7 @@ func newTrail(audit *store.Audit, s Summary, binding string) *trail {
 		OpID:     s.OperationID,
 		Tool:     s.Tool,
 		Endpoint: s.Endpoint,
+		Person:   s.Person,
 		Client:   s.Client,
 		Command:  s.Command,
 		Paths:    s.Paths,
