@@ -12,9 +12,10 @@
 // log and its rotated files are its parts (parts.go); [ReadAudit] and
 // [VerifyAudit] read them all, and take no lock.
 //
-// [Key] keeps one random key that all processes share.
+// [Kept] holds what does not fit a record, each file under its digest. [Key]
+// keeps one random key that all processes share.
 //
-// The only goroutine that the package starts is the one in which [LockContext]
+// The only goroutine that outlives a call is the one in which [LockContext]
 // waits for the kernel. An audit line is written by a goroutine that called
 // [Audit.Write].
 package store
