@@ -31,6 +31,7 @@ type Config struct {
 
 	Transport     string
 	HTTP          front.Options
+	Console       Console
 	Transfers     transfer.Limits
 	StateDir      string
 	ApprovalsDir  string
@@ -148,6 +149,7 @@ func (l *loader) config(path string, nodes *sshx.Inventory, stores storesByName)
 		},
 		Transport:     l.MCP.Transport,
 		HTTP:          l.MCP.Options,
+		Console:       l.console(stores),
 		Transfers:     l.MCP.Limits,
 		StateDir:      l.path(l.MCP.StateDir),
 		ApprovalsDir:  l.path("approvals"),
@@ -170,6 +172,7 @@ func (c *Config) validate() error {
 	http.PublicURL = cmp.Or(http.PublicURL, "http://localhost") // a flag may give it when serving
 	return errors.Join(
 		c.Locate(http.Validate()),
+		c.Locate(c.Console.Validate()),
 		c.Locate(c.Transfers.Validate()),
 		c.Locate(c.Rules.Validate()),
 	)
@@ -205,6 +208,12 @@ func (c *Config) NeedsRestart(started *Config) []string {
 		if !reflect.DeepEqual(now.FieldByIndex(f.Index).Interface(), then.FieldByIndex(f.Index).Interface()) {
 			keys = append(keys, "mcp."+f.name)
 		}
+	}
+	if c.Console.Listen != started.Console.Listen {
+		keys = append(keys, "console.listen")
+	}
+	if c.Console.PublicURL != started.Console.PublicURL {
+		keys = append(keys, "console.public_url")
 	}
 	if c.AuditLog != started.AuditLog {
 		keys = append(keys, "guardrail.audit_log")

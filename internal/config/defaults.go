@@ -66,6 +66,7 @@ type Flags struct {
 	StateDir       string
 	AllowedHosts   []string
 	AllowedOrigins []string
+	ConsoleListen  string // --listen of `xops console`
 }
 
 func (l *loader) applyFlags(flags Flags) {
@@ -81,6 +82,10 @@ func (l *loader) applyFlags(flags Flags) {
 	override(l, "state_dir", &keys.StateDir, flags.StateDir)
 	override(l, "allowed_hosts", &keys.AllowedHosts, flags.AllowedHosts)
 	override(l, "allowed_origins", &keys.AllowedOrigins, flags.AllowedOrigins)
+	if flags.ConsoleListen != "" {
+		l.Console.Listen = flags.ConsoleListen
+		l.flags["console.listen"] = "--listen"
+	}
 }
 
 // override lays a flag over the key of its name under mcp. Errors then name the flag.

@@ -24,6 +24,7 @@ type file struct {
 	Guardrail      guardrailKeys           `yaml:"guardrail"`
 	MCP            mcpKeys                 `yaml:"mcp"`
 	Endpoints      map[string]endpointKeys `yaml:"endpoints"`
+	Console        consoleKeys             `yaml:"console"`
 }
 
 type hostKeys struct {

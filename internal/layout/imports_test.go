@@ -60,10 +60,13 @@ var allowedImports = []struct{ pkg, imports string }{
 	{"mcp/tools", "mcp mcp/tools/tool policy/gate policy/inspect sshx/command sshx/files sshx/job transfer transfer/local"},
 
 	{"internal/clientsetup", ""},
-	{"internal/config", "mcp/front mcp/tools policy policy/gate sshx sshx/command sshx/hostkey sshx/secret store transfer"},
-	{"internal/doctor", "internal/config mcp/front sshx sshx/command sshx/files sshx/secret store transfer"},
-	{"internal/serve", "internal/config mcp mcp/front mcp/tools mcp/tools/tool policy/gate sshx sshx/command sshx/files sshx/job store transfer"},
-	{"internal/cli", "internal/clientsetup internal/config internal/doctor internal/serve mcp/front policy policy/gate " +
+	{"internal/console/markup", ""},
+	{"internal/console/webhook", "policy/gate sshx/secret"},
+	{"internal/console", "internal/console/markup policy policy/gate sshx sshx/job sshx/secret store"},
+	{"internal/config", "internal/console mcp/front mcp/tools policy policy/gate sshx sshx/command sshx/hostkey sshx/secret store transfer"},
+	{"internal/doctor", "internal/config internal/console/webhook policy/gate mcp/front sshx sshx/command sshx/files sshx/secret store transfer"},
+	{"internal/serve", "internal/config internal/console internal/console/webhook mcp mcp/front mcp/tools mcp/tools/tool policy/gate sshx sshx/command sshx/files sshx/job store transfer"},
+	{"internal/cli", "internal/clientsetup internal/config internal/console internal/doctor internal/serve mcp/front policy policy/gate " +
 		"sshx sshx/command store transfer transfer/client transfer/local"},
 	{".", "internal/cli"},
 }

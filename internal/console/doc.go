@@ -1,0 +1,4 @@
+// Package console is the approver's web page.
+//
+// [Options] are the console section of the configuration.
+package console
