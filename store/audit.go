@@ -19,6 +19,7 @@ type Audit struct {
 	path     string
 	rotateAt int64
 	latest   atomic.Pointer[batch] // the last one that was written, or that failed
+	texts    texts
 
 	mu        sync.Mutex // guards gathering
 	gathering *batch     // takes new lines while another batch is being written
@@ -36,7 +37,7 @@ type batch struct {
 
 // NewAudit touches no file before the first Write.
 func NewAudit(path string, rotateAt int64) *Audit {
-	return &Audit{path: path, rotateAt: rotateAt, lastOwn: chainStart}
+	return &Audit{path: path, rotateAt: rotateAt, lastOwn: chainStart, texts: texts{kept: keptBeside(path)}}
 }
 
 // Write returns nil once the entries are on disk.
@@ -52,6 +53,7 @@ func (a *Audit) Write(entries ...Entry) error {
 	b, isFirst := a.join(bodies)
 	if isFirst {
 		a.writeBatch(b)
+		a.texts.sweepIfDue()
 	}
 	<-b.done
 	return b.err

@@ -46,8 +46,7 @@ func seal(body []byte, prev position) (line []byte, at position) {
 // unseal checks a line, without its newline, against its own hash. It returns
 // the line's position and the hash of the line that it claims to follow.
 func unseal(line []byte) (at position, prevHash string, ok bool) {
-	hashAt := len(line) - len(hashKey) - hashDigits - len(sealEnd)
-	prevAt := hashAt - len(prevKey) - hashDigits - len(`"`)
+	prevAt, hashAt := sealOffsets(line)
 	if prevAt < 0 || !bytes.HasPrefix(line, linePrefix) {
 		return position{}, "", false
 	}
@@ -55,13 +54,29 @@ func unseal(line []byte) (at position, prevHash string, ok bool) {
 	if string(line[hashAt:]) != hashKey+hash+sealEnd {
 		return position{}, "", false
 	}
-	seqAt := bytes.LastIndexByte(line[:prevAt], ':') + 1
-	seq, err := strconv.ParseInt(string(line[seqAt:prevAt]), 10, 64)
-	if err != nil || seq <= 0 {
+	seq := seqOf(line)
+	if seq <= 0 {
 		return position{}, "", false
 	}
 	prevHash = string(line[prevAt+len(prevKey):][:hashDigits])
 	return position{seq: seq, hash: hash}, prevHash, true
+}
+
+// sealOffsets are where a line of this length has its last two keys.
+func sealOffsets(line []byte) (prevAt, hashAt int) {
+	hashAt = len(line) - len(hashKey) - hashDigits - len(sealEnd)
+	return hashAt - len(prevKey) - hashDigits - len(`"`), hashAt
+}
+
+// seqOf is the number that a line claims to have, or 0.
+func seqOf(line []byte) int64 {
+	prevAt, _ := sealOffsets(line)
+	head := line[:max(prevAt, 0)]
+	seq, err := strconv.ParseInt(string(head[bytes.LastIndexByte(head, ':')+1:]), 10, 64)
+	if err != nil {
+		return 0
+	}
+	return seq
 }
 
 // isTorn reports whether a crash can have left this much of a line. Some file

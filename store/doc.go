@@ -15,7 +15,7 @@
 // [Kept] holds what does not fit a record, each file under its digest. [Key]
 // keeps one random key that all processes share.
 //
-// The only goroutine that outlives a call is the one in which [LockContext]
-// waits for the kernel. An audit line is written by a goroutine that called
-// [Audit.Write].
+// Two kinds of goroutine outlive a call: the one in which [LockContext] waits for
+// the kernel, and the sweep of the texts that are kept beside the log. An audit
+// line is written by a goroutine that called [Audit.Write].
 package store

@@ -43,6 +43,10 @@ type Entry struct {
 	Error      string    `json:"error,omitempty"`
 	Details    string    `json:"details,omitempty"`
 	Binding    string    `json:"binding,omitempty"`
+
+	// These are the digests of what is kept beside the log: see [Audit.Keep].
+	Diff   string `json:"diff_sha256,omitempty"`
+	Output string `json:"output_sha256,omitempty"`
 }
 
 // encodeEntry returns the JSON object that seal makes into a line.
@@ -61,9 +65,13 @@ func encodeEntry(e Entry) ([]byte, error) {
 }
 
 func decodeEntry(line []byte) (Entry, error) {
-	var e Entry
-	if err := json.Unmarshal(line, &e); err != nil {
-		return Entry{}, err
+	e, isPlain := skimEntry(string(line))
+	if !isPlain {
+		var decoded Entry
+		if err := json.Unmarshal(line, &decoded); err != nil {
+			return Entry{}, err
+		}
+		e = decoded
 	}
 	if e.Version != auditVersion {
 		return Entry{}, fmt.Errorf("format version %d is not one that this xops reads", e.Version)

@@ -132,7 +132,7 @@ func (k Kept) Sweep(bounds Bounds) (remaining int64, err error) {
 		return 0, err
 	}
 	for _, file := range files {
-		remaining += file.Size()
+		remaining += onDisk(file.Size())
 	}
 	for _, file := range files {
 		age := time.Since(file.ModTime())
@@ -145,10 +145,16 @@ func (k Kept) Sweep(bounds Bounds) (remaining int64, err error) {
 			return remaining, err
 		}
 		if removed {
-			remaining -= file.Size()
+			remaining -= onDisk(file.Size())
 		}
 	}
 	return remaining, nil
+}
+
+// onDisk counts whole blocks, so that a limit on bytes also limits the number of files.
+func onDisk(size int64) int64 {
+	const block = 4096
+	return (size + block - 1) / block * block
 }
 
 func (k Kept) oldestFirst() ([]fs.FileInfo, error) {

@@ -79,9 +79,9 @@ func TestASweepTakesTheExpiredAndThenTheOldest(t *testing.T) {
 	if _, err := k.Put([]byte("put again.")); err != nil {
 		t.Fatal(err)
 	}
-	remaining, err := k.Sweep(Bounds{MaxAge: 24 * time.Hour, MaxBytes: 30, InUse: func(sum string) bool { return sum == inUse }})
-	if err != nil || remaining != 30 {
-		t.Errorf("got %d bytes, %v; want 30", remaining, err)
+	remaining, err := k.Sweep(Bounds{MaxAge: 24 * time.Hour, MaxBytes: 3 * 4096, InUse: func(sum string) bool { return sum == inUse }})
+	if err != nil || remaining != 3*4096 {
+		t.Errorf("got %d bytes, %v; want three blocks", remaining, err)
 	}
 	for sum, stays := range wanted {
 		if content, err := k.Get(sum); (err == nil) != stays {

@@ -4,87 +4,86 @@ import (
 	"bufio"
 	"cmp"
 	"context"
-	"fmt"
-	"io"
 	"maps"
 	"slices"
 	"strings"
 	"time"
 
 	"xops/internal/base/text"
+	"xops/internal/history"
+	"xops/policy/gate"
 	"xops/store"
 )
 
 const (
 	shownOpDigits = 8
-	maxWhatCell   = 200 // bytes; --json has it all
+	maxWhatCell   = 200 // bytes; --output has it all
+	showBuffer    = 64 << 10
 )
 
 // AuditShow is `xops audit show`.
 func AuditShow(ctx context.Context, env *Env, args []string) error {
 	f := newFlags(env, "audit show", "",
-		"Prints the audit log, oldest line first. Times are UTC. The lines of one\n"+
-			"operation, from its request to its outcome, have the same OP.",
-		"xops audit show --since 1d --node web-1 --outcome denied,unknown")
+		"Prints one row for each operation in the audit log, oldest first. Times are UTC.\n"+
+			"An operation is shown if one of its lines passes all filters.",
+		"xops audit show --since 1d --changes --path /etc/nginx")
 	findLog := f.logFlags()
-	var filter auditFilter
-	f.timeVar(&filter.since, "since", "only lines from `TIME` on: 2h, 1d, 2w, 2027-01-31 or RFC 3339")
-	f.timeVar(&filter.until, "until", "only lines before `TIME`")
-	f.StringVar(&filter.node, "node", "", "only lines about the node with this `ID`")
-	f.listVar(&filter.outcomes, "outcome", "only lines with an outcome in this comma `LIST`")
-	f.StringVar(&filter.op, "op", "", "only lines of the operation whose `ID` starts so")
-	asJSON := f.Bool("json", false, "print the stored lines, one JSON object each")
+	var filter history.Filter
+	f.timeVar(&filter.Since, "since", "only from `TIME` on: 2h, 1d, 2w, 2027-01-31 or RFC 3339")
+	f.timeVar(&filter.Until, "until", "only before `TIME`")
+	f.StringVar(&filter.Person, "person", "", "only what the person with this `NAME` asked for")
+	f.StringVar(&filter.Node, "node", "", "only on the node with this `ID`")
+	f.StringVar(&filter.Path, "path", "", "only what names this `PATH`, or one in it")
+	f.BoolVar(&filter.Changes, "changes", false, "only what could change a node")
+	f.listVar(&filter.Outcomes, "outcome", "only with an outcome in this comma `LIST`")
+	f.StringVar(&filter.Op, "op", "", "only the operation whose `ID` starts so")
+	inFull := f.Bool("output", false, "print the operation of --op in full, with its diffs and output")
+	asJSON := f.Bool("json", false, "print the stored lines that pass the filters, one JSON object each")
 	if _, err := f.parse(args, 0, 0); err != nil {
 		return err
 	}
-	if !filter.until.IsZero() && !filter.since.Before(filter.until) {
+	switch {
+	case !filter.Until.IsZero() && !filter.Since.Before(filter.Until):
 		return Usagef("--since is not before --until, so no line can match; swap them")
+	case *inFull && (filter.Op == "" || *asJSON):
+		return Usagef("--output prints one operation as text; give --op ID, and no --json")
 	}
 	log, err := findLog()
 	if err != nil {
 		return err
 	}
-
-	out := bufio.NewWriter(env.Stdout)
-	if !*asJSON {
-		printAuditRow(out, auditHeader)
+	if *inFull {
+		return printOperation(ctx, env.Stdout, log, filter)
 	}
-	outcomesInLog := map[string]bool{}
-	skipped, readErr := log.Read(func(e store.Entry, line []byte) error {
-		outcomesInLog[e.Outcome] = true
-		switch {
-		case !filter.matches(e):
-		case *asJSON:
-			fmt.Fprintf(out, "%s\n", line)
-		default:
-			printAuditRow(out, auditRow(e))
-		}
-		return context.Cause(ctx)
-	})
+
+	print := printOperationRows
+	if *asJSON {
+		print = printStoredLines
+	}
+	out := bufio.NewWriterSize(env.Stdout, showBuffer)
+	scan, readErr := print(ctx, out, log, filter)
 	if err := out.Flush(); err != nil {
 		return err
 	}
-	noteSkipped(env, skipped)
+	noteSkipped(env, scan.Skipped)
 	if readErr != nil {
 		return readErr
 	}
-	noteAbsentOutcomes(env, filter.outcomes, outcomesInLog)
+	noteAbsentOutcomes(env, filter.Outcomes, scan.Outcomes)
 	return nil
 }
 
-// An auditFilter with zero fields lets every line through.
-type auditFilter struct {
-	since, until time.Time
-	node         string
-	op           string // the start of an ID
-	outcomes     []string
-}
-
-func (f auditFilter) matches(e store.Entry) bool {
-	inTime := !e.Time.Before(f.since) && (f.until.IsZero() || e.Time.Before(f.until))
-	onNode := f.node == "" || e.Node == f.node || slices.Contains(e.Nodes, f.node)
-	hasOutcome := len(f.outcomes) == 0 || slices.Contains(f.outcomes, e.Outcome)
-	return inTime && onNode && hasOutcome && strings.HasPrefix(e.OpID, f.op)
+func printStoredLines(ctx context.Context, out *bufio.Writer, log store.Log, filter history.Filter) (scan history.Scan, err error) {
+	scan.Outcomes = map[string]bool{}
+	scan.Skipped, err = log.Read(func(e store.Entry, line []byte) error {
+		scan.Outcomes[e.Outcome] = true
+		if filter.Matches(&e) {
+			out.Write(line)
+			out.WriteByte('\n')
+		}
+		return ctx.Err()
+	})
+	return scan, err
 }
 
 // noteAbsentOutcomes keeps a misspelt outcome from passing for a clean record.
@@ -98,50 +97,46 @@ func noteAbsentOutcomes(env *Env, wanted []string, inLog map[string]bool) {
 
 // The widths are fixed: to align by content, the whole log would have to be held.
 var (
-	auditHeader = []string{"TIME", "OP", "ENDPOINT", "NODE", "TOOL", "RISK", "OUTCOME", "SUDO", "APPROVED", "WHAT"}
-	auditWidths = []int{20, shownOpDigits, 10, 16, 18, 9, 18, 4, 16}
+	auditHeader = []string{"TIME", "OP", "PERSON", "ENDPOINT", "NODE", "TOOL", "RISK", "OUTCOME", "SUDO", "APPROVED", "WHAT"}
+	auditWidths = []int{20, shownOpDigits, 8, 8, 14, 14, 9, 18, 4, 14}
 )
 
-func printAuditRow(w io.Writer, cells []string) {
-	for i, width := range auditWidths {
-		fmt.Fprintf(w, "%-*s  ", width, text.Visible(cmp.Or(cells[i], "-")))
-	}
-	fmt.Fprintln(w, text.Visible(cmp.Or(cells[len(auditWidths)], "-")))
+func printOperationRows(ctx context.Context, out *bufio.Writer, log store.Log, filter history.Filter) (history.Scan, error) {
+	printAuditRow(out, auditHeader...)
+	return history.Each(ctx, log, filter, func(o history.Operation) { printOperationRow(out, o) })
 }
 
-// auditRow gives sudo and the approval columns of their own, before the
+// printOperationRow gives sudo and the approval columns of their own, before the
 // command, which therefore cannot imitate them.
-func auditRow(e store.Entry) []string {
-	outcome := e.Outcome
-	if e.ExitCode != nil && *e.ExitCode != 0 {
-		outcome = fmt.Sprintf("%s (%d)", e.Outcome, *e.ExitCode)
-	}
+func printOperationRow(out *bufio.Writer, o history.Operation) {
+	asked := o.Asked()
 	var sudo string
-	if e.Sudo {
+	if asked.Sudo {
 		sudo = "yes"
 	}
-	return []string{
-		e.Time.UTC().Format(time.RFC3339),
-		e.OpID[:min(len(e.OpID), shownOpDigits)],
-		e.Endpoint,
-		cmp.Or(e.Node, nodeList(e.Nodes)),
-		strings.TrimPrefix(e.Tool, "xops_"),
-		e.Risk,
-		outcome,
+	printAuditRow(out,
+		o.Lines[0].Time.UTC().Format(time.RFC3339),
+		asked.OpID[:min(len(asked.OpID), shownOpDigits)],
+		asked.Person,
+		asked.Endpoint,
+		cmp.Or(asked.Node, nodeList(asked.Nodes)),
+		strings.TrimPrefix(asked.Tool, gate.ToolPrefix),
+		asked.Risk,
+		o.Outcome(),
 		sudo,
-		approvedCell(e),
-		text.Clip(cmp.Or(e.Command, strings.Join(e.Paths, " "), e.Error), maxWhatCell),
-	}
+		o.Approval(),
+		text.Clip(o.What(), maxWhatCell),
+	)
 }
 
-// approvedCell says who approved, and is empty on a line that only asks or
-// refuses. A client names itself, so only an operator's name is shown.
-func approvedCell(e store.Entry) string {
-	switch {
-	case e.Outcome == "approval_requested" || e.Outcome == "denied":
-		return ""
-	case e.Route == "operator" && e.ApprovedBy != "":
-		return e.Route + ":" + e.ApprovedBy
+func printAuditRow(out *bufio.Writer, cells ...string) {
+	const gap, spaces = 2, "                      "
+	for i, cell := range cells {
+		shown := text.Visible(cmp.Or(cell, "-"))
+		out.WriteString(shown)
+		if i < len(auditWidths) {
+			out.WriteString(spaces[:max(auditWidths[i]-len(shown), 0)+gap])
+		}
 	}
-	return e.Route
+	out.WriteByte('\n')
 }

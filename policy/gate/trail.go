@@ -33,6 +33,7 @@ const (
 type trail struct {
 	audit *store.Audit
 	entry store.Entry // the fields that all its lines share
+	facts []Fact      // of which the intent keeps the diffs
 	began time.Time   // when its intent was on disk
 	mask  messageMask // for each error that the log or the caller gets
 	typed typedMask   // for what the log says of the caller's command
@@ -40,7 +41,9 @@ type trail struct {
 
 // trail starts the lines of a call, from what is known of it so far.
 func (l *Look) trail(binding string) *trail {
-	return newTrail(l.gate.options.Audit, l.summary, binding).maskedBy(l.snapshot, l.summary.Nodes)
+	t := newTrail(l.gate.options.Audit, l.summary, binding).maskedBy(l.snapshot, l.summary.Nodes)
+	t.facts = l.summary.Facts
+	return t
 }
 
 // maskedBy keeps secrets out of all the lines, by the rules for those nodes.
@@ -119,9 +122,13 @@ func errNoLog(cause error) error {
 }
 
 func (t *trail) writeIntent() error {
-	err := t.write(outcomeIntent, nil)
+	line := t.line(outcomeIntent, nil)
+	t.keepDiffs(&line)
+	if err := t.audit.Write(line); err != nil {
+		return errNoLog(err)
+	}
 	t.began = time.Now()
-	return err
+	return nil
 }
 
 // wait logs that the operation waits for approval, and returns the error that ends this call.
