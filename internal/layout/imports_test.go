@@ -60,13 +60,14 @@ var allowedImports = []struct{ pkg, imports string }{
 	{"mcp/tools", "mcp mcp/tools/tool policy/gate policy/inspect sshx/command sshx/files sshx/job transfer transfer/local"},
 
 	{"internal/clientsetup", ""},
+	{"internal/history", "mcp/tools policy/gate store"},
 	{"internal/console/markup", ""},
 	{"internal/console/webhook", "policy/gate sshx/secret"},
 	{"internal/console", "internal/console/markup policy policy/gate sshx sshx/job sshx/secret store"},
 	{"internal/config", "internal/console mcp/front mcp/tools policy policy/gate sshx sshx/command sshx/hostkey sshx/secret store transfer"},
 	{"internal/doctor", "internal/config internal/console/webhook policy/gate mcp/front sshx sshx/command sshx/files sshx/secret store transfer"},
 	{"internal/serve", "internal/config internal/console internal/console/webhook mcp mcp/front mcp/tools mcp/tools/tool policy/gate sshx sshx/command sshx/files sshx/job store transfer"},
-	{"internal/cli", "internal/clientsetup internal/config internal/console internal/doctor internal/serve mcp/front policy policy/gate " +
+	{"internal/cli", "internal/clientsetup internal/config internal/console internal/doctor internal/history internal/serve mcp/front policy policy/gate " +
 		"sshx sshx/command store transfer transfer/client transfer/local"},
 	{".", "internal/cli"},
 }

@@ -15,6 +15,9 @@ import (
 // Visible spells out whatever could hide text or steer a terminal: controls
 // (newline too), direction marks, blank letters and bytes that are not UTF-8.
 func Visible(s string) string {
+	if isPrintableASCII(s) {
+		return s
+	}
 	var b strings.Builder
 	for len(s) > 0 {
 		r, n := utf8.DecodeRuneInString(s)
@@ -30,6 +33,15 @@ func Visible(s string) string {
 		s = s[n:]
 	}
 	return b.String()
+}
+
+func isPrintableASCII(s string) bool {
+	for i := range len(s) {
+		if s[i] < ' ' || s[i] > '~' {
+			return false
+		}
+	}
+	return true
 }
 
 func shows(r rune) bool {
