@@ -35,6 +35,7 @@ type Config struct {
 	Transfers     transfer.Limits
 	StateDir      string
 	ApprovalsDir  string
+	ChangesDir    string // for the journals of change sets, and the content that they replaced
 	LockDir       string // for the locks on remote paths that all processes share
 	MaskKey       string // the file with the key that makes masks
 	AuditLog      string
@@ -145,6 +146,8 @@ func (l *loader) config(path string, nodes *sshx.Inventory, stores storesByName)
 			JobTimeout:      l.MCP.JobTimeout,
 			ShutdownTimeout: l.MCP.ShutdownTimeout,
 			MaxJobs:         l.MCP.MaxJobs,
+			ChangeRetention: l.MCP.ChangeRetention,
+			MaxChangeBytes:  l.MCP.MaxChangeBytes,
 			LocalRoots:      l.localRoots(),
 		},
 		Transport:     l.MCP.Transport,
@@ -153,6 +156,7 @@ func (l *loader) config(path string, nodes *sshx.Inventory, stores storesByName)
 		Transfers:     l.MCP.Limits,
 		StateDir:      l.path(l.MCP.StateDir),
 		ApprovalsDir:  l.path("approvals"),
+		ChangesDir:    l.path("changes"),
 		LockDir:       l.path("locks"),
 		MaskKey:       l.path("mask.key"),
 		AuditLog:      l.path(l.Guardrail.AuditLog),

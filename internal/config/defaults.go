@@ -15,6 +15,9 @@ const (
 	defaultToolTimeout = 5 * time.Minute
 	defaultJobTimeout  = 24 * time.Hour
 	defaultMaxJobs     = 256
+
+	defaultChangeRetention = 7 * 24 * time.Hour
+	defaultMaxChangeBytes  = 1 << 30
 )
 
 // defaults is the file that the user's own is laid over.
@@ -36,6 +39,9 @@ func defaults() file {
 			ToolTimeout: defaultToolTimeout,
 			JobTimeout:  defaultJobTimeout,
 			MaxJobs:     defaultMaxJobs,
+
+			ChangeRetention: defaultChangeRetention,
+			MaxChangeBytes:  defaultMaxChangeBytes,
 		},
 	}
 }

@@ -188,7 +188,7 @@ func (l *loader) checkEndpoint(e Endpoint) {
 		l.fail(l.at("endpoints", e.Name),
 			"a name has up to 64 letters, digits, - and _, and %s is taken", DefaultEndpoint)
 	case len(e.Packages) == 0:
-		l.fail(at("packages"), "list some of %s, all or none ending in :write", strings.Join(tools.Packages, ", "))
+		l.fail(at("packages"), "list some of ssh, files and transfer, all or none ending in :write, which change:write may join")
 	case len(e.Tools) == 0 && !including: // an include that leaves none has its own error
 		l.fail(at("exclude"), "no tool is left; exclude fewer, or remove the endpoint")
 	case e.Open && e.HasToken():

@@ -126,7 +126,7 @@ type tokenKeys struct {
 }
 
 type endpointKeys struct {
-	Packages    []string            `yaml:"packages" enum:"ssh,files,transfer,ssh:write,files:write,transfer:write"`
+	Packages    []string            `yaml:"packages" enum:"ssh,files,transfer,ssh:write,files:write,transfer:write,change:write"`
 	Include     map[string][]string `yaml:"include"`
 	Exclude     map[string][]string `yaml:"exclude"`
 	Nodes       []string            `yaml:"nodes"`
@@ -138,12 +138,14 @@ type endpointKeys struct {
 type mcpKeys struct {
 	startKeys
 	tokenKeys
-	LocalRoots     []string      `yaml:"local_roots"`
-	ToolTimeout    time.Duration `yaml:"tool_timeout"`
-	JobTimeout     time.Duration `yaml:"job_timeout"`
-	MaxJobs        int           `yaml:"max_jobs" max:"65536"`
-	SessionTimeout time.Duration `yaml:"session_timeout" inert:"true"`
-	MaxSessions    int           `yaml:"max_sessions" max:"1024" inert:"true"`
+	LocalRoots      []string      `yaml:"local_roots"`
+	ToolTimeout     time.Duration `yaml:"tool_timeout"`
+	JobTimeout      time.Duration `yaml:"job_timeout"`
+	MaxJobs         int           `yaml:"max_jobs" max:"65536"`
+	ChangeRetention time.Duration `yaml:"change_retention"`
+	MaxChangeBytes  int64         `yaml:"max_change_bytes"`
+	SessionTimeout  time.Duration `yaml:"session_timeout" inert:"true"`
+	MaxSessions     int           `yaml:"max_sessions" max:"1024" inert:"true"`
 }
 
 // startKeys are read once; a reload does not change them.

@@ -8,7 +8,7 @@ import (
 )
 
 // Packages are the groups in which endpoints choose tools.
-var Packages = []string{"ssh", "files", "transfer"}
+var Packages = []string{"ssh", "files", "transfer", "change"}
 
 // Catalog is every tool of one transport. It lists a harmless tool first, because some clients try that one.
 func Catalog(http bool) []tool.Tool {

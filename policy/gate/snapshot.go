@@ -27,6 +27,8 @@ type Limits struct {
 	JobTimeout      time.Duration
 	ShutdownTimeout time.Duration
 	MaxJobs         int
+	ChangeRetention time.Duration
+	MaxChangeBytes  int64
 	LocalRoots      []string // where stdio transfers may read and write
 }
 
