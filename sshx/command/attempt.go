@@ -70,6 +70,9 @@ func (a *attempt) open(ctx context.Context, pool *sshx.Pool, req request, m meth
 	if req.isStop {
 		openSession = pool.UrgentSession
 	}
+	if req.conn != nil {
+		openSession = func(ctx context.Context, _ *sshx.Node) (*sshx.Session, error) { return req.conn.Session(ctx) }
+	}
 	session, err := openSession(ctx, a.node)
 	if err != nil {
 		return err

@@ -21,13 +21,19 @@ func (c *Channel) Read(p []byte) (int, error) { return c.stdout.Read(p) }
 // Channel starts argv, as root if sudo is set. It sends no probe, and ctx
 // bounds only the start. argv must do nothing until it is written to.
 func (r *Runner) Channel(ctx context.Context, n *sshx.Node, sudo bool, argv []string) (*Channel, error) {
+	return r.ChannelOn(ctx, nil, n, sudo, argv)
+}
+
+// ChannelOn is Channel on one of n's bulk connections, or on a shared one if conn is nil.
+func (r *Runner) ChannelOn(ctx context.Context, conn *sshx.Conn, n *sshx.Node, sudo bool, argv []string) (*Channel, error) {
 	if !mayHaveUnixShell(n) {
 		if sudo {
 			return nil, errNoShellForSudo(n)
 		}
 		return nil, fault.New(fault.ShellUnknown, "%s is configured to have no Unix shell to start a program in", n.ID)
 	}
-	p, err := r.start(ctx, n, request{Command: Command{Sudo: sudo}, argv: argv, isStream: true}, io.Discard)
+	req := request{Command: Command{Sudo: sudo}, argv: argv, isStream: true, conn: conn}
+	p, err := r.start(ctx, n, req, io.Discard)
 	if err != nil {
 		return nil, err
 	}

@@ -43,6 +43,8 @@ type request struct {
 	argv     []string // if set, it runs in the place of Shell and Text
 	isStream bool     // the caller takes over stdin and stdout, and stderr is dropped
 	isStop   bool     // it ends another command, so it waits neither for a session nor for a password
+
+	conn *sshx.Conn // if set, it runs there and not on one of the pool's shared connections
 }
 
 // hasPrologue is false for a line that a device or a Windows shell gets.
