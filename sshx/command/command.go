@@ -16,6 +16,10 @@ type Command struct {
 	Stdin string
 	Cwd   string
 	Sudo  bool
+	// RunAs names another account to run as, through sudo or doas. Sudo adds nothing to it.
+	RunAs string
+	// Shield is nil for a command that stays attached to its channel.
+	Shield *Shield
 	// Env is added to the environment, after sudo and before the interpreter is
 	// looked up and reads its start-up files. The values travel on stdin, ahead of
 	// Stdin, and are in no command line and no error. It needs a Unix shell, and
@@ -56,6 +60,8 @@ func (r request) hasInput() bool { return r.Stdin != "" || r.isStream }
 func (r request) validate(n *sshx.Node, m method) error {
 	name := r.Shell.Interpreter
 	switch {
+	case r.RunAs != "":
+		return fault.New(fault.SudoUnavailable, "runAs is not available")
 	case strings.ContainsRune(r.Text+r.Cwd, 0):
 		return fault.New(fault.InvalidCommand, "a command line cannot hold a NUL character; pass such data as stdin")
 	case r.Cwd != "" && !r.hasPrologue() && !r.Shell.isPowerShell():

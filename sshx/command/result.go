@@ -25,6 +25,13 @@ type Result struct {
 	// OutputOpen says that the shell has exited, but a child or a filter still
 	// holds its output. What that writes from now on is not kept.
 	OutputOpen bool
+
+	// Durable says that the command ran shielded.
+	Durable bool
+	// TimedOut says that the node ended the command at the limit in its handle.
+	TimedOut bool
+	// DroppedBytes counts the output that the spool had let go before it was read.
+	DroppedBytes int64
 }
 
 // OK reports whether the command was seen to succeed.
