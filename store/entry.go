@@ -1,9 +1,7 @@
 package store
 
 import (
-	"encoding/json"
 	"errors"
-	"fmt"
 	"time"
 
 	"xops/internal/base/text"
@@ -62,19 +60,4 @@ func encodeEntry(e Entry) ([]byte, error) {
 		return nil, errors.New("the audit line would exceed 2 MiB")
 	}
 	return body, nil
-}
-
-func decodeEntry(line []byte) (Entry, error) {
-	e, isPlain := skimEntry(string(line))
-	if !isPlain {
-		var decoded Entry
-		if err := json.Unmarshal(line, &decoded); err != nil {
-			return Entry{}, err
-		}
-		e = decoded
-	}
-	if e.Version != auditVersion {
-		return Entry{}, fmt.Errorf("format version %d is not one that this xops reads", e.Version)
-	}
-	return e, nil
 }

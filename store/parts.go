@@ -105,7 +105,7 @@ func readPart(path string) (part, error) {
 		if !ok {
 			return errBadSeal
 		}
-		entry, err := decodeEntry(line)
+		entry, err := newDecoder().decode(line)
 		if err != nil {
 			return err
 		}

@@ -102,8 +102,9 @@ func (l Log) Read(visit func(e Entry, line []byte) error) (skipped []error, err 
 		return nil, err
 	}
 	defer view.close()
+	decoder := newDecoder()
 	return view.unusable, view.scan(func(line []byte) error {
-		entry, err := decodeEntry(line)
+		entry, err := decoder.decode(line)
 		if err != nil {
 			return err
 		}
@@ -131,6 +132,7 @@ func (l Log) ReadOperations(idPrefix string, visit func(e Entry, isLast bool) er
 		return nil
 	})
 
+	decoder := newDecoder()
 	n := 0
 	err = view.scan(func(line []byte) error {
 		n++
@@ -141,7 +143,7 @@ func (l Log) ReadOperations(idPrefix string, visit func(e Entry, isLast bool) er
 		case id != nil && !bytes.HasPrefix(id, []byte(idPrefix)):
 			return nil
 		}
-		entry, err := decodeEntry(line)
+		entry, err := decoder.decode(line)
 		if err != nil {
 			return err
 		}
@@ -177,13 +179,14 @@ func (l Log) ReadAfter(seq int64, visit func(e Entry)) (last int64, err error) {
 	for len(view.rotated) > 1 && view.rotated[1].first.seq <= seq+1 {
 		view.rotated = view.rotated[1:]
 	}
+	decoder := newDecoder()
 	last = seq
 	err = view.scan(func(line []byte) error {
 		n := seqOf(line)
 		if n <= seq {
 			return nil
 		}
-		entry, err := decodeEntry(line)
+		entry, err := decoder.decode(line)
 		if err == nil {
 			visit(entry)
 			last = n

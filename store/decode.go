@@ -1,33 +1,58 @@
 package store
 
 import (
+	"encoding/json"
+	"fmt"
 	"reflect"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 )
 
-// entryKeys are the JSON keys of an Entry's fields, in their order.
-var entryKeys = sync.OnceValue(func() (keys []string) {
-	for field := range reflect.TypeFor[Entry]().Fields() {
-		key, _, _ := strings.Cut(field.Tag.Get("json"), ",")
-		keys = append(keys, key)
-	}
-	return keys
-})
+// A decoder reads audit lines. It belongs to one goroutine.
+type decoder struct {
+	entry  Entry
+	fields []decodedField // of entry, in their order
+}
 
-// skimEntry decodes a line that is laid out as encodeEntry and seal write it.
+type decodedField struct {
+	opening string // what stands before the value, such as `,"tool":`
+	target  any
+}
+
+func newDecoder() *decoder {
+	d := new(decoder)
+	separator := "{"
+	for field, value := range reflect.ValueOf(&d.entry).Elem().Fields() {
+		key, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+		d.fields = append(d.fields, decodedField{opening: separator + `"` + key + `":`, target: value.Addr().Interface()})
+		separator = ","
+	}
+	return d
+}
+
+func (d *decoder) decode(line []byte) (Entry, error) {
+	if !d.skim(string(line)) {
+		d.entry = Entry{}
+		if err := json.Unmarshal(line, &d.entry); err != nil {
+			return Entry{}, err
+		}
+	}
+	if d.entry.Version != auditVersion {
+		return Entry{}, fmt.Errorf("format version %d is not one that this xops reads", d.entry.Version)
+	}
+	return d.entry, nil
+}
+
+// skim decodes a line that is laid out as encodeEntry and seal write it.
 // encoding/json, which reads any other, would need eight seconds for a million
 // lines. The entry's strings share the line's memory.
-func skimEntry(line string) (e Entry, ok bool) {
+func (d *decoder) skim(line string) (ok bool) {
+	d.entry = Entry{}
 	s := skimmer{rest: line}
-	fields := reflect.ValueOf(&e).Elem()
-	opening := `{"`
-	for i, key := range entryKeys() {
-		if s.takeKey(opening, key) {
-			s.value(fields.Field(i).Addr().Interface())
-			opening = `,"`
+	for _, field := range d.fields {
+		if s.take(field.opening) {
+			s.value(field.target)
 		}
 	}
 	s.expect(seqKey)
@@ -36,7 +61,7 @@ func skimEntry(line string) (e Entry, ok bool) {
 	s.string()
 	s.expect(`,"hash":`)
 	s.string()
-	return e, !s.failed && s.rest == "}"
+	return !s.failed && s.rest == "}"
 }
 
 // A skimmer takes JSON values from the start of a text.
@@ -46,7 +71,10 @@ type skimmer struct {
 }
 
 func (s *skimmer) take(prefix string) (found bool) {
-	s.rest, found = strings.CutPrefix(s.rest, prefix)
+	found = strings.HasPrefix(s.rest, prefix)
+	if found {
+		s.rest = s.rest[len(prefix):]
+	}
 	return found
 }
 
@@ -54,15 +82,6 @@ func (s *skimmer) expect(prefix string) {
 	if !s.take(prefix) {
 		s.failed = true
 	}
-}
-
-func (s *skimmer) takeKey(opening, key string) bool {
-	before := s.rest
-	found := s.take(opening) && s.take(key) && s.take(`":`)
-	if !found {
-		s.rest = before
-	}
-	return found
 }
 
 func (s *skimmer) value(target any) {
@@ -112,13 +131,14 @@ func (s *skimmer) strings() (list []string) {
 func (s *skimmer) string() string {
 	start := s.rest
 	s.expect(`"`)
-	content, after, found := strings.Cut(s.rest, `"`)
-	if !found || s.failed {
+	end := strings.IndexByte(s.rest, '"')
+	if end < 0 || s.failed {
 		s.failed = true
 		return ""
 	}
-	if !strings.Contains(content, `\`) {
-		s.rest = after
+	content := s.rest[:end]
+	if strings.IndexByte(content, '\\') < 0 {
+		s.rest = s.rest[end+1:]
 		return content
 	}
 	return s.escapedString(start)

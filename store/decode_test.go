@@ -43,6 +43,7 @@ func randomEntry(random *rand.Rand) (e Entry) {
 
 func TestSkimmingReadsEveryLineThatWeWriteAsJSONDoes(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
+	d := newDecoder()
 	for range 2000 {
 		body, err := encodeEntry(randomEntry(random))
 		if err != nil {
@@ -54,18 +55,18 @@ func TestSkimmingReadsEveryLineThatWeWriteAsJSONDoes(t *testing.T) {
 		if err := json.Unmarshal(line, &want); err != nil {
 			t.Fatal(err)
 		}
-		if got, ok := skimEntry(string(line)); !ok || !reflect.DeepEqual(got, want) {
-			t.Fatalf("%s\ngot  %+v, %t\nwant %+v", line, got, ok, want)
+		if ok := d.skim(string(line)); !ok || !reflect.DeepEqual(d.entry, want) {
+			t.Fatalf("%s\ngot  %+v, %t\nwant %+v", line, d.entry, ok, want)
 		}
 		cut := line[:random.IntN(len(line))]
-		if got, ok := skimEntry(string(cut)); ok {
-			t.Fatalf("%s\ngot %+v, want a refusal", cut, got)
+		if d.skim(string(cut)) {
+			t.Fatalf("%s\ngot %+v, want a refusal", cut, d.entry)
 		}
 	}
 }
 
 func TestALineOfAnotherLayoutIsStillRead(t *testing.T) {
-	e, err := decodeEntry([]byte(`{"outcome": "intent", "later_field": [1], "v": 1, "command": "a\/b"}`))
+	e, err := newDecoder().decode([]byte(`{"outcome": "intent", "later_field": [1], "v": 1, "command": "a\/b"}`))
 	if err != nil || e.Outcome != "intent" || e.Command != "a/b" {
 		t.Errorf("got %+v, %v; want the intent of a/b", e, err)
 	}
