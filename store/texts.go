@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// How long, and up to what total, the output and diffs of changes are kept.
+// The default [Retention].
 const (
 	DefaultTextAge   = 30 * 24 * time.Hour
 	DefaultTextBytes = 1 << 30
@@ -32,9 +32,15 @@ type texts struct {
 
 func keptBeside(logPath string) Kept { return Kept{Dir: logPath + ".kept"} }
 
-// Retain says how long, and up to what total, texts are kept. Call it before the first Write.
-func (a *Audit) Retain(maxAge time.Duration, maxBytes int64) {
-	a.texts.bounds = Bounds{MaxAge: maxAge, MaxBytes: maxBytes}
+// A Retention says how long, and up to what total, texts are kept.
+type Retention struct {
+	Age   time.Duration
+	Bytes int64
+}
+
+// Retain has texts removed as they expire. Call it before the first Write.
+func (a *Audit) Retain(r Retention) {
+	a.texts.bounds = Bounds{MaxAge: r.Age, MaxBytes: r.Bytes}
 }
 
 // Keep stores a text beside the log, and returns the digest for the line that tells of it.

@@ -16,6 +16,7 @@ import (
 	"xops/policy/gate"
 	"xops/sshx"
 	"xops/sshx/secret"
+	"xops/store"
 	"xops/transfer"
 )
 
@@ -40,6 +41,7 @@ type Config struct {
 	MaskKey       string // the file with the key that makes masks
 	AuditLog      string
 	AuditMaxBytes int64
+	AuditTexts    store.Retention
 
 	source *loader
 }
@@ -161,6 +163,7 @@ func (l *loader) config(path string, nodes *sshx.Inventory, stores storesByName)
 		MaskKey:       l.path("mask.key"),
 		AuditLog:      l.path(l.Guardrail.AuditLog),
 		AuditMaxBytes: l.Guardrail.AuditMaxBytes,
+		AuditTexts:    store.Retention{Age: l.Guardrail.OutputRetention, Bytes: l.Guardrail.MaxOutputBytes},
 		source:        l,
 	}
 	c.HTTP.WriteTimeout = c.Transfers.Idle // stream_idle_timeout sets both
@@ -224,6 +227,12 @@ func (c *Config) NeedsRestart(started *Config) []string {
 	}
 	if c.AuditMaxBytes != started.AuditMaxBytes {
 		keys = append(keys, "guardrail.audit_max_bytes")
+	}
+	if c.AuditTexts.Age != started.AuditTexts.Age {
+		keys = append(keys, "guardrail.output_retention")
+	}
+	if c.AuditTexts.Bytes != started.AuditTexts.Bytes {
+		keys = append(keys, "guardrail.max_output_bytes")
 	}
 	return keys
 }

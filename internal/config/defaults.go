@@ -25,9 +25,11 @@ func defaults() file {
 	return file{
 		KnownHosts: []string{defaultKnownHosts},
 		Guardrail: guardrailKeys{
-			Enabled:       true,
-			AuditLog:      "audit.log",
-			AuditMaxBytes: store.DefaultRotateBytes,
+			Enabled:         true,
+			AuditLog:        "audit.log",
+			AuditMaxBytes:   store.DefaultRotateBytes,
+			OutputRetention: store.DefaultTextAge,
+			MaxOutputBytes:  store.DefaultTextBytes,
 		},
 		MCP: mcpKeys{
 			startKeys: startKeys{

@@ -101,6 +101,8 @@ type guardrailKeys struct {
 	Enabled         bool                `yaml:"enabled"`
 	AuditLog        string              `yaml:"audit_log"`
 	AuditMaxBytes   int64               `yaml:"audit_max_bytes" min:"4096"`
+	OutputRetention time.Duration       `yaml:"output_retention"`
+	MaxOutputBytes  int64               `yaml:"max_output_bytes" min:"1048576"`
 	Fallback        string              `yaml:"no_elicit_fallback" enum:"deny,downgrade,allow"`
 	BlockedPatterns []string            `yaml:"blocked_patterns"`
 	ProtectedPaths  []string            `yaml:"protected_paths"`

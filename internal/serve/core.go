@@ -49,6 +49,7 @@ func NewCore(c *config.Config) *Core {
 		jobs:     new(job.Table),
 		masks:    gate.NewMasks(func() ([]byte, error) { return store.Key(c.MaskKey) }),
 	}
+	core.Audit.Retain(c.AuditTexts)
 	core.commands = command.NewRunner(core.pool)
 	remoteFiles := files.NewService(core.pool, core.commands, files.Options{
 		LockDir: c.LockDir,
