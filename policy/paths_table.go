@@ -1,8 +1,9 @@
 package policy
 
 import (
-	"regexp"
 	"strings"
+
+	"xops/internal/base/lazy"
 )
 
 // The tables hold lower-case globs: paths are compared without regard to
@@ -105,7 +106,7 @@ var (
 )
 
 // readableDevice leaves out the endless ones: tail /dev/zero takes all memory.
-var readableDevice = regexp.MustCompile(`^/dev/(null|stdin|shm(/.*)?)$`)
+var readableDevice = lazy.Compile(`^/dev/(null|stdin|shm(/.*)?)$`)
 
 // ordinaryDevice matches what may be written like any file, though it lies in /dev or /proc.
 var ordinaryDevice = anyOf(
@@ -129,6 +130,6 @@ var systemPaths = strings.Fields(`
 	/bin /boot /dev /efi /etc /lib /lib32 /lib64 /proc /root /sbin /sys /usr /var/lib /var/spool/cron
 	/run/systemd /system /library /?:/windows /?:/program?files* ~/.ssh ~/.xops`)
 
-func anyOf(expressions ...string) *regexp.Regexp {
-	return regexp.MustCompile(strings.Join(expressions, "|"))
+func anyOf(expressions ...string) *lazy.Regexp {
+	return lazy.Compile(strings.Join(expressions, "|"))
 }

@@ -2,10 +2,10 @@ package policy
 
 import (
 	"net/netip"
-	"regexp"
 	"slices"
 	"strings"
 
+	"xops/internal/base/lazy"
 	"xops/policy/internal/pathname"
 )
 
@@ -24,10 +24,10 @@ var metadataRanges = []netip.Prefix{
 }
 
 var (
-	metadataName = regexp.MustCompile(`^(metadata|instance-data)(\.|$)`)
+	metadataName = lazy.Compile(`^(metadata|instance-data)(\.|$)`)
 	// endsInNumber matches what resolvers take for an address in another spelling, such as 0xa9fea9fe.
-	endsInNumber = regexp.MustCompile(`(^|\.)([0-9]+|0x[0-9a-f]*)$`)
-	addressGlob  = regexp.MustCompile(`^[0-9]+\.[0-9.*?]*$`)
+	endsInNumber = lazy.Compile(`(^|\.)([0-9]+|0x[0-9a-f]*)$`)
+	addressGlob  = lazy.Compile(`^[0-9]+\.[0-9.*?]*$`)
 )
 
 // mayProbe reports whether probe_targets has host, in rules folded by forNode.

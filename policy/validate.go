@@ -2,11 +2,11 @@ package policy
 
 import (
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
 	"xops/internal/base/fault"
+	"xops/internal/base/lazy"
 	"xops/policy/harm"
 	"xops/policy/internal/show"
 	"xops/policy/mask"
@@ -84,8 +84,8 @@ func (n NodeRule) validate(section ...string) error {
 }
 
 var (
-	hostGlob     = regexp.MustCompile(`^[\w.:*?-]+$`)
-	hostWithPort = regexp.MustCompile(`^[^:]*:[^:]*$`)
+	hostGlob     = lazy.Compile(`^[\w.:*?-]+$`)
+	hostWithPort = lazy.Compile(`^[^:]*:[^:]*$`)
 )
 
 func validProbeTarget(glob string) bool {

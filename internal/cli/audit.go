@@ -4,8 +4,8 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"regexp"
 
+	"xops/internal/base/lazy"
 	"xops/store"
 )
 
@@ -43,7 +43,7 @@ func noteSkipped(env *Env, skipped []error) {
 	}
 }
 
-var hashForm = regexp.MustCompile(`^[0-9a-f]{64}$`)
+var hashForm = lazy.Compile(`^[0-9a-f]{64}$`)
 
 // hashVar refuses an empty value too: an unset shell variable must not turn a
 // check off.

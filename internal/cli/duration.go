@@ -2,13 +2,14 @@ package cli
 
 import (
 	"errors"
-	"regexp"
 	"strconv"
 	"time"
+
+	"xops/internal/base/lazy"
 )
 
 var (
-	daysOrWeeks = regexp.MustCompile(`[0-9.]+[dw]`)
+	daysOrWeeks = lazy.Compile(`[0-9.]+[dw]`)
 	hoursInUnit = map[byte]float64{'d': 24, 'w': 7 * 24}
 )
 

@@ -7,9 +7,10 @@ import (
 	"io"
 	"math"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"text/tabwriter"
+
+	"xops/internal/base/lazy"
 )
 
 // anyNumber of operands, for parse.
@@ -67,7 +68,7 @@ func (f *flags) parseFlags(args []string) (operands []string, err error) {
 	return operands, nil
 }
 
-var flagInMessage = regexp.MustCompile(`(^flag provided but not defined:|^flag needs an argument:|" for(?: flag)?) -`)
+var flagInMessage = lazy.Compile(`(^flag provided but not defined:|^flag needs an argument:|" for(?: flag)?) -`)
 
 // withTwoDashes spells the flag in an error of package flag as our help does.
 func withTwoDashes(message string) string { return flagInMessage.ReplaceAllString(message, "$1 --") }

@@ -2,10 +2,10 @@ package config
 
 import (
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
+	"xops/internal/base/lazy"
 	"xops/mcp/tools"
 	"xops/policy/gate"
 	"xops/sshx"
@@ -17,8 +17,8 @@ const DefaultEndpoint = "default"
 const writeSuffix = ":write"
 
 var (
-	endpointNamePattern  = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$`)
-	tokenVariablePattern = regexp.MustCompile(`^([A-Za-z_][A-Za-z0-9_]*)?_TOKEN$`)
+	endpointNamePattern  = lazy.Compile(`^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$`)
+	tokenVariablePattern = lazy.Compile(`^([A-Za-z_][A-Za-z0-9_]*)?_TOKEN$`)
 )
 
 // An Endpoint is what it offers, and how it is reached over HTTP.

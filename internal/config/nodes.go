@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"xops/internal/base/lazy"
 	"xops/internal/base/text"
 	"xops/sshx"
 	"xops/sshx/command"
@@ -18,8 +19,8 @@ const (
 )
 
 var (
-	fingerprintPattern = regexp.MustCompile(`^SHA256:[A-Za-z0-9+/]{43}$`)
-	hostNamePattern    = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.-]*$`)
+	fingerprintPattern = lazy.Compile(`^SHA256:[A-Za-z0-9+/]{43}$`)
+	hostNamePattern    = lazy.Compile(`^[A-Za-z0-9_][A-Za-z0-9_.-]*$`)
 )
 
 // sharedSettings are the top-level settings that nodes inherit.

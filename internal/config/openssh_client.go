@@ -9,12 +9,12 @@ import (
 	"os/exec"
 	"os/user"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
+	"xops/internal/base/lazy"
 	"xops/sshx/hostkey"
 )
 
@@ -128,8 +128,8 @@ func (s sshSettings) tokens() *strings.Replacer {
 }
 
 var (
-	hostOrIncludeLine = regexp.MustCompile(`(?im)^[ \t]*(host|include)[ \t=]+([^#\r\n]*)`)
-	configWord        = regexp.MustCompile(`"[^"]*"|\S+`)
+	hostOrIncludeLine = lazy.Compile(`(?im)^[ \t]*(host|include)[ \t=]+([^#\r\n]*)`)
+	configWord        = lazy.Compile(`"[^"]*"|\S+`)
 )
 
 // hostsMatching expands a glob to the plain names on Host lines, which ssh itself cannot do.

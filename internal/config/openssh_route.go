@@ -6,16 +6,16 @@ import (
 	"fmt"
 	"net"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
+	"xops/internal/base/lazy"
 	"xops/sshx"
 )
 
 var (
 	withoutBrackets = strings.NewReplacer("[", "", "]", "")
-	plainArgument   = regexp.MustCompile(`^[A-Za-z0-9_%][A-Za-z0-9_.@%-]*$`)
+	plainArgument   = lazy.Compile(`^[A-Za-z0-9_%][A-Za-z0-9_.@%-]*$`)
 )
 
 // setRoute carries over ProxyJump or ProxyCommand.

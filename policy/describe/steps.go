@@ -3,11 +3,11 @@ package describe
 import (
 	"fmt"
 	"path"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
+	"xops/internal/base/lazy"
 	"xops/internal/base/text"
 	"xops/policy/shell"
 )
@@ -190,7 +190,7 @@ func isPathPattern(word shell.Word) bool {
 
 func (w *walk) sourceOf(word shell.Word) string { return w.source[word.Start:word.End] }
 
-var plainName = regexp.MustCompile(`^[\w@%+=:./~*?\[\]-]+$`)
+var plainName = lazy.Compile(`^[\w@%+=:./~*?\[\]-]+$`)
 
 // name quotes a caller's word unless it is plain, so that it cannot pose as our own words.
 func name(word string) string {

@@ -2,9 +2,9 @@ package harm
 
 import (
 	"fmt"
-	"regexp"
 	"strings"
 
+	"xops/internal/base/lazy"
 	"xops/policy/internal/show"
 )
 
@@ -73,7 +73,7 @@ func Search(c Command, syntax Syntax, rules Rules) Finding {
 // userChangers run a command as root, or as another user.
 const userChangers = "sudo sudo-rs sudoedit doas su su-rs ksu pkexec run0 runuser pfexec dzdo pbrun runas gsudo"
 
-var mentionOfUserChanger = regexp.MustCompile(`\b(` + strings.ReplaceAll(userChangers, " ", "|") + `)\b`)
+var mentionOfUserChanger = lazy.Compile(`\b(` + strings.ReplaceAll(userChangers, " ", "|") + `)\b`)
 
 // ChangesUser reports whether c runs something through sudo or its like.
 func ChangesUser(c Command, syntax Syntax) bool {

@@ -1,8 +1,9 @@
 package harm
 
 import (
-	"regexp"
 	"strings"
+
+	"xops/internal/base/lazy"
 )
 
 // maxNesting bounds groups, substitutions and wrappers inside one another.
@@ -225,7 +226,7 @@ func (l *lexer) commandPart(c *command, closer string) {
 }
 
 // redirectionOperator matches those of all the shells, with the descriptor before them.
-var redirectionOperator = regexp.MustCompile(`^[0-9*]?(&>>?|<<<|<<-?|<>|>>?&!|>>[&!]|>[>|&?!]?|<&?)`)
+var redirectionOperator = lazy.Compile(`^[0-9*]?(&>>?|<<<|<<-?|<>|>>?&!|>>[&!]|>[>|&?!]?|<&?)`)
 
 const maxRedirectionBytes = len("2>>&!")
 

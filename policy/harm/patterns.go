@@ -4,6 +4,7 @@ import (
 	"regexp"
 	"strings"
 
+	"xops/internal/base/lazy"
 	"xops/policy/internal/show"
 )
 
@@ -20,7 +21,7 @@ func ValidPattern(glob string) bool {
 }
 
 // globToken matches an escape, a class, a run of blanks or any one character.
-var globToken = regexp.MustCompile(`(?s)\\.|\[[^\]]+\]|\s+|.`)
+var globToken = lazy.Compile(`(?s)\\.|\[[^\]]+\]|\s+|.`)
 
 // compilePattern turns a glob into an expression for a whole text. In it, *
 // also stands for slashes and lines, and a space for any blanks.

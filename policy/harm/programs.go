@@ -3,8 +3,9 @@ package harm
 import (
 	"encoding/base64"
 	"path"
-	"regexp"
 	"strings"
+
+	"xops/internal/base/lazy"
 )
 
 var runsDownload = Finding{Level: Dangerous, Reason: "runs a download"}
@@ -90,7 +91,7 @@ func programName(word string, syntax Syntax) string {
 	return strings.TrimLeft(lower, "@") // in cmd, @ only turns off the echo
 }
 
-var variant = regexp.MustCompile(`^(mkfs|newfs|python|perl|php|ruby|pip)[._0-9].*|^(ip6?tables)-(?:legacy|nft)$`)
+var variant = lazy.Compile(`^(mkfs|newfs|python|perl|php|ruby|pip)[._0-9].*|^(ip6?tables)-(?:legacy|nft)$`)
 
 // family maps mkfs.ext4 to mkfs and python3.12 to python.
 func family(name string) string { return variant.ReplaceAllString(name, "$1$2") }

@@ -2,9 +2,9 @@ package harm
 
 import (
 	"path"
-	"regexp"
 	"strings"
 
+	"xops/internal/base/lazy"
 	"xops/policy/internal/pathname"
 )
 
@@ -195,10 +195,10 @@ func (s *search) command(c *command, input string) string {
 }
 
 var (
-	assignment = regexp.MustCompile(`^[A-Za-z_]\w*\+?=`)
-	variable   = regexp.MustCompile(`\$(\w+|\{\w+\})`)
+	assignment = lazy.Compile(`^[A-Za-z_]\w*\+?=`)
+	variable   = lazy.Compile(`\$(\w+|\{\w+\})`)
 	// braceList matches a word with one list in it, such as /{etc,usr}/*.
-	braceList = regexp.MustCompile(`^([\w./-]*)\{([\w./*-]*(?:,[\w./*-]*){1,32})\}([\w./*-]*)$`)
+	braceList = lazy.Compile(`^([\w./-]*)\{([\w./*-]*(?:,[\w./*-]*){1,32})\}([\w./*-]*)$`)
 )
 
 // arguments expands words into what the program gets.

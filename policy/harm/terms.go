@@ -1,11 +1,11 @@
 package harm
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
 
+	"xops/internal/base/lazy"
 	"xops/policy/internal/pathname"
 	"xops/policy/internal/show"
 )
@@ -140,7 +140,7 @@ func (s *search) isPlace(place, arg string) bool {
 	return pathname.IsDisk(name) || s.syntax.isWindows() && driveLetter.MatchString(arg)
 }
 
-var cluster = regexp.MustCompile(`^-[a-zA-Z0-9]+`)
+var cluster = lazy.Compile(`^-[a-zA-Z0-9]+`)
 
 // isOption reports whether arg gives option.
 func (s *search) isOption(option, arg string) bool {

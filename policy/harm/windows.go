@@ -2,20 +2,20 @@ package harm
 
 import (
 	"encoding/base64"
-	"regexp"
 	"slices"
 	"strings"
 
+	"xops/internal/base/lazy"
 	"xops/policy/internal/show"
 )
 
 var (
-	driveLetter     = regexp.MustCompile(`^[a-z]:\\?$`)
-	windowsForkBomb = regexp.MustCompile(`^\s*%0\s*\|\s*%0\s*$`)
+	driveLetter     = lazy.Compile(`^[a-z]:\\?$`)
+	windowsForkBomb = lazy.Compile(`^\s*%0\s*\|\s*%0\s*$`)
 	// cmdSwitches matches switches that share a word, as in /s/q.
-	cmdSwitches = regexp.MustCompile(`^(/[a-z])+$`)
+	cmdSwitches = lazy.Compile(`^(/[a-z])+$`)
 	// cmdCondition matches what stands between cmd's if and its command.
-	cmdCondition = regexp.MustCompile(`^(?i)(/i )?(not )?((exist|defined|errorlevel) \S+|\S+==\S+) `)
+	cmdCondition = lazy.Compile(`^(?i)(/i )?(not )?((exist|defined|errorlevel) \S+|\S+==\S+) `)
 )
 
 const (

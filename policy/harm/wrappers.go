@@ -1,10 +1,11 @@
 package harm
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
+
+	"xops/internal/base/lazy"
 )
 
 // A wrapper runs the command that follows its own options and operands.
@@ -59,11 +60,11 @@ const (
 
 var (
 	// scriptOption gives a shell its text, as in sh -c and bash -lc.
-	scriptOption = regexp.MustCompile(`^(-[a-zA-Z]*c|--command|--session-command)$`)
+	scriptOption = lazy.Compile(`^(-[a-zA-Z]*c|--command|--session-command)$`)
 	// codeOption gives an interpreter its text, as in python -c and perl -e.
-	codeOption = regexp.MustCompile(`^(-[a-zA-Z]*[cemrE]|--eval)$`)
+	codeOption = lazy.Compile(`^(-[a-zA-Z]*[cemrE]|--eval)$`)
 	// shellCall finds the string or list that code in another language hands to a shell.
-	shellCall = regexp.MustCompile(
+	shellCall = lazy.Compile(
 		`\b(?:system|popen|exec|execSync|shell_exec|run|call)\s*\(?\s*(?:"([^"]*)"|'([^']*)'|\[([^\]]*)\])`)
 )
 

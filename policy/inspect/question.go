@@ -2,13 +2,13 @@ package inspect
 
 import (
 	"path"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"xops/internal/base/fault"
+	"xops/internal/base/lazy"
 	"xops/policy"
 )
 
@@ -79,11 +79,11 @@ func (q Question) fields() []field {
 }
 
 var (
-	unitName     = regexp.MustCompile(`^[\w@*][\w@:.*\\-]*$`)
-	relativeTime = regexp.MustCompile(`^-?(\d{1,6}) ?(s|m|min|h|d|w|(?:second|minute|hour|day|week)s?)(?: ago)?$`)
-	absoluteTime = regexp.MustCompile(`^(today|yesterday|\d{4}-\d\d-\d\d( \d\d:\d\d(:\d\d)?)?|\d\d:\d\d(:\d\d)?)$`)
+	unitName     = lazy.Compile(`^[\w@*][\w@:.*\\-]*$`)
+	relativeTime = lazy.Compile(`^-?(\d{1,6}) ?(s|m|min|h|d|w|(?:second|minute|hour|day|week)s?)(?: ago)?$`)
+	absoluteTime = lazy.Compile(`^(today|yesterday|\d{4}-\d\d-\d\d( \d\d:\d\d(:\d\d)?)?|\d\d:\d\d(:\d\d)?)$`)
 	// perlOnly matches what grep -E would take without complaint, and match wrongly.
-	perlOnly = regexp.MustCompile(`(^|[^\\])(\\\\)*(\\[dD]|\(\?[:=!<a-zA-Z])`)
+	perlOnly = lazy.Compile(`(^|[^\\])(\\\\)*(\\[dD]|\(\?[:=!<a-zA-Z])`)
 )
 
 // Check says why q cannot be answered. The other methods are for a Question that has passed it.

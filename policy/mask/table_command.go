@@ -1,6 +1,6 @@
 package mask
 
-import "regexp"
+import "xops/internal/base/lazy"
 
 // interpreters run their arguments or their input as code. A version at the end of a name is ignored.
 var interpreters = wordsOf(`sh bash dash ash ksh mksh zsh csh tcsh fish busybox eval trap alias su ssh xargs parallel
@@ -21,7 +21,7 @@ var runningNames = []string{
 var shellEscapes = []string{`\!`, "system ", "system(", "getline", "PROGRAM ", ".shell"}
 
 // sedExecutes matches the e command and the e flag of GNU sed, and a little more.
-var sedExecutes = regexp.MustCompile(`(?:^|[^\w-]|\d)[gpiImM]*e[gpiImM\d]*(?:$|[\s;}w])|(?:^|[;{\n])[\s\d,$]*e`)
+var sedExecutes = lazy.Compile(`(?:^|[^\w-]|\d)[gpiImM]*e[gpiImM\d]*(?:$|[\s;}w])|(?:^|[;{\n])[\s\d,$]*e`)
 
 var keywords = wordsOf(`if then else elif fi while until do done ! { }`)
 

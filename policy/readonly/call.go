@@ -4,10 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
-	"regexp"
 	"slices"
 	"strings"
 
+	"xops/internal/base/lazy"
 	"xops/policy/internal/show"
 	"xops/policy/shell"
 )
@@ -128,7 +128,7 @@ func (a *arguments) showsSecret(why string) {
 	a.prover.showsSecretAt(a.span, "%s: %s", a.name[0], why)
 }
 
-var hostName = regexp.MustCompile(`^\w[\w.-]{0,252}$`)
+var hostName = lazy.Compile(`^\w[\w.-]{0,252}$`)
 
 // probes gives the command the effect probe. host is a name or an address, without port or brackets.
 func (a *arguments) probes(host string) error {

@@ -8,6 +8,6 @@ func TestEveryPatternOfTheTablesCompiles(t *testing.T) {
 		t.Fatalf("found %d patterns, want the tables' hundred or more", len(allPatterns))
 	}
 	for _, pattern := range allPatterns {
-		pattern.compiled()
+		pattern.MatchString("")
 	}
 }

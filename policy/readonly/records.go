@@ -6,8 +6,9 @@ import (
 	"encoding/base64"
 	"errors"
 	"io"
-	"regexp"
 	"strings"
+
+	"xops/internal/base/lazy"
 )
 
 // The limits of what the guards of one command may send.
@@ -215,7 +216,7 @@ func (r *Reader) addContent(fields string) (site string, err error) {
 }
 
 // fileHeader is the line with which head names a file.
-var fileHeader = regexp.MustCompile(`(?m)^==> (.*) <==\n`)
+var fileHeader = lazy.Compile(`(?m)^==> (.*) <==\n`)
 
 func (r *Reader) endContent(fields string, isFiles, recoded bool) error {
 	site, err := r.addContent(fields)

@@ -3,9 +3,9 @@ package readonly
 import (
 	_ "embed"
 	"errors"
-	"regexp"
 	"strings"
 
+	"xops/internal/base/lazy"
 	"xops/internal/base/shellquote"
 )
 
@@ -17,7 +17,7 @@ var (
 	//go:embed guards/hosts.sh
 	hostsSource string
 
-	commentOrIndent = regexp.MustCompile(`(?m)^\t*(#.*\n|\n)|^\t+`)
+	commentOrIndent = lazy.Compile(`(?m)^\t*(#.*\n|\n)|^\t+`)
 
 	checkFunctions = commentOrIndent.ReplaceAllString(checkSource, "")
 	learnFunctions = commentOrIndent.ReplaceAllString(learnSource, "")

@@ -2,10 +2,10 @@ package readonly
 
 import (
 	"errors"
-	"regexp"
 	"slices"
 	"strings"
 
+	"xops/internal/base/lazy"
 	"xops/policy/shell"
 )
 
@@ -102,7 +102,7 @@ func (p *prover) likelyTarget(cd []string) string {
 	return unknownDirectory
 }
 
-var variableName = regexp.MustCompile(`^[A-Za-z_]\w*$`)
+var variableName = lazy.Compile(`^[A-Za-z_]\w*$`)
 
 // read allows read [-r] NAME...
 func (p *prover) read(words []string, at position) (call, error) {
@@ -147,7 +147,7 @@ type input struct {
 }
 
 // network matches the names that a shell opens as connections.
-var network = regexp.MustCompile(`^/dev/(tcp|udp|sctp)/`)
+var network = lazy.Compile(`^/dev/(tcp|udp|sctp)/`)
 
 // input returns nil if command has no such file.
 func (p *prover) input(command *shell.Command, at position) (*input, error) {

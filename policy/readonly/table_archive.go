@@ -4,10 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
+	"xops/internal/base/lazy"
 	"xops/policy/internal/show"
 )
 
@@ -108,7 +108,7 @@ func compressorOperands(a arguments) ([]Use, error) {
 // unsafeInScripts are the characters that some versions of zgrep let reach eval or sed.
 const unsafeInScripts = "'`\n"
 
-var clusterWithValue = regexp.MustCompile(`^-[^-ABCem]+[ABCem]|^-e.`)
+var clusterWithValue = lazy.Compile(`^-[^-ABCem]+[ABCem]|^-e.`)
 
 // compressedGrepOperands is for shell scripts around grep, which each take the words apart in their own way.
 // They have no -o here, since the gateway cannot learn the secrets of a compressed file.

@@ -2,9 +2,10 @@ package readonly
 
 import (
 	"errors"
-	"regexp"
 	"slices"
 	"strings"
+
+	"xops/internal/base/lazy"
 )
 
 // contentForms are programs that show files, or their lines. They are written for GNU
@@ -206,7 +207,7 @@ func diffOperands(a arguments) ([]Use, error) {
 }
 
 // nameOfFile matches the names that directories do not have.
-var nameOfFile = regexp.MustCompile(`(` +
+var nameOfFile = lazy.Compile(`(` +
 	`\w\.(conf|cfg|cnf|ini|txt|log|json|ya?ml|toml|xml|csv|md|html|sh|py|php|rb|go|ts|css|c|h|sql|tf)|` +
 	`\w\.(repo|rules|crt|out|list|service|properties)|` +
 	`_config|^/etc/(hosts|fstab|passwd|group|crontab))$`)

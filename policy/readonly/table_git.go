@@ -3,10 +3,10 @@ package readonly
 import (
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
+	"xops/internal/base/lazy"
 	"xops/policy/internal/show"
 )
 
@@ -185,7 +185,7 @@ func gitWith(rule operandRule) operandRule {
 var (
 	builtinFormat = compileWhole(`oneline|short|medium|full|fuller|reference|email|raw|t?format:.*|.*%.*`)
 	// A signature is checked by a program, and %(describe) starts another git.
-	activePlaceholder = regexp.MustCompile(`%[-+ ]?(G|\(describe)|signature`)
+	activePlaceholder = lazy.Compile(`%[-+ ]?(G|\(describe)|signature`)
 )
 
 // gitFormats allows only formats that are written out: the configuration can give any other name a meaning.

@@ -3,10 +3,10 @@ package readonly
 import (
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
+	"xops/internal/base/lazy"
 	"xops/policy/internal/show"
 	"xops/policy/readonly/awk"
 	"xops/policy/readonly/jq"
@@ -152,7 +152,7 @@ func checkAwkAssignments(assignments []string) error {
 
 var (
 	// awkSetting matches an assignment that may change how lines and fields are cut or joined, such as RS=x.
-	awkSetting = regexp.MustCompile(`^[A-Z]`)
+	awkSetting = lazy.Compile(`^[A-Z]`)
 	// awkSeparator matches the separators that cut no run of letters and digits.
 	awkSeparator = compileWhole(`[[:punct:]]|([ \t:,;=/"]|\\t)+|\[[ \t:,;=/"]+\]\+?`)
 )

@@ -3,10 +3,10 @@ package readonly
 import (
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
+	"xops/internal/base/lazy"
 	"xops/policy/internal/show"
 )
 
@@ -118,7 +118,7 @@ const (
 
 var (
 	packagePattern = compileWhole(`[\w*][\w.:@+*?~-]*`)
-	packageFile    = regexp.MustCompile(`(?i)\.(rpm|spec|[du]?deb|dsc|changes|apk|snap|pkg\.tar(\.\w+)?)$`)
+	packageFile    = lazy.Compile(`(?i)\.(rpm|spec|[du]?deb|dsc|changes|apk|snap|pkg\.tar(\.\w+)?)$`)
 )
 
 // packageNames rules out what a package manager would open as a file. If that

@@ -2,9 +2,10 @@ package readonly
 
 import (
 	"errors"
-	"regexp"
 	"slices"
 	"strings"
+
+	"xops/internal/base/lazy"
 )
 
 func init() { addEffectOnly(moreProcessForms) }
@@ -126,9 +127,9 @@ var (
 	// psBSDFlags are the flags without a dash, as in ps aux. They lack e.
 	psBSDFlags = allMatch(`([auxwfjlrhcmHST]+( |$))*([auxwf]*[ok] [^ ]+)?`)
 	// psDashE matches a cluster that may hold -e.
-	psDashE = regexp.MustCompile(`^-[a-zA-Z]*e`)
+	psDashE = lazy.Compile(`^-[a-zA-Z]*e`)
 	// psHarmless matches the options that have no part in how a line is parsed.
-	psHarmless = regexp.MustCompile(` --(sort[ =][^ ]+|no-headers?)`)
+	psHarmless = lazy.Compile(` --(sort[ =][^ ]+|no-headers?)`)
 	// psSystemV matches the lines with -e that procps parses at the first try.
 	psSystemV = compileWhole(
 		`( -[eAwfFlj]+)*( -[eAwfFlj]*[LT][eAwfFlj]*| -[eAwfFlj]*H[eAwfFlj]*| --forest)?( -w+)?|` + // ps -ef

@@ -2,9 +2,10 @@ package readonly
 
 import (
 	"errors"
-	"regexp"
 	"slices"
 	"strings"
+
+	"xops/internal/base/lazy"
 )
 
 // shellForms are the shell's builtins and their like. They are written for POSIX.1-2017,
@@ -89,7 +90,7 @@ const (
 
 var (
 	printfFormat  = compileWhole(`(?:` + printfText + `|` + printfConversion + `)*`)
-	printfPiece   = regexp.MustCompile(printfText + `|(` + printfConversion + `)`)
+	printfPiece   = lazy.Compile(printfText + `|(` + printfConversion + `)`)
 	decimalNumber = compileWhole(`-?[0-9]+(\.[0-9]+)?`)
 )
 

@@ -2,10 +2,10 @@ package readonly
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
+	"xops/internal/base/lazy"
 	"xops/policy/internal/show"
 	"xops/policy/shell"
 )
@@ -30,7 +30,7 @@ var harmlessSetting = compileWhole(`(LANG|LANGUAGE|LC_[A-Z]+)=(\w[\w.@-]*)?|TZ=(
 	`(COLUMNS|LINES|NO_COLOR|SYSTEMD_COLORS)=[0-9]{1,4}|TERM=\w[\w-]*|(SYSTEMD_|GIT_|MAN)?PAGER=(cat)?`)
 
 // oneWord matches a value that expands to itself, even without quotes.
-var oneWord = regexp.MustCompile(`^[^\s*?\[\\(]+$`)
+var oneWord = lazy.Compile(`^[^\s*?\[\\(]+$`)
 
 // A variable is one that the command sets.
 type variable struct {

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"xops/internal/base/lazy"
 	"xops/internal/base/text"
 	"xops/policy/internal/pathname"
 	"xops/policy/internal/show"
@@ -76,7 +77,7 @@ func (f *findings) samplesOf(word string) []string {
 	return []string{word}
 }
 
-var shownStandIn = regexp.MustCompile(
+var shownStandIn = lazy.Compile(
 	regexp.QuoteMeta(text.Visible(computedMark)) + `([0-9]+)` + regexp.QuoteMeta(text.Visible(computedMark)))
 
 // spellOut puts the caller's own text for the stand-ins in a message.

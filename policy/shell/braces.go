@@ -2,19 +2,20 @@ package shell
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+
+	"xops/internal/base/lazy"
 )
 
 const alternative = `[A-Za-z0-9_./:+@-]*`
 
 var (
-	braceList  = regexp.MustCompile(`^\{` + alternative + `(,` + alternative + `)+\}`)
-	braceRange = regexp.MustCompile(`^\{(0|[1-9][0-9]{0,2})\.\.(0|[1-9][0-9]{0,2})\}`)
+	braceList  = lazy.Compile(`^\{` + alternative + `(,` + alternative + `)+\}`)
+	braceRange = lazy.Compile(`^\{(0|[1-9][0-9]{0,2})\.\.(0|[1-9][0-9]{0,2})\}`)
 	// braceText is text to every shell, if it has no "..": {}, HEAD@{1}, {{.Names}}.
-	braceText = regexp.MustCompile(`^(\{\{[A-Za-z0-9_.]*\}\}|\{[A-Za-z0-9_./:+@*\[\]-]*\})`)
+	braceText = lazy.Compile(`^(\{\{[A-Za-z0-9_.]*\}\}|\{[A-Za-z0-9_./:+@*\[\]-]*\})`)
 )
 
 // A choice is a brace list. It is a part only until arguments has written it out.

@@ -1,18 +1,19 @@
 package shell
 
 import (
-	"regexp"
 	"strings"
+
+	"xops/internal/base/lazy"
 )
 
 const variableName = `([A-Za-z_][A-Za-z0-9_]*|[?$])`
 
 var (
-	bareVariable   = regexp.MustCompile(`^` + variableName)
-	bracedVariable = regexp.MustCompile(`^\{` + variableName + `\}`)
+	bareVariable   = lazy.Compile(`^` + variableName)
+	bracedVariable = lazy.Compile(`^\{` + variableName + `\}`)
 	// variableSuffix is what some shell reads as part of the $name before it: a
 	// subscript or a modifier of zsh's, a brace list, or more of the name.
-	variableSuffix = regexp.MustCompile(`^(\[|:[aAcefFghlPqQrsStuwWx&]|\{|\\\n|[^\x00-\x7f])`)
+	variableSuffix = lazy.Compile(`^(\[|:[aAcefFghlPqQrsStuwWx&]|\{|\\\n|[^\x00-\x7f])`)
 )
 
 // afterPlainDollar are the characters before which $ is text to every shell.

@@ -1,12 +1,13 @@
 package shell
 
 import (
-	"regexp"
 	"slices"
+
+	"xops/internal/base/lazy"
 )
 
 // redirectOperator matches the start of every redirection, also of those that are refused.
-var redirectOperator = regexp.MustCompile(`^[0-9]*(&>>?|[<>]&[0-9-]*|<<[<-]?|[<>][>|(]?)`)
+var redirectOperator = lazy.Compile(`^[0-9]*(&>>?|[<>]&[0-9-]*|<<[<-]?|[<>][>|(]?)`)
 
 // toNull has the operators that /dev/null must follow.
 var toNull = map[string][]RedirectKind{

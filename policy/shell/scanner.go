@@ -2,11 +2,11 @@ package shell
 
 import (
 	"fmt"
-	"regexp"
 	"strings"
 	"unicode"
 	"unicode/utf8"
 
+	"xops/internal/base/lazy"
 	"xops/policy/internal/show"
 )
 
@@ -23,7 +23,7 @@ const (
 	continuation = "\\\n"
 )
 
-var identifier = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*`)
+var identifier = lazy.Compile(`^[A-Za-z_][A-Za-z0-9_]*`)
 
 // A scanner reads a script from left to right, and never goes back. It keeps
 // the first error, and from then on is at the end, so that every loop stops.
@@ -60,7 +60,7 @@ func (s *scanner) take(prefix string) bool {
 }
 
 // takeMatch reads what an anchored pattern matches, which may be nothing.
-func (s *scanner) takeMatch(pattern *regexp.Regexp) string {
+func (s *scanner) takeMatch(pattern *lazy.Regexp) string {
 	match := pattern.FindString(s.rest())
 	s.pos += len(match)
 	return match

@@ -1,8 +1,9 @@
 package shell
 
 import (
-	"regexp"
 	"strings"
+
+	"xops/internal/base/lazy"
 )
 
 // A position is where a word stands, which decides what a shell expands in it.
@@ -18,12 +19,12 @@ const bracketCharacter = `[A-Za-z0-9_.,:=+@%-]`
 
 var (
 	// bracket is the bracket expressions that all shells agree on. [^a] is not one.
-	bracket = regexp.MustCompile(`^\[!?(\[:[a-z]+:\]|\*|` + bracketCharacter + `)+\]`)
+	bracket = lazy.Compile(`^\[!?(\[:[a-z]+:\]|\*|` + bracketCharacter + `)+\]`)
 	// unclosedBracket is text, since the word or the file's name ends before any ].
-	unclosedBracket = regexp.MustCompile(`^\[` + bracketCharacter + `*($|[/ \t\n;&|<>)])`)
-	userName        = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_.-]*`)
+	unclosedBracket = lazy.Compile(`^\[` + bracketCharacter + `*($|[/ \t\n;&|<>)])`)
+	userName        = lazy.Compile(`^[A-Za-z_][A-Za-z0-9_.-]*`)
 	// programLookup is what zsh replaces with the path of a program.
-	programLookup = regexp.MustCompile(`^=[A-Za-z_/.$"'\\]`)
+	programLookup = lazy.Compile(`^=[A-Za-z_/.$"'\\]`)
 )
 
 // A wordBuilder collects the parts of a word, and joins neighbouring literals.

@@ -1,13 +1,14 @@
 package web
 
 import (
-	"regexp"
 	"strconv"
 	"strings"
+
+	"xops/internal/base/lazy"
 )
 
 // authorityPattern matches a name or an address, with or without a port.
-var authorityPattern = regexp.MustCompile(`^([A-Za-z0-9_.-]+|\[[0-9A-Fa-f:.]+\])(:\d{1,5})?$`)
+var authorityPattern = lazy.Compile(`^([A-Za-z0-9_.-]+|\[[0-9A-Fa-f:.]+\])(:\d{1,5})?$`)
 
 var defaultPorts = map[string]string{"http": ":80", "https": ":443"}
 

@@ -4,9 +4,9 @@ package cursor
 
 import (
 	"fmt"
-	"regexp"
 	"strings"
 
+	"xops/internal/base/lazy"
 	"xops/policy/internal/show"
 )
 
@@ -26,19 +26,19 @@ func (c *Cursor) Take(prefix string) bool {
 }
 
 // Sees reports whether a pattern that starts with ^ matches what comes next.
-func (c *Cursor) Sees(pattern *regexp.Regexp) bool {
+func (c *Cursor) Sees(pattern *lazy.Regexp) bool {
 	return pattern.MatchString(c.Rest)
 }
 
 // Read reads what a pattern that starts with ^ matches, which may be nothing.
-func (c *Cursor) Read(pattern *regexp.Regexp) string {
+func (c *Cursor) Read(pattern *lazy.Regexp) string {
 	match := pattern.FindString(c.Rest)
 	c.Rest = c.Rest[len(match):]
 	return match
 }
 
 // Skip reads what a pattern that starts with ^ matches, and reports whether that was anything.
-func (c *Cursor) Skip(pattern *regexp.Regexp) bool {
+func (c *Cursor) Skip(pattern *lazy.Regexp) bool {
 	return c.Read(pattern) != ""
 }
 
@@ -52,7 +52,7 @@ func (c *Cursor) Refuse(problem string) error {
 
 // unsafeBytes matches control characters, and what a locale such as GBK or
 // Shift JIS could join into one character, hiding a backslash or a delimiter.
-var unsafeBytes = regexp.MustCompile(`[\x00-\x08\x0b-\x1f\x7f]|[^\x00-\x7f][\\\[\]|@_~]`)
+var unsafeBytes = lazy.Compile(`[\x00-\x08\x0b-\x1f\x7f]|[^\x00-\x7f][\\\[\]|@_~]`)
 
 // CheckBytes refuses a program whose characters depend on who reads it.
 func CheckBytes(program string) error {

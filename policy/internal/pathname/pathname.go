@@ -4,17 +4,18 @@ package pathname
 
 import (
 	"path"
-	"regexp"
 	"strings"
+
+	"xops/internal/base/lazy"
 )
 
 // MaxBytes is the length of the longest directory that a rating follows.
 const MaxBytes = 4096
 
 var (
-	drive = regexp.MustCompile(`^[A-Za-z]:[/\\]`)
+	drive = lazy.Compile(`^[A-Za-z]:[/\\]`)
 	// processRoot matches the links under /proc that lead back to the root directory.
-	processRoot = regexp.MustCompile(`^(/proc/[^/]+(/task/[^/]+)?/root)+/`)
+	processRoot = lazy.Compile(`^(/proc/[^/]+(/task/[^/]+)?/root)+/`)
 )
 
 // systemLinks are the links that macOS and Linux come with.
@@ -79,7 +80,7 @@ func InDir(dir, name string) string {
 }
 
 // wholeRoot matches / and C:, and the globs for all that is in them.
-var wholeRoot = regexp.MustCompile(`^(/[a-z]:)?(/|(/\*+)+|/\*\.\*|/\{\*,.*)?$`)
+var wholeRoot = lazy.Compile(`^(/[a-z]:)?(/|(/\*+)+|/\*\.\*|/\{\*,.*)?$`)
 
 // IsRoot reports whether name is the root directory or all that is in it.
 func IsRoot(name string) bool {
@@ -89,12 +90,12 @@ func IsRoot(name string) bool {
 var (
 	// disk matches block devices by their kernel names, also where a glob or a
 	// variable completes the name, and logical volumes as /dev/GROUP/VOLUME.
-	disk = regexp.MustCompile(`^/dev/(` +
+	disk = lazy.Compile(`^/dev/(` +
 		`(sd|hd|vd|xvd|dasd)[a-z*?[{$]|` +
 		`(nvme|mmcblk|md|dm-|r?disk|nbd|rbd|drbd|bcache|pmem|a?da|nvd)[0-9*?[{$]|` +
 		`root$|[^/]+/.)`)
 	// notVolumeGroup matches the directories in /dev that hold no block devices.
-	notVolumeGroup = regexp.MustCompile(`^/dev/(` +
+	notVolumeGroup = lazy.Compile(`^/dev/(` +
 		`shm|tcp|udp|fd|mqueue|hugepages|pts|pty|tts|vc|cua|term|serial|char|` +
 		`net|input|snd|bus|usb|dri|cpu|vfio|dvb|v4l|infiniband|accel|dma_heap|nvidia-caps|xen|virtio-ports)/`)
 )

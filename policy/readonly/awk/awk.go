@@ -2,9 +2,9 @@ package awk
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 
+	"xops/internal/base/lazy"
 	"xops/policy/internal/cursor"
 	"xops/policy/internal/show"
 )
@@ -29,29 +29,29 @@ const (
 
 var (
 	// A continuation needs a blank before it, so that it cannot join two halves of a word.
-	blanks     = regexp.MustCompile(`^([ \t]+(\\\n)?)+`)
-	comment    = regexp.MustCompile(`^#[^\n\\]*`)
-	name       = regexp.MustCompile(`^[A-Za-z_]\w*`)
-	number     = regexp.MustCompile(`^([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?`)
-	quoted     = regexp.MustCompile(`^"([^"\\\n]|\\[^\n])*"`)
-	step       = regexp.MustCompile(`^(\+\+|--)`)
-	comparison = regexp.MustCompile(`^(&&|\|\||[<>=!]=|!~|[<>!~])`)
-	operator   = regexp.MustCompile(`^([-+*%^]=?|[=?:,\[])`)
+	blanks     = lazy.Compile(`^([ \t]+(\\\n)?)+`)
+	comment    = lazy.Compile(`^#[^\n\\]*`)
+	name       = lazy.Compile(`^[A-Za-z_]\w*`)
+	number     = lazy.Compile(`^([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?`)
+	quoted     = lazy.Compile(`^"([^"\\\n]|\\[^\n])*"`)
+	step       = lazy.Compile(`^(\+\+|--)`)
+	comparison = lazy.Compile(`^(&&|\|\||[<>=!]=|!~|[<>!~])`)
+	operator   = lazy.Compile(`^([-+*%^]=?|[=?:,\[])`)
 
 	// expression has no / in brackets, and no brackets that an awk could think are still open.
-	expression = regexp.MustCompile(`^/(\\[^\n]|[^/\\\[\n]|\[\]\[\]|\[\^\]\]|` +
+	expression = lazy.Compile(`^/(\\[^\n]|[^/\\\[\n]|\[\]\[\]|\[\^\]\]|` +
 		`\[(\^` + member + `|` + firstMember + `)` + member + `*\])*/`)
 
-	call = regexp.MustCompile(`^([ \t]|\\\n)*\(`)
+	call = lazy.Compile(`^([ \t]|\\\n)*\(`)
 	// nextLine is all that may follow getline: a variable at most, and so no file.
-	nextLine = regexp.MustCompile(`^([ \t]+[a-z_]\w*)?[ \t]*[;})\n]`)
+	nextLine = lazy.Compile(`^([ \t]+[a-z_]\w*)?[ \t]*[;})\n]`)
 	// assigned is what may stand before /= in a statement. After other things, gawk sees an expression there.
-	assigned   = regexp.MustCompile(`^[ \t]*(\$[0-9]+|\$?[A-Za-z_]\w*(\[\$?\w+\])?)[ \t]*$`)
-	definition = regexp.MustCompile(`^[ \t]+[a-z_]\w*\(`)
+	assigned   = lazy.Compile(`^[ \t]*(\$[0-9]+|\$?[A-Za-z_]\w*(\[\$?\w+\])?)[ \t]*$`)
+	definition = lazy.Compile(`^[ \t]+[a-z_]\w*\(`)
 	// wholeLine is the rest of a print statement that prints the line as it is.
-	wholeLine = regexp.MustCompile(`^[ \t]*(\$0[ \t]*)?[;}\n]`)
+	wholeLine = lazy.Compile(`^[ \t]*(\$0[ \t]*)?[;}\n]`)
 	// fields is the rest of one that prints fields, with commas or marks between them.
-	fields = regexp.MustCompile(`^[ \t]*` + field + `([ \t]*(,|"([ :,;|=/-]|\\t)+")[ \t]*` + field + `)*[ \t]*[;}]`)
+	fields = lazy.Compile(`^[ \t]*` + field + `([ \t]*(,|"([ :,;|=/-]|\\t)+")[ \t]*` + field + `)*[ \t]*[;}]`)
 )
 
 const (

@@ -2,10 +2,10 @@ package awk
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
+	"xops/internal/base/lazy"
 	"xops/policy/internal/show"
 )
 
@@ -21,8 +21,8 @@ var (
 
 	builtinVariables = strings.Fields(`FILENAME SUBSEP RSTART RLENGTH CONVFMT OFMT IGNORECASE FPAT FIELDWIDTHS`)
 	// Every variable through which an awk reaches outside has four capitals or more, and no small letter.
-	mayBeBuiltin = regexp.MustCompile(`^[A-Z][A-Z_]{3,}$`)
-	variableName = regexp.MustCompile(`^[A-Za-z_]\w*$`)
+	mayBeBuiltin = lazy.Compile(`^[A-Z][A-Z_]{3,}$`)
+	variableName = lazy.Compile(`^[A-Za-z_]\w*$`)
 )
 
 // CheckVariable accepts the name of a variable that means nothing outside the program.

@@ -2,10 +2,10 @@ package jq
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
+	"xops/internal/base/lazy"
 	"xops/policy/internal/cursor"
 	"xops/policy/internal/show"
 )
@@ -34,19 +34,19 @@ var (
 )
 
 var (
-	blanks     = regexp.MustCompile(`^[ \t\n]+`)
-	name       = regexp.MustCompile(`^[A-Za-z_]\w*`)
-	field      = regexp.MustCompile(`^(\.\.|\.[A-Za-z_]\w*)`)
-	number     = regexp.MustCompile(`^([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?`)
-	variable   = regexp.MustCompile(`^\$([A-Za-z]\w*|_\b)`)
-	format     = regexp.MustCompile(`^@(text|json|csv|tsv|html|uri|sh|base64d?|base32d?)\b`)
-	operator   = regexp.MustCompile(`^(//|[=!<>|?:;.])`)
-	arithmetic = regexp.MustCompile(`^[-+*/%]`)
-	text       = regexp.MustCompile(`^([^"\\]|\\[^(])*`)
+	blanks     = lazy.Compile(`^[ \t\n]+`)
+	name       = lazy.Compile(`^[A-Za-z_]\w*`)
+	field      = lazy.Compile(`^(\.\.|\.[A-Za-z_]\w*)`)
+	number     = lazy.Compile(`^([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?`)
+	variable   = lazy.Compile(`^\$([A-Za-z]\w*|_\b)`)
+	format     = lazy.Compile(`^@(text|json|csv|tsv|html|uri|sh|base64d?|base32d?)\b`)
+	operator   = lazy.Compile(`^(//|[=!<>|?:;.])`)
+	arithmetic = lazy.Compile(`^[-+*/%]`)
+	text       = lazy.Compile(`^([^"\\]|\\[^(])*`)
 
-	plainIndex    = regexp.MustCompile(`^\[(-?[0-9]+|"[^"\\]*")?\]`)
-	afterKey      = regexp.MustCompile(`^[ \t\n]*:`)
-	afterShortKey = regexp.MustCompile(`^[ \t\n]*[,}]`)
+	plainIndex    = lazy.Compile(`^\[(-?[0-9]+|"[^"\\]*")?\]`)
+	afterKey      = lazy.Compile(`^[ \t\n]*:`)
+	afterShortKey = lazy.Compile(`^[ \t\n]*[,}]`)
 )
 
 // A bracket is one that is open.

@@ -1,17 +1,18 @@
 package sed
 
 import (
-	"regexp"
 	"strings"
+
+	"xops/internal/base/lazy"
 )
 
 var (
-	delimiters = regexp.MustCompile(`^[/|#,:@!%_~=+]`)
-	escape     = regexp.MustCompile(`^\\[^\n]`)
+	delimiters = lazy.Compile(`^[/|#,:@!%_~=+]`)
+	escape     = lazy.Compile(`^\\[^\n]`)
 
 	// bracket is the bracket expressions whose end every sed finds. BusyBox knows
 	// no classes, so one with a class has no other [. None has \] in it.
-	bracket = regexp.MustCompile(`^\[(\^\]?|\]?)(` +
+	bracket = lazy.Compile(`^\[(\^\]?|\]?)(` +
 		`(\[:[a-z]+:\]|\\[^\[\]\n]|[^\[\]\\\n])*|` +
 		`(\[[^\[\].:=\\\n]|\\[^\[\]\n]|[^\[\]\\\n])*\[?` +
 		`)\]`)

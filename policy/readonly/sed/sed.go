@@ -1,9 +1,9 @@
 package sed
 
 import (
-	"regexp"
 	"strings"
 
+	"xops/internal/base/lazy"
 	"xops/policy/internal/cursor"
 )
 
@@ -14,24 +14,24 @@ type Script struct {
 }
 
 var (
-	separators = regexp.MustCompile(`^[ \t\n;]*`)
-	comment    = regexp.MustCompile(`^#[^\n\\]*(\n|$)`)
-	commandEnd = regexp.MustCompile(`^[ \t]*([;\n}]|$)`)
+	separators = lazy.Compile(`^[ \t\n;]*`)
+	comment    = lazy.Compile(`^#[^\n\\]*(\n|$)`)
+	commandEnd = lazy.Compile(`^[ \t]*([;\n}]|$)`)
 
-	lineAddress  = regexp.MustCompile(`^([0-9]+(~[0-9]+)?|[+~][0-9]+|\$)`)
-	addressFlags = regexp.MustCompile(`^[IM]*`)
-	comma        = regexp.MustCompile(`^[ \t]*,[ \t]*`)
-	negation     = regexp.MustCompile(`^[ \t]*(![ \t]*)?`)
+	lineAddress  = lazy.Compile(`^([0-9]+(~[0-9]+)?|[+~][0-9]+|\$)`)
+	addressFlags = lazy.Compile(`^[IM]*`)
+	comma        = lazy.Compile(`^[ \t]*,[ \t]*`)
+	negation     = lazy.Compile(`^[ \t]*(![ \t]*)?`)
 
 	// selecting commands print whole lines, or leave them out. The hold space only changes their order.
-	selecting = regexp.MustCompile(`^([qQ]([ \t]*[0-9]+)?|[=dDgGhHnNpPxzF])`)
+	selecting = lazy.Compile(`^([qQ]([ \t]*[0-9]+)?|[=dDgGhHnNpPxzF])`)
 	// BSD sed takes the rest of the line for the label, and so runs less than is checked here.
-	labelled = regexp.MustCompile(`^(:[ \t]*\w+|[btT][ \t]*\w*)`)
-	listing  = regexp.MustCompile(`^l([ \t]*[0-9]+)?`)
+	labelled = lazy.Compile(`^(:[ \t]*\w+|[btT][ \t]*\w*)`)
+	listing  = lazy.Compile(`^l([ \t]*[0-9]+)?`)
 	// addedText is a, i or c on one line. Without ; } and \ no sed finds a command in the text, or after it.
-	addedText = regexp.MustCompile(`^[aic][ \t]*\\?[ \t]*[^\s;}\\][^\n;}\\]*(\n|$)`)
+	addedText = lazy.Compile(`^[aic][ \t]*\\?[ \t]*[^\s;}\\][^\n;}\\]*(\n|$)`)
 
-	substituteFlags = regexp.MustCompile(`^[gpiImM0-9]*`)
+	substituteFlags = lazy.Compile(`^[gpiImM0-9]*`)
 )
 
 type parser struct {
