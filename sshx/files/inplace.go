@@ -3,7 +3,6 @@ package files
 import (
 	"bytes"
 	"context"
-	"io/fs"
 
 	"xops/internal/base/fault"
 )
@@ -16,6 +15,12 @@ const maxAppendByCopy = 64 << 20
 
 // append leaves the file itself in place where it can, for the sake of its other writers.
 func (f *Files) append(ctx context.Context, c *client, l Location, data []byte, o WriteOptions) error {
+	if !o.Access.IsZero() {
+		return fault.New(fault.InvalidArguments, "an append cannot set a mode or an owner; write the whole file")
+	}
+	if err := c.checkLeadsTo(ctx, l); err != nil {
+		return err
+	}
 	keeps, err := c.keepsContent(ctx, l.Path, openWrite)
 	if err != nil {
 		return err
@@ -74,7 +79,7 @@ func (f *Files) appendByCopy(ctx context.Context, c *client, l Location, data []
 		}
 		return to.store(ctx, bytes.NewReader(data), oldSize, end)
 	}
-	return f.replace(ctx, c, replacement{
+	return f.writeDraft(ctx, c, &draft{
 		at:         Location{Path: l.Path, Info: file.info},
 		with:       content{size: oldSize + int64(len(data)), put: put},
 		options:    o,
@@ -82,7 +87,7 @@ func (f *Files) appendByCopy(ctx context.Context, c *client, l Location, data []
 	})
 }
 
-func (c *client) writeInPlace(ctx context.Context, l Location, with content, expect []byte) error {
+func (c *client) writeInPlace(ctx context.Context, l Location, with content, o WriteOptions) error {
 	keeps, err := c.keepsContent(ctx, l.Path, openWrite)
 	if err != nil {
 		return err
@@ -91,12 +96,12 @@ func (c *client) writeInPlace(ctx context.Context, l Location, with content, exp
 		return fault.New(fault.SFTPFailed, "%q was left alone: this server empties a file that is opened for writing, "+
 			"or refuses to change it; leave out inPlace", l.Path)
 	}
-	r, err := c.beginRewrite(ctx, l, with)
+	r, err := c.beginRewrite(ctx, l, with, o.Access)
 	if err != nil {
 		return err
 	}
 	defer r.stripes.close()
-	if err := c.checkContent(ctx, l, expect); err != nil {
+	if err := c.checkContent(ctx, l, o.Expect); err != nil {
 		return err
 	}
 	return r.run(ctx)
@@ -107,11 +112,12 @@ type rewrite struct {
 	file    *openFile
 	stripes *stripes
 	with    content
+	like    *FileInfo // the mode and owner that it is to have
 }
 
 // beginRewrite opens the file, and changes nothing. If the file will have to be
 // cut, it makes sure first that the server takes that request.
-func (c *client) beginRewrite(ctx context.Context, l Location, with content) (*rewrite, error) {
+func (c *client) beginRewrite(ctx context.Context, l Location, with content, a Access) (*rewrite, error) {
 	file, err := c.openRegular(ctx, l, openWrite)
 	if err != nil {
 		return nil, explain(err, "open", l.Path)
@@ -126,7 +132,7 @@ func (c *client) beginRewrite(ctx context.Context, l Location, with content) (*r
 		file.close()
 		return nil, explain(err, "rewrite", l.Path)
 	}
-	return &rewrite{file: file, stripes: newStripes(file.handle), with: with}, nil
+	return &rewrite{file: file, stripes: newStripes(file.handle), with: with, like: a.Over(file.info)}, nil
 }
 
 func (file *openFile) checkCanCut(ctx context.Context) error {
@@ -157,6 +163,12 @@ func (file *openFile) checkCanCut(ctx context.Context) error {
 // old content whole.
 func (r *rewrite) run(ctx context.Context) error {
 	old := r.file.info
+	if !r.like.sameAccess(old) { // first, since the content may be meant for fewer readers
+		adopted, err := newFileOf(r.file.handle).adopt(ctx, old, r.like)
+		if !adopted {
+			return halfDone(firstError(err, errAccessRefused(r.file.path, r.like)), "write", r.file.path)
+		}
+	}
 	overlap := min(old.Size, r.with.size)
 	if err := r.put(ctx, overlap, r.with.size); err != nil {
 		if r.file.set(ctx, sizeAttrs(old.Size)) == nil {
@@ -178,8 +190,8 @@ func (r *rewrite) overwrite(ctx context.Context, overlap int64) error {
 		}
 		r.stripes.tookData = true
 	}
-	if old.Mode&(fs.ModeSetuid|fs.ModeSetgid) != 0 { // writing clears these bits
-		if err := r.file.set(ctx, modeAttrs(old.Mode)); err != nil {
+	if r.like.Mode&setIDBits != 0 { // writing clears these bits
+		if err := r.file.set(ctx, modeAttrs(r.like.Mode)); err != nil {
 			return err
 		}
 	}

@@ -25,12 +25,13 @@ type hiddenMetadata struct {
 //go:embed inspect.sh
 var inspectScript string
 
-// An inspection asks the node's shell for a file's hiddenMetadata, while the
+// An inspection asks the node's shell for some files' hiddenMetadata, while their
 // new content is being written.
 type inspection struct {
-	cancel context.CancelFunc
-	target chan inspectionTarget
-	result chan hiddenMetadata
+	cancel  context.CancelFunc
+	targets chan []inspectionTarget
+	done    chan struct{}             // closed once found is set
+	found   map[string]hiddenMetadata // by name
 }
 
 // An inspectionTarget is a file, and the temporary file that is to replace it.
@@ -39,8 +40,11 @@ type inspectionTarget struct{ name, temp string }
 // beginInspection starts the shell. The caller must stop the inspection.
 func (f *Files) beginInspection(ctx context.Context, c *client) *inspection {
 	ctx, cancel := context.WithCancel(ctx)
-	i := &inspection{cancel: cancel, target: make(chan inspectionTarget, 1), result: make(chan hiddenMetadata, 1)}
-	go func() { i.result <- i.run(ctx, f, c) }()
+	i := &inspection{cancel: cancel, targets: make(chan []inspectionTarget, 1), done: make(chan struct{})}
+	go func() {
+		i.found = i.run(ctx, f, c)
+		close(i.done)
+	}()
 	return i
 }
 
@@ -51,32 +55,55 @@ func (i *inspection) stop() {
 	}
 }
 
-// examine names the file, once its temporary file exists.
-func (i *inspection) examine(name, temp string) { i.target <- inspectionTarget{name: name, temp: temp} }
+// examine names the files, once their temporary files exist, if there is an inspection.
+func (i *inspection) examine(targets ...inspectionTarget) {
+	if i != nil {
+		i.targets <- targets
+	}
+}
 
-func (i *inspection) wait(ctx context.Context) hiddenMetadata {
+func (i *inspection) wait(ctx context.Context, name string) hiddenMetadata {
 	select {
-	case hidden := <-i.result:
-		return hidden
+	case <-i.done:
+		return i.found[name]
 	case <-ctx.Done():
 		return hiddenMetadata{}
 	}
 }
 
-func (i *inspection) run(ctx context.Context, f *Files, c *client) hiddenMetadata {
+func (i *inspection) run(ctx context.Context, f *Files, c *client) map[string]hiddenMetadata {
 	sh := f.startShell(ctx, c)
 	if sh == nil {
-		return hiddenMetadata{}
+		return nil
 	}
 	defer sh.close()
 	select {
-	case target := <-i.target:
-		inMounts := "/" + mountSpelling.Replace(path.Base(target.name))
-		output := sh.run(ctx, inspectScript, target.name, target.temp, inMounts)
-		return judgeInspection(target.name, splitParts(output))
+	case targets := <-i.targets:
+		return inspect(ctx, sh, targets)
 	case <-ctx.Done():
-		return hiddenMetadata{}
+		return nil
 	}
+}
+
+func inspect(ctx context.Context, sh *shell, targets []inspectionTarget) map[string]hiddenMetadata {
+	var inMounts, paths []string
+	for _, target := range targets {
+		inMounts = append(inMounts, "/"+mountSpelling.Replace(path.Base(target.name))+" ")
+		paths = append(paths, target.name, target.temp)
+	}
+	output := sh.run(ctx, inspectScript, append([]string{strings.Join(inMounts, "\n")}, paths...)...)
+	sections := strings.Split(output, "\n== next\n")
+	if len(sections) != len(targets)+1 {
+		return nil
+	}
+	common := splitParts(sections[len(targets)])
+	found := map[string]hiddenMetadata{}
+	for i, target := range targets {
+		own := splitParts(sections[i])
+		maps.Copy(own, common)
+		found[target.name] = judgeInspection(target.name, own)
+	}
+	return found
 }
 
 // parts are the lines of inspect.sh's output, by the part that they are in.

@@ -1,6 +1,7 @@
 package files
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -52,14 +53,18 @@ func (c *client) checkStillDir(ctx context.Context, resolved string) error {
 }
 
 // An entryCount is what a listing or a walk has gathered so far.
-type entryCount struct{ entries, nameBytes atomic.Int64 }
+type entryCount struct {
+	entries, nameBytes atomic.Int64
+	limit              int64 // of entries; 0 is maxEntries
+}
 
 func (total *entryCount) add(e Entry, dir string) error {
 	entries := total.entries.Add(1)
 	nameBytes := total.nameBytes.Add(int64(len(e.Name)))
-	if entries > maxEntries || nameBytes > maxNameBytes {
+	limit := cmp.Or(total.limit, maxEntries)
+	if entries > limit || nameBytes > maxNameBytes {
 		return fault.New(fault.TooLarge, "the entries passed %d, or %d MiB of names, in %q; take a smaller part, "+
-			"or use a command", maxEntries, maxNameBytes>>20, dir)
+			"or use a command", limit, maxNameBytes>>20, dir)
 	}
 	return nil
 }
@@ -125,8 +130,12 @@ func (c *call) page(ctx context.Context) (entries []Entry, isEnd bool, err error
 // link. Each name is to be appended to root's path, so the first is empty. It
 // takes two round trips for each level.
 func (c *client) walk(ctx context.Context, root Location) ([]Entry, error) {
+	return c.walkUpTo(ctx, root, maxEntries)
+}
+
+func (c *client) walkUpTo(ctx context.Context, root Location, limit int64) ([]Entry, error) {
 	tree := []Entry{{FileInfo: *root.Info}}
-	var total entryCount
+	total := entryCount{limit: limit}
 	for dirs := []string{""}; len(dirs) > 0; {
 		level, err := c.listAll(ctx, root.Path, dirs, &total)
 		if err != nil {

@@ -34,7 +34,17 @@ type Location struct {
 	Info    *FileInfo // nil if nothing is there
 	Missing int       // how many names at the end of Path do not exist
 
-	parents []*FileInfo // the directories above, from the root; none if a link was passed
+	parents  []*FileInfo // the directories above, from the root; none if a link was passed
+	followed bool        // a link as the last name of Named
+}
+
+// FirstMissing is the highest directory or file on the way to Path that does not exist.
+func (l Location) FirstMissing() string {
+	name := l.Path
+	for range l.Missing - 1 {
+		name = path.Dir(name)
+	}
+	return name
 }
 
 // Answered says whether the node told where the path leads or why it is barred,

@@ -165,23 +165,32 @@ func (c *client) checkContent(ctx context.Context, l Location, expect []byte) er
 	if expect == nil {
 		return nil
 	}
-	file, err := c.openRegular(ctx, l, openRead)
-	if missing(err) {
-		return ErrChanged(l.Path)
-	}
+	file, err := c.openToCompare(ctx, l)
 	if err != nil {
-		return explain(err, "read", l.Path)
+		return err
 	}
 	defer file.close()
+	return file.compare(ctx, expect)
+}
+
+func (c *client) openToCompare(ctx context.Context, l Location) (*openFile, error) {
+	file, err := c.openRegular(ctx, l, openRead)
+	if missing(err) {
+		return nil, ErrChanged(l.Path)
+	}
+	return file, explain(err, "read", l.Path)
+}
+
+func (file *openFile) compare(ctx context.Context, expect []byte) error {
 	size := int64(len(expect))
 	beyond := file.read(size, 1)
-	reached, fetchErr := newStripes(file.handle).fetch(ctx, &comparer{path: l.Path, rest: expect}, 0, size)
+	reached, fetchErr := newStripes(file.handle).fetch(ctx, &comparer{path: file.path, rest: expect}, 0, size)
 	more, beyondErr := beyond.data(ctx, 1)
 	if err := firstError(file.confirm(ctx), fetchErr, beyondErr); err != nil {
-		return explain(err, "read", l.Path)
+		return explain(err, "read", file.path)
 	}
 	if reached < size || len(more) > 0 {
-		return ErrChanged(l.Path)
+		return ErrChanged(file.path)
 	}
 	return nil
 }

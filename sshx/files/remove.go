@@ -2,6 +2,7 @@ package files
 
 import (
 	"context"
+	"io/fs"
 	"slices"
 
 	"xops/internal/base/fault"
@@ -15,6 +16,16 @@ func (f *Files) Remove(ctx context.Context, name string) error {
 	}
 	defer r.release()
 	return r.client.removeFile(ctx, name)
+}
+
+// RemoveDir removes a directory if it is empty. One that is already gone is no error.
+func (f *Files) RemoveDir(ctx context.Context, name string) error {
+	r, err := f.sharedRoute(ctx)
+	if err != nil {
+		return err
+	}
+	defer r.release()
+	return r.client.removeTree(ctx, name, []Entry{{FileInfo: FileInfo{Mode: fs.ModeDir}}})
 }
 
 func (c *client) removeFile(ctx context.Context, name string) error {

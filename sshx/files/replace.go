@@ -8,103 +8,134 @@ import (
 	"xops/internal/base/fault"
 )
 
-// A replacement is new content for a file that exists.
-type replacement struct {
-	at         Location
-	with       content
-	options    WriteOptions
-	extendsOld bool // the content starts with the old file's, which must not change meanwhile
-}
+// This file holds what a draft does about modes, owners and all else that a file has.
 
 func errWouldLose(name, what string) error {
 	return fault.New(fault.NotAtomic, "%q was left alone, because replacing it in one step %s; "+
 		"pass inPlace: true to rewrite the file itself, which a failure can leave half-written", name, what)
 }
 
-// replace swaps in a new file with the old one's mode and owner.
-func (f *Files) replace(ctx context.Context, c *client, r replacement) error {
-	name := r.at.Path
-	if err := r.at.Regular(); err != nil {
+func (d *draft) checkPossible(c *client) error {
+	if !d.replaces() {
+		return nil
+	}
+	if err := d.at.Regular(); err != nil {
 		return err
 	}
 	if !c.offers(extRename) {
-		return errWouldLose(name, "takes posix-rename, which this server lacks")
+		return errWouldLose(d.at.Path, "takes posix-rename, which this server lacks")
 	}
-	inspecting := f.beginInspection(ctx, c)
-	defer inspecting.stop()
-	s, err := c.stage(ctx, name, randomTempPath(name), privateMode)
-	if fault.Is(err, fault.PermissionDenied) {
+	return nil
+}
+
+// stage creates the temporary file. It is private until it gets its own mode,
+// unless that is left to the server.
+func (d *draft) stage(ctx context.Context, c *client) (err error) {
+	name := d.at.Path
+	mode := privateMode
+	if !d.replaces() && d.options.Access.Mode == nil {
+		mode, err = c.lessUmask(ctx, name, d.options.Mode)
+		if err != nil {
+			return err
+		}
+	}
+	d.staged, err = c.stage(ctx, name, tempPathOr(name, d.options.TempID), mode)
+	if d.replaces() && fault.Is(err, fault.PermissionDenied) {
 		return fmt.Errorf("%w; if only the file itself is writable, pass inPlace: true", err)
 	}
 	if err != nil {
 		return err
 	}
-	s.overwrite = true
-	s.old = r.at.Info
-	s.expect = r.options.Expect
-	s.unchanged = r.extendsOld
-	inspecting.examine(name, s.temp)
-	err = f.fillAndSwap(ctx, s, r, inspecting)
-	return s.end(ctx, explain(err, "write", name))
+	d.staged.overwrite = d.replaces()
+	d.staged.old = d.at.Info
+	d.staged.expect = d.options.Expect
+	d.staged.unchanged = d.extendsOld
+	return nil
 }
 
-func (f *Files) fillAndSwap(ctx context.Context, s *Staged, r replacement, inspecting *inspection) error {
-	given := s.created.Info.Mode
-	if !isPrivate(given) && isPrivate(r.options.Mode) || opensToOthers(given, s.old.Mode) {
-		return errNotPrivate(s.dest, given)
+func (c *client) lessUmask(ctx context.Context, beside string, mode fs.FileMode) (fs.FileMode, error) {
+	if mode == ordinaryMode || isPrivate(mode) {
+		return mode, nil
 	}
-	if err := r.with.put(ctx, s.file.stripes, 0, r.with.size); err != nil {
+	umask, err := c.umask(ctx, beside)
+	return mode &^ umask, err
+}
+
+// put starts to write, unless the temporary file is open to more accounts than
+// the content is meant for.
+func (d *draft) put(ctx context.Context, like *FileInfo) error {
+	given := d.staged.created.Info.Mode
+	if !isPrivate(given) && isPrivate(d.options.Mode) || opensToOthers(given, like.Mode) {
+		return errNotPrivate(d.at.Path, given)
+	}
+	return d.with.put(ctx, d.staged.file.stripes, 0, d.with.size)
+}
+
+// fillNew is for a place where there is no file.
+func (d *draft) fillNew(ctx context.Context) error {
+	s := d.staged
+	like := d.options.Access.Over(s.created.Info)
+	if err := d.put(ctx, like); err != nil {
 		return err
 	}
-	if err := s.file.stripes.settle(ctx); err != nil {
+	if d.options.Access.IsZero() {
+		return s.seal(ctx, d.with.size)
+	}
+	s.mayRemove = s.client.checkPermit(s.client.remove)
+	return d.sealAs(ctx, like)
+}
+
+// fillReplacement gives the new file the old one's mode and owner, where no
+// others are asked for.
+func (d *draft) fillReplacement(ctx context.Context, inspecting *inspection) error {
+	like := d.options.Access.Over(d.at.Info)
+	if err := d.put(ctx, like); err != nil {
 		return err
 	}
-	hidden := inspecting.wait(ctx)
-	if hidden.loss != "" {
-		return errWouldLose(s.dest, "would "+hidden.loss)
+	// Such a mode is right whatever the inspection finds, so nothing waits for that.
+	if like.Mode == withoutGroupPrivilege(like.Mode) && like.Mode&setIDBits == 0 {
+		sealErr := d.sealAs(ctx, like)
+		return firstError(d.judgeHidden(ctx, inspecting), sealErr)
+	}
+	if err := d.judgeHidden(ctx, inspecting); err != nil {
+		return err
+	}
+	if d.keepOld {
+		like.Mode = withoutGroupPrivilege(like.Mode)
+	}
+	return d.sealAs(ctx, like)
+}
+
+// judgeHidden refuses to lose what SFTP does not show, and sets keepOld.
+func (d *draft) judgeHidden(ctx context.Context, inspecting *inspection) (err error) {
+	c := d.staged.client
+	d.hidden = inspecting.wait(ctx, d.at.Path)
+	if d.hidden.loss != "" {
+		return errWouldLose(d.at.Path, "would "+d.hidden.loss)
 	}
 	// What could not be seen stays only if the old file itself does.
-	keepOld := false
-	if !hidden.seen && !r.extendsOld {
-		var err error
-		keepOld, err = s.client.keepsContent(ctx, s.dest, openWrite)
+	if !d.hidden.seen && !d.extendsOld {
+		d.keepOld, err = c.keepsContent(ctx, d.at.Path, openWrite)
 		if err != nil {
 			return err
 		}
 	}
-	if keepOld && hidden.mayHaveCapabilities(s.old) {
-		if err := s.client.checkNoProgram(ctx, r.at); err != nil {
-			return err
-		}
+	if d.keepOld && d.hidden.mayHaveCapabilities(d.at.Info) {
+		return c.checkNoProgram(ctx, d.at)
 	}
+	return nil
+}
 
-	like := *s.old
-	if keepOld {
-		like.Mode = withoutGroupPrivilege(like.Mode)
-	}
-	adopted, err := s.file.adopt(ctx, s.created.Info, &like)
-	if err != nil {
+func (d *draft) sealAs(ctx context.Context, like *FileInfo) error {
+	s := d.staged
+	adopted, err := s.file.sealAs(ctx, d.with.size, s.created.Info, like)
+	switch {
+	case adopted || err != nil:
 		return err
-	}
-	if !adopted {
+	case d.options.Access.IsZero():
 		return errWouldLose(s.dest, "would change its owner, group or mode")
 	}
-	if err := s.seal(ctx, r.with.size); err != nil {
-		return err
-	}
-	if keepOld {
-		err = s.commitKeepingOld(ctx, r.with)
-		if err == nil {
-			f.warnOfCapabilities(r.at, hidden)
-		}
-		return err
-	}
-	err = s.Commit(ctx)
-	if err == nil && !hidden.seen {
-		f.warn("this server can only replace %q by a new file; whatever it does not show of the old one "+
-			"(its real mode and owner, links, mounts, attributes) was not kept", s.dest)
-	}
-	return err
+	return errAccessRefused(s.dest, like)
 }
 
 // withoutGroupPrivilege gives the group no more than others have. Under an ACL
@@ -119,7 +150,7 @@ func withoutGroupPrivilege(mode fs.FileMode) fs.FileMode {
 // that we cannot see. The staged file stands in for it while it is rewritten
 // under a second name. So its path always holds one whole version, and it keeps
 // all that it had.
-func (s *Staged) commitKeepingOld(ctx context.Context, with content) error {
+func (s *Staged) commitKeepingOld(ctx context.Context, with content, a Access) error {
 	c := s.client
 	aside := c.staging(s.dest, randomTempPath(s.dest))
 	linked, err := c.link(ctx, s.dest, aside.temp)
@@ -129,7 +160,7 @@ func (s *Staged) commitKeepingOld(ctx context.Context, with content) error {
 	if !linked {
 		return errWouldLose(s.dest, "could lose an ACL, hard links or attributes, which this account cannot check for")
 	}
-	rewriting, err := c.beginRewrite(ctx, Location{Path: aside.temp, Info: s.old}, with)
+	rewriting, err := c.beginRewrite(ctx, Location{Path: aside.temp, Info: s.old}, with, a)
 	if fault.Is(err, fault.PermissionDenied) && s.old.Mode&0o222 == 0 {
 		return aside.end(ctx, fault.New(fault.PermissionDenied, "%q was left alone: it is read-only, and this node "+
 			"cannot show what a new file in its place would lose; make it writable, or remove it and write it anew", s.dest))

@@ -1,6 +1,7 @@
 package files
 
 import (
+	"cmp"
 	"context"
 	"path"
 	"slices"
@@ -57,6 +58,36 @@ func (c *client) recheck(ctx context.Context, resolved string) (Location, error)
 	return l, l.stillAt(resolved)
 }
 
+// checkLeadsTo returns an error unless the name that gave l still leads to its Path.
+func (c *client) checkLeadsTo(ctx context.Context, l Location) error {
+	_, err := c.resolveAgain(ctx, l)
+	return err
+}
+
+// checkAsSeen also wants there what l shows: nothing, or a thing of that kind, mode and owner.
+func (c *client) checkAsSeen(ctx context.Context, l Location) error {
+	now, err := c.resolveAgain(ctx, l)
+	switch {
+	case err != nil:
+		return err
+	case l.Info == nil && now.Info != nil:
+		return ErrExists(l.Path)
+	case l.Info != nil && (now.Info == nil || !now.Info.sameAccess(l.Info)):
+		return ErrChanged(l.Path)
+	}
+	return nil
+}
+
+func (c *client) resolveAgain(ctx context.Context, l Location) (Location, error) {
+	name := cmp.Or(l.Named, l.Path)
+	now, err := c.resolve(ctx, name, l.followed)
+	if err == nil && now.Path != l.Path {
+		return now, fault.New(fault.PathChanged, "%q leads to %q, not to %q as approved, so nothing was done; "+
+			"call again with the path you mean", name, now.Path, l.Path)
+	}
+	return now, err
+}
+
 // recheckRegular is recheck for a path that must hold an ordinary file.
 func (c *client) recheckRegular(ctx context.Context, resolved string) (Location, error) {
 	l, err := c.recheck(ctx, resolved)
@@ -90,6 +121,7 @@ func (c *client) resolve(ctx context.Context, name string, follow bool) (Locatio
 			return Location{}, errMalformed
 		}
 		l.Named = named
+		l.followed = follow
 		return l, explain(err, "reach", name)
 	}
 	return Location{Named: named, Path: path.Clean(named)},

@@ -294,7 +294,7 @@ func TestTheCheckOfADirectoryTakesItsNameAsText(t *testing.T) {
 		dir := s.path("d" + name)
 		s.must(os.MkdirAll(dir, 0o755))
 		sh := s.startShell(t.Context(), r.client)
-		if got := sh.run(t.Context(), writableScript, dir); got != "writable\n" {
+		if got := sh.run(t.Context(), rightsScript, dir); !strings.HasSuffix(got, "\nwritable\n") {
 			t.Errorf("the script says %q of %q, want writable", got, name)
 		}
 		sh.close()

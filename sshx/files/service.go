@@ -41,6 +41,7 @@ type Files struct {
 	node      *sshx.Node
 	sudo      bool
 	onWarning func(string)
+	tempID    string
 }
 
 // On uses no network, and needs no closing.
@@ -54,6 +55,14 @@ func (f *Files) WithWarnings(report func(warning string)) *Files {
 	reporting := *f
 	reporting.onWarning = report
 	return &reporting
+}
+
+// WithTempID returns Files whose Link, MakeDirWith and Restore stage at TempPath(path, id),
+// so that what a cut leaves there can be found.
+func (f *Files) WithTempID(id string) *Files {
+	naming := *f
+	naming.tempID = id
+	return &naming
 }
 
 func (f *Files) warn(format string, args ...any) {

@@ -61,3 +61,19 @@ func (sh *shell) run(ctx context.Context, script string, args ...string) string 
 func (sh *shell) close() {
 	go sh.channel.Close() // may block behind a full socket
 }
+
+// ask runs one script in a shell of its own, and returns the parts of what it
+// printed. They are empty if the node has no shell.
+func (f *Files) ask(ctx context.Context, script string, args ...string) (parts, error) {
+	r, err := f.sharedRoute(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer r.release()
+	sh := f.startShell(ctx, r.client)
+	if sh == nil {
+		return nil, context.Cause(ctx)
+	}
+	defer sh.close()
+	return splitParts(sh.run(ctx, script, args...)), context.Cause(ctx)
+}

@@ -1,6 +1,7 @@
 package files
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -8,6 +9,8 @@ import (
 	"path"
 	"strings"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"xops/internal/base/digest"
 )
@@ -23,6 +26,9 @@ const oneLaneUpload = 8 << 20
 func TempPath(dest, id string) string { return path.Join(path.Dir(dest), ".xops-transfer-"+id+".tmp") }
 
 func randomTempPath(dest string) string { return TempPath(dest, digest.Random(16)) }
+
+// tempPathOr is TempPath, with a random ID in the place of none.
+func tempPathOr(dest, id string) string { return TempPath(dest, cmp.Or(id, digest.Random(16))) }
 
 // A Staged is a temporary file or tree on its way to a destination. Every write,
 // copy and upload is one: it is staged, filled, committed, and in any case ended
@@ -98,7 +104,7 @@ func (f *Files) Stage(ctx context.Context, dest string, o StageOptions) (*Staged
 		inspecting.stop() // nothing is there to lose
 		return s, nil
 	}
-	inspecting.examine(dest, s.temp)
+	inspecting.examine(inspectionTarget{name: dest, temp: s.temp})
 	s.inspection = inspecting
 	return s, nil
 }
@@ -154,7 +160,7 @@ func (s *Staged) Fill(ctx context.Context, r io.Reader) error {
 	if s.inspection == nil {
 		return nil
 	}
-	hidden := s.inspection.wait(ctx)
+	hidden := s.inspection.wait(ctx, s.dest)
 	switch {
 	case hidden.loss != "":
 		s.warn("%q was replaced, which is bound to %s", s.dest, hidden.loss)
@@ -220,10 +226,30 @@ func (s *Staged) commitOver(ctx context.Context) error {
 	return err
 }
 
+// awaitRename is the end of a Commit whose rename has been sent.
+func (s *Staged) awaitRename(ctx context.Context, rename *call) error {
+	err := rename.changed(ctx)
+	s.exists = err != nil
+	s.unknown = isUnanswered(err)
+	return explain(err, "replace", s.dest)
+}
+
 func (s *Staged) lastLook(ctx context.Context) error {
 	if err := s.client.checkContent(ctx, Location{Path: s.dest, Info: s.old}, s.expect); err != nil {
 		return err
 	}
+	return s.checkDest(ctx)
+}
+
+// lookThrough is lastLook in one round trip, for a destination that is open.
+func (s *Staged) lookThrough(ctx context.Context, dest *openFile) error {
+	var byName errgroup.Group
+	byName.Go(func() error { return s.checkDest(ctx) })
+	contentErr := dest.compare(ctx, s.expect)
+	return firstError(byName.Wait(), contentErr)
+}
+
+func (s *Staged) checkDest(ctx context.Context) error {
 	now, err := s.client.recheck(ctx, s.dest)
 	switch {
 	case err != nil:

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"io/fs"
+	"slices"
 	"time"
 
 	"xops/internal/base/fault"
@@ -18,6 +19,8 @@ type WriteOptions struct {
 	// refused where the server ignores modes.
 	Mode   fs.FileMode
 	Expect []byte // unless nil, what the file must hold just before it changes
+	Access Access // in the place of Mode, and of what the old file has; not for appends
+	TempID string // unless empty, the temporary file is TempPath(path, TempID)
 }
 
 // content is what a file is to hold. put sends a range of it.
@@ -34,7 +37,8 @@ func bytesContent(data []byte) content {
 }
 
 // Write gives a located file its content: by default all of it in one step, or
-// nothing.
+// nothing. It then also checks that the name still leads there, and that the
+// file has the mode and owner that l shows, so l may be old.
 func (f *Files) Write(ctx context.Context, l Location, data []byte, o WriteOptions) error {
 	r, err := f.sharedRoute(ctx)
 	if err != nil {
@@ -51,48 +55,65 @@ func (f *Files) Write(ctx context.Context, l Location, data []byte, o WriteOptio
 	return f.write(ctx, r.client, l, bytesContent(data), o)
 }
 
-func (f *Files) write(ctx context.Context, c *client, l Location, with content, o WriteOptions) error {
-	switch {
-	case l.Info == nil:
-		return f.create(ctx, c, l.Path, with, o.Mode)
-	case o.InPlace:
-		err := c.writeInPlace(ctx, l, with, o.Expect)
-		if err == nil {
-			f.warnOfCapabilities(l, hiddenMetadata{})
-		}
-		return err
-	}
-	return f.replace(ctx, c, replacement{at: l, with: with, options: o})
+// A Write is one file's part in WriteAll.
+type Write struct {
+	At      Location
+	Data    []byte
+	Options WriteOptions
 }
 
-// create makes a file appear complete where there was none.
-func (f *Files) create(ctx context.Context, c *client, dest string, with content, mode fs.FileMode) error {
-	sent := mode
-	if mode != ordinaryMode && !isPrivate(mode) {
-		umask, err := c.umask(ctx, dest)
-		if err != nil {
-			return err
+// WriteAll is Write for several paths in the round trips of one, and returns the
+// outcome of each. No file is touched until all are staged and checked. Those
+// that are given up because of another have ErrNotTried. If any is an append or
+// in place, they go one after another instead.
+func (f *Files) WriteAll(ctx context.Context, writes []Write) []error {
+	outcomes := slices.Repeat([]error{ErrNotTried}, len(writes))
+	var drafts []*draft
+	for _, w := range writes {
+		if w.Options.Append || w.Options.InPlace {
+			f.writeInTurn(ctx, writes, outcomes)
+			return outcomes
 		}
-		sent &^= umask
+		drafts = append(drafts, &draft{at: w.At, with: bytesContent(w.Data), options: w.Options})
 	}
-	s, err := c.stage(ctx, dest, randomTempPath(dest), sent)
+	r, err := f.sharedRoute(ctx)
 	if err != nil {
+		return slices.Repeat([]error{err}, len(writes))
+	}
+	defer r.release()
+	f.writeDrafts(ctx, r.client, drafts)
+	for i, d := range drafts {
+		outcomes[i] = d.err
+	}
+	return outcomes
+}
+
+func (f *Files) writeInTurn(ctx context.Context, writes []Write, outcomes []error) {
+	for i, w := range writes {
+		outcomes[i] = f.Write(ctx, w.At, w.Data, w.Options)
+		if outcomes[i] != nil {
+			return
+		}
+	}
+}
+
+func (f *Files) write(ctx context.Context, c *client, l Location, with content, o WriteOptions) error {
+	if l.Info == nil || !o.InPlace {
+		return f.writeDraft(ctx, c, &draft{at: l, with: with, options: o})
+	}
+	if err := c.checkLeadsTo(ctx, l); err != nil {
 		return err
 	}
-	if isPrivate(mode) && !isPrivate(s.created.Info.Mode) {
-		return s.end(ctx, errNotPrivate(dest, s.created.Info.Mode))
-	}
-	err = explain(s.fillWith(ctx, with), "write", dest)
+	err := c.writeInPlace(ctx, l, with, o)
 	if err == nil {
-		err = s.Commit(ctx)
+		f.warnOfCapabilities(l, hiddenMetadata{})
 	}
-	if err != nil {
-		return s.end(ctx, err)
-	}
-	if s.Abort(ctx) {
-		f.warn("%q, a second name of the new file, %v", s.temp, ErrLeftover)
-	}
-	return nil
+	return err
+}
+
+func (f *Files) writeDraft(ctx context.Context, c *client, d *draft) error {
+	f.writeDrafts(ctx, c, []*draft{d})
+	return d.err
 }
 
 func errNotPrivate(name string, given fs.FileMode) error {
@@ -115,7 +136,7 @@ func (f *Files) Touch(ctx context.Context, l Location, mode fs.FileMode) error {
 		return explain(c.setstat(l.Path, timeAttrs(time.Now())).changed(ctx), "touch", l.Path)
 	}
 	if !c.isOpenSSH { // it may ignore "exclusive", and empty a file that has appeared since
-		return f.create(ctx, c, l.Path, bytesContent(nil), mode)
+		return f.write(ctx, c, l, bytesContent(nil), WriteOptions{Mode: mode})
 	}
 	open := c.create(l.Path, mode)
 	h, err := open.handle(ctx)
