@@ -96,11 +96,12 @@ func (inv *Inventory) Tagged(tag string) []*Node {
 
 // Only keeps the nodes that match a glob of IDs or a tag:NAME.
 func (inv *Inventory) Only(patterns []string) *Inventory {
-	kept := inv.where(func(n *Node) bool { return slices.ContainsFunc(patterns, n.matches) })
+	kept := inv.where(func(n *Node) bool { return slices.ContainsFunc(patterns, n.Matches) })
 	return indexNodes(kept, inv.generation)
 }
 
-func (n *Node) matches(pattern string) bool {
+// Matches reports whether a glob of IDs or a tag:NAME takes in n.
+func (n *Node) Matches(pattern string) bool {
 	if tag, isTag := strings.CutPrefix(pattern, "tag:"); isTag {
 		return slices.Contains(n.Tags, tag)
 	}

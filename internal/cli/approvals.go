@@ -99,7 +99,7 @@ func settle(ctx context.Context, f *flags, args []string, state gate.State) erro
 			return err
 		}
 	}
-	if err := core.Gate.Settle(request.ID, gate.Answer{State: state, By: operatorName()}); err != nil {
+	if err := core.Gate.Settle(localOperator(), request.ID, gate.Ruling{State: state, Shown: request.Shown()}); err != nil {
 		return err
 	}
 	_, err = fmt.Fprintf(f.env.Stdout, "Request %s is %s.\n", request.ID, state)
@@ -120,6 +120,12 @@ func confirmRequest(ctx context.Context, request gate.Request, configFlag string
 			request.ID, configFlag)
 	}
 	return nil
+}
+
+// localOperator is whoever runs this command.
+func localOperator() gate.Operator {
+	account, _, _ := strings.Cut(operatorName(), " ")
+	return gate.LocalOperator(operatorName(), account, os.Getenv("SUDO_USER"))
 }
 
 // operatorName is the account, and the person behind it if sudo names one.

@@ -17,6 +17,7 @@ import (
 	"xops/sshx"
 	"xops/sshx/secret"
 	"xops/store"
+	"xops/store/team"
 	"xops/transfer"
 )
 
@@ -36,6 +37,7 @@ type Config struct {
 	Transfers     transfer.Limits
 	StateDir      string
 	ApprovalsDir  string
+	TeamDir       string // for people, grants and freezes
 	ChangesDir    string // for the journals of change sets, and the content that they replaced
 	LockDir       string // for the locks on remote paths that all processes share
 	MaskKey       string // the file with the key that makes masks
@@ -43,6 +45,7 @@ type Config struct {
 	AuditMaxBytes int64
 	AuditTexts    store.Retention
 
+	roles  map[team.Role]*gate.Endpoint
 	source *loader
 }
 
@@ -159,11 +162,13 @@ func (l *loader) config(path string, nodes *sshx.Inventory, stores storesByName)
 		StateDir:      l.path(l.MCP.StateDir),
 		ApprovalsDir:  l.path("approvals"),
 		ChangesDir:    l.path("changes"),
+		TeamDir:       l.path("team"),
 		LockDir:       l.path("locks"),
 		MaskKey:       l.path("mask.key"),
 		AuditLog:      l.path(l.Guardrail.AuditLog),
 		AuditMaxBytes: l.Guardrail.AuditMaxBytes,
 		AuditTexts:    store.Retention{Age: l.Guardrail.OutputRetention, Bytes: l.Guardrail.MaxOutputBytes},
+		roles:         roleEndpoints(nodes),
 		source:        l,
 	}
 	c.HTTP.WriteTimeout = c.Transfers.Idle // stream_idle_timeout sets both
@@ -199,6 +204,8 @@ func (c *Config) Locate(err error) error {
 // that is no longer served is not in it, which voids its ready tasks.
 func (c *Config) Snapshot(served []Endpoint) *gate.Snapshot {
 	s := &gate.Snapshot{Rules: c.Rules, Limits: c.Limits, Endpoints: map[string]*gate.Endpoint{}}
+	s.Roles = c.roles
+	s.ConsoleURL = c.Console.URL()
 	for _, e := range served {
 		s.Endpoints[e.Name] = e.Endpoint
 	}

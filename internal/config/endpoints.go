@@ -9,6 +9,7 @@ import (
 	"xops/mcp/tools"
 	"xops/policy/gate"
 	"xops/sshx"
+	"xops/store/team"
 )
 
 // DefaultEndpoint names /mcp and plain stdio, which have every tool and node.
@@ -61,18 +62,34 @@ func (l *loader) endpoints(nodes *sshx.Inventory) []Endpoint {
 
 func (l *loader) defaultEndpoint(nodes *sshx.Inventory) Endpoint {
 	e := Endpoint{
-		Endpoint:  &gate.Endpoint{Name: DefaultEndpoint, Access: gate.Both, Nodes: nodes},
+		Endpoint:  withAllPackages(gate.Both, nodes),
 		Packages:  tools.Packages,
 		TokenFile: l.path(l.MCP.TokenFile),
 		TokenEnv:  l.MCP.TokenEnv,
-	}
-	for _, pkg := range e.Packages {
-		e.Tools = append(e.Tools, toolsOf(pkg, gate.Both)...)
 	}
 	if e.TokenFile != "" && e.TokenEnv != "" {
 		l.fail(l.at("mcp", "token_env"), "set token_file or token_env, not both")
 	}
 	return e
+}
+
+// withAllPackages is the default endpoint, or one side of it.
+func withAllPackages(access gate.Access, nodes *sshx.Inventory) *gate.Endpoint {
+	e := &gate.Endpoint{Name: DefaultEndpoint, Access: access, Nodes: nodes}
+	for _, pkg := range tools.Packages {
+		e.Tools = append(e.Tools, toolsOf(pkg, access)...)
+	}
+	return e
+}
+
+// roleEndpoints are what the tokens of people open. That of an approver opens none.
+func roleEndpoints(nodes *sshx.Inventory) map[team.Role]*gate.Endpoint {
+	everything := withAllPackages(gate.Both, nodes)
+	return map[team.Role]*gate.Endpoint{
+		team.Read:    withAllPackages(gate.Read, nodes),
+		team.Propose: everything,
+		team.Operate: everything,
+	}
 }
 
 func (l *loader) namedEndpoint(name string, nodes *sshx.Inventory) Endpoint {

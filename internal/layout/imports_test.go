@@ -24,6 +24,7 @@ var repository = os.DirFS("../..")
 // import of this module. All may also import the leaves under internal/base.
 var allowedImports = []struct{ pkg, imports string }{
 	{"store", ""},
+	{"store/team", "store"},
 
 	{"sshx/hostkey", ""},
 	{"sshx/secret", ""},
@@ -46,7 +47,7 @@ var allowedImports = []struct{ pkg, imports string }{
 	{"policy", "policy/harm policy/internal/pathname policy/internal/show policy/mask policy/readonly policy/shell"},
 	{"policy/inspect", "policy policy/readonly"},
 	{"policy/describe", "policy policy/shell"},
-	{"policy/gate", "policy policy/describe policy/inspect policy/mask policy/readonly sshx sshx/command sshx/files sshx/files/edit sshx/job store"},
+	{"policy/gate", "policy policy/describe policy/inspect policy/mask policy/readonly sshx sshx/command sshx/files sshx/files/edit sshx/job store store/team"},
 
 	{"transfer/local", "store"},
 	{"transfer/meter", ""},
@@ -64,11 +65,11 @@ var allowedImports = []struct{ pkg, imports string }{
 	{"internal/console/markup", ""},
 	{"internal/console/webhook", "policy/gate sshx/secret"},
 	{"internal/console", "internal/console/markup policy policy/gate sshx sshx/job sshx/secret store"},
-	{"internal/config", "internal/console mcp/front mcp/tools policy policy/gate sshx sshx/command sshx/hostkey sshx/secret store transfer"},
-	{"internal/doctor", "internal/config internal/console/webhook policy/gate mcp/front sshx sshx/command sshx/files sshx/secret store transfer"},
-	{"internal/serve", "internal/config internal/console internal/console/webhook mcp mcp/front mcp/tools mcp/tools/tool policy/gate sshx sshx/command sshx/files sshx/job store transfer"},
+	{"internal/config", "internal/console mcp/front mcp/tools policy policy/gate sshx sshx/command sshx/hostkey sshx/secret store store/team transfer"},
+	{"internal/doctor", "internal/config internal/console/webhook policy/gate mcp/front sshx sshx/command sshx/files sshx/secret store store/team transfer"},
+	{"internal/serve", "internal/config internal/console internal/console/webhook mcp mcp/front mcp/tools mcp/tools/tool policy/gate sshx sshx/command sshx/files sshx/job store store/team transfer"},
 	{"internal/cli", "internal/clientsetup internal/config internal/console internal/doctor internal/history internal/serve mcp/front policy policy/gate " +
-		"sshx sshx/command store transfer transfer/client transfer/local"},
+		"sshx sshx/command store store/team transfer transfer/client transfer/local"},
 	{".", "internal/cli"},
 }
 

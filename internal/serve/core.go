@@ -17,6 +17,7 @@ import (
 	"xops/sshx/files"
 	"xops/sshx/job"
 	"xops/store"
+	"xops/store/team"
 	"xops/transfer"
 )
 
@@ -24,6 +25,7 @@ import (
 type Core struct {
 	Gate     *gate.Gate
 	Requests *gate.Requests
+	Team     *team.Team
 	Audit    *store.Audit
 
 	started  *config.Config
@@ -50,6 +52,7 @@ func NewCore(c *config.Config) *Core {
 		masks:    gate.NewMasks(func() ([]byte, error) { return store.Key(c.MaskKey) }),
 	}
 	core.Audit.Retain(c.AuditTexts)
+	core.Team = team.New(c.TeamDir, core.Audit)
 	core.commands = command.NewRunner(core.pool)
 	remoteFiles := files.NewService(core.pool, core.commands, files.Options{
 		LockDir: c.LockDir,
@@ -58,6 +61,7 @@ func NewCore(c *config.Config) *Core {
 	core.Gate = gate.New(gate.Options{
 		Audit:         core.Audit,
 		Requests:      core.Requests,
+		Team:          core.Team,
 		Commands:      core.commands,
 		Files:         remoteFiles,
 		Jobs:          core.jobs,

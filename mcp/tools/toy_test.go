@@ -23,6 +23,7 @@ import (
 	"xops/sshx/sshtest"
 	"xops/sshx/sshtest/nodetest"
 	"xops/store"
+	"xops/store/team"
 )
 
 // A workshop serves one toy tool on a read endpoint, whose node is a directory here.
@@ -49,6 +50,7 @@ func (w workshop) call(plan toyPlan) string {
 	commands := command.NewRunner(pool)
 	g := gate.New(gate.Options{
 		Audit:    store.NewAudit(w.log, store.DefaultRotateBytes),
+		Team:     team.New(filepath.Join(filepath.Dir(w.log), "team"), nil),
 		Requests: gate.NewRequests(filepath.Join(filepath.Dir(w.log), "approvals")),
 		Commands: commands,
 		Files:    files.NewService(pool, commands, files.Options{}),

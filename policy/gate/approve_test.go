@@ -213,7 +213,7 @@ func TestApprovalsExpire(t *testing.T) {
 		b.want(b.open(), a, fault.ApprovalRequired)
 		id := b.waitingID()
 		time.Sleep(RequestLifetime)
-		if err := b.open().Settle(id, Answer{State: StateApproved}); !fault.Is(err, fault.ApprovalNotFound) {
+		if err := settle(b.open(), id, Answer{State: StateApproved}); !fault.Is(err, fault.ApprovalNotFound) {
 			t.Errorf("approving an expired request: got %v, want approval_not_found", err)
 		}
 	})
@@ -224,9 +224,9 @@ func TestADenialIsFinalAndTakesBackAnApproval(t *testing.T) {
 	g := b.open()
 	b.want(g, attemptAt(policy.Moderate, NoForms), fault.ApprovalRequired)
 	id := b.waitingID()
-	b.check(g.Settle(id, Answer{State: StateApproved, By: "a"}))
-	b.check(g.Settle(id, Answer{State: StateDenied, By: "b"}))
-	if err := g.Settle(id, Answer{State: StateApproved, By: "a"}); !fault.Is(err, fault.ApprovalSettled) {
+	b.check(settle(g, id, Answer{State: StateApproved, By: "a"}))
+	b.check(settle(g, id, Answer{State: StateDenied, By: "b"}))
+	if err := settle(g, id, Answer{State: StateApproved, By: "a"}); !fault.Is(err, fault.ApprovalSettled) {
 		t.Errorf("approving a denied request: got %v, want approval_settled", err)
 	}
 	withForm := attemptAt(policy.Moderate, Approved)
@@ -245,7 +245,7 @@ func TestAFormApprovalEndsTheWaitingRequest(t *testing.T) {
 	b.want(g, attemptAt(policy.Moderate, NotApproved), fault.ApprovalRequired)
 	id := b.waitingID()
 	b.want(g, attemptAt(policy.Moderate, Approved), admitted)
-	if err := g.Settle(id, Answer{State: StateApproved}); !fault.Is(err, fault.ApprovalNotFound) {
+	if err := settle(g, id, Answer{State: StateApproved}); !fault.Is(err, fault.ApprovalNotFound) {
 		t.Errorf("approving it into a second run: got %v, want approval_not_found", err)
 	}
 }

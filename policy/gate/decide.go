@@ -3,6 +3,7 @@ package gate
 import (
 	"xops/policy"
 	"xops/sshx"
+	"xops/store/team"
 )
 
 // decide returns the strictest decision of all nodes, and whether the effect
@@ -48,11 +49,17 @@ func (l *Look) decideOne(r rating) policy.Decision {
 		// Whoever holds a read token could answer their own forms.
 		decision = decision.Stricter(policy.AskOperator)
 	}
+	if decision == policy.Ask && l.person.Role == team.Propose {
+		decision = policy.AskOperator
+	}
 	if r.Risk == policy.Blocked && decision != policy.Allow {
 		return policy.Deny
 	}
 	return decision
 }
+
+// mayAnswerForms reports whether the caller can approve its own changes anywhere.
+func (l *Look) mayAnswerForms() bool { return l.endpoint.mayChange() && l.person.Role != team.Propose }
 
 func (s *Snapshot) decideByRules(r rating) policy.Decision {
 	switch {

@@ -34,9 +34,7 @@ func (e Run) propose(ctx context.Context, look *Look) (*proposal, error) {
 	asked := policy.Command{Text: e.Text, Stdin: e.Stdin, Cwd: e.Cwd, Sudo: e.Sudo}
 	look.summary.Command = e.Text
 	look.summary.Sudo = asked.AsRoot()
-	if e.Reason != "" {
-		look.summary.addFact("The caller's reason, in its own words", e.Reason)
-	}
+	look.summary.addReason(e.Reason)
 	if e.Cwd != "" {
 		look.summary.addFact("Working directory", e.Cwd)
 	}
@@ -186,7 +184,7 @@ func (e Inspect) locate(ctx context.Context, look *Look, n *sshx.Node, shell com
 	ctx, cancel := context.WithTimeout(ctx, resolveTimeout)
 	defer cancel()
 	named := e.Question.Path
-	asRoot := e.Sudo && look.snapshot.Rules.SparesRootReads(n.ID)
+	asRoot := e.Sudo && look.sparesRootReads(n)
 	script := command.Command{Shell: shell, Text: inspect.RootScript(named), Sudo: asRoot}
 	output, result := look.gate.options.Commands.Run(ctx, n, script)
 	if result.Outcome == command.NotStarted {

@@ -51,11 +51,9 @@ func (f *fleet) newVariables(given map[string]string) (variables, error) {
 	if len(given) == 0 {
 		return v, nil
 	}
-	key, err := f.look.snapshot.Masks.loadedKey()
-	if err != nil {
+	if _, err := f.look.snapshot.Masks.loadedKey(); err != nil {
 		return variables{}, err
 	}
-	f.look.bindingKey = key
 	f.look.summary.needsPerson = true
 	if err := v.checkNames(); err != nil {
 		return variables{}, err

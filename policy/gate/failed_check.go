@@ -62,7 +62,7 @@ func (l *Look) recallFailedCheck() {
 	digits := l.callDigits()
 	found, _ := requests.readAll(slices.DeleteFunc(ids, func(id string) bool { return !strings.HasPrefix(id, digits) }))
 	for _, r := range found {
-		if !r.expired() && r.Endpoint == l.summary.Endpoint && r.Command == l.summary.Command {
+		if !r.expired() && r.caller() == l.call.Caller && r.Tool == l.summary.Tool && r.hasCommand(l.summary.Command) {
 			l.summary.FailedCheck = r.FailedCheck
 		}
 	}

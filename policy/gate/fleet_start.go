@@ -118,7 +118,7 @@ func (p *Permit) startOn(ctx context.Context, f *fleet, n *sshx.Node, o *outlet)
 	c := o.step.command
 	if v := o.step.rating.verdict; v != nil && p.unasked {
 		nonce := digest.Random(nonceBytes)
-		script := p.snapshot.Rules.Script(n.ID, *v, nonce)
+		script := p.rulesOn(n).Script(n.ID, *v, nonce)
 		o.isScript = script.Text != c.Text
 		c.Text = script.Text
 		if script.Guarded {

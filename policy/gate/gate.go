@@ -15,17 +15,21 @@ import (
 	"xops/sshx/files"
 	"xops/sshx/job"
 	"xops/store"
+	"xops/store/team"
 )
 
 // Options are what a gate works with. It lends none of them to a tool.
 type Options struct {
 	Audit    *store.Audit
 	Requests *Requests
+	Team     *team.Team
 	Commands *command.Runner
 	Files    *files.Service
 	Jobs     *job.Table
 	// OperatorFlags are what an operator must add to `xops approvals` to reach Requests.
 	OperatorFlags string
+	// OnRequest, if set, is told of each new request by the call that made it, and must not block.
+	OnRequest func(Notice)
 }
 
 // A Gate rates, approves, audits and carries out the calls of one process.
@@ -173,17 +177,15 @@ func (g *Gate) admit(ctx context.Context, look *Look, op Operation, proposed *pr
 	bindings := look.bindings(proposed)
 	trail := look.trail(bindings[0])
 	trail.entry.Decision = decisionAllow
-
-	summary := look.summary
-	switch {
-	case decision == policy.Deny:
+	if decision == policy.Deny {
 		return nil, trail.deny(fault.New(fault.Blocked,
-			"nothing ran: %s; no approval can allow this, so find another way or tell the user", summary.Reason))
-	case op.SafeOnly && !onlyLooks:
-		return nil, trail.deny(summary.notSafe())
-	case decision != policy.Allow:
-		pending := approval{look: look, trail: trail, decision: decision, bindings: bindings}
-		if err := pending.obtain(ctx); err != nil {
+			"nothing ran: %s; no approval can allow this, so find another way or tell the user", look.summary.Reason))
+	}
+
+	if mustNotAsk := op.SafeOnly && !onlyLooks; mustNotAsk || decision != policy.Allow {
+		claim := claim{bindings: bindings, subject: look.keyed(look.summary.subject())}
+		pending := approval{look: look, trail: trail, decision: decision, claim: claim, mustNotAsk: mustNotAsk}
+		if err := pending.obtain(ctx, permit, proposed); err != nil {
 			return nil, err
 		}
 	}
@@ -191,10 +193,8 @@ func (g *Gate) admit(ctx context.Context, look *Look, op Operation, proposed *pr
 	if ctx.Err() != nil {
 		return nil, trail.deny(fault.New(fault.Cancelled, "nothing ran: %w", context.Cause(ctx)))
 	}
-	for _, n := range permit.nodes {
-		if err := permit.checkCurrent(n); err != nil {
-			return nil, trail.deny(err)
-		}
+	if err := permit.checkCurrent(permit.nodes...); err != nil {
+		return nil, trail.deny(err)
 	}
 	if err := trail.writeIntent(); err != nil {
 		return nil, err

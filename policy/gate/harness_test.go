@@ -11,6 +11,7 @@ import (
 	"xops/policy"
 	"xops/sshx"
 	"xops/store"
+	"xops/store/team"
 )
 
 // A bench is a gateway's directory and rules. Its nodes are never connected to.
@@ -27,8 +28,10 @@ func newBench(t *testing.T) *bench {
 
 // open returns the gate of a newly started process.
 func (b *bench) open() *Gate {
+	audit := store.NewAudit(filepath.Join(b.dir, "audit.log"), store.DefaultRotateBytes)
 	g := New(Options{
-		Audit:    store.NewAudit(filepath.Join(b.dir, "audit.log"), store.DefaultRotateBytes),
+		Audit:    audit,
+		Team:     team.New(filepath.Join(b.dir, "team"), audit),
 		Requests: NewRequests(filepath.Join(b.dir, "approvals")),
 	})
 	b.reload(g)
@@ -120,7 +123,14 @@ func (b *bench) waitingID() string {
 
 func (b *bench) approveWaiting() {
 	b.Helper()
-	b.check(b.open().Settle(b.waitingID(), Answer{State: StateApproved, By: "ops"}))
+	b.check(settle(b.open(), b.waitingID(), Answer{State: StateApproved, By: "ops"}))
+}
+
+// settle answers as an operator with a shell, who has been shown the request.
+func settle(g *Gate, id string, answer Answer) error {
+	shown, _ := g.options.Requests.Get(id)
+	ruling := Ruling{State: answer.State, Shown: shown.Shown(), Reason: answer.DenialReason}
+	return g.Settle(LocalOperator(answer.By), id, ruling)
 }
 
 func (b *bench) entries() (entries []store.Entry) {

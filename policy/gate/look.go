@@ -1,12 +1,15 @@
 package gate
 
 import (
+	"crypto/rand"
 	"slices"
 	"strings"
+	"sync"
 
 	"xops/internal/base/digest"
 	"xops/internal/base/fault"
 	"xops/sshx"
+	"xops/store/team"
 )
 
 // A Look is all that a plan gets. It tells which nodes the caller may name, and
@@ -15,13 +18,14 @@ type Look struct {
 	gate     *Gate
 	call     Call
 	snapshot *Snapshot
-	endpoint *Endpoint // nil if a reload has removed it
+	endpoint *Endpoint   // nil if a reload has removed it, or the person has no token
+	person   team.Person // zero unless the caller is one
+	refusal  error       // why the person has no token
 
 	// summary grows as the call is planned and rated.
 	summary Summary
-	// bindingKey is set if the arguments hold values that the log must not give
-	// away. Without it, a guess at them could be tested against the binding.
-	bindingKey []byte
+	// allGrants reads the grants at first need, and so gives one call one answer.
+	allGrants func() ([]team.Grant, error)
 }
 
 func (g *Gate) newLook(call Call) *Look {
@@ -31,11 +35,11 @@ func (g *Gate) newLook(call Call) *Look {
 	if operationID == "" {
 		operationID = newOperationID()
 	}
-	return &Look{
-		gate:     g,
-		call:     call,
-		snapshot: snapshot,
-		endpoint: snapshot.Endpoints[call.Caller.Endpoint],
+	look := &Look{
+		gate:      g,
+		call:      call,
+		snapshot:  snapshot,
+		allGrants: sync.OnceValues(g.options.Team.Grants),
 		summary: Summary{
 			OperationID: operationID,
 			Endpoint:    call.Caller.Endpoint,
@@ -45,11 +49,23 @@ func (g *Gate) newLook(call Call) *Look {
 			FailedCheck: resumed.failedCheck,
 		},
 	}
+	look.person, look.refusal = g.personOf(call.Caller)
+	look.summary.Role = look.person.Role
+	switch {
+	case call.Caller.Person == "":
+		look.endpoint = snapshot.Endpoints[call.Caller.Endpoint]
+	case look.refusal == nil:
+		look.endpoint = snapshot.endpointFor(look.person)
+	}
+	return look
 }
 
 func newOperationID() string { return digest.Random(16) }
 
 func (l *Look) checkOffered() error {
+	if l.refusal != nil {
+		return l.refusal
+	}
 	if !l.endpoint.Offers(l.call.Tool) {
 		return fault.New(fault.ToolWithdrawn, "this endpoint no longer has %s; list the tools again", l.call.Tool)
 	}
@@ -129,13 +145,19 @@ func (l *Look) callDigits() string {
 	return l.keyed(l.call.digest())[:bindingDigits]
 }
 
-// keyed returns a digest that only the holder of the bindingKey can make, if there is one.
+// keyed returns a digest that only the holder of the masks' key can make. The log
+// has the binding, and a guess at a secret in the arguments could be tested against
+// a plain one.
 func (l *Look) keyed(plain string) string {
-	if l.bindingKey == nil {
-		return plain
+	key, err := l.snapshot.Masks.loadedKey()
+	if err != nil {
+		key = processKey()
 	}
-	return digest.Of("binding", l.bindingKey, plain)
+	return digest.Of("binding", key, plain)
 }
+
+// processKey stands in while that key cannot be had. An approval then lasts no longer than the process.
+var processKey = sync.OnceValue(func() []byte { return []byte(rand.Text()) })
 
 // bindings returns the digest of everything that an approval depends on, once
 // for each of the proposal's states.
@@ -144,7 +166,7 @@ func (l *Look) bindings(proposed *proposal) []string {
 	for i, id := range l.summary.Nodes {
 		_, configurations[i] = l.snapshot.lookup(l.call.Caller, id)
 	}
-	common := l.keyed(digest.Of(l.summary.bound(), l.call.Arguments, strings.Join(configurations, " ")))
+	common := l.keyed(digest.Of(l.summary.bound(), l.call.Arguments, strings.Join(configurations, " "), l.person.TokenDigest))
 	digits := l.callDigits()
 	if len(proposed.states) == 0 {
 		return []string{digits + common[bindingDigits:]}

@@ -1,12 +1,14 @@
 package gate
 
 import (
+	"cmp"
 	"context"
 	"log"
 	"slices"
 	"sync/atomic"
 
 	"xops/internal/base/fault"
+	"xops/policy"
 	"xops/sshx"
 	"xops/store"
 )
@@ -21,9 +23,10 @@ type Permit struct {
 	snapshot *Snapshot    // under which the effect was rated
 	nodes    []*sshx.Node // where it was admitted
 	trail    *trail
-	unasked  bool         // the rules allow it with no approval
-	open     any          // from the proposal
-	spent    *atomic.Bool // a pointer, so that a copy of the permit is spent with it
+	unasked  bool                         // the rules or a grant allow it, so nobody has seen it
+	granted  map[*sshx.Node]*policy.Rules // from the cover
+	open     any                          // from the proposal
+	spent    *atomic.Bool                 // a pointer, so that a copy of the permit is spent with it
 }
 
 var (
@@ -57,23 +60,30 @@ func (p *Permit) use(ctx context.Context, act func(context.Context, *Permit) (an
 	return act(ctx, p)
 }
 
-// checkCurrent returns an error unless the effect was admitted on n, and all
-// that this rested on still holds. It is asked just before each node is used.
-func (p *Permit) checkCurrent(n *sshx.Node) error {
-	if !slices.Contains(p.nodes, n) {
-		return errWrongPermit
-	}
+// checkCurrent returns an error unless the effect was admitted on the nodes, and
+// all that this rested on still holds: the configuration, the person's token, and
+// for a change that no node is frozen. It is asked just before each node is used.
+func (p *Permit) checkCurrent(nodes ...*sshx.Node) error {
+	caller := p.call.Caller
 	now := p.gate.Current()
-	if now == p.snapshot {
-		return nil
+	for _, n := range nodes {
+		if !slices.Contains(p.nodes, n) {
+			return errWrongPermit
+		}
+		if now == p.snapshot {
+			continue
+		}
+		_, admitted := p.snapshot.lookup(caller, n.ID)
+		_, current := now.lookup(caller, n.ID)
+		if current != admitted || !now.endpointOf(caller).Offers(p.call.Tool) {
+			return errStale
+		}
 	}
-	_, admitted := p.snapshot.lookup(p.call.Caller, n.ID)
-	_, current := now.lookup(p.call.Caller, n.ID)
-	if current != admitted || !now.Endpoints[p.call.Caller.Endpoint].Offers(p.call.Tool) {
-		return errStale
-	}
-	return nil
+	return p.gate.checkStanding(caller, changes(p.open), nodes...)
 }
+
+// rulesOn returns the rules whose script n is sent, if the permit is unasked.
+func (p *Permit) rulesOn(n *sshx.Node) *policy.Rules { return cmp.Or(p.granted[n], p.snapshot.Rules) }
 
 // finish writes a closing line while the call is still open.
 func (p *Permit) finish(line store.Entry) {

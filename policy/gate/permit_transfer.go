@@ -26,6 +26,7 @@ type TransferPermit struct {
 // It is part of a task's record, so its JSON must not change.
 type Admission struct {
 	Endpoint   string `json:"endpoint"`
+	Person     string `json:"person,omitempty"`
 	Binding    string `json:"binding"` // the digest of the node's configuration and policy
 	Tool       string `json:"tool"`
 	Client     string `json:"client,omitempty"`
@@ -35,6 +36,9 @@ type Admission struct {
 	ApprovedBy string `json:"approvedBy,omitempty"`
 	ApprovalID string `json:"approvalID,omitempty"`
 }
+
+// Caller is who owns the transfer.
+func (a Admission) Caller() Caller { return Caller{Endpoint: a.Endpoint, Person: a.Person} }
 
 // Transfer hands an admitted Upload or Download to begin. It logs an error as the
 // outcome. Otherwise the holder of the TransferPermit logs the steps, now or later.
@@ -82,6 +86,7 @@ func (p *Permit) admission(n *sshx.Node) Admission {
 	_, configuration := p.snapshot.lookup(p.call.Caller, n.ID)
 	return Admission{
 		Endpoint:   entry.Endpoint,
+		Person:     entry.Person,
 		Binding:    configuration,
 		Tool:       entry.Tool,
 		Client:     entry.Client,
@@ -99,6 +104,7 @@ func (g *Gate) newTransferPermit(operationID string, admission Admission, terms 
 	summary := Summary{
 		OperationID: operationID,
 		Endpoint:    admission.Endpoint,
+		Person:      admission.Person,
 		Client:      admission.Client,
 		Tool:        admission.Tool,
 		Nodes:       []string{terms.NodeID},
@@ -155,25 +161,28 @@ func (p *TransferPermit) Open() (*TransferPath, error) {
 		return nil, fault.New(fault.TransferBindingStale,
 			"the task is bound to no configuration, so its node is never contacted for it")
 	}
-	caller := Caller{Endpoint: p.admission.Endpoint}
+	caller := p.admission.Caller()
 	n, configuration := p.gate.Current().lookup(caller, p.terms.NodeID)
 	if n == nil || configuration != p.admission.Binding {
 		return nil, fault.New(fault.TransferBindingStale,
 			"the address, credential, jumps, trust or policy of node %s changed after the transfer was admitted",
 			p.terms.NodeID)
 	}
-	return &TransferPath{permit: p, caller: caller, remote: p.gate.options.Files.On(n, false)}, nil
+	return &TransferPath{permit: p, caller: caller, node: n, remote: p.gate.options.Files.On(n, false)}, nil
 }
 
 // OpenToStart is Open for a transfer that has yet to start. That also needs the
-// endpoint to have the tool still, which cleaning up does not.
+// caller to have the tool still, and for an upload no freeze. Cleaning up needs neither.
 func (p *TransferPermit) OpenToStart() (*TransferPath, error) {
 	path, err := p.Open()
 	if err != nil {
 		return nil, err
 	}
-	if !p.gate.Current().Endpoints[p.admission.Endpoint].Offers(p.admission.Tool) {
+	if !p.gate.Current().endpointOf(path.caller).Offers(p.admission.Tool) {
 		return nil, fault.New(fault.TransferBindingStale, "the endpoint no longer has %s", p.admission.Tool)
+	}
+	if err := path.checkStanding(); err != nil {
+		return nil, err
 	}
 	return path, nil
 }

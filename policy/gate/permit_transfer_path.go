@@ -15,11 +15,16 @@ import (
 type TransferPath struct {
 	permit *TransferPermit
 	caller Caller
+	node   *sshx.Node
 	remote *files.Files
 }
 
 func (t *TransferPath) asCaller(ctx context.Context) context.Context {
 	return sshx.WithCaller(ctx, t.caller.Key())
+}
+
+func (t *TransferPath) checkStanding() error {
+	return t.permit.gate.checkStanding(t.caller, t.permit.terms.Upload, t.node)
 }
 
 // MaskError masks an error of the path's or its staged file's, which may repeat
@@ -64,6 +69,9 @@ func (t *TransferPath) Stage(ctx context.Context, id string, progress func()) (*
 func (t *TransferPath) Lock(ctx context.Context) (unlock func(), err error) {
 	if !t.permit.terms.Upload {
 		return nil, errWrongPermit
+	}
+	if err := t.checkStanding(); err != nil { // the bytes may have taken hours
+		return nil, err
 	}
 	return t.remote.Lock(ctx, t.permit.terms.Path)
 }

@@ -5,27 +5,27 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"path/filepath"
-	"runtime"
 	"slices"
-	"strings"
 	"time"
 
 	"xops/internal/base/digest"
 	"xops/internal/base/fault"
 	"xops/internal/base/text"
 	"xops/store"
+	"xops/store/team"
 )
 
 const (
 	requestVersion = 1
-	// RequestLifetime runs from the request; an approval must be used within it.
+	// RequestLifetime runs from the request. An answer lasts until then, or for
+	// answerLifetime if that is longer.
 	RequestLifetime = 15 * time.Minute
-	maxPending      = 128     // per endpoint, so that none can crowd out another
-	answerRoom      = 1 << 10 // bytes of a record that are kept free for its answers
-	// A request's ID starts with this many digits of its binding. So a call finds
-	// its requests by their file names, and most calls read no record at all.
+	answerLifetime  = 5 * time.Minute
+	maxPending      = 128     // per caller, so that none can crowd out another
+	answerRoom      = 8 << 10 // bytes of a record that are kept free for its answers
+	// A request's ID starts with this many digits of its binding. So a call that
+	// runs unasked can tell by the file names that no record is for it.
 	bindingDigits = 8
 )
 
@@ -46,17 +46,40 @@ type Request struct {
 	CreatedAt time.Time `json:"createdAt"`
 	ExpiresAt time.Time `json:"expiresAt"`
 	Binding   string    `json:"binding"`
+	// Subject is the digest of what would be done, however the call puts it.
+	Subject string      `json:"subject,omitempty"`
+	Offer   *team.Scope `json:"offer,omitempty"` // what can be approved for a time
+	Kept    string      `json:"kept,omitempty"`  // the digest of the summary of a large request
 	Answer
 	Summary
 }
 
 // An Answer is an operator's word on a request, and a later line of its record.
 type Answer struct {
-	State State  `json:"state"`
-	By    string `json:"by,omitempty"`
+	State        State  `json:"state"`
+	By           string `json:"by,omitempty"`
+	DenialReason string `json:"denialReason,omitempty"`
+}
+
+// An answerLine is an Answer as its record has it.
+type answerLine struct {
+	Answer
+	ExpiresAt time.Time `json:"expiresAt"`
+}
+
+func (a Answer) denial() string {
+	if a.DenialReason == "" {
+		return "denied by " + a.By
+	}
+	return fmt.Sprintf("denied by %s, who says: %s", a.By, a.DenialReason)
 }
 
 func (r Request) expired() bool { return !time.Now().Before(r.ExpiresAt) }
+
+func (r Request) caller() Caller { return Caller{Endpoint: r.Endpoint, Person: r.Person} }
+
+// Shown is the digest of all that an approver is shown of a request.
+func (r Request) Shown() string { return digest.Of(r.ID, r.Binding, r.Offer, r.Summary) }
 
 // Settled is the error for a request that is no longer pending.
 func (r Request) Settled() error {
@@ -66,85 +89,80 @@ func (r Request) Settled() error {
 // Requests is the directory of requests. All processes share it, under a file lock.
 type Requests struct {
 	records store.Records
+	kept    store.Kept
 }
 
 // NewRequests touches no file before the first request.
 func NewRequests(dir string) *Requests {
-	return &Requests{records: store.Records{Dir: dir, Reserve: answerRoom}}
-}
-
-// Waiting returns the pending requests, oldest first. Its error names the
-// records that cannot be read, and comes beside the others.
-func (s *Requests) Waiting() ([]Request, error) {
-	ids, err := s.records.IDs()
-	if err != nil {
-		return nil, err
+	return &Requests{
+		records: store.Records{Dir: dir, Reserve: answerRoom},
+		kept:    store.Kept{Dir: filepath.Join(dir, "kept")},
 	}
-	requests, err := s.readAll(ids)
-	return slices.DeleteFunc(requests, func(r Request) bool { return r.expired() || r.State != StatePending }), err
 }
 
-// Get returns one request that has been neither spent nor outlived.
+// Waiting returns the pending requests, oldest first, and the large ones abridged.
+// Its error names the records that cannot be read, and comes beside the others.
+func (s *Requests) Waiting() ([]Request, error) {
+	requests, unreadable, err := s.all()
+	requests = slices.DeleteFunc(requests, func(r Request) bool { return r.expired() || r.State != StatePending })
+	return requests, errors.Join(err, unreadable)
+}
+
+// Get returns the whole of one request that has been neither spent nor outlived.
 func (s *Requests) Get(id string) (Request, error) {
+	r, err := s.live(id)
+	if err != nil {
+		return Request{}, err
+	}
+	return s.whole(r)
+}
+
+func (s *Requests) live(id string) (Request, error) {
 	r, err := s.read(id)
 	if errors.Is(err, fs.ErrNotExist) || err == nil && r.expired() {
-		return Request{}, fault.New(fault.ApprovalNotFound,
-			"request %q is unknown, expired or already used; see `xops approvals list`, or have the client repeat the call", text.Clip(id, 80))
+		return Request{}, errNoRequest(id)
 	}
 	return r, err
 }
 
-// Settle logs an operator's answer, and then records it. An approval can be
-// taken back until it is spent; a denial is final.
-func (g *Gate) Settle(id string, answer Answer) error {
-	s := g.options.Requests
-	if _, err := s.Get(id); err != nil { // so that a mistyped ID creates no directory
-		return err
-	}
-	unlock, err := s.lock()
-	if err != nil {
-		return err
-	}
-	defer unlock()
-	r, err := s.Get(id)
-	if err != nil {
-		return err
-	}
-	takesBack := r.State == StateApproved && answer.State == StateDenied
-	if r.State != StatePending && !takesBack {
-		return r.Settled()
-	}
-	if err := g.logAnswer(r, answer); err != nil {
-		return err
-	}
-	return s.records.Append(id, answer)
+func errNoRequest(id string) error {
+	return fault.New(fault.ApprovalNotFound,
+		"request %q is unknown, expired or already used; see `xops approvals list`, or have the client repeat the call", text.Clip(id, 80))
 }
 
-func (g *Gate) logAnswer(r Request, answer Answer) error {
-	trail := newTrail(g.options.Audit, r.Summary, r.Binding).maskedBy(g.Current(), r.Nodes)
-	if answer.State == StateApproved {
-		trail.approved(routeOperator, answer.By, r.ID)
-		return trail.write(outcomeApproved, nil)
+// answer records an operator's word, and leaves the caller time to act on it. The lock is held.
+func (s *Requests) answer(r Request, answer Answer) error {
+	line := answerLine{Answer: answer, ExpiresAt: time.Now().UTC().Add(answerLifetime)}
+	if r.ExpiresAt.After(line.ExpiresAt) {
+		line.ExpiresAt = r.ExpiresAt
 	}
-	trail.entry.Route = routeOperator
-	trail.entry.ApprovalID = r.ID
-	return trail.write(outcomeDenied, fmt.Errorf("denied by %s", answer.By))
+	return s.records.Append(r.ID, line)
+}
+
+// A claim is what a call looks for among the requests.
+type claim struct {
+	bindings []string // the first is the present one; a yes to any of them counts
+	subject  string   // a no to this counts too
+}
+
+func (c claim) concerns(r Request) bool {
+	return !r.expired() && (slices.Contains(c.bindings, r.Binding) || r.State == StateDenied && r.Subject == c.subject)
 }
 
 // A finding is what the requests say about one call.
 type finding struct {
 	taken   *Request // its record is gone, so no other call can have it
 	pending *Request
-	denied  bool
+	denied  *Request // the latest
 }
 
 // take removes a request for one of the bindings, if it is in one of the states.
 // The removal is on disk before anything runs, so nothing is spent twice.
-func (s *Requests) take(bindings []string, states ...State) (found finding, err error) {
-	if err := s.checkPrivate(); err != nil {
+func (s *Requests) take(c claim, states ...State) (found finding, err error) {
+	if err := store.CheckPrivate(s.records.Dir); err != nil {
 		return found, err
 	}
-	if requests, err := s.boundTo(bindings); len(requests) == 0 {
+	if requests, err := s.where(c.concerns); len(requests) == 0 {
 		return found, err
 	}
 	unlock, err := s.lock()
@@ -152,7 +170,7 @@ func (s *Requests) take(bindings []string, states ...State) (found finding, err 
 		return found, err
 	}
 	defer unlock()
-	requests, err := s.boundTo(bindings)
+	requests, err := s.where(c.concerns)
 	for _, r := range requests {
 		switch {
 		case slices.Contains(states, r.State) && found.taken == nil:
@@ -160,93 +178,74 @@ func (s *Requests) take(bindings []string, states ...State) (found finding, err 
 		case r.State == StatePending:
 			found.pending = &r
 		case r.State == StateDenied:
-			found.denied = true
+			found.denied = &r
 		}
 	}
 	if found.taken != nil {
-		err = s.records.Remove(found.taken.ID)
+		err = s.remove(*found.taken)
 	}
 	return found, err
 }
 
 // add records a pending request under the first binding, or returns the one that already waits.
-func (s *Requests) add(bindings []string, summary Summary) (Request, error) {
-	if summary.factBytes() >= store.MaxRecord {
-		return Request{}, errRequestTooLarge // without the cost of encoding it
-	}
+func (s *Requests) add(c claim, summary Summary, offer *team.Scope) (r Request, isNew bool, err error) {
 	unlock, err := s.lock()
 	if err != nil {
-		return Request{}, err
+		return Request{}, false, err
 	}
 	defer unlock()
 	live, err := s.sweep()
 	if err != nil {
-		return Request{}, err
+		return Request{}, false, err
+	}
+	now := time.Now().UTC()
+	r = Request{
+		Version:   requestVersion,
+		ID:        c.bindings[0][:bindingDigits] + digest.Random(4),
+		CreatedAt: now,
+		ExpiresAt: now.Add(RequestLifetime),
+		Binding:   c.bindings[0],
+		Subject:   c.subject,
+		Offer:     offer,
+		Answer:    Answer{State: StatePending},
+		Summary:   summary,
 	}
 	pending := 0
-	for _, r := range live {
-		if slices.Contains(bindings, r.Binding) && r.State != StateDenied {
-			return r, nil
+	for _, other := range live {
+		if c.concerns(other) && other.State != StateDenied {
+			return other, false, nil
 		}
-		if r.Endpoint == summary.Endpoint && r.State == StatePending {
+		if other.caller() == r.caller() && other.State == StatePending {
 			pending++
 		}
 	}
 	if pending >= maxPending {
-		return Request{}, fmt.Errorf("%d requests already wait; have an operator settle them, or let them expire", pending)
+		return Request{}, false, fmt.Errorf("%d requests already wait; have an operator settle them, or let them expire", pending)
 	}
-	now := time.Now().UTC()
-	r := Request{
-		Version:   requestVersion,
-		ID:        bindings[0][:bindingDigits] + digest.Random(4),
-		CreatedAt: now,
-		ExpiresAt: now.Add(RequestLifetime),
-		Binding:   bindings[0],
-		Answer:    Answer{State: StatePending},
-		Summary:   summary,
-	}
-	err = s.records.Create(r.ID, r)
-	if errors.Is(err, store.ErrTooLarge) {
-		return Request{}, errRequestTooLarge
-	}
-	return r, err
+	return r, true, s.create(r)
 }
 
-var errRequestTooLarge = errors.New("it is over the 63 KiB that an operator can be shown; split it into smaller calls")
-
-func (s Summary) factBytes() (n int) {
-	for _, fact := range s.Facts {
-		n += len(fact.Value)
-	}
-	return n
-}
-
-// boundTo returns the live requests for any of the bindings.
-func (s *Requests) boundTo(bindings []string) ([]Request, error) {
-	ids, err := s.records.IDs()
-	ids = slices.DeleteFunc(ids, func(id string) bool {
-		return !slices.ContainsFunc(bindings, func(binding string) bool { return strings.HasPrefix(id, binding[:bindingDigits]) })
-	})
-	requests, _ := s.readAll(ids) // one that cannot be read approves nothing
-	return slices.DeleteFunc(requests, func(r Request) bool { return r.expired() || !slices.Contains(bindings, r.Binding) }), err
-}
-
-// sweep removes the expired requests and returns the others. The lock is held.
-func (s *Requests) sweep() (live []Request, err error) {
-	ids, err := s.records.IDs()
+// removeAll removes the live requests that are chosen, and returns them.
+func (s *Requests) removeAll(chosen func(Request) bool) ([]Request, error) {
+	unlock, err := s.lock()
 	if err != nil {
 		return nil, err
 	}
-	requests, _ := s.readAll(ids) // one that cannot be read stays as it is
-	var expired []string
-	for _, r := range requests {
-		if r.expired() {
-			expired = append(expired, r.ID)
-		} else {
-			live = append(live, r)
-		}
-	}
-	return live, s.records.Remove(expired...)
+	defer unlock()
+	requests, err := s.where(func(r Request) bool { return !r.expired() && chosen(r) })
+	return requests, errors.Join(err, s.remove(requests...))
+}
+
+// where returns the requests that are chosen. One that cannot be read approves nothing.
+func (s *Requests) where(chosen func(Request) bool) ([]Request, error) {
+	requests, _, err := s.all()
+	return slices.DeleteFunc(requests, func(r Request) bool { return !chosen(r) }), err
+}
+
+func (s *Requests) all() (requests []Request, unreadable, err error) {
+	ids, err := s.records.IDs()
+	requests, unreadable = s.readAll(ids)
+	return requests, unreadable, err
 }
 
 // readAll returns the requests that can be read, oldest first.
@@ -284,13 +283,16 @@ func decodeRequest(id string, lines [][]byte) (r Request, err error) {
 	if err := json.Unmarshal(lines[0], &r); err != nil {
 		return r, err
 	}
-	if r.Version != requestVersion || r.ID != id {
+	if r.Version != requestVersion && r.Version != largeRequestVersion || r.ID != id {
 		return r, fmt.Errorf("version %d with ID %q is not a record that this xops wrote", r.Version, r.ID)
 	}
 	for _, line := range lines[1:] {
-		if err := json.Unmarshal(line, &r.Answer); err != nil {
+		later := answerLine{ExpiresAt: r.ExpiresAt}
+		if err := json.Unmarshal(line, &later); err != nil {
 			return r, err
 		}
+		r.Answer = later.Answer
+		r.ExpiresAt = later.ExpiresAt
 	}
 	return r, nil
 }
@@ -300,7 +302,7 @@ func (s *Requests) lock() (unlock func() error, err error) {
 	if err := store.MakeDir(s.records.Dir); err != nil {
 		return nil, err
 	}
-	if err := s.checkPrivate(); err != nil {
+	if err := store.CheckPrivate(s.records.Dir); err != nil {
 		return nil, err
 	}
 	held, err := store.Lock(filepath.Join(s.records.Dir, "lock"))
@@ -308,14 +310,4 @@ func (s *Requests) lock() (unlock func() error, err error) {
 		return nil, err
 	}
 	return held.Close, nil
-}
-
-// checkPrivate guards the directory: whoever can add a record can approve, and
-// whoever can remove one can lift a denial.
-func (s *Requests) checkPrivate() error {
-	info, err := os.Stat(s.records.Dir)
-	if err == nil && info.Mode()&0o022 != 0 && runtime.GOOS != "windows" {
-		return fmt.Errorf("other accounts can write to %s; empty it, and run chmod 700 on it", s.records.Dir)
-	}
-	return nil
 }

@@ -6,8 +6,10 @@ import (
 	"time"
 
 	"xops/internal/base/digest"
+	"xops/internal/base/fault"
 	"xops/policy"
 	"xops/sshx"
+	"xops/store/team"
 )
 
 // ToolPrefix starts the name of every tool.
@@ -18,7 +20,11 @@ type Snapshot struct {
 	Rules     *policy.Rules
 	Limits    Limits
 	Endpoints map[string]*Endpoint
-	Masks     *Masks // the same in all snapshots of a process
+	// Roles are the default endpoint as the tokens of people open it, whether or
+	// not it has a token of its own. That of Operate has every tool and node.
+	Roles      map[team.Role]*Endpoint
+	Masks      *Masks // the same in all snapshots of a process
+	ConsoleURL string // empty without a console
 }
 
 // Limits are the settings that bound a call.
@@ -73,10 +79,51 @@ func (c Caller) Key() string {
 	return c.Person + "@" + c.Endpoint
 }
 
+// endpointOf returns the most that a caller may use, or nil. For a person that is
+// all of the gateway: what their token leaves of it is checked where it is read.
+func (s *Snapshot) endpointOf(caller Caller) *Endpoint {
+	if caller.Person != "" {
+		return s.Roles[team.Operate]
+	}
+	return s.Endpoints[caller.Endpoint]
+}
+
+// nodes returns all that are configured.
+func (s *Snapshot) nodes() *sshx.Inventory {
+	if all := s.Roles[team.Operate]; all != nil {
+		return all.Nodes
+	}
+	return new(sshx.Inventory)
+}
+
+// node returns a configured node, or nil.
+func (s *Snapshot) node(id string) *sshx.Node { return s.nodes().Get(id) }
+
+// Patterns turns an operator's list of nodes into globs and tags, with IDs in the
+// place of aliases. It refuses an item that matches no node, as that is a slip.
+func (s *Snapshot) Patterns(names []string) (patterns []string, err error) {
+	for _, name := range names {
+		if s.nodes().Only([]string{name}).All() == nil {
+			n, err := s.nodes().Resolve(name)
+			if err != nil {
+				return nil, fault.New(fault.CodeOf(err), "%.80q is no node's ID or alias, and no glob or tag:NAME that matches one", name)
+			}
+			name = patternOf(n.ID)
+		}
+		patterns = append(patterns, name)
+	}
+	return patterns, nil
+}
+
+// patternOf returns the pattern that matches one ID, whatever characters that has.
+func patternOf(id string) string {
+	return strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`, "tag:", `tag\:`).Replace(id)
+}
+
 // lookup returns a node as a caller sees it, or nil, and the digest of all the
 // configuration that an approval for that node depends on.
 func (s *Snapshot) lookup(caller Caller, nodeID string) (n *sshx.Node, configuration string) {
-	endpoint := s.Endpoints[caller.Endpoint]
+	endpoint := s.endpointOf(caller)
 	if endpoint == nil {
 		return nil, ""
 	}

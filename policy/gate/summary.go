@@ -3,12 +3,14 @@ package gate
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	"xops/internal/base/digest"
 	"xops/internal/base/fault"
 	"xops/internal/base/text"
 	"xops/policy"
+	"xops/store/team"
 )
 
 const (
@@ -27,6 +29,7 @@ type Summary struct {
 	OperationID string      `json:"operationID"`
 	Endpoint    string      `json:"endpoint"`
 	Person      string      `json:"person,omitempty"`
+	Role        team.Role   `json:"role,omitempty"`   // of the person's token
 	Client      string      `json:"client,omitempty"` // the name it gives itself
 	Tool        string      `json:"tool"`
 	Nodes       []string    `json:"nodes"`
@@ -83,6 +86,25 @@ func (s *Summary) addFact(label, value string) {
 	s.Facts = append(s.Facts, Fact{Label: label, Value: value})
 }
 
+// ReasonLabel is that of the fact in which the caller says why.
+const ReasonLabel = "The caller's reason, in its own words"
+
+func (s *Summary) addReason(reason string) {
+	if reason != "" {
+		s.addFact(ReasonLabel, reason)
+	}
+}
+
+// Why returns the caller's reason, or "".
+func (s Summary) Why() string {
+	for _, fact := range s.Facts {
+		if fact.Label == ReasonLabel {
+			return fact.Value
+		}
+	}
+	return ""
+}
+
 func (s *Summary) addContent(label, value string) {
 	s.Facts = append(s.Facts, Fact{Label: label, Value: value, Content: true})
 }
@@ -120,6 +142,19 @@ func (s Summary) bound() Summary {
 		}
 	}
 	return s
+}
+
+// subject is the digest of who would do what, and where. It leaves out the reason,
+// the pace and the names given to the nodes, which a denial does not depend on.
+func (s Summary) subject() string {
+	var content []string
+	for _, fact := range s.Facts {
+		if fact.Content {
+			content = append(content, digest.SumString(fact.Value))
+		}
+	}
+	nodes := slices.Sorted(slices.Values(s.Nodes))
+	return digest.Of(s.Endpoint, s.Person, s.Tool, nodes, s.Sudo, strings.Fields(s.Command), s.Paths, content)
 }
 
 // Text lays the summary out for a form or a terminal. What a caller wrote

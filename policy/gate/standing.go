@@ -1,0 +1,90 @@
+package gate
+
+import (
+	"slices"
+
+	"xops/internal/base/fault"
+	"xops/sshx"
+	"xops/store/team"
+)
+
+// These are the checks that rest on records which any process may change at any
+// time: whether a person still has a token, and whether a node is frozen.
+
+// personOf returns the valid token of a caller who is a person. For any other
+// caller it returns the zero Person, whom no list of nodes limits.
+func (g *Gate) personOf(caller Caller) (team.Person, error) {
+	if caller.Person == "" {
+		return team.Person{}, nil
+	}
+	return g.options.Team.Agent(caller.Person)
+}
+
+// endpointFor returns what a person's role and nodes leave of the gateway, or nil.
+func (s *Snapshot) endpointFor(person team.Person) *Endpoint {
+	ofRole := s.Roles[person.Role]
+	if ofRole == nil || person.Nodes == nil {
+		return ofRole
+	}
+	limited := *ofRole
+	limited.Nodes = ofRole.Nodes.Only(person.Nodes)
+	return &limited
+}
+
+// among reports whether n matches one of the patterns. No patterns mean every node.
+func among(n *sshx.Node, patterns []string) bool {
+	return patterns == nil || n != nil && slices.ContainsFunc(patterns, n.Matches)
+}
+
+// A reader is what a proposal opens, if that can tell whether it changes nothing.
+type reader interface{ onlyReads() bool }
+
+// changes reports whether what a proposal opens may change a node.
+func changes(open any) bool {
+	r, canTell := open.(reader)
+	return !canTell || !r.onlyReads()
+}
+
+func (f *fleet) onlyReads() bool { return f.readOnly }
+
+func (f *fileProposal) onlyReads() bool {
+	return !slices.ContainsFunc(f.places, func(p place) bool { return p.access.Changes() })
+}
+
+func (t *transferProposal) onlyReads() bool { return !t.terms.Upload }
+
+// checkStanding returns an error unless the caller still may use the nodes, and
+// may change them if it means to.
+func (g *Gate) checkStanding(caller Caller, toChange bool, nodes ...*sshx.Node) error {
+	person, err := g.personOf(caller)
+	if err != nil {
+		return err
+	}
+	for _, n := range nodes {
+		if caller.Person != "" && !among(g.Current().node(n.ID), person.Nodes) {
+			return errStale
+		}
+	}
+	if toChange {
+		return g.checkUnfrozen(nodes...)
+	}
+	return nil
+}
+
+// checkUnfrozen returns an error unless it is certain that none of the nodes is frozen.
+func (g *Gate) checkUnfrozen(nodes ...*sshx.Node) error {
+	freezes, err := g.options.Team.Freezes()
+	if err != nil {
+		return fault.New(fault.Frozen, "nothing ran: %w", err)
+	}
+	for _, freeze := range freezes {
+		for _, n := range nodes {
+			// A reload may have given the node other tags since it was admitted.
+			if among(n, freeze.Nodes) || among(g.Current().node(n.ID), freeze.Nodes) {
+				return fault.New(fault.Frozen, "nothing ran on %s: %s has frozen all changes there, because: %q. "+
+					"Reads and stops go on; tell the user, since only an operator can lift it", n.ID, freeze.By, freeze.Reason)
+			}
+		}
+	}
+	return nil
+}
