@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"xops/internal/base/web"
 	"xops/mcp"
 )
 
@@ -93,17 +94,17 @@ func (d *Door) Update(mounts []Mount) error {
 // Serve serves until ctx ends. Calls in flight then see [mcp.ErrShutdown], and
 // it waits for them for a little over ShutdownTimeout.
 func (d *Door) Serve(ctx context.Context, listener net.Listener) error {
-	connections := newConnections(maxConnections(d.options))
+	connections := web.NewConnections(maxConnections(d.options))
 	server := &http.Server{
 		Handler:                      d,
 		ReadHeaderTimeout:            d.options.HeaderTimeout,
 		IdleTimeout:                  idleTimeout,
 		MaxHeaderBytes:               maxHeaderBytes,
 		DisableGeneralOptionsHandler: true,
-		ConnState:                    connections.track,
+		ConnState:                    connections.Track,
 	}
 	defer server.Close()
-	server.RegisterOnShutdown(connections.closeUnused)
+	server.RegisterOnShutdown(connections.CloseUnused)
 
 	failed := make(chan error, 1)
 	go func() { failed <- server.Serve(listener) }()
