@@ -4,24 +4,14 @@ import (
 	"bufio"
 	"bytes"
 	"context"
-	"crypto/ecdsa"
-	"crypto/elliptic"
-	"crypto/rand"
-	"crypto/tls"
-	"crypto/x509"
-	"crypto/x509/pkix"
 	"encoding/json"
-	"encoding/pem"
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -41,23 +31,6 @@ func deployFile(t *testing.T, name string, oldNew ...string) string {
 	return strings.NewReplacer(oldNew...).Replace(string(data))
 }
 
-// selfSigned writes a certificate for 127.0.0.1 and its key.
-func selfSigned(t *testing.T, certFile, keyFile string) *x509.CertPool {
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	check(t, err)
-	template := &x509.Certificate{
-		Subject: pkix.Name{CommonName: "test"}, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
-		NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(time.Hour),
-	}
-	der, errCert := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
-	private, errKey := x509.MarshalPKCS8PrivateKey(key)
-	cert, roots := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}), x509.NewCertPool()
-	check(t, errors.Join(errCert, errKey, os.WriteFile(certFile, cert, 0o600),
-		os.WriteFile(keyFile, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private}), 0o600)))
-	roots.AppendCertsFromPEM(cert)
-	return roots
-}
-
 // A proxied is a gateway behind docs/deploy/nginx.conf, of which only the
 // addresses and the certificate's place are changed.
 type proxied struct {
@@ -66,52 +39,28 @@ type proxied struct {
 }
 
 func serveBehindNginx(t *testing.T, m *mover) proxied {
-	nginx, dir := sshtest.Need(t, "nginx"), t.TempDir()
-	caFile := filepath.Join(dir, "mcp.example.com.fullchain.pem")
-	roots := selfSigned(t, caFile, filepath.Join(dir, "mcp.example.com.key"))
-
 	front, back := freeAddress(t), freeAddress(t)
 	m.serve("http", "--listen", back, "--public-url", "https://"+front)
-
-	site := deployFile(t, "nginx.conf", "listen 443", "listen "+front, "127.0.0.1:8080", back, "/etc/nginx/certs", dir)
-	check(t, os.WriteFile(filepath.Join(dir, "nginx.conf"), []byte(`daemon off; master_process off; pid pid; error_log log; events {}
-		http { access_log off; client_body_temp_path t; proxy_temp_path t; fastcgi_temp_path t; uwsgi_temp_path t; scgi_temp_path t;
-		`+site+"}"), 0o600))
-	cmd := exec.Command(nginx, "-p", dir, "-e", "log", "-c", "nginx.conf")
-	check(t, cmd.Start())
-	t.Cleanup(func() {
-		cmd.Process.Kill()
-		ended := cmd.Wait()
-		if log, _ := os.ReadFile(filepath.Join(dir, "log")); t.Failed() {
-			t.Logf("nginx ended with %v, and logged:\n%s", ended, log)
-		}
-	})
-	web := &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}}, Timeout: patience}
-	for deadline := time.Now().Add(patience); ; time.Sleep(5 * time.Millisecond) {
-		if resp, err := web.Get(m.URL); err == nil {
-			resp.Body.Close()
-			break
-		} else if time.Now().After(deadline) {
-			t.Fatal(err)
-		}
-	}
-	m.Client = HTTPClientVia(web, m.URL+"/mcp", m.Token).Answering(Yes)
-	return proxied{web, caFile}
+	nginx := startNginx(t, deployFile(t, "nginx.conf", "127.0.0.1:8080", back, "127.0.0.1:8081", freeAddress(t)), front)
+	m.Client = HTTPClientVia(nginx.Web, m.URL+"/mcp", m.Token).Answering(Yes)
+	return proxied{nginx.Web, nginx.CAFile}
 }
 
-var portsTried atomic.Int64
-
-// freeAddress has a port below those that the system gives to other tests.
-func freeAddress(t *testing.T) string {
-	for range 1000 {
-		port := 20000 + (int64(os.Getpid())*10+portsTried.Add(1))%10000
-		if ln, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", port)); err == nil {
-			ln.Close()
-			return ln.Addr().String()
+func startNginx(t *testing.T, site, front string) *Nginx {
+	nginx, err := StartNginx(sshtest.Need(t, "nginx"), t.TempDir(), site, front)
+	check(t, err)
+	t.Cleanup(func() {
+		if log := nginx.Stop(); t.Failed() {
+			t.Logf("nginx logged:\n%s", log)
 		}
-	}
-	t.Fatal("no port is free")
-	return ""
+	})
+	return nginx
+}
+
+func freeAddress(t *testing.T) string {
+	address, err := FreeAddress()
+	check(t, err)
+	return address
 }
 
 func (p proxied) post(t *testing.T, url, token, body string, header ...string) *http.Response {
