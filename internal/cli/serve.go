@@ -54,13 +54,7 @@ func Serve(ctx context.Context, env *Env, args []string) error {
 		over.Transport = "stdio"
 	}
 
-	// Caught from here on: a hang-up or a closed stdout must not end the process
-	// between an action and its audit line.
-	hangups := make(chan os.Signal, 1)
-	signal.Notify(hangups, syscall.SIGHUP)
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-	log.SetOutput(env.Stderr)
-
+	hangups := catchSignals(env)
 	c, err := load()
 	if err != nil {
 		return err
@@ -78,6 +72,16 @@ func Serve(ctx context.Context, env *Env, args []string) error {
 		Load:     load,
 		Hangups:  hangups,
 	})
+}
+
+// catchSignals is for a server: a hang-up or a closed stdout must not end the
+// process between an action and its audit line.
+func catchSignals(env *Env) <-chan os.Signal {
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP)
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	log.SetOutput(env.Stderr)
+	return hangups
 }
 
 func (f *flags) httpFlags(over *config.Flags) {

@@ -1,6 +1,9 @@
 package config
 
 import (
+	"context"
+	"fmt"
+
 	"xops/internal/console"
 	"xops/sshx/secret"
 )
@@ -25,4 +28,23 @@ func (l *loader) console(stores storesByName) Console {
 		NotifyURL:    l.secret(keys.NotifyURL, stores, l.at("console", "notify_url_ref")),
 		MetricsToken: l.secret(keys.MetricsToken, stores, l.at("console", "metrics_token_ref")),
 	}
+}
+
+// minMetricsTokenBytes is as for the tokens of endpoints.
+const minMetricsTokenBytes = 32
+
+// ReadMetricsToken returns "" if none is configured.
+func (c Console) ReadMetricsToken(ctx context.Context) (string, error) {
+	if c.MetricsToken == nil {
+		return "", nil
+	}
+	token, err := c.MetricsToken.Read(ctx)
+	if err != nil {
+		return "", err
+	}
+	if len(token) < minMetricsTokenBytes {
+		return "", fmt.Errorf("the secret that console.metrics_token_ref names is under %d bytes; make one with `openssl rand -hex 32`",
+			minMetricsTokenBytes)
+	}
+	return string(token), nil
 }

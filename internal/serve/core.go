@@ -8,6 +8,7 @@ import (
 
 	"xops/internal/base/shellquote"
 	"xops/internal/config"
+	"xops/internal/console/webhook"
 	"xops/mcp"
 	"xops/mcp/tools"
 	"xops/mcp/tools/tool"
@@ -35,6 +36,9 @@ type Core struct {
 	jobs     *job.Table
 	masks    *gate.Masks
 	tools    tool.Service
+	webhook  *webhook.Poster
+
+	consoleURL string // as at the start, since a reload moves no listener
 
 	closeTransfers func(context.Context) error // set by openTasks or openCopier
 }
@@ -50,7 +54,9 @@ func NewCore(c *config.Config) *Core {
 		locks:    transfer.NewLocks(c.StateDir),
 		jobs:     new(job.Table),
 		masks:    gate.NewMasks(func() ([]byte, error) { return store.Key(c.MaskKey) }),
+		webhook:  webhook.NewPoster(),
 	}
+	core.consoleURL = c.Console.URL()
 	core.Audit.Retain(c.AuditTexts)
 	core.Team = team.New(c.TeamDir, core.Audit)
 	core.commands = command.NewRunner(core.pool)
@@ -65,6 +71,7 @@ func NewCore(c *config.Config) *Core {
 		Commands:      core.commands,
 		Files:         remoteFiles,
 		Jobs:          core.jobs,
+		OnRequest:     core.tellWebhook,
 		OperatorFlags: ConfigFlag(c),
 	})
 	core.Gate.Replace(core.snapshot(c, c.Endpoints), nothingElse)
@@ -72,8 +79,11 @@ func NewCore(c *config.Config) *Core {
 	return core
 }
 
-// Close ends the connections to nodes.
-func (core *Core) Close() { core.pool.Close() }
+// Close ends the connections to nodes, and to the webhook.
+func (core *Core) Close() {
+	core.pool.Close()
+	core.webhook.Close()
+}
 
 // adopt puts c in force with only the served endpoints, unless alongside fails.
 // No call starts between the two.
@@ -83,6 +93,7 @@ func (core *Core) adopt(c *config.Config, served []config.Endpoint, alongside fu
 	}
 	core.pool.Retire(c.Nodes)
 	core.commands.Reloaded()
+	core.webhook.Use(c.Console.NotifyURL)
 	return nil
 }
 
@@ -95,6 +106,7 @@ func (core *Core) snapshot(c *config.Config, served []config.Endpoint) *gate.Sna
 	core.masks.AddCredentialsLater(c.CredentialsAtHand)
 	snapshot := c.Snapshot(served)
 	snapshot.Masks = core.masks
+	snapshot.ConsoleURL = core.consoleURL
 	return snapshot
 }
 

@@ -57,6 +57,9 @@ func Run(ctx context.Context, c *config.Config, options Options) error {
 	if c.Transport == "http" {
 		open = s.openHTTP
 	}
+	if c.Transport == "http" && c.Console.Listen != "" {
+		open = s.openHTTPWithConsole
+	}
 	t, err := open()
 	if err != nil {
 		return err
