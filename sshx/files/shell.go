@@ -2,22 +2,15 @@ package files
 
 import (
 	"context"
-	"io"
-	"strings"
 	"time"
 
 	"xops/internal/base/fault"
-	"xops/internal/base/shellquote"
 	"xops/sshx/command"
 )
 
-const (
-	shellTimeout   = 10 * time.Second // for sh to start, and again for its script
-	maxShellOutput = 4 << 20          // a host with many containers has a long mount table
-)
+const shellTimeout = 10 * time.Second // for sh to start, and again for its script
 
-// A shell is sh on the node, waiting for one script. Scripts and paths travel on
-// its stdin, so the account's own shell, whatever it is, never sees them.
+// A shell is sh on the node, waiting for one script.
 type shell struct{ channel *command.Channel }
 
 // startShell returns nil if there is no shell to ask. A server other than
@@ -42,20 +35,11 @@ func (f *Files) startShell(ctx context.Context, c *client) *shell {
 func (sh *shell) run(ctx context.Context, script string, args ...string) string {
 	ctx, cancel := context.WithTimeout(ctx, shellTimeout)
 	defer cancel()
-	var output strings.Builder
-	err := untilDone(ctx, func() error {
-		// The braces make sh read all of it before it starts anything.
-		input := "set -- " + shellquote.Quote(args...) + "\n{\n" + script + "} </dev/null\nexit\n"
-		if _, err := io.WriteString(sh.channel, input); err != nil {
-			return err
-		}
-		_, err := io.Copy(&output, io.LimitReader(sh.channel, maxShellOutput))
-		return err
-	})
+	output, err := sh.channel.RunScript(ctx, script, args...)
 	if err != nil {
 		return ""
 	}
-	return output.String()
+	return output
 }
 
 func (sh *shell) close() {
