@@ -5,6 +5,7 @@ import (
 	_ "embed"
 	"fmt"
 	"io/fs"
+	"math"
 	"path"
 	"slices"
 	"strings"
@@ -123,8 +124,7 @@ func (f *Files) checkNeeds(ctx context.Context, n needs) error {
 	c := r.client
 	written, right := n.written(ctx, c)
 	seemsWritable := written == nil || f.modeGrants(ctx, c, written, right)
-	home, _ := c.homeStat.info(ctx)
-	if seemsWritable && home != nil && n.refusal(account{uid: home.UID, groups: []uint32{home.GID}}, written) == nil {
+	if seemsWritable && n.refusal(c.guessAccount(ctx), written) == nil {
 		return nil
 	}
 	answer, err := f.ask(ctx, rightsScript, n.writes)
@@ -140,6 +140,15 @@ func (f *Files) checkNeeds(ctx context.Context, n needs) error {
 		return n.refusal(who, written)
 	}
 	return nil
+}
+
+// guessAccount goes by the home. If that tells nothing, the guess owns nothing.
+func (c *client) guessAccount(ctx context.Context) account {
+	home, err := c.homeStat.info(ctx)
+	if err != nil || home.UID == 0 {
+		return account{uid: math.MaxUint32}
+	}
+	return account{uid: home.UID, groups: []uint32{home.GID}}
 }
 
 // written returns what n.writes is, or nil if the server does not show it, and the right that is needed there.

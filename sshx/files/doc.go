@@ -19,7 +19,9 @@
 // # Layers
 //
 //	read, write, copy, download, ...   the operations
-//	stage, newfile, rename             the staged write
+//	image, capture, restore            all that a path holds, kept and brought back
+//	draft, replace                     several writes in the round trips of one
+//	stage, newfile, rename, owner      the staged write
 //	inspect, shell                     what SFTP does not show, asked of sh
 //	stripe                             the one loop that moves a file's bytes
 //	request, reply, status             SFTP version 3

@@ -61,6 +61,9 @@ func (f *Files) writeDrafts(ctx context.Context, c *client, drafts []*draft) {
 		inspecting.examine(inspectionTargets(drafts)...)
 		ready = forAll(c, drafts, func(d *draft) error { return explain(d.fill(ctx, inspecting), "write", d.at.Path) })
 	}
+	if ready && len(drafts) > 1 {
+		ready = forAll(c, drafts, func(d *draft) error { return explain(d.lookAgain(ctx), "write", d.at.Path) })
+	}
 	if ready {
 		commitAll(ctx, drafts)
 	}
@@ -106,7 +109,7 @@ func (d *draft) open(ctx context.Context, c *client) error {
 	var looks errgroup.Group
 	var pathErr error
 	looks.Go(func() error {
-		pathErr = c.checkLeadsTo(ctx, d.at)
+		pathErr = c.checkAsSeen(ctx, d.at)
 		return nil
 	})
 	if d.comparesEarly(c) {
@@ -120,7 +123,7 @@ func (d *draft) open(ctx context.Context, c *client) error {
 	if d.old != nil {
 		d.freshUntil = time.Now().Add(freshTrips * time.Since(started))
 	}
-	if fault.Is(pathErr, fault.PathChanged) {
+	if fault.Is(pathErr, fault.PathChanged, fault.FileChanged, fault.FileExists) {
 		return pathErr
 	}
 	return firstError(stageErr, pathErr, openErr)
@@ -144,13 +147,25 @@ func (d *draft) fill(ctx context.Context, inspecting *inspection) error {
 	return firstError(look.Wait(), fillErr)
 }
 
+func (d *draft) isFresh() bool { return time.Now().Before(d.freshUntil) }
+
+// lookAgain takes the last look at one of several files, unless the early one still counts.
+func (d *draft) lookAgain(ctx context.Context) error {
+	if d.isFresh() || !d.replaces() {
+		return nil
+	}
+	started := time.Now()
+	err := d.staged.lastLook(ctx)
+	d.freshUntil = time.Now().Add(time.Since(started))
+	return err
+}
+
 // commitAll gives the drafts their names in order, and stops at a failure.
 // Renames that need no further look are sent together, so one of those may
 // succeed after another has failed.
 func commitAll(ctx context.Context, drafts []*draft) {
 	for _, d := range drafts {
-		isFresh := time.Now().Before(d.freshUntil)
-		if !isFresh || d.keepOld || ctx.Err() != nil {
+		if !d.isFresh() || d.keepOld || ctx.Err() != nil {
 			break
 		}
 		d.rename = d.staged.client.posixRename(d.staged.temp, d.staged.dest)

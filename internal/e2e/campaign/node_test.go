@@ -111,16 +111,22 @@ const plainFile = `== file
 listed
 == temp attributes
 listed
-== end
+== next
 `
 
 // answerScript plays sh for the scripts of sshx/files.
 func answerScript(channel ssh.Channel) {
-	answer := plainFile
 	lines := bufio.NewScanner(channel)
+	lines.Buffer(nil, 1<<20)
+	files := 0
+	answer := ""
 	for lines.Scan() {
+		files += strings.Count(lines.Text(), "/.xops-transfer-")
+		if strings.Contains(lines.Text(), "== next") {
+			answer = strings.Repeat(plainFile, files) + "== end\n"
+		}
 		if strings.Contains(lines.Text(), "echo writable") {
-			answer = "writable\n"
+			answer = "== answer\nwritable\n"
 		}
 		if lines.Text() == "exit" {
 			io.WriteString(channel, answer)
