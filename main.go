@@ -45,6 +45,8 @@ var commands = []command{
 	{name: "approvals approve", run: cli.Approve, summary: "approve one, on a terminal"},
 	{name: "approvals deny", run: cli.Deny, summary: "deny one"},
 	{name: "console", run: cli.Console, summary: "serve the approver's web page"},
+	{name: "jobs list", run: cli.JobsList, summary: "list the jobs of all callers"},
+	{name: "jobs cancel", run: cli.JobsCancel, summary: "stop one"},
 	{name: "audit show", run: cli.AuditShow, summary: "read the audit log"},
 	{name: "audit verify", run: cli.AuditVerify, summary: "check the audit log's hash chain"},
 	{name: "policy check", run: cli.PolicyCheck, summary: "print a command's rating, and why"},

@@ -30,15 +30,37 @@ func (conn *clientConn) keyOf(id []byte) requestKey {
 	return requestKey{session: conn.session, id: string(id)}
 }
 
+// A requestLink is the connection that a request came on. Its context carries it.
+type requestLink struct {
+	gone            context.Context
+	cancelsByHangUp bool
+}
+
+type requestLinkKey struct{}
+
+// HungUp reports whether the connection of a call has closed, so that no answer will arrive.
+func HungUp(ctx context.Context) bool {
+	link, isCall := ctx.Value(requestLinkKey{}).(requestLink)
+	return isCall && link.gone.Err() != nil
+}
+
+// ToldToCancel reports whether the client has cancelled a call by a message. In
+// 2026-07-28 it does so on HTTP by hanging up, which a broken link looks like too.
+func ToldToCancel(ctx context.Context) bool {
+	link, _ := ctx.Value(requestLinkKey{}).(requestLink)
+	return context.Cause(ctx) == ErrCancelled && !link.cancelsByHangUp
+}
+
 // requestContext returns the context of a request, which the client can cancel in
 // the way of its era. The caller must call finish when the request is over.
 func (s *Server) requestContext(conn *clientConn, m *Message, profile clientProfile) (
 	ctx context.Context, finish func(), err *rpcError,
 ) {
-	ctx, cancel := context.WithCancelCause(conn.stop)
+	link := requestLink{gone: conn.gone, cancelsByHangUp: profile.modern() && conn.isHTTP()}
+	ctx, cancel := context.WithCancelCause(context.WithValue(conn.stop, requestLinkKey{}, link))
 	var forget func()
 	switch {
-	case profile.modern() && conn.isHTTP(): // it cancels by hanging up
+	case link.cancelsByHangUp:
 		stopWatching := context.AfterFunc(conn.gone, func() { cancel(ErrCancelled) })
 		forget = func() { stopWatching() }
 	case conn.session == "": // its IDs cannot be told from other clients'

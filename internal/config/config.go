@@ -39,6 +39,7 @@ type Config struct {
 	ApprovalsDir  string
 	TeamDir       string // for people, grants and freezes
 	ChangesDir    string // for the journals of change sets, and the content that they replaced
+	JobsDir       string // for the records and the output of jobs
 	LockDir       string // for the locks on remote paths that all processes share
 	MaskKey       string // the file with the key that makes masks
 	AuditLog      string
@@ -163,6 +164,7 @@ func (l *loader) config(path string, nodes *sshx.Inventory, stores storesByName)
 		ApprovalsDir:  l.path("approvals"),
 		ChangesDir:    l.path("changes"),
 		TeamDir:       l.path("team"),
+		JobsDir:       l.path("jobs"),
 		LockDir:       l.path("locks"),
 		MaskKey:       l.path("mask.key"),
 		AuditLog:      l.path(l.Guardrail.AuditLog),
@@ -203,7 +205,7 @@ func (c *Config) Locate(err error) error {
 // Snapshot is the part that tools see, and that a reload replaces. An endpoint
 // that is no longer served is not in it, which voids its ready tasks.
 func (c *Config) Snapshot(served []Endpoint) *gate.Snapshot {
-	s := &gate.Snapshot{Rules: c.Rules, Limits: c.Limits, Endpoints: map[string]*gate.Endpoint{}}
+	s := &gate.Snapshot{Rules: c.Rules, Limits: c.Limits, Nodes: c.Nodes, Endpoints: map[string]*gate.Endpoint{}}
 	s.Roles = c.roles
 	s.ConsoleURL = c.Console.URL()
 	for _, e := range served {

@@ -71,7 +71,7 @@ func isAtOrAbove(dir os.FileInfo, path string) bool {
 // ownPaths are the files on which the gateway's safety rests, each also with its
 // links resolved. They may hold globs.
 func (c *Config) ownPaths() []string {
-	own := []string{c.Path, c.StateDir, c.ApprovalsDir, c.TeamDir, c.ChangesDir, c.LockDir, c.MaskKey}
+	own := []string{c.Path, c.StateDir, c.ApprovalsDir, c.TeamDir, c.ChangesDir, c.JobsDir, c.LockDir, c.MaskKey}
 	own = append(own, auditLogGlobs(c.AuditLog)...)
 	for _, e := range c.Endpoints {
 		own = append(own, e.TokenFile)

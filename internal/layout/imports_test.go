@@ -30,7 +30,7 @@ var allowedImports = []struct{ pkg, imports string }{
 	{"sshx/secret", ""},
 	{"sshx", "sshx/hostkey sshx/secret"},
 	{"sshx/command", "sshx sshx/secret"},
-	{"sshx/job", "sshx/command"},
+	{"sshx/job", "sshx/command store"},
 	{"sshx/files/edit", ""},
 	{"sshx/files", "sshx sshx/command store"},
 
@@ -69,7 +69,7 @@ var allowedImports = []struct{ pkg, imports string }{
 	{"internal/doctor", "internal/config internal/console/webhook policy/gate mcp/front sshx sshx/command sshx/files sshx/secret store store/team transfer"},
 	{"internal/serve", "internal/config internal/console internal/console/webhook mcp mcp/front mcp/tools mcp/tools/tool policy/gate sshx sshx/command sshx/files sshx/job store store/team transfer"},
 	{"internal/cli", "internal/clientsetup internal/config internal/console internal/doctor internal/history internal/serve mcp/front policy policy/gate " +
-		"sshx sshx/command store store/team transfer transfer/client transfer/local"},
+		"sshx sshx/command sshx/job store store/team transfer transfer/client transfer/local"},
 	{".", "internal/cli"},
 }
 

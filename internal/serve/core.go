@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"os"
 	"sync"
+	"time"
 
 	"xops/internal/base/shellquote"
 	"xops/internal/config"
@@ -52,7 +53,7 @@ func NewCore(c *config.Config) *Core {
 		started:  c,
 		pool:     sshx.NewPool(sshx.PoolOptions{}),
 		locks:    transfer.NewLocks(c.StateDir),
-		jobs:     new(job.Table),
+		jobs:     job.NewTable(c.JobsDir),
 		masks:    gate.NewMasks(func() ([]byte, error) { return store.Key(c.MaskKey) }),
 		webhook:  webhook.NewPoster(),
 	}
@@ -79,8 +80,15 @@ func NewCore(c *config.Config) *Core {
 	return core
 }
 
-// Close ends the connections to nodes, and to the webhook.
+// collectPatience is how long an ending process lets nodes remove the spools of ended jobs.
+const collectPatience = 2 * time.Second
+
+// Close lets go of the jobs, and ends the connections to nodes and to the webhook.
 func (core *Core) Close() {
+	core.jobs.Close()
+	ctx, cancel := context.WithTimeout(context.Background(), collectPatience)
+	defer cancel()
+	core.commands.AwaitCollected(ctx)
 	core.pool.Close()
 	core.webhook.Close()
 }

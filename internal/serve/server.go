@@ -79,6 +79,8 @@ func (s *server) run(ctx context.Context, t transport) error {
 	shutdown, beginShutdown := context.WithCancel(ctx)
 	defer beginShutdown()
 
+	go s.core.Gate.FollowOrphans(shutdown)
+
 	// Work winds down beside the transport, since open calls wait for it.
 	woundDown := make(chan struct{})
 	context.AfterFunc(shutdown, func() {

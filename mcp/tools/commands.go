@@ -2,7 +2,6 @@ package tools
 
 import (
 	"cmp"
-	"context"
 	"encoding/json"
 	"errors"
 	"time"
@@ -19,9 +18,6 @@ const (
 	maxStdinBytes   = 1 << 20
 	maxCwdBytes     = 4096
 	maxReasonBytes  = 500
-	defaultWait     = 45 * time.Second // clients give up near 60 s
-	// leastWait is left to a command whose approval has used up the call's wait.
-	leastWait = 10 * time.Second
 )
 
 const maskSentence = "A secret in the output shows as a mask, such as [secret:1a2b3c4d], equal for equal values."
@@ -252,41 +248,4 @@ func planInspect(r tool.Request, in inspectInput) (gate.Operation, error) {
 		Effect: gate.Inspect{Targets: targets, Question: in.Question, Sudo: in.Sudo},
 		Act:    runAsJob(waitFor(in.WaitSeconds)),
 	}, nil
-}
-
-func waitFor(seconds *int) time.Duration {
-	if seconds == nil {
-		return defaultWait
-	}
-	return time.Duration(*seconds) * time.Second
-}
-
-// runAsJob starts the admitted command, and reports on it once it has ended or
-// after wait. The time taken by the gate counts against the wait.
-func runAsJob(wait time.Duration) func(context.Context, *gate.Permit) (any, error) {
-	planned := time.Now()
-	return func(ctx context.Context, permit *gate.Permit) (any, error) {
-		started, err := permit.Start()
-		if err != nil {
-			return nil, err
-		}
-		stopWatchingCall := context.AfterFunc(ctx, func() {
-			if errors.Is(context.Cause(ctx), mcp.ErrShutdown) {
-				started.ShutDown()
-			} else {
-				started.Cancel()
-			}
-		})
-		defer stopWatchingCall()
-		started.WaitFirst(max(wait-time.Since(planned), min(wait, leastWait)))
-
-		if err := started.Refusal(); err != nil {
-			started.Leave(false)
-			return nil, err
-		}
-		result := report(started.Job)
-		// A caller that has gone can still find out how its command ended.
-		started.Leave(result.JobID != "" || ctx.Err() != nil)
-		return result, nil
-	}
 }

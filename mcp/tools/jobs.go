@@ -41,8 +41,8 @@ func jobStatus(ctx context.Context, r tool.Request, own *gate.Own, in jobStatusI
 		return nil, err
 	}
 	wait := waitFor(in.WaitSeconds)
-	if in.NodeID == "" && in.Offset == nil {
-		return awaitJob(ctx, j, wait), nil
+	if in.NodeID == "" && in.Offset == nil || j.IsWork {
+		return reportKept(own.Await(ctx, j, wait)), nil
 	}
 
 	index, err := runIndex(r, j, in.NodeID)
@@ -50,22 +50,26 @@ func jobStatus(ctx context.Context, r tool.Request, own *gate.Own, in jobStatusI
 		return nil, err
 	}
 	if in.Offset != nil {
-		size := j.Runs()[index].Output.Summary().Size
-		if *in.Offset > size {
+		run := j.Runs()[index]
+		size := run.Output.Summary().Size
+		if *in.Offset > size && j.HasAllOutput(run) {
 			return nil, fault.New(fault.InvalidArguments, "the output has only %d bytes so far; pass the last nextOffset", size)
 		}
 		if size-*in.Offset >= maxOutputBytes {
 			wait = 0 // a full page is there
 		}
 	}
-	j.Wait(ctx, wait)
+	j = own.Await(ctx, j, wait)
 	result := reportRun(j, j.Runs()[index], in.Offset)
 	result.JobID = j.ID
 	return result, nil
 }
 
-func awaitJob(ctx context.Context, j *job.Job, wait time.Duration) commandResult {
-	j.Wait(ctx, wait)
+// reportKept gives the result of a whole job to a caller that has its ID.
+func reportKept(j *job.Job) any {
+	if j.IsWork {
+		return reportWork(j)
+	}
 	result := report(j)
 	result.JobID = j.ID
 	return result
@@ -99,8 +103,10 @@ func jobCancel(ctx context.Context, _ tool.Request, own *gate.Own, in jobCancelI
 	if err != nil {
 		return nil, err
 	}
-	j.Cancel()
-	return awaitJob(ctx, j, defaultWait), nil
+	if err := own.Cancel(j); err != nil {
+		return nil, err
+	}
+	return reportKept(own.Await(ctx, j, defaultWait)), nil
 }
 
 type listedJob struct {
@@ -118,17 +124,18 @@ type jobList struct {
 	Status  string      `json:"status"`
 }
 
-func listJobs(jobs []*job.Job) jobList {
+func listJobs(jobs []job.Listing) jobList {
 	open, ended := []listedJob{}, []listedJob{}
 	for _, j := range slices.Backward(jobs) {
-		runs := j.Runs()
 		listed := listedJob{
 			JobID:     j.ID,
-			NodeID:    runs[0].Node.ID,
-			MoreNodes: len(runs) - 1,
 			Command:   j.Label,
-			Status:    job.StatusOf(runs),
-			StartedAt: j.Began.UTC().Truncate(time.Second),
+			Status:    j.Status,
+			StartedAt: j.Began.Truncate(time.Second),
+		}
+		if len(j.Nodes) > 0 {
+			listed.NodeID = j.Nodes[0]
+			listed.MoreNodes = len(j.Nodes) - 1
 		}
 		if listed.Status.Ended() {
 			ended = append(ended, listed)

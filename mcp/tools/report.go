@@ -15,6 +15,8 @@ const (
 	maxOutputBytes = 32000
 	gapNote        = "\n[... %d bytes left out ...]\n"
 	gapNoteRoom    = 2 * len(gapNote)
+
+	cancelPending = "The cancel stands, and is delivered as soon as the node answers: call xops_job_status with jobID."
 )
 
 // A commandResult is one node's result, a group of equal ones, or a fleet's list of groups.
@@ -27,6 +29,8 @@ type commandResult struct {
 	Signal        string          `json:"signal,omitempty"`
 	Error         string          `json:"error,omitempty"`
 	StopConfirmed *bool           `json:"stopConfirmed,omitempty"`
+	Durable       *bool           `json:"durable,omitempty"`
+	Asks          bool            `json:"waitingForInput,omitempty"`
 	JobID         string          `json:"jobID,omitempty"`
 	Next          string          `json:"next,omitempty"`
 	Output        *string         `json:"output,omitempty"`
@@ -59,10 +63,15 @@ func describe(run job.Run) commandResult {
 		ExitCode:      end.ExitCode,
 		Signal:        end.Signal,
 		StopConfirmed: end.StopConfirmed,
+		Durable:       run.Durable,
 	}
-	if end.Err != nil {
+	switch {
+	case end.Err != nil:
 		result.Error = end.Err.Error()
-	} else if end.Cut {
+	case end.DroppedBytes > 0:
+		result.Error = fmt.Sprintf("connection_lost: the command ended as shown, but %d bytes of its output "+
+			"did not fit on the node while nobody was connected", end.DroppedBytes)
+	case end.Cut:
 		result.Error = "connection_lost: the command ended as shown, but the connection was lost then, so the end of its output may be missing"
 	}
 	return result
@@ -70,6 +79,7 @@ func describe(run job.Run) commandResult {
 
 // reportRun gives one node's result, with both ends of its output or with the page at offset.
 func reportRun(j *job.Job, run job.Run, offset *int64) commandResult {
+	asks := run.Status == job.Running && j.Asks()
 	return fit(gapNoteRoom, maxOutputBytes, func(limit int) commandResult {
 		result := describe(run)
 		result.PlanDigest = run.Node.PlanDigest
@@ -80,6 +90,11 @@ func reportRun(j *job.Job, run job.Run, offset *int64) commandResult {
 			next = result.showPage(run.Output, *offset, limit)
 		}
 		switch {
+		case !run.Status.Ended() && j.CancelledBy() != "":
+			result.Next = cancelPending
+		case asks:
+			result.Asks = true
+			result.Next = "It seems to wait for an answer: call xops_job_input with jobID and text, or xops_job_cancel. Do not run it again."
 		case run.Status == job.Queued:
 			result.Next = "Not started yet: it waits for a login or a free session on the node. " +
 				"Call xops_job_status with jobID, or xops_job_cancel. Do not run it again."
@@ -117,6 +132,7 @@ func (r *commandResult) showEnds(output *job.Output, limit int) (next int64) {
 // showPage sets the output from offset on, and returns the offset after it.
 func (r *commandResult) showPage(output *job.Output, offset int64, limit int) (next int64) {
 	page, start := output.Page(offset, limit)
+	start = max(start, offset) // the output of an adopted job may not have come that far again
 	summary := output.Summary()
 	next = start + int64(len(page))
 	r.setOutput(page, summary)

@@ -2,13 +2,13 @@ package tools
 
 import (
 	"cmp"
-	"regexp"
 	"slices"
 	"sort"
 	"strings"
 
 	"xops/internal/base/digest"
 	"xops/internal/base/fault"
+	"xops/internal/base/lazy"
 	"xops/internal/base/text"
 	"xops/sshx/command"
 	"xops/sshx/job"
@@ -36,13 +36,16 @@ func reportFleet(j *job.Job) commandResult {
 	groups := groupRuns(runs)
 	most := sort.Search(maxOutputBytes, func(room int) bool { return outputShown(groups, room+1) > maxOutputBytes })
 	return fit(0, most, func(room int) commandResult {
-		result := commandResult{Status: job.StatusOf(runs)}
+		result := commandResult{Status: job.StatusOf(runs), Durable: allDurable(runs)}
 		for _, g := range groups {
 			shown := g.show(room)
 			result.Results = append(result.Results, shown)
 			result.Truncated = result.Truncated || shown.Truncated
 		}
 		switch {
+		case !result.Status.Ended() && j.CancelledBy() != "":
+			result.JobID = j.ID
+			result.Next = cancelPending
 		case !result.Status.Ended():
 			result.JobID = j.ID
 			result.Next = "Not every node has finished: call xops_job_status with jobID, or xops_job_cancel. Do not run it again."
@@ -52,6 +55,16 @@ func reportFleet(j *job.Job) commandResult {
 		}
 		return result
 	})
+}
+
+// allDurable is nil if no run says whether it is.
+func allDurable(runs []job.Run) (all *bool) {
+	for _, run := range runs {
+		if run.Durable != nil && (all == nil || *all) {
+			all = run.Durable
+		}
+	}
+	return all
 }
 
 func outputShown(groups []*group, room int) (total int64) {
@@ -113,14 +126,14 @@ func groupRuns(runs []job.Run) (groups []*group) {
 }
 
 func (g *group) key(cause string, output job.Summary) string {
-	return digest.Of(g.Status, g.Outcome, g.ExitCode, g.Signal, g.StopConfirmed, g.OutputOpen, cause, output.Size, output.Hash)
+	return digest.Of(g.Status, g.Outcome, g.ExitCode, g.Signal, g.StopConfirmed, g.OutputOpen, g.Durable, cause, output.Size, output.Hash)
 }
 
 var (
 	// nameInError is a run of the characters that node IDs and host names have.
-	nameInError = regexp.MustCompile(`[^\s"(),;:]*[^\s"(),;:.]`)
+	nameInError = lazy.Compile(`[^\s"(),;:]*[^\s"(),;:.]`)
 	// numericAddress is an IP address and a port, as the network's own errors have them.
-	numericAddress = regexp.MustCompile(`(\d+\.\d+\.\d+\.\d+|\[[0-9a-f:]+\]):\d+`)
+	numericAddress = lazy.Compile(`(\d+\.\d+\.\d+\.\d+|\[[0-9a-f:]+\]):\d+`)
 )
 
 // withoutNode takes a node's name and address out of an error, which leaves the

@@ -54,7 +54,7 @@ func (w workshop) call(plan toyPlan) string {
 		Requests: gate.NewRequests(filepath.Join(filepath.Dir(w.log), "approvals")),
 		Commands: commands,
 		Files:    files.NewService(pool, commands, files.Options{}),
-		Jobs:     new(job.Table),
+		Jobs:     job.NewTable(filepath.Join(filepath.Dir(w.log), "jobs")),
 	})
 	w.check(g.Replace(&gate.Snapshot{
 		Rules:     new(policy.DefaultRules()),

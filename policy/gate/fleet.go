@@ -109,8 +109,9 @@ func (f *fleet) refused(blocked policy.Rating) *proposal {
 
 // propose prepares and rates the step of each node.
 func (f *fleet) propose(ctx context.Context) (*proposal, error) {
+	caller := f.look.call.Caller
 	// A full table is better found before an approval is spent.
-	if err := f.look.gate.options.Jobs.CheckRoom(f.look.call.Caller.Key(), f.look.snapshot.jobLimits()); err != nil {
+	if err := f.look.gate.options.Jobs.CheckRoom(caller.owner(), f.look.snapshot.jobLimits(caller)); err != nil {
 		return nil, err
 	}
 	f.prepareAll(ctx)

@@ -8,6 +8,7 @@ import (
 	"xops/internal/base/text"
 	"xops/policy"
 	"xops/policy/mask"
+	"xops/sshx"
 	"xops/sshx/command"
 	"xops/sshx/job"
 )
@@ -34,27 +35,40 @@ type outlet struct {
 
 // newOutlet has the job mask the output of m before it keeps any.
 func (p *Permit) newOutlet(m member, sink job.Sink) *outlet {
-	o := &outlet{permit: p, step: m.step, sink: sink}
-	origin := "the output of `" + text.Clip(p.trail.entry.Command, maxOriginCommand) + "`"
+	from := source{snapshot: p.snapshot, caller: p.call.Caller, node: m.node, command: p.trail.entry.Command}
+	return &outlet{permit: p, step: m.step, sink: sink, masked: from.maskInto(sink, m.step.masker, m.step.secrets)}
+}
+
+// A source is where output comes from, and who is shown its masks.
+type source struct {
+	snapshot *Snapshot
+	caller   Caller
+	node     *sshx.Node
+	command  string
+}
+
+// maskInto has all that is written to sink masked, and these secrets with it.
+func (s source) maskInto(sink job.Sink, masker *mask.Masker, secrets []mask.Secret) (masked *mask.Writer) {
+	origin := "the output of `" + text.Clip(s.command, maxOriginCommand) + "`"
 	sink.SetFilter(func(kept io.Writer) job.Filter {
-		o.masked = m.step.masker.NewWriter(kept)
-		if len(m.step.secrets) > 0 {
-			o.masked.Learn(m.step.secrets...)
+		masked = masker.NewWriter(kept)
+		if len(secrets) > 0 {
+			masked.Learn(secrets...)
 		}
-		o.masked.OnSecret = func(secret mask.Secret) {
-			p.snapshot.Masks.shown.add(p.call.Caller, m.node, origin, secret)
-		}
-		return o.masked
+		masked.OnSecret = func(secret mask.Secret) { s.snapshot.Masks.shown.add(s.caller, s.node, origin, secret) }
+		return masked
 	})
-	return o
+	return masked
+}
+
+// learn has more secrets masked from now on.
+func (o *outlet) learn(secrets ...mask.Secret) {
+	o.sink.WithFilterIdle(func() { o.masked.Learn(secrets...) })
 }
 
 // guard has the output checked against the records of the script with this nonce.
 func (o *outlet) guard(nonce string) {
-	learn := func(secrets ...mask.Secret) {
-		o.sink.WithFilterIdle(func() { o.masked.Learn(secrets...) })
-	}
-	o.reader = o.permit.snapshot.Rules.NewReader(nonce, o.sink, o.step.masker, learn)
+	o.reader = o.permit.snapshot.Rules.NewReader(nonce, o.sink, o.step.masker, o.learn)
 }
 
 func (o *outlet) Write(p []byte) (int, error) {

@@ -20,9 +20,11 @@ const maxRepeatedCommand = 1 << 10
 // nonceBytes of randomness mark the records of a script, so that no file can pose as one.
 const nonceBytes = 16
 
-func (s *Snapshot) jobLimits() job.Limits {
-	return job.Limits{Jobs: s.Limits.MaxJobs, Shared: len(s.Endpoints) > 1}
+func (s *Snapshot) jobLimits(caller Caller) job.Limits {
+	return job.Limits{Jobs: s.Limits.MaxJobs, Shared: len(s.Endpoints) > 1 || caller.Person != ""}
 }
+
+func (c Caller) owner() job.Owner { return job.Owner{Endpoint: c.Endpoint, Person: c.Person} }
 
 // A Started is a job as the call that started it holds it.
 type Started struct {
@@ -37,38 +39,13 @@ func (p *Permit) Start() (Started, error) {
 	if err != nil {
 		return Started{}, err
 	}
-	outlets := make([]*outlet, len(f.members)) // each is used by its own run only
-	spec := job.Spec{
-		Owner:           p.call.Caller.Key(),
-		OperationID:     p.trail.entry.OpID,
-		Label:           p.trail.entry.Command,
-		Fleet:           f.targets.Fleet,
-		ReadOnly:        f.readOnly,
-		Concurrency:     f.targets.Concurrency,
-		StopOnError:     f.targets.StopOnError,
-		Timeout:         f.targets.Timeout,
-		StartTimeout:    p.snapshot.Limits.ToolTimeout,
-		ShutdownTimeout: p.gate.shutdownTimeout,
-		Start: func(ctx context.Context, index int, sink job.Sink) (*command.Process, error) {
-			ctx = sshx.WithCaller(ctx, p.call.Caller.Key())
-			m, err := f.ready(ctx, f.members[index])
-			if err != nil {
-				return nil, err
-			}
-			outlets[index] = p.newOutlet(m, sink)
-			return p.startOn(ctx, f, m.node, outlets[index])
-		},
-		Conclude: func(index int, end job.End) job.End {
-			end.Err = p.trail.mask.error(end.Err)
-			if outlets[index] == nil {
-				return end
-			}
-			return outlets[index].conclude(end)
-		},
-		Record: func(index int, end job.End) error {
-			return p.recordEnd(f, f.members[index].node, end)
-		},
-	}
+	spec := p.newSpec()
+	spec.Fleet = f.targets.Fleet
+	spec.ReadOnly = f.readOnly
+	spec.Revealed = f.targets.Reveal
+	spec.Timeout = f.targets.Timeout
+	spec.Concurrency = f.targets.Concurrency
+	spec.StopOnError = f.targets.StopOnError
 	for _, m := range f.members {
 		node := job.Node{ID: m.node.ID, Address: m.node.HostPort(), Refusal: m.leftOut}
 		if !f.targets.Fleet {
@@ -77,22 +54,66 @@ func (p *Permit) Start() (Started, error) {
 			node.PlanDigest = digest.Of(plan)
 		}
 		spec.Nodes = append(spec.Nodes, node)
+		spec.Terminal = m.step.command.Terminal
 	}
-	j, err := p.gate.options.Jobs.Start(spec, p.snapshot.jobLimits())
+
+	outlets := make([]*outlet, len(f.members)) // each is used by its own run only
+	spec.Start = func(ctx context.Context, index int, sink job.Sink) (*command.Process, error) {
+		ctx = sshx.WithCaller(ctx, p.call.Caller.Key())
+		m, err := f.ready(ctx, f.members[index])
+		if err != nil {
+			return nil, err
+		}
+		outlets[index] = p.newOutlet(m, sink)
+		return p.startOn(ctx, f, m.node, outlets[index])
+	}
+	spec.Conclude = func(index int, end job.End) job.End {
+		end.Err = p.trail.mask.error(end.Err)
+		if outlets[index] == nil {
+			return end
+		}
+		return outlets[index].conclude(end)
+	}
+	spec.Record = func(index int, end job.End, output *job.Output) error {
+		return p.trail.recordEnd(spec.About, index, end, output)
+	}
+	spec.Sequel, err = p.sequel()
 	if err != nil {
-		p.finish(p.trail.closingLine(outcomeError, err, ""))
-		return Started{}, err
+		return p.notStarted(err)
+	}
+	return p.startJob(spec)
+}
+
+func (p *Permit) newSpec() job.Spec {
+	entry := p.trail.entry
+	return job.Spec{
+		About:           job.About{Owner: p.call.Caller.owner(), OperationID: entry.OpID, Tool: entry.Tool, Label: entry.Command},
+		StartTimeout:    p.snapshot.Limits.ToolTimeout,
+		ShutdownTimeout: p.gate.shutdownTimeout,
+	}
+}
+
+func (p *Permit) startJob(spec job.Spec) (Started, error) {
+	j, err := p.gate.options.Jobs.Start(spec, p.snapshot.jobLimits(p.call.Caller))
+	if err != nil {
+		return p.notStarted(err)
 	}
 	return Started{Job: j, permit: p}, nil
 }
 
+func (p *Permit) notStarted(err error) (Started, error) {
+	p.finish(p.trail.closingLine(outcomeError, err, ""))
+	return Started{}, err
+}
+
 func (g *Gate) shutdownTimeout() time.Duration { return g.Current().Limits.ShutdownTimeout }
 
-// Refusal returns why a job for a single node never started, or why its output is
-// withheld. That is no result: the tool must end its call with this error.
+// Refusal returns why a job for a single node never started, why its output is
+// withheld, or the error of a [Work]. That is no result: the tool must end its call with this error.
 func (s Started) Refusal() error {
 	end := s.Runs()[0].End
-	if s.Fleet || end.Outcome != command.NotStarted && !isWithheld(end.Err) {
+	refused := end.Outcome == command.NotStarted || isWithheld(end.Err) || s.IsWork && end.Err != nil
+	if s.Fleet || !refused {
 		return nil
 	}
 	<-s.Done() // which is a moment away, and lets Leave drop the job
@@ -106,11 +127,11 @@ func (s Started) Leave(keep bool) {
 	if s.RecordError() != nil {
 		p.call.reportLogFailure(s.OperationID)
 	}
-	if !keep {
-		p.gate.options.Jobs.Drop(s.Job)
-	}
-	p.gate.options.Jobs.Keep(p.snapshot.jobLimits())
+	p.gate.options.Jobs.Leave(s.Job, keep, p.snapshot.jobLimits(p.call.Caller))
 }
+
+// Cancel stops the job for its caller.
+func (s Started) Cancel() { s.Job.Cancel(byCaller) } // it cannot fail in the process that follows it
 
 // startOn sends one node the very command that was rated for it: as it was
 // approved, or else as the script that its proof gives.
@@ -137,6 +158,13 @@ func (p *Permit) startOn(ctx context.Context, f *fleet, n *sshx.Node, o *outlet)
 	}
 	if err := p.checkCurrent(n); err != nil {
 		return nil, err
+	}
+	if !f.readOnly {
+		var err error
+		c.Shield, err = p.recordSending(n, o, f.targets.Timeout)
+		if err != nil {
+			return nil, err
+		}
 	}
 	return p.gate.options.Commands.Start(ctx, n, c, o)
 }
@@ -165,7 +193,8 @@ func (f *fleet) prepareLate(ctx context.Context, n *sshx.Node) member {
 	return m
 }
 
-func (p *Permit) recordEnd(f *fleet, n *sshx.Node, end job.End) error {
+// recordEnd logs how one run of a job has ended.
+func (t *trail) recordEnd(j job.About, index int, end job.End, output *job.Output) error {
 	outcome := outcomeFailed
 	switch {
 	case end.Outcome == command.NotStarted, isWithheld(end.Err):
@@ -175,12 +204,25 @@ func (p *Permit) recordEnd(f *fleet, n *sshx.Node, end job.End) error {
 	case end.OK() && end.Err == nil:
 		outcome = outcomeExecuted
 	}
-	line := p.trail.closingLine(outcome, end.Err, fmt.Sprintf("%d bytes of output", end.OutputBytes))
+	line := t.closingLine(outcome, end.Err, fmt.Sprintf("%d bytes of output", end.OutputBytes))
 	line.ExitCode = end.ExitCode
 	line.Signal = end.Signal
-	if f.targets.Fleet {
-		setNodes(&line, []string{n.ID})
+	setNodes(&line, []string{j.Nodes[index].ID})
+	if j.Fleet {
 		line.Command = text.Clip(line.Command, maxRepeatedCommand)
 	}
-	return p.trail.record(line)
+	if !j.ReadOnly && !j.Revealed {
+		t.keepOutput(&line, bothEndsOf(output))
+	}
+	return t.record(line)
+}
+
+// bothEndsOf leaves room for its note, so that the text is not cut once more.
+func bothEndsOf(output *job.Output) string {
+	const noteRoom = 64
+	head, tail, omitted := output.Ends(MaxKeptOutput - noteRoom)
+	if omitted == 0 {
+		return head + tail
+	}
+	return fmt.Sprintf("%s\n[%d bytes left out]\n%s", head, omitted, tail)
 }

@@ -1,6 +1,11 @@
 package gate
 
 import (
+	"context"
+	"slices"
+	"time"
+
+	"xops/internal/base/fault"
 	"xops/policy"
 	"xops/sshx/job"
 )
@@ -58,15 +63,41 @@ type Own struct{ *Look }
 // Note adds a fact to the call's audit line.
 func (o *Own) Note(label, value string) { o.summary.addFact(label, value) }
 
-// Jobs returns the caller's jobs, oldest first.
-func (o *Own) Jobs() []*job.Job { return o.gate.options.Jobs.List(o.call.Caller.Key()) }
+// byCaller is who has cancelled a job, if no operator has.
+const byCaller = "its caller"
+
+// Jobs lists the caller's jobs, oldest first. Records that cannot be read are
+// left to the operator's list, since nobody knows whose they are.
+func (o *Own) Jobs() []job.Listing {
+	all, _ := o.gate.options.Jobs.List()
+	return slices.DeleteFunc(all, func(j job.Listing) bool { return j.Owner != o.call.Caller.owner() })
+}
 
 // Job returns one of the caller's jobs.
-func (o *Own) Job(id string) (*job.Job, error) {
-	j, err := o.gate.options.Jobs.Find(o.call.Caller.Key(), id)
+func (o *Own) Job(id string) (*job.Job, error) { return o.ownJob(id) }
+
+// ownJob makes another's job look like none at all.
+func (l *Look) ownJob(id string) (*job.Job, error) {
+	j, err := l.gate.options.Jobs.Find(id)
 	if err != nil {
 		return nil, err
 	}
-	o.Note("job", j.ID+" of operation "+j.OperationID)
+	if j.Owner != l.call.Caller.owner() {
+		return nil, job.NotFound(id)
+	}
+	l.summary.addFact("job", j.ID+" of operation "+j.OperationID)
 	return j, nil
+}
+
+// Await is [job.Table.Await] for a job that [Own.Job] has returned.
+func (o *Own) Await(ctx context.Context, j *job.Job, limit time.Duration) *job.Job {
+	return o.gate.options.Jobs.Await(ctx, j, limit, o.gate.adopter())
+}
+
+// Cancel has such a job stopped, and does not wait.
+func (o *Own) Cancel(j *job.Job) error {
+	if err := j.Cancel(byCaller); err != nil {
+		return fault.New(fault.JobUnrecorded, "the job was not stopped, since the process that follows it cannot be told (%w); tell an operator", err)
+	}
+	return nil
 }

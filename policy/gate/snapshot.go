@@ -20,6 +20,7 @@ type Snapshot struct {
 	Rules     *policy.Rules
 	Limits    Limits
 	Endpoints map[string]*Endpoint
+	Nodes     *sshx.Inventory // all of them, for jobs whose endpoint is not served
 	// Roles are the default endpoint as the tokens of people open it, whether or
 	// not it has a token of its own. That of Operate has every tool and node.
 	Roles      map[team.Role]*Endpoint

@@ -18,6 +18,8 @@ type Command struct {
 	Sudo  bool
 	// RunAs names another account to run as, through sudo or doas. Sudo adds nothing to it.
 	RunAs string
+	// Terminal gives the command one, for [Process.Type]. It goes with neither Stdin nor a Shield.
+	Terminal bool
 	// Shield is nil for a command that stays attached to its channel.
 	Shield *Shield
 	// Env is added to the environment, after sudo and before the interpreter is

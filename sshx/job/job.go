@@ -2,118 +2,87 @@ package job
 
 import (
 	"context"
-	"fmt"
+	"encoding/json"
 	"slices"
 	"sync"
 	"time"
 
 	"xops/internal/base/fault"
-	"xops/internal/base/panics"
-	"xops/sshx/command"
+	"xops/store"
 )
-
-// A Spec says what a job is to do.
-type Spec struct {
-	Owner       string // who may see and stop it
-	OperationID string
-	Label       string // the command, for lists
-	Nodes       []Node
-	Fleet       bool // it was asked for as a list of nodes, and is answered as one
-
-	ReadOnly    bool // stopping it halfway does no harm
-	Concurrency int
-	StopOnError bool
-
-	Timeout         time.Duration // for the command on one node
-	StartTimeout    time.Duration // for the login and the wait for a session
-	ShutdownTimeout func() time.Duration
-
-	// Start sends the command to Nodes[index]. After an error nothing has run.
-	Start func(ctx context.Context, index int, output Sink) (*command.Process, error)
-	// Conclude is called after a node's last write, and returns how it ended as
-	// the record and the readers are to see that.
-	Conclude func(index int, end End) End
-	// Record is told how each node ended, before any reader is.
-	Record func(index int, end End) error
-}
-
-// A Node is where one run of a job takes place.
-type Node struct {
-	ID, Address string
-	PlanDigest  string // of the command as it is sent there, if that is known
-	Refusal     error  // why nothing may be started there, if so
-}
-
-// A Status is how far a job or a run has come.
-type Status string
-
-const (
-	Queued  Status = "queued" // nothing has been sent yet
-	Running Status = "running"
-	Success Status = "success"
-	Failed  Status = "failed"
-	Skipped Status = "skipped" // never started, because another node failed
-)
-
-// Ended reports whether the job or run is over.
-func (s Status) Ended() bool { return s != Queued && s != Running }
-
-// An End is how a run ended.
-type End struct {
-	command.Result
-	StopConfirmed *bool // nil unless it was stopped
-	OutputBytes   int64
-}
-
-// A Run is the state of a job on one node, at one moment.
-type Run struct {
-	Node   Node
-	Status Status
-	End    End // zero while it is queued or running
-	Output *Output
-}
 
 // The reasons for which a job is cut short.
 var (
-	errCancelled    = fault.New(fault.Cancelled, "the command was cancelled")
 	errShuttingDown = fault.New(fault.ServiceStopping, "XOps is shutting down")
 	errSkipped      = fault.New(fault.Skipped, "nothing ran here, because another node failed and stopOnError is set")
+	errNotReached   = fault.New(fault.Skipped, "nothing ran here, because XOps stopped before the command had started; repeat the call for this node")
 	errSlowStart    = fault.New(fault.ToolTimeout, "the command could not be started in time; try again")
 )
 
-// A Job is one command on its nodes.
+// A Job is one command on its nodes. One that this process does not follow is a
+// reading of its record, and never changes.
 type Job struct {
-	ID          string
-	OperationID string
-	Label       string
-	Fleet       bool
-	Began       time.Time
+	About
 
-	owner           string
-	readOnly        bool
+	dir             directory
+	followed        bool // by this process
+	adopted         bool // after another had started it
+	sequel          json.RawMessage
+	progress        func() json.RawMessage
 	shutdownTimeout func() time.Duration
 	done            chan struct{}
 
-	// A job is cut short in three degrees. Each ends a context.
+	// A job is cut short in degrees. Each ends a context.
 	mayStart     context.Context // start no more nodes
 	startNoMore  context.CancelCauseFunc
 	mayRun       context.Context // also signal the running ones
 	stop         context.CancelCauseFunc
-	watching     context.Context // stop watching the running ones, and leave them alone
+	staying      context.Context // leave the durable ones to the next process
+	leave        context.CancelFunc
+	watching     context.Context // stop watching all others, and leave them alone
 	stopWatching context.CancelFunc
 
-	mu        sync.Mutex
-	runs      []Run
-	changed   chan struct{} // closed and replaced when a run changes its status
-	recordErr error
+	recording sync.Mutex
+	journal   *store.Journal // nil while the job has no record, and once it is settled
+	held      bool           // by the call that started it
+	kept      bool           // somebody may ask for it again
+
+	mu          sync.Mutex
+	runs        []Run
+	changed     chan struct{} // closed and replaced when a run changes its status
+	recordErr   error
+	cancelledBy string
 }
 
-// Done is closed once every run has ended and been recorded.
+func newJob(about About, dir directory) *Job {
+	j := &Job{About: about, dir: dir, done: make(chan struct{}), changed: make(chan struct{})}
+	j.mayRun, j.stop = context.WithCancelCause(context.Background())
+	j.mayStart, j.startNoMore = context.WithCancelCause(j.mayRun)
+	j.watching, j.stopWatching = context.WithCancel(context.Background())
+	j.staying, j.leave = context.WithCancel(j.watching)
+	j.runs = make([]Run, about.countRuns())
+	for index := range j.runs {
+		path := dir.outputFile(about.ID, index)
+		if about.Revealed {
+			path = ""
+		}
+		j.runs[index] = Run{Status: Queued, Output: newOutput(len(j.runs), path)}
+		if !about.IsWork {
+			j.runs[index].Node = about.Nodes[index]
+		}
+	}
+	return j
+}
+
+// Done is closed once every run has ended and been recorded, or has been left
+// to the next process.
 func (j *Job) Done() <-chan struct{} { return j.done }
 
-func (j *Job) finished() bool {
+func (j *Job) finished() bool { return isClosed(j.done) }
+
+func isClosed(c <-chan struct{}) bool {
 	select {
-	case <-j.done:
+	case <-c:
 		return true
 	default:
 		return false
@@ -128,26 +97,18 @@ func (j *Job) Runs() []Run {
 	return slices.Clone(j.runs)
 }
 
-// StatusOf is the status of the job that has these runs.
-func StatusOf(runs []Run) Status {
-	count := countStatuses(runs)
-	switch {
-	case count[Queued] == len(runs):
-		return Queued
-	case count[Queued]+count[Running] > 0:
-		return Running
-	case count[Success] == len(runs):
-		return Success
-	}
-	return Failed
+// HasAllOutput reports whether the run shows all that any process has shown of it.
+// A reading of a record may lag, and an adopted job fetches its output anew.
+func (j *Job) HasAllOutput(run Run) bool {
+	return j.followed && !j.adopted || !j.followed && run.Status.Ended()
 }
 
-func countStatuses(runs []Run) map[Status]int {
-	count := map[Status]int{}
-	for _, run := range runs {
-		count[run.Status]++
+// Progress returns what a Work shows of itself before it has a result, or nil.
+func (j *Job) Progress() json.RawMessage {
+	if j.progress == nil {
+		return nil
 	}
-	return count
+	return j.progress()
 }
 
 // RecordError returns the error with which an end could not be recorded, if any.
@@ -157,128 +118,66 @@ func (j *Job) RecordError() error {
 	return j.recordErr
 }
 
-// Cancel stops the job on every node.
-func (j *Job) Cancel() { j.stop(errCancelled) }
+// CancelledBy says who has asked for the job to be stopped, if anyone has.
+func (j *Job) CancelledBy() string {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.cancelledBy
+}
 
-// ShutDown stops a job that only reads. A change is never signalled: it gets
-// time to finish, and its outcome is unknown after that.
+// Cancel has the job stopped on every node, by whichever process follows it now
+// or later. It does not wait, and fails only if nobody could be told.
+func (j *Job) Cancel(by string) error {
+	if StatusOf(j.Runs()).Ended() {
+		return nil
+	}
+	if !j.followed {
+		return j.dir.markCancel(j.ID, by)
+	}
+	j.recording.Lock()
+	if j.journal != nil {
+		j.dir.markCancel(j.ID, by) // without it, only a restart would forget the cancel
+	}
+	j.recording.Unlock()
+	j.obeyCancel(by)
+	return nil
+}
+
+func (j *Job) obeyCancel(by string) {
+	j.mu.Lock()
+	if j.cancelledBy == "" {
+		j.cancelledBy = by
+	}
+	j.mu.Unlock()
+	j.stop(fault.New(fault.Cancelled, "the job was cancelled by %s", by))
+}
+
+// ShutDown stops a read or a Work. A change is never signalled: a durable one is
+// left to the next process, and any other gets time to finish, after which its
+// outcome is unknown.
 func (j *Job) ShutDown() {
+	if j.Fleet && !j.ReadOnly {
+		j.startNoMore(errNotReached)
+	}
 	j.startNoMore(errShuttingDown)
-	if j.readOnly {
+	if j.ReadOnly || j.IsWork {
 		j.stop(errShuttingDown)
 	}
+	j.leave()
 	time.AfterFunc(j.shutdownTimeout(), j.stopWatching)
 }
 
-// runAll starts the nodes in order, as many at a time as the spec allows. The
-// spec is not kept in the job, so that a finished job holds no stdin.
-func (j *Job) runAll(spec Spec) {
-	defer close(j.done)
-	places := make(chan struct{}, spec.Concurrency)
-	var running sync.WaitGroup
-	for index, node := range spec.Nodes {
-		places <- struct{}{}
-		if node.Refusal != nil && spec.StopOnError { // before the next node can start
-			j.startNoMore(errSkipped)
-		}
-		running.Go(func() {
-			end := spec.Conclude(index, j.runOne(spec, index))
-			if statusAfter(end) != Success && spec.StopOnError {
-				j.startNoMore(errSkipped)
-			}
-			<-places
-			j.finishRun(spec, index, end)
-		})
-	}
-	running.Wait()
-}
-
-func (j *Job) runOne(spec Spec, index int) (end End) {
-	defer func() {
-		if value := recover(); value != nil {
-			panics.Recovered("a job", value)
-			end = End{Result: command.Result{Outcome: command.Unknown, Err: fault.Unknown("the job failed on a fault in XOps; look at the node")}}
-		}
-	}()
-	timeout := fault.New(fault.Timeout, "the command ran past its limit of %v; raise timeoutSeconds if it needs longer", spec.Timeout)
-	inTime, cancel := context.WithTimeoutCause(j.mayRun, spec.Timeout, timeout)
-	defer cancel()
-	mayRun, stop := context.WithCancelCause(inTime)
-	defer stop(nil)
-
-	process, err := j.start(spec, index, Sink{output: j.runs[index].Output, stop: stop})
-	if err != nil {
-		return End{Result: command.Result{Outcome: command.NotStarted, Err: err}}
-	}
-	j.update(index, Running, End{})
-	stopAbandoning := context.AfterFunc(j.watching, process.Abandon)
-	defer stopAbandoning()
-	select {
-	case <-process.Done():
-		return End{Result: process.Result()}
-	case <-mayRun.Done():
-		return stopProcess(process, context.Cause(mayRun))
-	}
-}
-
-func (j *Job) start(spec Spec, index int, sink Sink) (*command.Process, error) {
-	if refusal := spec.Nodes[index].Refusal; refusal != nil {
-		return nil, refusal
-	}
-	if j.mayStart.Err() != nil {
-		return nil, context.Cause(j.mayStart)
-	}
-	ctx, cancel := context.WithTimeoutCause(j.mayStart, min(spec.Timeout, spec.StartTimeout), errSlowStart)
-	defer cancel()
-	process, err := spec.Start(ctx, index, sink)
-	if err != nil && j.mayStart.Err() != nil {
-		return nil, context.Cause(j.mayStart)
-	}
-	return process, err
-}
-
-func stopProcess(process *command.Process, cause error) End {
-	signalled, confirmed := process.Stop()
-	end := End{Result: process.Result()}
-	if !signalled {
-		return end
-	}
-	end.StopConfirmed = &confirmed
-	end.Err = cause
-	if !confirmed {
-		end.Err = fmt.Errorf("%w. Its end was not seen, so some of it may still be running; look for its processes", cause)
-	}
-	return end
-}
-
-func statusAfter(end End) Status {
-	switch {
-	case end.OK() && end.Err == nil:
-		return Success
-	case end.Err == errSkipped:
-		return Skipped
-	}
-	return Failed
-}
-
-// finishRun records how a run ended, and only then shows it.
-func (j *Job) finishRun(spec Spec, index int, end End) {
-	output := j.runs[index].Output
-	output.end()
-	end.OutputBytes = output.Summary().Size
-	if err := spec.Record(index, end); err != nil {
-		j.mu.Lock()
-		j.recordErr = err
-		j.mu.Unlock()
-	}
-	j.update(index, statusAfter(end), end)
-}
-
-func (j *Job) update(index int, status Status, end End) {
+// update changes a run, and tells those who wait.
+func (j *Job) update(index int, change func(*Run)) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	j.runs[index].Status = status
-	j.runs[index].End = end
+	change(&j.runs[index])
 	close(j.changed)
 	j.changed = make(chan struct{})
+}
+
+func (j *Job) run(index int) Run {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.runs[index]
 }

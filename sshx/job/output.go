@@ -1,23 +1,25 @@
 package job
 
 import (
-	"hash/maphash"
+	"crypto/sha256"
+	"encoding/hex"
+	"hash"
+	"os"
+	"slices"
 	"sync"
-	"sync/atomic"
-	"unicode/utf8"
-
-	"xops/internal/base/text"
+	"time"
 )
 
 const (
-	// maxOutputBytes is the most that is kept of one command on one node.
+	// The most that is kept of one command on one node, and on all of a fleet's.
 	maxOutputBytes = 5 << 20
-	// sharedBytes is what all outputs together may keep beyond their own minimum.
-	sharedBytes = 15 << 20
-)
+	maxFleetBytes  = 256 << 20
+	// How much of that is in memory, and so needs no disk.
+	memoryOutputBytes = 64 << 10
+	memoryFleetBytes  = 4 << 20
 
-// hashSeed is the same for all outputs, so that equal ones have equal hashes.
-var hashSeed = maphash.MakeSeed()
+	fileWriteBytes = 32 << 10
+)
 
 // An Output keeps the start and the end of what a command prints, without
 // terminal codes and as its filter leaves it. Offsets count every byte of that
@@ -26,23 +28,36 @@ type Output struct {
 	mu     sync.Mutex
 	screen screen // takes what is written, and passes it to filter
 	filter Filter // passes it to text
-	text   ring
+	text   keptText
 
-	filtered int // the count of a filter that has been closed
+	filtered  int       // the count of a filter that has been closed
+	lastWrite time.Time // zero after an answer was typed, until more is written
+	// inherited is set while the text is what an earlier process saved. The node
+	// will send all of it again, if it can.
+	inherited bool
 }
 
-// newOutput keeps at least minimum bytes, and more while shared has room.
-func newOutput(minimum int, shared *atomic.Int64) *Output {
-	o := &Output{text: ring{minimum: minimum, shared: shared}}
-	o.text.hash.SetSeed(hashSeed)
+// newOutput is for one run among that many. With no path, all is kept in memory.
+func newOutput(runs int, path string) *Output {
+	o := &Output{text: newKeptText(runs, path)}
 	o.filter = unfiltered{Writer: &o.text}
-	o.screen.emit = func(p []byte) { o.filter.Write(p) } // a ring takes every write
+	o.screen.emit = func(p []byte) { o.filter.Write(p) } // the text takes every write
 	return o
 }
 
 func (o *Output) write(p []byte) {
+	if len(p) == 0 {
+		return
+	}
 	o.mu.Lock()
 	defer o.mu.Unlock()
+	if o.inherited {
+		o.inherited = false
+		o.text = newKeptText(o.text.runs, string(o.text.path))
+		o.filtered = 0
+		o.screen.dropped = 0
+	}
+	o.lastWrite = time.Now()
 	o.screen.write(p)
 }
 
@@ -50,6 +65,7 @@ func (o *Output) write(p []byte) {
 func (o *Output) flush() {
 	o.screen.flush()
 	o.filter.Flush()
+	o.text.writePending()
 }
 
 // end says that nothing more will be written.
@@ -58,33 +74,30 @@ func (o *Output) end() {
 	defer o.mu.Unlock()
 	o.screen.end()
 	o.filter.Close()
-	o.filtered = o.filter.Count()
+	o.filtered += o.filter.Count()
 	o.filter = unfiltered{Writer: &o.text} // so that a finished job holds nothing of the filter's
-}
-
-// trim gives back all memory but the minimum.
-func (o *Output) trim() {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	o.text.trim()
 }
 
 // A Summary describes an output so far. Equal outputs have equal summaries.
 type Summary struct {
-	Size          int64
-	Hash          uint64
-	TerminalBytes int64 // of codes and of redrawn text, which were dropped
-	Filtered      int   // places that the filter has rewritten
+	Size          int64  `json:"size"`
+	Hash          string `json:"sha256"`
+	TerminalBytes int64  `json:"terminalBytes,omitempty"` // of codes and of redrawn text, which were dropped
+	Filtered      int    `json:"masked,omitempty"`        // places that the filter has rewritten
 }
 
 // Summary describes all that has been written.
 func (o *Output) Summary() Summary {
 	o.mu.Lock()
 	defer o.mu.Unlock()
+	return o.summary()
+}
+
+func (o *Output) summary() Summary {
 	o.flush()
 	return Summary{
-		Size:          o.text.size,
-		Hash:          o.text.hash.Sum64(),
+		Size:          o.text.small.size,
+		Hash:          o.text.sum(),
 		TerminalBytes: o.screen.dropped,
 		Filtered:      o.filtered + o.filter.Count(),
 	}
@@ -93,145 +106,133 @@ func (o *Output) Summary() Summary {
 // Page returns up to limit bytes from offset on, in whole characters. They
 // start later than offset if that was not kept, or lies inside a character.
 func (o *Output) Page(offset int64, limit int) (page string, start int64) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	o.flush()
-	return o.text.page(offset, limit)
+	o.read(func(r *ring) (err error) {
+		page, start, err = r.page(offset, limit)
+		return err
+	})
+	return page, start
 }
 
 // Ends returns everything as head if that fits in limit bytes. Otherwise it
 // returns both ends, and the number of bytes between them.
 func (o *Output) Ends(limit int) (head, tail string, omitted int64) {
+	o.read(func(r *ring) (err error) {
+		head, tail, omitted, err = r.ends(limit)
+		return err
+	})
+	return head, tail, omitted
+}
+
+// read uses the ring that has most, of those that work.
+func (o *Output) read(from func(*ring) error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.flush()
-	r := &o.text
-	if !r.wrapped() && r.size <= int64(limit) {
-		head, _ = r.page(0, limit)
-		return head, "", 0
+	if o.text.large == nil || from(o.text.large) != nil {
+		from(&o.text.small)
 	}
-	head, _ = r.page(0, limit/2)
-	tailOffset := r.size - int64(limit/2)
-	if r.wrapped() {
-		tailOffset = max(tailOffset, r.tailStart())
-	}
-	tail, start := r.page(tailOffset, limit/2)
-	return head, tail, start - int64(len(head))
 }
 
-// A ring keeps all of a stream until it can grow no more. From then on the
-// first quarter of data stays as it is, and the rest holds the latest bytes.
-type ring struct {
-	data    []byte
-	size    int64 // of the whole stream
-	hash    maphash.Hash
-	minimum int
-	shared  *atomic.Int64 // the bytes that all rings hold beyond their minimum
+// A keptText has the two ends of a text in memory. Once it is too long for that,
+// a file has much more of it, for as long as the disk allows.
+type keptText struct {
+	runs int
+	path inFile
+
+	memory  *inMemory
+	small   ring
+	large   *ring  // nil before the small one wraps, and after an error
+	pending []byte // for large
+
+	hash     hash.Hash
+	savedSum string // in the place of hash, for a text that was read from a record
 }
 
-func (r *ring) wrapped() bool    { return r.size > int64(len(r.data)) }
-func (r *ring) headSize() int64  { return int64(len(r.data) / 4) }
-func (r *ring) tailSize() int64  { return int64(len(r.data)) - r.headSize() }
-func (r *ring) tailStart() int64 { return r.size - r.tailSize() }
-
-// at returns the data from a stream offset up to the place where the ring wraps.
-func (r *ring) at(offset int64) []byte {
-	if offset < r.headSize() {
-		return r.data[offset:]
+func newKeptText(runs int, path string) keptText {
+	t := keptText{runs: runs, path: inFile(path), memory: new(inMemory), hash: sha256.New()}
+	t.small = ring{medium: t.memory, capacity: int64(min(memoryOutputBytes, memoryFleetBytes/runs))}
+	if path == "" {
+		t.small.capacity = max(t.small.capacity, int64(maxOutputBytes/runs))
 	}
-	return r.data[r.headSize()+(offset-r.headSize())%r.tailSize():]
+	return t
 }
 
-func (r *ring) Write(p []byte) (int, error) {
-	r.write(p)
+func (t *keptText) Write(p []byte) (int, error) {
+	t.hash.Write(p)
+	if t.path != "" && !t.small.wrapped() && t.small.size+int64(len(p)) > t.small.capacity {
+		t.large = &ring{medium: t.path, capacity: int64(min(maxOutputBytes, maxFleetBytes/t.runs))}
+		t.pending = slices.Clone(*t.memory)
+	}
+	t.small.write(p)
+	if t.large != nil {
+		t.pending = append(t.pending, p...)
+	}
+	if len(t.pending) >= fileWriteBytes {
+		t.writePending()
+	}
 	return len(p), nil
 }
 
-func (r *ring) write(p []byte) {
-	r.hash.Write(p)
-	if !r.wrapped() {
-		r.grow(len(r.data) + len(p))
-		n := min(len(p), cap(r.data)-len(r.data))
-		r.data = append(r.data, p[:n]...)
-		r.size += int64(n)
-		p = p[n:]
+func (t *keptText) writePending() {
+	if t.large != nil && t.large.write(t.pending) != nil {
+		t.dropFile()
 	}
-	for len(p) > 0 {
-		n := copy(r.at(r.size), p)
-		r.size += int64(n)
-		p = p[n:]
-	}
+	t.pending = nil
 }
 
-// grow makes room for needed bytes, as far as the limits allow.
-func (r *ring) grow(needed int) {
-	if needed <= cap(r.data) {
+// dropFile gives the disk its space back. Readers are told of the larger gap.
+func (t *keptText) dropFile() {
+	t.large = nil
+	os.Remove(string(t.path))
+}
+
+func (t *keptText) sum() string {
+	if t.savedSum != "" {
+		return t.savedSum
+	}
+	return hex.EncodeToString(t.hash.Sum(nil))
+}
+
+// A savedOutput is an Output in a record.
+type savedOutput struct {
+	Summary
+	Ring      []byte `json:"ring,omitempty"`      // the small one
+	FileBytes int64  `json:"fileBytes,omitempty"` // the size of the large one, if the run has ended
+}
+
+// notSaved stands in a record for text that must not be on a disk.
+const notSaved = "[this output is not masked, so only the XOps process that followed the job has it]\n"
+
+// save returns the output for a record. Only a final one names its file, since
+// nobody else may read that while it is written.
+func (o *Output) save(final bool) savedOutput {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	saved := savedOutput{Summary: o.summary()}
+	t := &o.text
+	if t.path == "" && saved.Size > 0 {
+		return savedOutput{Summary: Summary{Size: int64(len(notSaved)), Hash: "none"}, Ring: []byte(notSaved)}
+	}
+	saved.Ring = slices.Clone(*t.memory)
+	if final && t.large != nil && t.path.sync() == nil {
+		saved.FileBytes = min(t.large.size, t.large.capacity)
+	}
+	return saved
+}
+
+// restore makes a new output show what was saved, until it is written to.
+func (o *Output) restore(saved savedOutput) {
+	if saved.Size < int64(len(saved.Ring)) || len(saved.Ring) == 0 {
 		return
 	}
-	capacity := max(needed, 2*cap(r.data))
-	if capacity > maxOutputBytes/4 { // more steps would only leave more garbage behind
-		capacity = maxOutputBytes
+	o.inherited = true
+	o.filtered = saved.Filtered
+	o.screen.dropped = saved.TerminalBytes
+	t := &o.text
+	t.savedSum = saved.Hash
+	*t.memory = saved.Ring
+	t.small = ring{medium: t.memory, capacity: int64(len(saved.Ring)), size: saved.Size}
+	if saved.FileBytes > 0 {
+		t.large = &ring{medium: t.path, capacity: saved.FileBytes, size: saved.Size}
 	}
-	more := r.borrowed(capacity) - r.borrowed(cap(r.data))
-	if r.shared.Add(more) > sharedBytes && more > 0 {
-		r.shared.Add(-more)
-		capacity = r.minimum
-	}
-	if capacity > cap(r.data) {
-		r.data = append(make([]byte, 0, capacity), r.data...)
-	}
-}
-
-// borrowed is the part of a capacity that counts against sharedBytes.
-func (r *ring) borrowed(capacity int) int64 { return int64(max(capacity-r.minimum, 0)) }
-
-// trim is for a stream that has ended.
-func (r *ring) trim() {
-	borrowed := r.borrowed(cap(r.data))
-	if borrowed == 0 {
-		return
-	}
-	small := ring{data: make([]byte, min(len(r.data), r.minimum)), size: r.size}
-	copy(small.data, r.data[:small.headSize()])
-	for offset := small.tailStart(); offset < r.size; {
-		from := r.at(offset)
-		from = from[:min(int64(len(from)), r.size-offset)]
-		offset += int64(copy(small.at(offset), from))
-	}
-	r.data = small.data
-	r.shared.Add(-borrowed)
-}
-
-// page is Output.Page. It never reaches across the bytes that were not kept.
-func (r *ring) page(offset int64, limit int) (page string, start int64) {
-	start = min(offset, r.size)
-	keptFrom, keptTo := int64(0), r.size
-	if r.wrapped() && start+utf8.UTFMax <= r.headSize() {
-		keptTo = r.headSize()
-	} else if r.wrapped() {
-		keptFrom = r.tailStart()
-		start = max(start, keptFrom)
-	}
-	end := min(keptTo, start+int64(limit))
-	data := r.read(start, end)
-	if end < r.size {
-		data = data[:text.WholeRunes(data)]
-	}
-	// A stray continuation byte of binary output lies in no character, and must be shown.
-	before := r.read(max(start-utf8.UTFMax+1, keptFrom), start)
-	afterGap := keptFrom > 0 && start == keptFrom
-	if afterGap || text.WholeRunes(before) < len(before) {
-		skipped := text.RuneRest(data)
-		return string(data[skipped:]), start + int64(skipped)
-	}
-	return string(data), start
-}
-
-// read copies a range that is kept.
-func (r *ring) read(from, to int64) []byte {
-	data := make([]byte, to-from)
-	for n := 0; n < len(data); {
-		n += copy(data[n:], r.at(from+int64(n)))
-	}
-	return data
 }

@@ -2,8 +2,9 @@ package job
 
 import (
 	"math/rand/v2"
+	"os"
+	"path/filepath"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"unicode/utf8"
 )
@@ -24,29 +25,33 @@ func TestOutputPagesAreTrueAndCounted(t *testing.T) {
 			pieces = append(pieces, "\x80", "\xff", "\xe4")
 		}
 		want := randomText(rng, pieces, rng.IntN(200_000))
-		var shared atomic.Int64
-		heldByOthers := sharedBytes - rng.Int64N(600_000)
-		shared.Store(heldByOthers)
-		output := newOutput(minimumOutput([]int{1, 100, 1024, 1}[round%4]), &shared)
+		runs := []int{1, 100, 1024, 4096}[round%4]
+		path := filepath.Join(t.TempDir(), "output", "0")
+		if round%5 == 0 {
+			path = filepath.Join(os.DevNull, "no file can be made here")
+		}
+		output := newOutput(runs, path)
 		for rest := want; rest != ""; {
 			n := min(len(rest), 1+rng.IntN(40_000))
 			output.write([]byte(rest[:n]))
 			rest = rest[n:]
 		}
 		output.end()
-		if shared.Load() > sharedBytes {
-			t.Fatalf("round %d: %d bytes are held, want at most %d", round, shared.Load(), sharedBytes)
+		kept := min(len(want), maxFleetBytes/runs)
+		if round%5 == 0 {
+			kept = min(len(want), memoryOutputBytes, memoryFleetBytes/runs)
 		}
-		checkReads(t, rng, output, want)
-		output.trim()
-		checkReads(t, rng, output, want)
-		if shared.Load() != heldByOthers {
-			t.Fatalf("round %d: %d bytes are held after the trim, want none", round, shared.Load()-heldByOthers)
+		checkReads(t, rng, output, want, kept)
+		restored := newOutput(runs, path)
+		restored.restore(output.save(true))
+		checkReads(t, rng, restored, want, kept)
+		if got := restored.Summary(); len(want) > 0 && got != output.Summary() {
+			t.Fatalf("round %d: the restored summary is %+v, want %+v", round, got, output.Summary())
 		}
 	}
 }
 
-func checkReads(t *testing.T, rng *rand.Rand, output *Output, want string) {
+func checkReads(t *testing.T, rng *rand.Rand, output *Output, want string, kept int) {
 	t.Helper()
 	head, tail, omitted := output.Ends(32000)
 	if !strings.HasPrefix(want, head) || !strings.HasSuffix(want, tail) {
@@ -67,7 +72,6 @@ func checkReads(t *testing.T, rng *rand.Rand, output *Output, want string) {
 		offset = start + int64(len(page))
 		shown += len(page)
 	}
-	kept := len(output.text.data)
 	if shown < kept-2*utf8.UTFMax || kept == len(want) && shown != kept {
 		t.Fatalf("paging showed %d of %d kept bytes", shown, kept)
 	}
@@ -89,7 +93,7 @@ func TestOutputIsWhatATerminalWouldBeLeftShowing(t *testing.T) {
 		"\x1b\xffbinary\x1b":                             "\x1b\xffbinary\x1b",
 	} {
 		for _, piece := range []int{1, len(written)} {
-			output := newOutput(minOutputBytes, new(atomic.Int64))
+			output := newOutput(1, "")
 			for i := 0; i < len(written); i += piece {
 				output.write([]byte(written[i : i+piece]))
 			}
@@ -105,7 +109,7 @@ func TestOutputIsWhatATerminalWouldBeLeftShowing(t *testing.T) {
 }
 
 func TestARedrawNeverChangesWhatAReaderHasSeen(t *testing.T) {
-	output := newOutput(minOutputBytes, new(atomic.Int64))
+	output := newOutput(1, "")
 	output.write([]byte("1%\r2%"))
 	first, _ := output.Page(0, 100)
 	output.write([]byte("\r3%\r4%\n"))

@@ -2,7 +2,10 @@ package job
 
 import (
 	"context"
+	"encoding/json"
 	"io"
+
+	"xops/internal/base/fault"
 )
 
 // A Filter rewrites a run's text after its terminal codes are dropped, and
@@ -25,6 +28,8 @@ func (unfiltered) Count() int   { return 0 }
 // A Sink is the writing side of one run. Only [Spec.Start] is given it, so those
 // who read the job cannot change what is kept.
 type Sink struct {
+	job    *Job
+	index  int
 	output *Output
 	stop   context.CancelCauseFunc
 }
@@ -51,3 +56,32 @@ func (s Sink) Write(p []byte) (int, error) {
 
 // Stop has this run stopped, and not the job's others. It does not wait.
 func (s Sink) Stop(cause error) { s.stop(cause) }
+
+// Sending must come before a change is sent, and again whenever note changes. The
+// note is what a later process needs to find the command, which it can only if
+// that is shielded. After an error the command must not be sent.
+func (s Sink) Sending(note any, shielded bool) error {
+	j := s.job
+	j.recording.Lock()
+	journal := j.journal
+	j.recording.Unlock()
+	durable := shielded && journal != nil
+	j.update(s.index, func(run *Run) { run.Durable = &durable })
+	if journal == nil {
+		return nil
+	}
+	encoded, err := json.Marshal(note)
+	if err == nil {
+		err = journal.Append(line{Run: s.index, Sent: encoded, Durable: &durable})
+	}
+	if err == nil {
+		err = journal.Sync()
+	}
+	if err != nil {
+		return fault.New(fault.JobUnrecorded, "nothing ran, because the job's record cannot be written (%w); an operator must repair it", err)
+	}
+	return nil
+}
+
+// JobID names the job that the run belongs to.
+func (s Sink) JobID() string { return s.job.ID }

@@ -1,10 +1,9 @@
 package job
 
 import (
-	"context"
+	"os"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"xops/internal/base/digest"
@@ -12,16 +11,7 @@ import (
 	"xops/internal/base/text"
 )
 
-const (
-	// Each output keeps minOutputBytes whatever the others hold. In a fleet they
-	// are smaller if need be, so that they add up to no more than minFleetBytes.
-	minOutputBytes = 64 << 10
-	minFleetBytes  = 4 << 20
-	// maxFleets bounds the sum of those minimums, in fleets of the largest size.
-	maxFleets = 16
-
-	maxLabelBytes = 80
-)
+const maxLabelBytes = 80
 
 // Limits say how many jobs there may be.
 type Limits struct {
@@ -29,173 +19,159 @@ type Limits struct {
 	Shared bool // there are other owners, so one may not take every place
 }
 
-// A Table holds the jobs that are running, and the finished ones whose results
-// may still be asked for. The zero value is an empty table.
+// A Table holds the jobs that this process follows, and finds all others.
 type Table struct {
-	sharedOutput atomic.Int64
+	dir      directory
+	adopting sync.Mutex     // so that no call misses a job that is just being adopted
+	working  sync.WaitGroup // one for each job, until it is done and, unless a call holds it, settled
 
 	mu     sync.Mutex
-	jobs   []*Job // oldest first
+	jobs   []*Job // oldest first; a finished one only if the disk does not have all of it
 	closed bool
 }
 
+// NewTable returns the table for the records in dir, which it makes at first need.
+func NewTable(dir string) *Table { return &Table{dir: directory(dir)} }
+
 // CheckRoom returns an error if owner could not start a job now.
-func (t *Table) CheckRoom(owner string, limits Limits) error {
+func (t *Table) CheckRoom(owner Owner, limits Limits) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return t.checkRoom(owner, limits)
 }
 
-func (t *Table) checkRoom(owner string, limits Limits) error {
+func (t *Table) checkRoom(owner Owner, limits Limits) error {
 	if t.closed {
 		return fault.New(fault.ServiceStopping, "nothing ran, because XOps is shutting down; repeat the call once it is back")
 	}
-	running := slices.DeleteFunc(slices.Clone(t.jobs), (*Job).finished)
-	own := ownedBy(running, owner)
+	running := t.running()
+	own := slices.DeleteFunc(slices.Clone(running), func(j *Job) bool { return j.Owner != owner })
 	// No owner can stop another's jobs, so each leaves a quarter to the others.
-	if fills(running, limits.Jobs, maxFleets) || limits.Shared && fills(own, limits.Jobs-limits.Jobs/4, maxFleets-maxFleets/4) {
-		return fault.New(fault.JobLimit, "nothing ran: %d jobs are running, which fills this endpoint's part of mcp.max_jobs "+
-			"or of the memory for output; wait for one to end, or cancel one", len(running))
+	if len(running) >= limits.Jobs || limits.Shared && len(own) >= limits.Jobs-limits.Jobs/4 {
+		return fault.New(fault.JobLimit, "nothing ran: %d jobs are running, which fills this endpoint's part of mcp.max_jobs; "+
+			"wait for one to end, or cancel one", len(running))
 	}
 	return nil
 }
 
-// fills reports whether jobs take up that many places, or the memory of that many fleets.
-func fills(jobs []*Job, places, fleets int) bool {
-	reserved := 0
-	for _, j := range jobs {
-		reserved += len(j.runs) * minimumOutput(len(j.runs))
-	}
-	return len(jobs) >= places || reserved >= max(fleets*minFleetBytes, places*minOutputBytes)
-}
+// running returns the jobs that are not done. The lock is held.
+func (t *Table) running() []*Job { return slices.DeleteFunc(slices.Clone(t.jobs), (*Job).finished) }
 
-func minimumOutput(nodes int) int { return min(minOutputBytes, minFleetBytes/nodes) }
-
-func ownedBy(jobs []*Job, owner string) []*Job {
-	return slices.DeleteFunc(slices.Clone(jobs), func(j *Job) bool { return j.owner != owner })
-}
-
-// Start runs a job. The caller then tells Keep or Drop whether anyone has its ID.
+// Start runs a job. The caller holds it until it calls Leave.
 func (t *Table) Start(spec Spec, limits Limits) (*Job, error) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if err := t.checkRoom(spec.Owner, limits); err != nil {
+	spec.ID = digest.Random(idBytes)
+	spec.Began = time.Now().UTC()
+	spec.Label = text.Clip(spec.Label, maxLabelBytes)
+	j := newJob(spec.About, t.dir)
+	j.followed = true
+	j.held = true
+	j.sequel = spec.Sequel
+	j.progress = spec.Work.encodedProgress
+	j.shutdownTimeout = spec.ShutdownTimeout
+
+	j.recording.Lock()
+	defer j.recording.Unlock()
+	if err := t.add(j, func() error { return t.checkRoom(spec.Owner, limits) }); err != nil {
 		return nil, err
 	}
-	t.freeOutput()
-	j := &Job{
-		ID:              digest.Random(8),
-		OperationID:     spec.OperationID,
-		Label:           text.Clip(spec.Label, maxLabelBytes),
-		Fleet:           spec.Fleet,
-		Began:           time.Now(),
-		owner:           spec.Owner,
-		readOnly:        spec.ReadOnly,
-		shutdownTimeout: spec.ShutdownTimeout,
-		done:            make(chan struct{}),
-		changed:         make(chan struct{}),
+	if !j.ReadOnly {
+		j.createRecord()
 	}
-	j.mayRun, j.stop = context.WithCancelCause(context.Background())
-	j.mayStart, j.startNoMore = context.WithCancelCause(j.mayRun)
-	j.watching, j.stopWatching = context.WithCancel(context.Background())
-	for _, node := range spec.Nodes {
-		output := newOutput(minimumOutput(len(spec.Nodes)), &t.sharedOutput)
-		j.runs = append(j.runs, Run{Node: node, Status: Queued, Output: output})
-	}
-	t.jobs = append(t.jobs, j)
-	go j.runAll(spec)
+	go t.follow(j, limits, func() { j.runAll(spec) })
 	return j, nil
 }
 
-// freeOutput trims finished jobs, oldest first, until one more whole output fits.
-func (t *Table) freeOutput() {
-	for _, j := range t.jobs {
-		if t.sharedOutput.Load() <= sharedBytes-maxOutputBytes {
-			return
-		}
-		if j.finished() {
-			j.trim()
-		}
-	}
-}
-
-func (j *Job) trim() {
-	for _, run := range j.Runs() {
-		run.Output.trim()
-	}
-}
-
-// Drop forgets a job whose whole result has been given, if it has ended.
-func (t *Table) Drop(j *Job) {
+// add takes in a job unless check fails. The caller must then call follow.
+func (t *Table) add(j *Job, check func() error) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	if err := check(); err != nil {
+		return err
+	}
+	t.jobs = append(t.jobs, j)
+	t.working.Add(1)
+	return nil
+}
+
+// follow runs a job to its end. Whoever waits for that finds it settled.
+func (t *Table) follow(j *Job, limits Limits, run func()) {
+	defer t.working.Done()
+	j.withMarksObeyed(run)
+	j.recording.Lock()
+	defer j.recording.Unlock()
+	defer close(j.done)
+	if !j.held {
+		t.settle(j, limits)
+	}
+}
+
+// Leave ends the starting call's hold on a job. Unless it is kept, a job that has
+// ended is forgotten.
+func (t *Table) Leave(j *Job, keep bool, limits Limits) {
+	j.recording.Lock()
+	defer j.recording.Unlock()
+	j.held = false
+	j.kept = keep || !j.finished()
 	if j.finished() {
-		t.remove(j)
+		t.settle(j, limits)
+	} else {
+		j.keepRunning()
+		t.makeRoom(limits, nil)
 	}
 }
 
-// Keep makes room for a job that will be asked for again. The oldest finished
-// job of the owner who has most gives way, so that none pushes out another's results.
-func (t *Table) Keep(limits Limits) {
+// settle is [Job.settle] and what follows from it for the table.
+func (t *Table) settle(j *Job, limits Limits) {
+	onlyHere := j.settle()
+	if !onlyHere {
+		t.mu.Lock()
+		t.jobs = slices.DeleteFunc(t.jobs, func(other *Job) bool { return other == j })
+		t.mu.Unlock()
+	}
+	if j.kept {
+		t.makeRoom(limits, j)
+	}
+}
+
+// makeRoom has ended jobs give way until all fit, but never the one that has just ended.
+func (t *Table) makeRoom(limits Limits, justEnded *Job) {
 	t.mu.Lock()
-	defer t.mu.Unlock()
-	for fills(t.jobs, limits.Jobs+1, maxFleets+1) {
-		oldest := t.oldestOfMost()
-		if oldest == nil {
-			return
-		}
-		t.remove(oldest)
-	}
-}
-
-func (t *Table) oldestOfMost() (oldest *Job) {
-	finished := map[string]int{}
-	most := 0
-	for _, j := range slices.Backward(t.jobs) {
-		if !j.finished() {
-			continue
-		}
-		finished[j.owner]++
-		if finished[j.owner] >= most {
-			oldest, most = j, finished[j.owner]
+	room := limits.Jobs
+	var ended []*Job
+	for _, j := range t.jobs {
+		switch {
+		case j == justEnded:
+		case j.finished():
+			ended = append(ended, j)
+		default:
+			room--
 		}
 	}
-	return oldest
-}
-
-func (t *Table) remove(j *Job) {
-	j.trim()
-	t.jobs = slices.DeleteFunc(t.jobs, func(other *Job) bool { return other == j })
-}
-
-// List returns an owner's jobs, oldest first.
-func (t *Table) List(owner string) []*Job {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return ownedBy(t.jobs, owner)
-}
-
-// Find returns one of an owner's jobs. Another's looks like none at all.
-func (t *Table) Find(owner, id string) (*Job, error) {
-	for _, j := range t.List(owner) {
-		if j.ID == id {
-			return j, nil
+	for len(ended) > max(room, 0) {
+		index := oldestOfMost(ended, func(j *Job) Owner { return j.Owner })
+		t.jobs = slices.DeleteFunc(t.jobs, func(j *Job) bool { return j == ended[index] })
+		if !t.dir.hasEnded(ended[index].ID) {
+			os.RemoveAll(t.dir.outputs(ended[index].ID))
 		}
+		ended = slices.Delete(ended, index, index+1)
 	}
-	return nil, fault.New(fault.JobNotFound, "no job %.40q is kept; a restart forgets all jobs, and newer ones push out finished ones. "+
-		"Its command may have run: check its effects before repeating it", id)
+	t.mu.Unlock()
+
+	spared := ""
+	if justEnded != nil {
+		spared = justEnded.ID
+	}
+	t.dir.prune(room, spared)
 }
 
-// Close shuts every job down, and waits until all have been recorded.
+// Close shuts every job down, and waits until each is recorded or left to the next process.
 func (t *Table) Close() {
 	t.mu.Lock()
 	t.closed = true
-	jobs := slices.Clone(t.jobs)
+	running := t.running()
 	t.mu.Unlock()
-	for _, j := range jobs {
+	for _, j := range running {
 		j.ShutDown()
 	}
-	for _, j := range jobs {
-		<-j.done
-	}
+	t.working.Wait()
 }

@@ -14,23 +14,30 @@ const (
 	silencePatience = 2 * time.Second
 )
 
-// Wait returns when the job has ended, when ctx has, or after limit.
+// Wait returns when a job that this process follows has ended or asks a question,
+// when ctx has ended, or after limit.
 func (j *Job) Wait(ctx context.Context, limit time.Duration) {
 	timer := time.NewTimer(limit)
 	defer timer.Stop()
-	select {
-	case <-j.done:
-	case <-ctx.Done():
-	case <-timer.C:
+	for !j.Asks() {
+		select {
+		case <-j.done:
+			return
+		case <-ctx.Done():
+			return
+		case <-timer.C:
+			return
+		case <-j.nextLook():
+		}
 	}
 }
 
 // WaitFirst is Wait for the call that started the job. It gives the job a moment
 // to start whatever the limit. And it returns early from a read whose
 // other nodes have answered, if the rest give no sign of life.
-func (j *Job) WaitFirst(limit time.Duration) {
+func (j *Job) WaitFirst(ctx context.Context, limit time.Duration) {
 	began := time.Now()
-	for {
+	for !j.Asks() {
 		count, changed := j.watch()
 		wait := limit - time.Since(began)
 		answered := count[Success] + count[Failed]
@@ -40,12 +47,15 @@ func (j *Job) WaitFirst(limit time.Duration) {
 		case count[Running] == 0 && count[Queued] == 0:
 			<-j.done
 			return
-		case count[Running] == 0 && count[Success] > 0 && j.readOnly:
+		case count[Running] == 0 && count[Success] > 0 && j.ReadOnly:
 			wait = min(wait, silencePatience)
 		}
 		select {
 		case <-changed:
+		case <-j.nextLook():
 		case <-j.done:
+			return
+		case <-ctx.Done():
 			return
 		case <-time.After(wait):
 			return

@@ -1,0 +1,111 @@
+package tools
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"time"
+
+	"xops/internal/base/text"
+	"xops/mcp"
+	"xops/policy/gate"
+	"xops/sshx/job"
+)
+
+const (
+	defaultWait = 45 * time.Second // clients give up near 60 s
+	// leastWait is left to a job whose approval has used up the call's wait.
+	leastWait = 10 * time.Second
+	// A change that takes this long is kept even if its call has its whole result,
+	// since the connection may have died meanwhile without our knowing.
+	longChange = 5 * time.Second
+)
+
+type action = func(context.Context, *gate.Permit) (any, error)
+
+func waitFor(seconds *int) time.Duration {
+	if seconds == nil {
+		return defaultWait
+	}
+	return time.Duration(*seconds) * time.Second
+}
+
+// runAsJob starts the admitted command, and reports on it once it has ended or after wait.
+func runAsJob(wait time.Duration) action {
+	return startAndWait(wait, (*gate.Permit).Start, func(j *job.Job) (any, bool) {
+		result := report(j)
+		return result, result.JobID != ""
+	})
+}
+
+// asJob does the same for other work. If that ends in time, its result is the call's.
+func asJob(wait time.Duration, work gate.Work) action {
+	start := func(permit *gate.Permit) (gate.Started, error) { return permit.StartWork(work) }
+	return startAndWait(wait, start, func(j *job.Job) (any, bool) {
+		if value := j.Runs()[0].End.Value; value != nil {
+			return value, false
+		}
+		return reportWork(j), true
+	})
+}
+
+// startAndWait counts the time taken by the gate against the wait.
+func startAndWait(
+	wait time.Duration,
+	start func(*gate.Permit) (gate.Started, error),
+	report func(*job.Job) (result any, hasJobID bool),
+) action {
+	planned := time.Now()
+	return func(ctx context.Context, permit *gate.Permit) (any, error) {
+		started, err := start(permit)
+		if err != nil {
+			return nil, err
+		}
+		started.WaitFirst(ctx, max(wait-time.Since(planned), min(wait, leastWait)))
+		if ctx.Err() != nil {
+			endWithCall(ctx, started)
+		}
+		// A caller that has gone can still find out how its job ended.
+		mayBeGone := ctx.Err() != nil || mcp.HungUp(ctx) || !started.ReadOnly && time.Since(started.Began) > longChange
+		if err := started.Refusal(); err != nil {
+			started.Leave(started.IsWork && mayBeGone)
+			return nil, err
+		}
+		result, hasJobID := report(started.Job)
+		started.Leave(hasJobID || mayBeGone)
+		return result, nil
+	}
+}
+
+// endWithCall is for a call that is cut short. Only a cancel that the client
+// has sent stops a change: a connection that closes may have been cut.
+func endWithCall(ctx context.Context, started gate.Started) {
+	switch {
+	case errors.Is(context.Cause(ctx), mcp.ErrShutdown):
+		started.ShutDown()
+		<-started.Done()
+	case started.ReadOnly, mcp.ToldToCancel(ctx):
+		started.Cancel()
+	}
+}
+
+// reportWork gives the result of a Work with its jobID, or else how far it has come.
+func reportWork(j *job.Job) map[string]json.RawMessage {
+	run := j.Runs()[0]
+	own := describe(run)
+	own.JobID = j.ID
+	shown := run.End.Value
+	if shown == nil {
+		shown = j.Progress()
+	}
+	if !run.Status.Ended() {
+		own.Status = job.Running
+		own.Next = "Still running: call xops_job_status with jobID, or xops_job_cancel. Do not run it again."
+	}
+	// Each tool has its own shape, to which our members are added.
+	members := map[string]json.RawMessage{}
+	json.Unmarshal(shown, &members) // there may be none
+	ours, _ := text.JSON(own)
+	json.Unmarshal(ours, &members)
+	return members
+}

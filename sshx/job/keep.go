@@ -1,0 +1,94 @@
+package job
+
+import (
+	"log"
+	"os"
+	"slices"
+	"time"
+
+	"xops/store"
+)
+
+// These methods keep a job's record up to date. Job.recording is held in each.
+
+// createRecord gives the job its record. Without one, it goes on for as long as
+// this process does, and says that it is not durable.
+func (j *Job) createRecord() {
+	journal, err := store.CreateJournal(j.dir.openRecord(j.ID))
+	if err != nil {
+		j.reportUnsaved(err)
+		return
+	}
+	first := header{Version: recordVersion, About: j.About, Sequel: j.sequel}
+	if err := journal.Append(append([]any{first}, endLines(j.Runs())...)...); err != nil {
+		journal.Remove()
+		j.reportUnsaved(err)
+		return
+	}
+	j.journal = journal
+}
+
+func (j *Job) reportUnsaved(err error) {
+	log.Printf("the record of job %s cannot be written, so other processes may not find it: %v", j.ID, err)
+}
+
+func endLines(runs []Run) (lines []any) {
+	for index, run := range runs {
+		if run.Status.Ended() {
+			lines = append(lines, endLine(index, run))
+		}
+	}
+	return lines
+}
+
+// keepRunning is for a job whose ID is about to be given out.
+func (j *Job) keepRunning() {
+	if j.journal == nil && j.ReadOnly {
+		j.createRecord()
+	}
+	if j.journal == nil {
+		return
+	}
+	if err := j.journal.Sync(); err != nil {
+		j.reportUnsaved(err)
+	}
+	j.saveView()
+}
+
+// settle gives up the record of a job that is done, and that no call holds. It
+// reports whether what may yet be asked for is in this process alone.
+func (j *Job) settle() (onlyHere bool) {
+	defer func() { j.journal = nil }()
+	runs := j.Runs()
+	unfinished := slices.ContainsFunc(runs, func(run Run) bool { return !run.logged })
+	switch {
+	case unfinished && j.journal != nil:
+		j.keepRunning()
+		j.journal.Close()
+		return false
+	case !j.kept:
+		j.removeOpenRecord()
+		os.RemoveAll(j.dir.outputs(j.ID))
+		return false
+	}
+
+	first := header{Version: recordVersion, About: j.About, Status: StatusOf(runs), Ended: time.Now().UTC()}
+	first.Unconfirmed = anyUnconfirmed(runs)
+	for _, run := range runs {
+		first.DiskBytes += min(run.End.OutputBytes, maxOutputBytes, int64(maxFleetBytes/len(runs)))
+	}
+	err := store.WriteJournal(j.dir.endedRecord(j.ID), append([]any{first}, endLines(runs)...)...)
+	if err != nil && j.journal != nil {
+		j.journal.Close() // the open record has all the ends, and whoever adopts it tries again
+		return true
+	}
+	j.removeOpenRecord()
+	return err != nil || j.Revealed
+}
+
+func (j *Job) removeOpenRecord() {
+	if j.journal != nil {
+		j.journal.Remove() // one that stays is adopted, and found to have ended
+		j.dir.removeMarks(j.ID)
+	}
+}
