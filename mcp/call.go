@@ -93,6 +93,9 @@ func (c *Call) respond(ctx context.Context, id json.RawMessage) response {
 	if context.Cause(ctx) == ErrCancelled {
 		return response{}
 	}
+	if context.Cause(ctx) == ErrRevoked {
+		value, err = nil, ErrRevoked
+	}
 	reporter.flush()
 	return resultResponse(id, encode(c.result(value, err)))
 }

@@ -10,6 +10,11 @@ import (
 // ErrShutdown is the cause of a call's context ending when the process stops.
 var ErrShutdown = fault.New(fault.ServiceStopping, "XOps is stopping; connect again when it is back")
 
+// ErrRevoked is that cause when the caller's own token has ended. It takes the
+// place of the call's result.
+var ErrRevoked = fault.New(fault.AuthenticationRequired,
+	"the token was revoked or has expired; what this call had begun may have run, or may still be running")
+
 // ErrCancelled is that cause when the client cancelled the call.
 var ErrCancelled = fault.New(fault.Cancelled, "the client cancelled the call")
 

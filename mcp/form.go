@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"time"
 
 	"xops/internal/base/digest"
@@ -14,13 +15,19 @@ const (
 	// formTimeout is how long a user has to answer.
 	formTimeout = 2 * time.Minute
 
+	// readingTime is the least that a person needs for a form. A quicker decline
+	// comes from a client that has shown nothing.
+	readingTime = time.Second
+
 	formMethod = "elicitation/create"
 	// formSchema has a required field because Codex accepts a form without fields unseen.
 	formSchema = `{
 		"type": "object",
-		"properties": {"approved": {"type": "boolean", "title": "Approve", "default": false}},
+		"properties": {"approved": {"type": "boolean", "title": "Approve", "default": false}%s},
 		"required": ["approved"]
 	}`
+	offerField  = "alsoFor30Minutes"
+	offerSchema = `, "` + offerField + `": {"type": "boolean", "title": "Approve also for 30 minutes", "description": %s, "default": false}`
 
 	changedNotice = "The operation changed while the form was open. Review it again.\n\n"
 )
@@ -28,24 +35,37 @@ const (
 // A Form asks the client's user to approve one operation.
 type Form struct {
 	Message     string // what the user reads
+	Offer       string // if set, a second box allows this for 30 minutes
 	Binding     string // stands for all that the approval is for
 	OperationID string // comes back from [Call.ResumedOperation]
+}
+
+func (f Form) schema() json.RawMessage {
+	var offer string
+	if f.Offer != "" {
+		offer = fmt.Sprintf(offerSchema, encode(f.Offer))
+	}
+	return fmt.Appendf(nil, formSchema, offer)
 }
 
 // An Answer is what came of a form.
 type Answer int
 
 const (
-	NotApproved Answer = iota // declined, dismissed, late or replayed
+	NotApproved Answer = iota // dismissed, late or replayed
 	Approved
-	NoForms // the client cannot show a form, so nobody was asked
+	NoForms           // the client cannot show a form, so nobody was asked
+	Declined          // a person said no
+	ApprovedWithOffer // both boxes are ticked
 )
+
+func (a Answer) approves() bool { return a == Approved || a == ApprovedWithOffer }
 
 // ErrInputRequired ends the round of a modern call that asks for approval. The
 // client then repeats the call with the answer.
 var ErrInputRequired = errors.New("mcp: input required")
 
-// Ask shows the user a form with one box to tick.
+// Ask shows the user a form with a box to tick.
 //
 // The tool must return any error unchanged: in the modern era the first round
 // ends with [ErrInputRequired], and the tool runs again from its start. If that
@@ -70,16 +90,23 @@ type formParams struct {
 	Schema  json.RawMessage `json:"requestedSchema"`
 }
 
-// readAnswer reads the result of a form. Only an accepted form with a ticked box approves.
-func readAnswer(result strictjson.Value) (answer Answer, wellFormed bool) {
+// readAnswer reads the result of a form that was open for some time. Only an
+// accepted form with a ticked box approves.
+func readAnswer(result strictjson.Value, open time.Duration) (answer Answer, wellFormed bool) {
 	members := result.Members()
 	content := members["content"].Members()
-	if members.CheckSpelling("action", "content") != nil || content.CheckSpelling("approved") != nil {
+	if members.CheckSpelling("action", "content") != nil || content.CheckSpelling("approved", offerField) != nil {
 		return NotApproved, false
 	}
 	action := members["action"].Text()
-	if action == "accept" && content["approved"].IsTrue() {
+	approved := content["approved"]
+	switch {
+	case action == "accept" && approved.IsTrue() && content[offerField].IsTrue():
+		return ApprovedWithOffer, true
+	case action == "accept" && approved.IsTrue():
 		return Approved, true
+	case action == "accept" && approved.IsBool(), action == "decline" && open >= readingTime:
+		return Declined, true
 	}
 	return NotApproved, action == "accept" || action == "decline" || action == "cancel"
 }
@@ -94,14 +121,15 @@ func (c *Call) askAndWait(ctx context.Context, form Form) (Answer, error) {
 	deadline := time.NewTimer(formTimeout)
 	defer deadline.Stop()
 
-	params := formParams{Message: form.Message, Schema: json.RawMessage(formSchema)}
+	params := formParams{Message: form.Message, Schema: form.schema()}
 	if err := c.conn.stream.send(requestMessage(id, formMethod, params)); err != nil {
 		return NotApproved, nil
 	}
+	shown := time.Now()
 	var err error
 	select {
 	case result := <-results:
-		answer, _ := readAnswer(result)
+		answer, _ := readAnswer(result, time.Since(shown))
 		return answer, nil
 	case <-ctx.Done():
 		err = context.Cause(ctx)
@@ -171,7 +199,7 @@ var (
 // endWithForm prepares the result that asks, and returns [ErrInputRequired].
 func (c *Call) endWithForm(form Form) error {
 	state := formState{Tool: c.tool.listing.Name, Binding: c.bindingOf(form), OperationID: form.OperationID}
-	params := formParams{Mode: "form", Message: form.Message, Schema: json.RawMessage(formSchema)}
+	params := formParams{Mode: "form", Message: form.Message, Schema: form.schema()}
 	c.question = &inputRequired{
 		RequestState:  c.server.states.issue(state),
 		InputRequests: map[string]inputRequest{approvalInput: {Method: formMethod, Params: params}},
@@ -180,7 +208,7 @@ func (c *Call) endWithForm(form Form) error {
 }
 
 func (c *Call) bindingOf(form Form) string {
-	return digest.Of(c.server.endpoint, c.tool.listing.Name, form.Binding)
+	return digest.Of(c.server.endpoint, c.tool.listing.Name, form.Binding, form.Offer)
 }
 
 // resume spends the state of a repeated call before its tool runs, whatever the
@@ -194,20 +222,20 @@ func (c *Call) resume(params strictjson.Object) *rpcError {
 		return errForeignState
 	}
 	fresh := c.server.states.spend(state)
-	resumed, err := readInputResponses(params["inputResponses"])
+	resumed, err := readInputResponses(params["inputResponses"], c.server.states.sinceIssue(state))
 	if err != nil {
 		return err
 	}
 	if fresh && state.Tool == c.tool.listing.Name {
 		resumed.state = state
-	} else {
+	} else if resumed.answer.approves() {
 		resumed.answer = NotApproved
 	}
 	c.resumed = &resumed
 	return nil
 }
 
-func readInputResponses(value strictjson.Value) (resumption, *rpcError) {
+func readInputResponses(value strictjson.Value, open time.Duration) (resumption, *rpcError) {
 	if value.IsNull() {
 		return resumption{}, nil
 	}
@@ -218,7 +246,7 @@ func readInputResponses(value strictjson.Value) (resumption, *rpcError) {
 	if responses[approvalInput] == nil {
 		return resumption{}, nil
 	}
-	answer, wellFormed := readAnswer(responses[approvalInput])
+	answer, wellFormed := readAnswer(responses[approvalInput], open)
 	if !wellFormed {
 		return resumption{}, errBadAnswer
 	}
@@ -230,10 +258,8 @@ func readInputResponses(value strictjson.Value) (resumption, *rpcError) {
 func (c *Call) useAnswer(form Form) (Answer, error) {
 	c.resumed.hasAnswer = false
 	switch {
-	case c.resumed.answer != Approved:
-		return NotApproved, nil
-	case c.resumed.state.Binding == c.bindingOf(form):
-		return Approved, nil
+	case !c.resumed.answer.approves(), c.resumed.state.Binding == c.bindingOf(form):
+		return c.resumed.answer, nil
 	case !c.profile.hasForms:
 		return NotApproved, nil
 	}

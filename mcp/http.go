@@ -14,7 +14,8 @@ import (
 // A Post is an HTTP request that the front door has authenticated, read and admitted.
 type Post struct {
 	Message *Message
-	// Stop ends, with the cause [ErrShutdown], when the process stops.
+	// Stop ends, with the cause [ErrShutdown], when the process stops, or with
+	// [ErrRevoked].
 	Stop context.Context
 	// Revoked is closed when the request's token stops being valid. That ends a
 	// subscription, a form and the rest of a batch; a call that is running finishes.

@@ -54,6 +54,10 @@ func (k *stateKeeper) issue(state formState) string {
 	return payload + "." + k.signatureOf(payload)
 }
 
+func (k *stateKeeper) sinceIssue(state formState) time.Duration {
+	return k.age() - (state.Expiry - formTimeout)
+}
+
 func (k *stateKeeper) signatureOf(payload string) string {
 	mac := hmac.New(sha256.New, k.key)
 	mac.Write([]byte(payload))

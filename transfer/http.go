@@ -21,6 +21,8 @@ var httpStatus = map[fault.Code]int{
 	fault.InvalidTransferBody:       http.StatusBadRequest,
 	fault.InvalidTransferCredential: http.StatusUnauthorized,
 	fault.MethodNotAllowed:          http.StatusMethodNotAllowed,
+	fault.AuthenticationRequired:    http.StatusUnauthorized,
+	fault.Frozen:                    http.StatusConflict,
 	fault.TransferConflict:          http.StatusConflict,
 	fault.TransferBindingStale:      http.StatusConflict,
 	fault.CommitOutcomeUnknown:      http.StatusConflict,

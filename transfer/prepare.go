@@ -22,7 +22,7 @@ func (ts *Tasks) earlierLocked(endpoint, requestID, requestDigest string) (id st
 	now := time.Now()
 	for id, t := range ts.byID {
 		r := t.record()
-		sameRequestID := r.Admission.Endpoint == endpoint && r.Spec.RequestID == requestID
+		sameRequestID := r.Admission.Caller().Key() == endpoint && r.Spec.RequestID == requestID
 		if !sameRequestID || r.legacy() || r.outlived(now) {
 			continue
 		}
@@ -89,11 +89,11 @@ func (ts *Tasks) add(t *task) (earlierID string, err error) {
 	r := t.record()
 	ts.mu.Lock()
 	defer ts.mu.Unlock()
-	earlierID, err = ts.earlierLocked(r.Admission.Endpoint, r.Spec.RequestID, r.Spec.RequestDigest)
+	earlierID, err = ts.earlierLocked(r.Admission.Caller().Key(), r.Spec.RequestID, r.Spec.RequestDigest)
 	if earlierID != "" || err != nil {
 		return earlierID, err
 	}
-	if err := ts.checkRoomToPrepareLocked(r.Admission.Endpoint, &r.Spec); err != nil {
+	if err := ts.checkRoomToPrepareLocked(r.Admission.Caller().Key(), &r.Spec); err != nil {
 		return "", err
 	}
 	ts.byID[r.ID] = t

@@ -12,7 +12,7 @@ const maxRequestID = 128
 // A Request is the arguments of a call that prepares a task. Records keep its
 // digest, so its fields must stay as they are.
 type Request struct {
-	Endpoint   string
+	Endpoint   string // the caller's Key, here and wherever this package names an endpoint
 	RequestID  string
 	Direction  Direction
 	NodeID     string

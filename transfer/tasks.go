@@ -128,6 +128,15 @@ func (ts *Tasks) Cancel(endpoint, id string) (Status, error) {
 	return status, nil
 }
 
+// CancelAllOf stops every task of a caller, but for those that are being committed.
+func (ts *Tasks) CancelAllOf(caller gate.Caller) {
+	for _, t := range ts.all() {
+		if ts.ownerOf(t.record()) == caller.Key() {
+			t.requestCancel()
+		}
+	}
+}
+
 // find returns a task that is still on record, or nil.
 func (ts *Tasks) find(id string) *task {
 	ts.mu.Lock()
@@ -157,7 +166,7 @@ func (ts *Tasks) ownerOf(r *record) string {
 	if r.legacy() {
 		return ts.options.DefaultEndpoint
 	}
-	return r.Admission.Endpoint
+	return r.Admission.Caller().Key()
 }
 
 func (ts *Tasks) all() []*task {

@@ -54,7 +54,7 @@ func printRequests(w io.Writer, waiting []gate.Request) error {
 	for _, a := range waiting {
 		expiresIn := time.Until(a.ExpiresAt).Round(time.Second)
 		what := text.Clip(cmp.Or(a.Command, strings.Join(a.Paths, " ")), maxRequestCell)
-		t.row(a.ID, expiresIn.String(), a.Endpoint, nodeList(a.Nodes), a.Tool, a.Risk.String(), what)
+		t.row(a.ID, expiresIn.String(), gate.Caller{Endpoint: a.Endpoint, Person: a.Person}.Key(), nodeList(a.Nodes), a.Tool, a.Risk.String(), what)
 	}
 	return t.Flush()
 }
@@ -65,19 +65,21 @@ func Approve(ctx context.Context, env *Env, args []string) error {
 		"Shows a request on the terminal and approves it if you then type yes there.\n"+
 			"The client then repeats its call, which runs once.",
 		"xops approvals approve 3f9c2a7be01d4c55")
-	return settle(ctx, f, args, gate.StateApproved)
+	return settle(ctx, f, args, &gate.Ruling{State: gate.StateApproved})
 }
 
 // Deny is `xops approvals deny`.
 func Deny(ctx context.Context, env *Env, args []string) error {
 	f := newFlags(env, "approvals deny", "ID",
 		"Ends a request, or takes back an approval that has not been used.",
-		"xops approvals deny 3f9c2a7be01d4c55")
-	return settle(ctx, f, args, gate.StateDenied)
+		"xops approvals deny 3f9c2a7be01d4c55 --reason 'not during the sale'")
+	ruling := &gate.Ruling{State: gate.StateDenied}
+	f.StringVar(&ruling.Reason, "reason", "", "`TEXT` that the caller is told")
+	return settle(ctx, f, args, ruling)
 }
 
-// settle gives the operator's answer to the request that args name.
-func settle(ctx context.Context, f *flags, args []string, state gate.State) error {
+// settle gives the operator's answer to the request that args name. Parsing them completes the ruling.
+func settle(ctx context.Context, f *flags, args []string, ruling *gate.Ruling) error {
 	load := f.configFlag()
 	ids, err := f.parse(args, 1, 1)
 	if err != nil {
@@ -94,15 +96,16 @@ func settle(ctx context.Context, f *flags, args []string, state gate.State) erro
 	if err != nil {
 		return err
 	}
-	if state != gate.StateDenied {
+	if ruling.State != gate.StateDenied {
 		if err := confirmRequest(ctx, request, serve.ConfigFlag(c)); err != nil {
 			return err
 		}
 	}
-	if err := core.Gate.Settle(localOperator(), request.ID, gate.Ruling{State: state, Shown: request.Shown()}); err != nil {
+	ruling.Shown = request.Shown()
+	if err := core.Gate.Settle(localOperator(), request.ID, *ruling); err != nil {
 		return err
 	}
-	_, err = fmt.Fprintf(f.env.Stdout, "Request %s is %s.\n", request.ID, state)
+	_, err = fmt.Fprintf(f.env.Stdout, "Request %s is %s.\n", request.ID, ruling.State)
 	return err
 }
 
@@ -110,6 +113,9 @@ func settle(ctx context.Context, f *flags, args []string, state gate.State) erro
 func confirmRequest(ctx context.Context, request gate.Request, configFlag string) error {
 	if request.State != gate.StatePending {
 		return request.Settled()
+	}
+	if err := localOperator().MayApprove(request); err != nil {
+		return err
 	}
 	yes, err := askOnTerminal(ctx, request.Text()+"\n"+request.Question(nodeList(request.Nodes)))
 	if err != nil {

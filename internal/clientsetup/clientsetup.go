@@ -28,13 +28,21 @@ gemini mcp add --scope user xops %[2]s -- %[3]s
 // HTTP is for a running service. The single quotes keep the token out of the
 // clients' files; they read it from the environment when they connect.
 func HTTP(url, tokenFile string) string {
-	return indent(`export XOPS_MCP_TOKEN="$(cat %[2]s)"
+	return withToken(url, `"$(cat `+shellquote.Quote(tokenFile)+`)"`)
+}
+
+// Person is HTTP for somebody who is handed a token, and has no file with it.
+func Person(url string) string { return withToken(url, "THE_TOKEN") }
+
+// withToken takes the token as a word of the shell.
+func withToken(url, token string) string {
+	return indent(`export XOPS_MCP_TOKEN=%[2]s
 claude mcp add --scope user --transport http xops %[1]s --header 'Authorization: Bearer ${XOPS_MCP_TOKEN}'
 codex mcp add xops --url %[1]s --bearer-token-env-var XOPS_MCP_TOKEN
 gemini mcp add --scope user --transport http xops %[1]s --header 'Authorization: Bearer ${XOPS_MCP_TOKEN}'
 %[3]s
 #   "xops": {"serverUrl": %[4]q, "headers": {"Authorization": "Bearer THE_TOKEN"}}
-`, shellquote.Quote(url), shellquote.Quote(tokenFile), antigravity, url)
+`, shellquote.Quote(url), token, antigravity, url)
 }
 
 // indent formats a block of lines, and sets it in by two spaces.

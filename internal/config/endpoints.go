@@ -108,6 +108,9 @@ func (l *loader) namedEndpoint(name string, nodes *sshx.Inventory) Endpoint {
 	l.checkToolLists(e, "include", keys.Include)
 	l.checkToolLists(e, "exclude", keys.Exclude)
 	l.checkEndpoint(e)
+	if !slices.Contains(e.Packages, "ssh") && len(keys.Include) == 0 {
+		e.Tools = append(e.Tools, tools.ApprovalWait)
+	}
 	return e
 }
 

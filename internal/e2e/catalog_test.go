@@ -130,7 +130,7 @@ func (w *witness) callsOn(t *testing.T, r *rig) map[string]Args {
 }
 
 // nodelessTools can reach no node, but to stop what runs there.
-var nodelessTools = []string{"list_nodes", "job_status", "job_cancel", "transfer_status", "transfer_cancel"}
+var nodelessTools = []string{"list_nodes", "job_status", "job_cancel", "approval_wait", "transfer_status", "transfer_cancel"}
 
 // walkCatalog calls every listed tool that can reach a node, and wants this refusal.
 func walkCatalog(t *testing.T, r *rig, w *witness, code string) {

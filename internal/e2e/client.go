@@ -20,7 +20,7 @@ type Args = map[string]any
 
 // A Client speaks MCP 2026-07-28, and is safe for concurrent calls.
 type Client struct {
-	// Form answers approval forms. Without it the client declares none.
+	// Form approves a form, or else dismisses it. Without it the client declares none.
 	Form func(message string) (approved bool)
 
 	exchange func(ctx context.Context, r request) (*response, error)
@@ -105,7 +105,10 @@ func (c *Client) Result(ctx context.Context, tool string, args any) (r Result, e
 	}
 	answers := Args{}
 	for name, form := range r.InputRequests {
-		answers[name] = Args{"action": "accept", "content": Args{"approved": c.Form(form.Params.Message)}}
+		answers[name] = Args{"action": "cancel"}
+		if c.Form(form.Params.Message) {
+			answers[name] = Args{"action": "accept", "content": Args{"approved": true}}
+		}
 	}
 	params["requestState"], params["inputResponses"], r = r.RequestState, answers, Result{}
 	return r, c.Request(ctx, "tools/call", params, &r)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"slices"
 
 	"xops/internal/base/fault"
 	"xops/internal/config"
@@ -17,12 +18,15 @@ type httpTransport struct {
 	options  front.Options // as at the start, with the address that the listener got
 	listener net.Listener
 	door     *front.Door
+	people   *people
 }
 
 // openHTTP does all that can fail without a port before it opens the port.
 func (s *server) openHTTP() (transport, error) {
 	c := s.started
 	t := &httpTransport{server: s, options: c.HTTP}
+	t.people = &people{server: s, byToken: map[string]*front.Person{}}
+	t.options.People = t.people
 	t.options.Health = s.core.Audit.Check
 	if err := t.options.Validate(); err != nil {
 		return nil, badConfig(c, err)
@@ -47,6 +51,10 @@ func (s *server) openHTTP() (transport, error) {
 	if err := t.openDoor(claim, mounts); err != nil {
 		t.listener.Close()
 		return nil, err
+	}
+	servesDefault := slices.ContainsFunc(mounts, func(m front.Mount) bool { return m.Path == t.options.Endpoint })
+	if !servesDefault && t.people.Exist() {
+		fmt.Fprintf(s.Stderr, "MCP Streamable HTTP: %s%s\n", t.options.URL(), t.options.Endpoint)
 	}
 	for _, mount := range mounts {
 		fmt.Fprintf(s.Stderr, "MCP Streamable HTTP: %s%s\n", t.options.URL(), mount.Path)
@@ -78,6 +86,7 @@ func (t *httpTransport) adopt(c *config.Config) error {
 }
 
 func (t *httpTransport) serve(ctx context.Context, stopping func()) error {
+	t.people.stopped = ctx
 	return t.door.Serve(ctx, watchedListener{Listener: t.listener, closing: stopping})
 }
 
@@ -99,8 +108,8 @@ func (t *httpTransport) mounts(c *config.Config) ([]front.Mount, error) {
 	if err != nil {
 		return nil, err
 	}
-	for i, e := range c.HTTPEndpoints() {
-		mounts[i].Server = t.server.mcpServer(e)
+	for i := range mounts {
+		mounts[i].Server = t.server.mcpServer(c.HTTPEndpoints()[i])
 	}
 	return mounts, nil
 }
@@ -112,7 +121,9 @@ func CheckHTTP(c *config.Config) error {
 		return badConfig(c, err)
 	}
 	anyToken := func(file, env string) (*front.Token, error) { return new(front.Token), nil }
-	_, err := checkedMounts(c, c.HTTP, anyToken)
+	options := c.HTTP
+	options.People = &people{server: newServer(c, Options{})}
+	_, err := checkedMounts(c, options, anyToken)
 	return err
 }
 
@@ -123,6 +134,9 @@ func checkedMounts(c *config.Config, options front.Options, readToken tokenReade
 	var mounts []front.Mount
 	for _, e := range c.HTTPEndpoints() {
 		isDefault := e.Name == config.DefaultEndpoint
+		if isDefault && !e.HasToken() && options.People.Exist() {
+			return nil, nil // it is the only endpoint, and only people may call it
+		}
 		mount := front.Mount{Name: e.Name, Path: "/" + e.Name + "/mcp", Insecure: e.Open, AllowRemote: e.AllowRemote}
 		if isDefault {
 			mount.Path = options.Endpoint

@@ -13,6 +13,8 @@ import (
 	"xops/mcp"
 )
 
+const serverName = "xops-mcp"
+
 // Options are what the command line gives a server besides its configuration.
 type Options struct {
 	Stdin    io.Reader
@@ -151,7 +153,7 @@ func (s *server) mcpServer(e config.Endpoint) *mcp.Server {
 	if existing := s.byEndpoint[e.Name]; existing != nil {
 		return existing
 	}
-	fresh := mcp.NewServer(mcp.Info{Name: "xops-mcp", Version: s.Version, Endpoint: e.Name})
+	fresh := mcp.NewServer(mcp.Info{Name: serverName, Version: s.Version, Endpoint: e.Name})
 	s.offerTools(fresh, e)
 	s.byEndpoint[e.Name] = fresh
 	return fresh

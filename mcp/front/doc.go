@@ -6,7 +6,7 @@
 //
 //  1. Host and Origin are the service's own, or are allowed (hosts.go, cors.go).
 //  2. The path is that of a mount (request.go).
-//  3. The bearer token is that mount's (token.go).
+//  3. The bearer token is that mount's (token.go), or a person's (people.go).
 //  4. The body is within its limits, and there is room for it (admit.go, quota.go).
 //  5. The token is still valid, now that the body has arrived.
 //

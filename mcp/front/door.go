@@ -36,8 +36,9 @@ type Door struct {
 	stop     context.Context // ends with mcp.ErrShutdown
 	shutDown context.CancelCauseFunc
 
-	updating sync.Mutex
-	mounts   atomic.Pointer[map[string]*activeMount] // by path
+	updating  sync.Mutex
+	mounts    atomic.Pointer[map[string]*activeMount] // by path
+	hasPeople atomic.Bool                             // one of them has called
 }
 
 // New returns a *fault.BadSetting if the options or the mounts cannot be served.
@@ -72,20 +73,19 @@ func (d *Door) Update(mounts []Mount) error {
 
 	old := *d.mounts.Load()
 	next := map[string]*activeMount{}
-	var endpoints []string
 	for _, mount := range mounts {
 		active := old[mount.Path]
 		if active == nil || !active.sameAs(mount) {
-			active = &activeMount{Mount: mount, revoked: make(chan struct{})}
+			revoked := make(chan struct{})
+			active = &activeMount{Mount: mount, revoked: revoked, revoke: func() { close(revoked) }}
 		}
 		next[mount.Path] = active
-		endpoints = append(endpoints, mount.Name)
 	}
-	d.quotas.shareAmong(endpoints)
+	d.shareQuotas(next)
 	d.mounts.Store(&next)
 	for path, active := range old {
 		if next[path] != active {
-			close(active.revoked)
+			active.revoke()
 		}
 	}
 	return nil

@@ -19,7 +19,8 @@ type Mount struct {
 // An activeMount is a mount in service.
 type activeMount struct {
 	Mount
-	revoked chan struct{} // closed when its token, or the endpoint, is withdrawn
+	revoked <-chan struct{} // closed when its token, or the endpoint, is withdrawn
+	revoke  func()
 }
 
 // sameAs reports whether other admits the same callers to the same server.
@@ -45,7 +46,7 @@ func (m *activeMount) isRevoked() bool {
 // Check returns the *fault.BadSetting with which [New] or [Door.Update] would
 // refuse the mounts. It looks at no server.
 func (o Options) Check(mounts []Mount) error {
-	if len(mounts) == 0 {
+	if len(mounts) == 0 && (o.People == nil || !o.People.Exist()) {
 		return badOption("token_file", "no endpoint is served; give a token for %s, or add endpoints", o.Endpoint)
 	}
 	taken := map[string]bool{}

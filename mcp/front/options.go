@@ -40,6 +40,8 @@ type Options struct {
 	// Health, if set, says why the service cannot work. Anyone can ask /healthz, so
 	// the door limits how often it calls Health, and shows only a wrapped errno.
 	Health func() error
+	// People, if set, have tokens of their own.
+	People People
 }
 
 // DefaultOptions serve loopback only.

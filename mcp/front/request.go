@@ -2,6 +2,7 @@ package front
 
 import (
 	"cmp"
+	"context"
 	"log"
 	"mime"
 	"net/http"
@@ -80,10 +81,14 @@ func (x *exchange) serve() *refusal {
 		return x.serveTransfer()
 	}
 	mount := (*x.door.mounts.Load())[path]
-	if mount == nil {
-		return errPath
+	if mount == nil || !x.authenticate(mount) {
+		return x.servePerson(mount)
 	}
-	return x.serveMount(mount)
+	x.target = mount.Path
+	if host, _ := web.SplitPort(x.r.Host); mount.Insecure && !mount.AllowRemote && !isLoopback(host) {
+		return errRemote // allowed_hosts let it in, so it came through a proxy
+	}
+	return x.serveMount(x.door.stop, mount)
 }
 
 // checkOrigin reports whether the request is from a page that the cors section
@@ -138,11 +143,8 @@ func (x *exchange) serveTransfer() *refusal {
 	return nil
 }
 
-func (x *exchange) serveMount(mount *activeMount) *refusal {
-	x.target = mount.Path
-	if refused := x.authenticate(mount); refused != nil {
-		return refused
-	}
+// serveMount serves an authenticated request. Its calls end when stop does.
+func (x *exchange) serveMount(stop context.Context, mount *activeMount) *refusal {
 	if x.r.Method != http.MethodPost {
 		x.w.Header().Set("Allow", http.MethodPost)
 		return errMethod
@@ -158,7 +160,7 @@ func (x *exchange) serveMount(mount *activeMount) *refusal {
 	}
 	x.status = mount.Server.ServePost(x.w, x.r, mcp.Post{
 		Message:      x.message,
-		Stop:         x.door.stop,
+		Stop:         stop,
 		Revoked:      mount.revoked,
 		WriteTimeout: x.door.options.WriteTimeout,
 		Subscribe: func() (release func(), ok bool) {
@@ -169,22 +171,13 @@ func (x *exchange) serveMount(mount *activeMount) *refusal {
 	return nil
 }
 
-func (x *exchange) authenticate(mount *activeMount) *refusal {
+// authenticate reports whether the request has the mount's token, or needs none.
+func (x *exchange) authenticate(mount *activeMount) bool {
 	if mount.Insecure {
-		host, _ := web.SplitPort(x.r.Host)
-		if !mount.AllowRemote && !isLoopback(host) {
-			return errRemote // allowed_hosts let it in, so it came through a proxy
-		}
-		return nil
+		return true
 	}
 	secret, sent := web.Bearer(x.r.Header)
-	if !sent {
-		return x.challenge(web.Challenge)
-	}
-	if !mount.Token.matches(secret) {
-		return x.challenge(wrongTokenChallenge)
-	}
-	return nil
+	return sent && mount.Token.matches(secret)
 }
 
 const wrongTokenChallenge = web.Challenge + `, error="invalid_token"`

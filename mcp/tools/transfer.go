@@ -20,7 +20,7 @@ type prepareDownloadInput struct {
 
 func (in prepareDownloadInput) taskRequest(caller gate.Caller) transfer.Request {
 	return transfer.Request{
-		Endpoint:   caller.Endpoint,
+		Endpoint:   caller.Key(),
 		RequestID:  in.RequestID,
 		Direction:  transfer.Download,
 		NodeID:     in.NodeID,
@@ -146,7 +146,7 @@ func planRepeat(r tool.Request, id string) gate.Operation {
 	act := func(_ context.Context, permit *gate.Permit) (any, error) {
 		var task transfer.Prepared
 		err := permit.Repeat(func() (err error) {
-			task, err = r.Tasks.Reissue(r.Caller().Endpoint, id)
+			task, err = r.Tasks.Reissue(r.Caller().Key(), id)
 			return err
 		})
 		return task, err
@@ -155,7 +155,7 @@ func planRepeat(r tool.Request, id string) gate.Operation {
 }
 
 func showTransfer(_ context.Context, r tool.Request, own *gate.Own, in transferInput) (any, error) {
-	status, err := r.Tasks.Status(own.Caller().Endpoint, in.TransferID)
+	status, err := r.Tasks.Status(own.Caller().Key(), in.TransferID)
 	if err != nil {
 		return nil, err
 	}
@@ -164,7 +164,7 @@ func showTransfer(_ context.Context, r tool.Request, own *gate.Own, in transferI
 }
 
 func cancelTransfer(_ context.Context, r tool.Request, own *gate.Own, in transferInput) (any, error) {
-	status, err := r.Tasks.Cancel(own.Caller().Endpoint, in.TransferID)
+	status, err := r.Tasks.Cancel(own.Caller().Key(), in.TransferID)
 	if err != nil {
 		return nil, err
 	}

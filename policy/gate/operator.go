@@ -245,12 +245,17 @@ func (g *Gate) RevokeGrant(op Operator, id string) error {
 	return g.options.Team.RevokeGrant(id, op.name)
 }
 
-// Freezes is [team.Team.Freezes].
+// Freezes is [team.Team.Freezes] without those that touch none of the operator's nodes.
 func (g *Gate) Freezes(op Operator) ([]team.Freeze, error) {
 	if err := g.CheckOperator(op); err != nil {
 		return nil, err
 	}
-	return g.options.Team.Freezes()
+	freezes, unreadable := g.options.Team.Freezes()
+	if op.person.Nodes == nil {
+		return freezes, unreadable
+	}
+	own := g.Current().nodes().Only(op.person.Nodes)
+	return slices.DeleteFunc(freezes, func(f team.Freeze) bool { return f.Nodes != nil && own.Only(f.Nodes).All() == nil }), unreadable
 }
 
 var errOthersNodes = fault.New(fault.NotPermitted, "that takes in nodes that are not among yours")

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 	"slices"
 	"strings"
 	"time"
@@ -154,6 +155,12 @@ func (p Person) entry(outcome, by string) store.Entry {
 		ApprovedBy: by,
 		Details:    fmt.Sprintf("role %s, on %s", p.Role, NodeList(p.Nodes)),
 	}
+}
+
+// HasPeople reports whether anybody has ever been added.
+func (t *Team) HasPeople() bool {
+	_, err := os.Stat(t.people.Dir)
+	return err == nil
 }
 
 // People returns the tokens that have not been revoked, by name. Its error names

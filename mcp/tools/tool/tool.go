@@ -97,7 +97,7 @@ func (b binding) gateCall(c *mcp.Call, tool string) gate.Call {
 		Tool:    tool,
 		Resumed: c.ResumedOperation(),
 		Ask: func(ctx context.Context, form gate.Form) (gate.FormAnswer, error) {
-			answer, err := c.Ask(ctx, mcp.Form{Message: form.Message, Binding: form.Binding, OperationID: form.Ticket})
+			answer, err := c.Ask(ctx, mcp.Form{Message: form.Message, Offer: form.Offer, Binding: form.Binding, OperationID: form.Ticket})
 			return formAnswers[answer], err
 		},
 		LogFailed: func(operationID string) {
@@ -107,9 +107,11 @@ func (b binding) gateCall(c *mcp.Call, tool string) gate.Call {
 }
 
 var formAnswers = map[mcp.Answer]gate.FormAnswer{
-	mcp.NotApproved: gate.NotApproved,
-	mcp.Approved:    gate.Approved,
-	mcp.NoForms:     gate.NoForms,
+	mcp.NotApproved:       gate.NotApproved,
+	mcp.Approved:          gate.Approved,
+	mcp.NoForms:           gate.NoForms,
+	mcp.Declined:          gate.Declined,
+	mcp.ApprovedWithOffer: gate.ApprovedWithOffer,
 }
 
 // An auditFailure tells the client that an outcome is missing from the log.
