@@ -131,7 +131,8 @@ func (l *Look) coversCommand(scope team.Scope, r rating) bool {
 	case team.RootReads:
 		return v.Effect == policy.EffectRootRead
 	case team.Probes:
-		return v.Effect == policy.EffectProbe
+		isOther := func(host string) bool { return scope.Hosts != nil && !slices.Contains(scope.Hosts, host) }
+		return v.Effect == policy.EffectProbe && !slices.ContainsFunc(v.Probes, isOther)
 	case team.Moderate:
 		return r.Risk <= policy.Moderate
 	case team.Pattern:
@@ -142,14 +143,10 @@ func (l *Look) coversCommand(scope team.Scope, r rating) bool {
 	return false
 }
 
-// sparing returns the rules under which a scope's proven reads run. Any host is
+// sparing returns the rules under which a scope's proven reads run. Probes go by
 // a glob, which never stands for an address where a cloud hands out credentials.
 func (l *Look) sparing(scope team.Scope, r rating) *policy.Rules {
-	hosts := scope.Hosts
-	if hosts == nil {
-		hosts = []string{"*"}
-	}
-	return l.snapshot.Rules.Sparing(r.node.ID, scope.Kind != team.Probes, hosts)
+	return l.snapshot.Rules.Sparing(r.node.ID, scope.Kind != team.Probes, []string{"*"})
 }
 
 // logOn names the grants on the operation's lines.
