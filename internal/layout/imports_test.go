@@ -33,6 +33,7 @@ var allowedImports = []struct{ pkg, imports string }{
 	{"sshx/job", "sshx/command store"},
 	{"sshx/files/edit", ""},
 	{"sshx/files", "sshx sshx/command store"},
+	{"transfer/change", "sshx/command sshx/files"},
 
 	{"policy/internal/pathname", ""},
 	{"policy/internal/show", ""},

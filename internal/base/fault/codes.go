@@ -27,6 +27,7 @@ var (
 	ManyMatches         = newCode("many_matches")
 	NoMatch             = newCode("no_match")
 	NotPermitted        = newCode("not_permitted")
+	NotConfirmed        = newCode("not_confirmed")
 	NotSafe             = newCode("not_safe")
 	OutcomeUnknown      = newCode("outcome_unknown")
 	PathChanged         = newCode("path_changed")

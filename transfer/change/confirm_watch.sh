@@ -1,0 +1,108 @@
+#!/bin/sh
+# Rolls the node back once the guard in the directory $1 has not been renewed for
+# $2 seconds, or when the gateway says so. confirm_control.sh describes the states.
+# The plan is the files kept/plan.NUMBER, each of which calls a function below.
+#
+# shellcheck disable=SC2317 # those are called by the plan
+dir=$1
+seconds=$2
+
+is_there() {
+	test -e "$1" || test -L "$1"
+}
+
+# put_back NUMBER PATH gives the path what it held, in one step unless a
+# directory is involved.
+put_back() {
+	test "$phase" = files || return 0
+	if test -e "$dir/kept/$1.absent"; then
+		rm -rf -- "$2"
+		return
+	fi
+	temp=${2%/*}/${dir##*/}.tmp
+	if ! cp -a -- "$dir/kept/$1" "$temp"; then
+		rm -rf -- "$temp"
+		return 1
+	fi
+	test -L "$temp" || sync "$temp" 2>/dev/null
+	if test -d "$2" || test -d "$temp"; then
+		# Without -T, which not every mv has, it would move into the directory.
+		mv -fT -- "$temp" "$2" 2>/dev/null && return
+		rm -rf -- "$2" || return
+	fi
+	mv -f -- "$temp" "$2"
+}
+
+# remove_dir PATH takes away a directory that was made, if it is empty.
+remove_dir() {
+	test "$phase" = files || return 0
+	! is_there "$1" || rmdir -- "$1"
+}
+
+# set_access PATH UID:GID MODE
+set_access() {
+	test "$phase" = files || return 0
+	test ! -L "$1" && chown -h -- "$2" "$1" && chmod -- "$3" "$1"
+}
+
+# undo SECONDS USER PROGRAM [ARGUMENT...] runs an undoCommand. USER may be empty.
+undo() {
+	test "$phase" = commands || return 0
+	limit=$1
+	user=$2
+	shift 2
+	if test "$user" && command -v sudo >/dev/null; then
+		set -- sudo -n -H -u "$user" -- "$@"
+	elif test "$user"; then
+		set -- runuser -u "$user" -- "$@"
+	fi
+	if command -v timeout >/dev/null; then
+		set -- timeout -k 5 "$limit" "$@"
+	fi
+	"$@"
+}
+
+# The files in reverse order, then the commands in their own. A failure stops
+# nothing, since what follows may be what lets XOps in again.
+roll_back() {
+	outcome=rolled_back
+	forwards=
+	backwards=
+	for plan in "$dir"/kept/plan.*; do
+		test -e "$plan" || continue
+		forwards="$forwards ${plan##*.}"
+		backwards="${plan##*.} $backwards"
+	done
+	follow files "$backwards"
+	follow commands "$forwards"
+	test "$outcome" = rollback_failed || rm -rf "$dir/kept"
+	mv "$dir/rolling_back" "$dir/$outcome"
+}
+
+follow() {
+	phase=$1
+	for number in $2; do
+		# shellcheck source=/dev/null
+		. "$dir/kept/plan.$number" && continue
+		echo "part $number of the rollback failed with status $?"
+		outcome=rollback_failed
+	done
+}
+
+# Seconds are counted, not read from the clock, which the change may set.
+armed=$dir/armed.0
+waited=0
+while test -d "$dir" && test ! -e "$dir/confirmed" && test ! -e "$dir/released"; do
+	if ! test -e "$armed"; then
+		for armed in "$dir"/armed.*; do :; done
+		waited=0
+	elif test "$waited" -ge "$seconds"; then
+		mv "$armed" "$dir/rolling_back" 2>/dev/null
+	fi
+	if test -e "$dir/rolling_back"; then
+		roll_back
+		exit
+	fi
+	sleep 1
+	waited=$((waited + 1))
+done
