@@ -249,3 +249,24 @@ func TestPasswordsOnOpenSSH(t *testing.T) {
 		}
 	}
 }
+
+func TestFurtherBulkLoginsSendAChangedPasswordOnce(t *testing.T) {
+	h, heard := passwordHost(t)
+	p := poolFor(t, PoolOptions{})
+	n := nodeOf(t, h, func(n *Node) { n.AuthType, n.Password = "password", secretOf(t, "sesame") })
+	wantFault(t, p.Connect(t.Context(), n), "")
+	os.WriteFile(filepath.Join(n.Password.Store.Path, n.Password.Item), []byte("barley"), 0o600)
+	var dials sync.WaitGroup
+	for range 8 {
+		dials.Go(func() {
+			if _, err := p.MoreBulk(t.Context(), n, 2); err == nil {
+				t.Error("a wrong password was let in")
+			}
+		})
+	}
+	dials.Wait()
+	if got := heard(); !slices.Equal(got, []string{"sesame", "barley"}) {
+		t.Errorf("the host heard %q, want each password once", got)
+	}
+	wantFault(t, p.Connect(t.Context(), n), "")
+}

@@ -39,6 +39,9 @@ type connGroup struct {
 	failedAt        time.Time
 	backoff         time.Duration // from failedAt, in which no dial is made
 	needsCredential bool          // the host has refused a login without one
+
+	bulkRefusal   error // of the last bulk login that was refused
+	bulkRefusedAt time.Time
 }
 
 func newConnGroup() *connGroup {

@@ -17,9 +17,9 @@ func (p *Pool) borrow(n *Node) *Conn {
 		return nil // the server is short of logins or sessions
 	}
 	for _, c := range g.candidates(false) {
-		// One hold is the transfer's own look, or its connection inside this jump.
+		// Two holds are the transfer's own: its look, and its first blocks.
 		// Other servers may mishandle a second SFTP channel.
-		if !c.ranCommand && c.holds <= 1 && c.IsOpenSSH() {
+		if !c.ranCommand && c.holds <= 2 && c.IsOpenSSH() {
 			c.lent = true
 			return c
 		}

@@ -9,6 +9,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"xops/internal/base/keyed"
 )
 
 const (
@@ -47,6 +49,8 @@ type Pool struct {
 	current atomic.Pointer[Inventory] // as Retire last saw it
 	ctx     context.Context
 	cancel  context.CancelFunc
+
+	passwordTurns keyed.Mutex[string] // of bulk logins, by Node.Digest
 
 	mu       sync.Mutex
 	conns    map[*Conn]bool               // all that are open, bulk ones too
@@ -107,6 +111,7 @@ func (p *Pool) Retire(current *Inventory) {
 	defer p.mu.Unlock()
 	for digest, g := range p.groups {
 		g.backoff = 0
+		g.bulkRefusedAt = time.Time{}
 		if len(g.conns) == 0 && !g.dialing {
 			delete(p.groups, digest)
 		}

@@ -7,16 +7,13 @@ import (
 	"time"
 
 	"xops/internal/base/fault"
-	"xops/sshx"
 )
 
 const (
 	smallFile = 4 << 20 // up to here, a second connection costs more than it gains
-	maxLanes  = 8       // for data, and one more for fsyncs; sshd allows ten on a connection
 
-	sharedIdle  = 5 * time.Minute // how long an unused shared channel stays open
-	costlyIdle  = time.Minute     // the same for lanes, and for a channel as root
-	lanesRecent = 5 * time.Second // lanes opened this recently need no check that they live
+	sharedIdle = 5 * time.Minute // how long an unused shared channel stays open
+	costlyIdle = time.Minute     // the same for lanes, and for a channel as root
 )
 
 // A channelCache holds the SFTP channels that stay open between calls.
@@ -32,13 +29,13 @@ type channelKey struct {
 }
 
 // A channelSet is either the one channel that all calls to a node share, or the
-// lanes of one large transfer at a time.
+// lanes that its large transfers share.
 type channelSet struct {
-	ready    chan struct{} // closed once the next four are set
-	clients  []*client
-	ownConns []*sshx.Conn // connections that only these channels use
-	opened   time.Time
-	err      error
+	lanes *laneSet // nil for the shared channel
+
+	ready  chan struct{} // closed once the next two are set
+	client *client       // the shared channel, or the first lane
+	err    error
 
 	// Guarded by channelCache.mu.
 	users   int
@@ -57,15 +54,15 @@ func (set *channelSet) isReady() bool {
 
 // usable says whether new work should go to the set, or wait for it to open.
 func (set *channelSet) usable() bool {
-	if !set.isReady() {
+	switch {
+	case !set.isReady():
 		return true
+	case set.err != nil:
+		return false
+	case set.lanes != nil:
+		return set.lanes.usable()
 	}
-	for _, c := range set.clients {
-		if !c.usable() {
-			return false
-		}
-	}
-	return set.err == nil
+	return set.client.usable()
 }
 
 func (set *channelSet) await(ctx context.Context) error {
@@ -77,22 +74,13 @@ func (set *channelSet) await(ctx context.Context) error {
 	}
 }
 
-// alive checks lanes that have lain idle, since a transfer is never repeated.
-func (set *channelSet) alive(ctx context.Context) bool {
-	if time.Since(set.opened) < lanesRecent {
-		return true
-	}
-	_, err := set.clients[0].realpath(".").name(ctx)
-	return !fault.Is(err, fault.ConnectionLost)
-}
-
 func (set *channelSet) close() {
 	<-set.ready
-	for _, c := range set.clients {
-		c.close(io.ErrClosedPipe)
+	if set.client != nil {
+		set.client.close(io.ErrClosedPipe)
 	}
-	for _, conn := range set.ownConns {
-		conn.Close()
+	if set.lanes != nil {
+		set.lanes.close()
 	}
 }
 
@@ -104,9 +92,12 @@ func (f *Files) holdChannels(bulk bool) (set *channelSet, release func()) {
 	cache.mu.Lock()
 	defer cache.mu.Unlock()
 	set = cache.sets[key]
-	if set == nil || !set.usable() || bulk && set.users > 0 {
+	if set == nil || !set.usable() {
 		set = cache.replace(key)
-		go f.open(set, bulk)
+		if bulk {
+			set.lanes = newLaneSet(f)
+		}
+		go f.open(set)
 	}
 	set.users++
 	return set, sync.OnceFunc(func() { cache.release(key, set) })
@@ -161,34 +152,23 @@ func (cache *channelCache) expire(key channelKey, set *channelSet) {
 	go set.close()
 }
 
-// lacksSubsystem says that the node's shared channel had to be started by a
-// shell. Lanes only ask for the subsystem, and would wait for it in vain.
-func (cache *channelCache) lacksSubsystem(n *sshx.Node) bool {
-	cache.mu.Lock()
-	defer cache.mu.Unlock()
-	set := cache.sets[channelKey{nodeDigest: n.Digest()}]
-	return set != nil && set.isReady() && set.err == nil && set.clients[0].startedByShell
-}
-
-// A route is the channel for a file's requests, and any more for its data.
-// Until it is released, their connections neither idle nor retire.
+// A route is the channel for a file's requests, and any lanes for its data.
+// Until it is released, the channel's connection neither idles nor retires.
 type route struct {
 	client  *client
-	lanes   []*client
+	trunk   *trunk   // if the channel is a lane
+	lanes   *laneSet // nil if there are none to be had
 	release func()
 }
 
-func newRoute(set *channelSet, releaseSet func()) *route {
-	releases := []func(){releaseSet}
-	for _, c := range set.clients {
-		releases = append(releases, c.session.Conn.Hold())
-	}
+// newRoute holds c's connection, and takes over what else is to be released.
+func newRoute(c *client, release func()) *route {
+	unhold := c.session.Conn.Hold()
 	releaseAll := func() {
-		for _, release := range releases {
-			release()
-		}
+		release()
+		unhold()
 	}
-	return &route{client: set.clients[0], lanes: set.clients[1:], release: releaseAll}
+	return &route{client: c, release: releaseAll}
 }
 
 // sharedRoute is the one channel that all calls to the node share.
@@ -198,29 +178,72 @@ func (f *Files) sharedRoute(ctx context.Context) (*route, error) {
 		release()
 		return nil, err
 	}
-	return newRoute(set, release), nil
+	return newRoute(set.client, release), nil
 }
 
-// routeFor keeps a large file off the connection that commands use, unless the
-// server allows no other.
+// routeFor waits for no lane. If none is ready, a large file starts on the shared
+// channel, and leaves it as lanes join. If none can join it, see startsTooSoon.
 func (f *Files) routeFor(ctx context.Context, size int64) (*route, error) {
-	for f.wantsLanes(size) {
+	if size <= smallFile {
+		return f.sharedRoute(ctx)
+	}
+	set, releaseLanes := f.holdChannels(true)
+	if ready, found := set.lanes.readyLane(); found {
+		return laneRoute(set, ready, releaseLanes), nil
+	}
+	shared, err := f.sharedRoute(ctx)
+	if err != nil {
+		releaseLanes()
+		return nil, err
+	}
+	releaseBoth := func() {
+		shared.release()
+		releaseLanes()
+	}
+	return &route{client: shared.client, lanes: set.lanes, release: releaseBoth}, nil
+}
+
+func laneRoute(set *channelSet, l lane, release func()) *route {
+	r := newRoute(l.client, release)
+	r.trunk = l.trunk
+	r.lanes = set.lanes
+	return r
+}
+
+// canSpread says whether lanes may open the file at l by its name. owner is the
+// one user besides root who is trusted not to swap it.
+func (r *route) canSpread(l Location, owner uint32) bool {
+	return r.lanes != nil && r.client.isOpenSSH && l.swapProof(owner)
+}
+
+// startsTooSoon says that a large file is about to move on the shared channel.
+// One that cannot be spread would stay there, so it takes oneLaneRoute instead.
+func (r *route) startsTooSoon() bool { return r.lanes != nil && r.trunk == nil }
+
+// oneLaneRoute waits for a lane. It gives the shared channel if the server allows no other.
+func (f *Files) oneLaneRoute(ctx context.Context) (*route, error) {
+	for {
 		set, release := f.holdChannels(true)
 		err := set.await(ctx)
-		if err == nil && set.alive(ctx) {
-			return newRoute(set, release), nil
+		if err == nil && set.client.alive(ctx) {
+			lanes, _ := set.lanes.from(0)
+			return laneRoute(set, lanes[0], release), nil
 		}
 		release()
 		if ctx.Err() != nil {
 			return nil, context.Cause(ctx)
 		}
 		if err != nil {
-			break
+			return f.sharedRoute(ctx)
 		}
 	}
-	return f.sharedRoute(ctx)
 }
 
-func (f *Files) wantsLanes(size int64) bool {
-	return size > smallFile && !f.sudo && !f.service.channels.lacksSubsystem(f.node)
+// alive checks a lane that has lain idle, since a transfer is never repeated.
+func (c *client) alive(ctx context.Context) bool {
+	if c.heardWithin(lanesRecent) {
+		return true
+	}
+	_, err := c.realpath(".").name(ctx)
+	return !fault.Is(err, fault.ConnectionLost)
 }

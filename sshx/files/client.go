@@ -42,11 +42,11 @@ func freeBlock(b []byte) {
 // A client speaks to one SFTP server process. Sending never blocks, so whatever
 // is sent before the first wait shares one round trip.
 type client struct {
-	session        *sshx.Session
-	stream         io.ReadWriteCloser
-	extensions     []string
-	isOpenSSH      bool // the server is OpenSSH's own sftp-server
-	startedByShell bool // and not as the subsystem
+	session    *sshx.Session
+	stream     io.ReadWriteCloser
+	extensions []string
+	isOpenSSH  bool     // the server is OpenSSH's own sftp-server
+	program    []string // that a shell started; nil for the subsystem
 
 	// These are asked at the start, and waited for when needed.
 	homePath  *call
@@ -74,7 +74,22 @@ type call struct {
 
 	done  chan struct{}
 	reply []byte // type, ID, body
+	took  time.Duration
 	err   error
+}
+
+// finish is called once the reply or the error is set.
+func (c *call) finish() {
+	close(c.done)
+	notify(c.request.wake)
+}
+
+// notify leaves a signal in a channel that has room for one. The channel may be nil.
+func notify(wake chan struct{}) {
+	select {
+	case wake <- struct{}{}:
+	default:
+	}
 }
 
 // startClient greets the server at the other end of stream, which is the session
@@ -173,7 +188,7 @@ func (c *client) send(r request) *call {
 	defer c.mu.Unlock()
 	if c.err != nil {
 		queued.err = c.err
-		close(queued.done)
+		queued.finish()
 		return queued
 	}
 	c.lastID++
@@ -184,10 +199,7 @@ func (c *client) send(r request) *call {
 	}
 	c.pending[c.lastID] = queued
 	c.unsent = append(c.unsent, queued)
-	select {
-	case c.wake <- struct{}{}:
-	default:
-	}
+	notify(c.wake)
 	return queued
 }
 
@@ -251,7 +263,8 @@ func (c *client) readReply(in io.Reader) error {
 	delete(c.pending, id)
 	c.heard = time.Now()
 	answered.reply = packet
-	close(answered.done)
+	answered.took = c.heard.Sub(answered.sent)
+	answered.finish()
 	return nil
 }
 
@@ -266,7 +279,7 @@ func (c *client) close(cause error) {
 	c.err = fault.New(fault.ConnectionLost, "the SFTP connection ended (%v); try again", cause)
 	for _, waiting := range c.pending {
 		waiting.err = c.err
-		close(waiting.done)
+		waiting.finish()
 	}
 	c.pending = nil
 	close(c.wake)
@@ -282,4 +295,11 @@ func (c *client) usable() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.err == nil && (len(c.pending) == 0 || time.Since(c.heard) < patience)
+}
+
+// heardWithin says whether the server is known to have lived lately.
+func (c *client) heardWithin(d time.Duration) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.err == nil && time.Since(c.heard) < d
 }

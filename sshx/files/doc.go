@@ -12,7 +12,7 @@
 //
 // OpenSSH's sftp-server answers in order and does what each request says, so
 // its requests share round trips and a large file uses several channels, called
-// lanes. Any other server gets the plain path: one channel, READLINK beside
+// lanes, on one or more TCP connections, called trunks. Any other server gets the plain path: one channel, READLINK beside
 // every LSTAT, a look after every step that could have been ignored, and a trial
 // on a scratch file before anything that could destroy data. See server.go.
 //
@@ -23,10 +23,12 @@
 //	draft, replace                     several writes in the round trips of one
 //	stage, newfile, rename, owner      the staged write
 //	inspect, shell                     what SFTP does not show, asked of sh
-//	stripe                             the one loop that moves a file's bytes
+//	stripe, stripe_fetch               the two loops that move a file's bytes
+//	flow, join                         a file's share of one trunk; lanes joining it
 //	request, reply, status             SFTP version 3
 //	client                             one channel: requests out, replies in
 //	start, program, channels           opening channels, and keeping them
+//	lanes, growth                      a node's lanes; how many trunks they get
 //
 // XOps speaks SFTP itself because pkg/sftp's client cannot create a file with a
 // mode, give up on a request, keep several directory reads in flight, or ask
@@ -38,7 +40,9 @@
 // and client.mu guards its queue. Each channelSet is opened by a goroutine of
 // its own, since several calls may wait for it, and is closed by a timer once it
 // has no users. channelCache.mu guards the sets and their user counts, and is
-// taken before any client.mu. All other goroutines end with the call that
+// taken before laneSet.mu. That and joins.mu are taken before any client.mu.
+// Lanes and trunks open on goroutines that end with their laneSet, and each lane
+// joins a file on one of its own. All other goroutines end with the call that
 // started them, or with the channel that they wait on. A Staged belongs to one
 // goroutine.
 package files

@@ -5,6 +5,7 @@ import (
 	"io"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"xops/internal/base/digest"
@@ -70,52 +71,81 @@ func (reads endReads) digest(ctx context.Context) (string, error) {
 // grew reports. Unless it is nil, progress is called from any goroutine when
 // bytes arrive.
 func (f *Files) Fetch(ctx context.Context, source Source, w io.Writer, progress func()) (grew bool, err error) {
-	r, err := f.routeFor(ctx, source.Size)
+	r, l, err := f.routeToRead(ctx, source)
 	if err != nil {
 		return false, err
 	}
 	defer r.release()
-	l, err := r.client.recheckRegular(ctx, source.Path)
-	if err != nil {
-		return false, err
-	}
 	same := l.Info.Size == source.Size && l.Info.ModTime.Equal(source.ModTime)
 	grew = l.Info.Size > source.Size && source.Ends != ""
 	if !same && !grew {
 		return false, ErrChanged(source.Path)
 	}
-	opens := openOn(r.lanesToRead(ctx, l), source.Path, openRead)
-	_, err = opens[0].handle(ctx)
-	d := &download{source: source, atStart: l.Info, grew: grew, stripes: newStripes(opened(ctx, opens, progress)...)}
-	defer d.stripes.close()
+	h, err := r.client.open(source.Path, openRead, attrs{}).handle(ctx)
 	if err != nil {
 		return false, explain(err, "open", source.Path)
 	}
-	err = d.run(ctx, w)
-	return d.grew, explain(err, "read", source.Path)
-}
-
-// lanesToRead returns the channels that may each open l by its name.
-func (r *route) lanesToRead(ctx context.Context, l Location) []*client {
-	lanes := []*client{r.client}
-	account, known := r.client.accountUID(ctx)
-	if r.client.isOpenSSH && known && l.swapProof(account) {
-		lanes = append(lanes, r.lanes[:min(len(r.lanes), maxLanes-1)]...)
+	h.progress = progress
+	d := &download{source: source, atStart: l.Info, first: h, stripes: newStripes(h)}
+	defer d.stripes.close()
+	d.grew.Store(grew)
+	d.startCheckingFirst(ctx)
+	if f.canSpreadReads(ctx, r, l) {
+		d.stripes.spread(r, openRead, d.prove)
 	}
-	return lanes
+	err = d.run(ctx, w)
+	return d.grew.Load(), explain(err, "read", source.Path)
 }
 
-// A download is a source that is open on one or more lanes.
+// routeToRead returns the route for a download, and what it shows at the source's path.
+func (f *Files) routeToRead(ctx context.Context, source Source) (*route, Location, error) {
+	r, err := f.routeFor(ctx, source.Size)
+	if err != nil {
+		return nil, Location{}, err
+	}
+	l, err := r.client.recheckRegular(ctx, source.Path)
+	if err == nil && r.startsTooSoon() && !f.canSpreadReads(ctx, r, l) {
+		r.release()
+		r, err = f.oneLaneRoute(ctx)
+		if err != nil {
+			return nil, Location{}, err
+		}
+		l, err = r.client.recheckRegular(ctx, source.Path)
+	}
+	if err != nil {
+		r.release()
+		return nil, Location{}, err
+	}
+	return r, l, nil
+}
+
+func (f *Files) canSpreadReads(ctx context.Context, r *route, l Location) bool {
+	if f.sudo {
+		return r.canSpread(l, 0)
+	}
+	account, known := r.client.accountUID(ctx)
+	return known && r.canSpread(l, account)
+}
+
+// A download is a source that is open on one or more lanes. Their proofs run
+// beside it, and change nothing of it but grew.
 type download struct {
-	source  Source // its Ends are set by the first handle, if the caller gave none
+	source  Source
 	atStart *FileInfo
+	first   handle
 	stripes *stripes
-	grew    bool
+	grew    atomic.Bool
+
+	// firstEnds waits to see that the first handle has opened the source, and returns its ends.
+	firstEnds func() (string, error)
 }
 
 func (d *download) run(ctx context.Context, w io.Writer) error {
-	checkHandles := d.startCheckingHandles(ctx)
-	held := &holdBack{w: w, left: d.source.Size, check: checkHandles}
+	checkFirst := func() error {
+		_, err := d.firstEnds()
+		return err
+	}
+	held := &holdBack{w: w, left: d.source.Size, check: checkFirst}
 	reached, err := d.stripes.fetch(ctx, held, 0, d.source.Size)
 	if err != nil {
 		return err
@@ -132,30 +162,47 @@ func (d *download) run(ctx context.Context, w io.Writer) error {
 	return err
 }
 
-// startCheckingHandles returns a function that waits to see that every handle
-// has opened the source.
-func (d *download) startCheckingHandles(ctx context.Context) func() error {
-	var looks []handleLookup
-	var ends []endReads
-	for _, h := range d.stripes.handles {
-		looks = append(looks, h.look())
-		ends = append(ends, h.readEnds(d.source.Size))
-	}
-	return sync.OnceValue(func() error {
-		for i := range looks {
-			if err := d.checkInfo(looks[i].info(ctx)); err != nil {
-				return err
-			}
-			if err := d.checkEnds(ctx, ends[i]); err != nil {
-				return err
-			}
+func (d *download) startCheckingFirst(ctx context.Context) {
+	look := d.first.look()
+	reads := d.first.readEnds(d.source.Size)
+	d.firstEnds = sync.OnceValues(func() (string, error) {
+		if err := d.checkInfo(look.info(ctx)); err != nil {
+			return "", err
 		}
-		return nil
+		ends, err := reads.digest(ctx)
+		if err == nil && d.source.Ends != "" && ends != d.source.Ends {
+			return "", ErrChanged(d.source.Path)
+		}
+		return ends, err
 	})
 }
 
+// prove compares a lane's handle with the first.
+func (d *download) prove(ctx context.Context, j *joins, h handle) error {
+	look := h.look()
+	ends := h.readEnds(d.source.Size)
+	found, err := look.info(ctx)
+	if err := firstError(d.checkInfo(found, err), d.checkEnds(ctx, ends)); err != nil {
+		return err
+	}
+	if found.Size == d.atStart.Size {
+		return nil
+	}
+	// A longer file is the same one only if the first handle's has grown as well.
+	var again *handleLookup
+	j.unlessEnded(func() { again = new(d.first.look()) })
+	if again == nil {
+		return errTooLate
+	}
+	now, err := again.info(ctx)
+	if err == nil && now.Size < found.Size {
+		return ErrChanged(d.source.Path)
+	}
+	return err
+}
+
 func (d *download) checkAtEnd(ctx context.Context) error {
-	h := d.stripes.handles[0]
+	h := d.stripes.quickestFlow().handles[0]
 	beyond := h.read(d.source.Size, 1)
 	byHandle := h.look()
 	byName := h.client.look(d.source.Path)
@@ -170,7 +217,7 @@ func (d *download) checkAtEnd(ctx context.Context) error {
 		return err
 	}
 	switch {
-	case d.grew:
+	case d.grew.Load():
 		return d.checkEnds(ctx, h.readEnds(d.source.Size))
 	case len(more) > 0:
 		return fault.New(fault.FileChanged, "%q holds more than its size says, so it cannot be downloaded; "+
@@ -189,7 +236,7 @@ func (d *download) checkInfo(now *FileInfo, err error) error {
 	case *now == *d.atStart:
 		return nil
 	case now.sameAccess(d.atStart) && now.Size > d.atStart.Size:
-		d.grew = true
+		d.grew.Store(true)
 		return nil
 	}
 	return ErrChanged(d.source.Path)
@@ -200,13 +247,11 @@ func (d *download) checkEnds(ctx context.Context, reads endReads) error {
 	if err != nil {
 		return err
 	}
-	if d.source.Ends == "" {
-		d.source.Ends = ends
-	}
-	if ends != d.source.Ends {
+	want, err := d.firstEnds()
+	if err == nil && ends != want {
 		return ErrChanged(d.source.Path)
 	}
-	return nil
+	return err
 }
 
 // holdBack passes on nothing before its check, and never the last byte.

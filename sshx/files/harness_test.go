@@ -173,7 +173,7 @@ type writerFunc func([]byte) (int, error)
 
 func (f writerFunc) Write(p []byte) (int, error) { return f(p) }
 
-const large = oneLaneUpload + 3*maxBlock + 1
+const large = 2*smallFile + 3*maxBlock + 1
 
 // relayTo is a server whose SFTP requests reach a real one through pass.
 func relayTo(t *testing.T, real *sshtest.Host, pass func(from io.Reader, to io.Writer, hangUp func())) *sshtest.Host {

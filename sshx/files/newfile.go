@@ -4,7 +4,6 @@ import (
 	"context"
 	"io"
 	"io/fs"
-	"slices"
 
 	"xops/internal/base/digest"
 )
@@ -32,75 +31,77 @@ func (c *client) create(name string, mode fs.FileMode) opening {
 
 // A newFile is a file that we have created, while it is open.
 type newFile struct {
-	first   handle   // the one that created it
-	stripes *stripes // with first, and any that spread adds
+	first   handle   // the one that created it, or the lane that ends a spread upload
+	stripes *stripes // with first, and any lanes that join
 }
 
 func newFileOf(h handle) *newFile { return &newFile{first: h, stripes: newStripes(h)} }
 
-// spread opens the file on more lanes. They can only go by its name, so each
-// must read back a random mark that was written after it opened the file. The
-// first lane sends a block of r in each of those two round trips.
-func (file *newFile) spread(ctx context.Context, lanes []*client, r io.Reader) (sent int64, err error) {
-	const markAt = 2 * maxBlock // where the next block will overwrite it
-	sendBlock := func() error {
-		at := sent
-		sent += maxBlock
-		return file.stripes.store(ctx, r, at, sent)
-	}
-	opens := openOn(lanes, file.first.path, openRead|openWrite)
-	err = sendBlock()
-	others := newStripes(opened(ctx, opens, file.first.progress)...)
-	defer others.close()
+// A lane proves that it has opened an upload's file by reading back a random mark
+// that was written after it did so. Marks lie in the file's head, whose real bytes
+// are written last.
+const (
+	headBytes = pageSize
+	markBytes = 32
+)
+
+// storeSpread is store for the whole file, with the help of a route's lanes.
+func (file *newFile) storeSpread(ctx context.Context, lanes *route, r io.Reader, size int64) error {
+	head, err := readBlock(r, headBytes)
 	if err != nil {
-		return sent, err
+		return err
 	}
-
-	mark := digest.Random(16)
-	marked := file.first.write(markAt, []byte(mark))
-	if err := sendBlock(); err != nil {
-		return sent, err
+	marks := &marks{first: file.first}
+	file.stripes.spread(lanes, openRead|openWrite, marks.prove)
+	if err := file.stripes.store(ctx, r, headBytes, size); err != nil {
+		return err
 	}
-
-	// The mark has mostly landed when the reads arrive, which saves a round trip.
-	// But channels keep no order among them, so only a later read can fail the check.
-	all := slices.Concat(file.stripes.handles, others.handles)
-	lacking, _ := firstWithout(ctx, all, mark, markAt)
-	if err := marked.ok(ctx); err != nil {
-		return sent, err
+	file.stripes.stopJoins()
+	if err := awaitAll(ctx, marks.writes); err != nil { // or one could land on the real bytes
+		return err
 	}
-	if lacking >= 0 {
-		lacking, err = firstWithout(ctx, all, mark, markAt)
+	file.stripes.storeLast(0, head)
+	last, err := file.stripes.behindAllWrites(ctx)
+	if err == nil {
+		file.first = last
 	}
-	if lacking == 0 && refused(err) {
-		return sent, nil // a server that only takes files in gets one lane
-	}
-	if lacking >= 0 {
-		return sent, firstError(err, ErrChanged(file.first.path))
-	}
-
-	others.handles = nil // they are the file's to close now
-	file.stripes.handles = all[:min(len(all), maxLanes)]
-	if len(all) > maxLanes {
-		file.stripes.flusher = &all[maxLanes]
-	}
-	return sent, nil
+	return err
 }
 
-// firstWithout returns the index of the first handle that does not read mark at
-// an offset, and that read's error. It returns -1 if all do.
-func firstWithout(ctx context.Context, handles []handle, mark string, at int64) (int, error) {
-	var reads []*call
-	for _, h := range handles {
-		reads = append(reads, h.read(at, len(mark)))
-	}
-	for i, read := range reads {
-		got, err := read.data(ctx, len(mark))
-		if string(got) != mark {
-			return i, err
+// marks are those of one upload.
+type marks struct {
+	first  handle
+	writes []*call // guarded by joins.mu
+}
+
+func (m *marks) prove(ctx context.Context, j *joins, h handle) error {
+	mark := digest.Random(markBytes / 2)
+	var at int64
+	var write *call
+	j.unlessEnded(func() {
+		at = int64(len(m.writes)) * markBytes
+		if at < headBytes {
+			write = m.first.write(at, []byte(mark))
+			m.writes = append(m.writes, write)
 		}
+	})
+	if write == nil {
+		return errTooLate
 	}
-	return -1, nil
+	// The mark has mostly landed when the read arrives, which saves a round trip.
+	// But channels keep no order among them, so only a later read can fail the check.
+	got, err := h.read(at, markBytes).data(ctx, markBytes)
+	if err != nil || string(got) == mark {
+		return err
+	}
+	if err := write.ok(ctx); err != nil {
+		return err
+	}
+	got, err = h.read(at, markBytes).data(ctx, markBytes)
+	if err != nil || string(got) == mark {
+		return err
+	}
+	return ErrChanged(h.path)
 }
 
 // adopt gives the file another's owner and mode, and says whether it then has
@@ -136,12 +137,7 @@ func (file *newFile) seal(ctx context.Context, size int64) error {
 	if !h.client.isOpenSSH {
 		return file.sealStepByStep(ctx, size)
 	}
-	// OpenSSH keeps the order of one channel's requests, but not of several channels'.
-	if len(file.stripes.handles) > 1 {
-		if err := file.stripes.settle(ctx); err != nil {
-			return err
-		}
-	}
+	// OpenSSH takes these after the writes that are still in flight on this channel.
 	sync := h.fsync()
 	byHandle := h.look()
 	byName := h.client.look(h.path)

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"xops/internal/base/fault"
+	"xops/sshx"
 )
 
 // sftpServers are where systems keep the program. PATH is not searched: it may
@@ -29,7 +30,12 @@ func (f *Files) serverArgv() []string {
 
 // startProgram runs sftp-server itself, behind the prologue of a command.
 func (f *Files) startProgram(ctx context.Context, argv []string) (*client, error) {
-	channel, err := f.service.commands.Channel(ctx, f.node, f.sudo, argv)
+	return f.startProgramOn(ctx, nil, argv)
+}
+
+// startProgramOn uses a shared connection if conn is nil.
+func (f *Files) startProgramOn(ctx context.Context, conn *sshx.Conn, argv []string) (*client, error) {
+	channel, err := f.service.commands.ChannelOn(ctx, conn, f.node, f.sudo, argv)
 	if err != nil {
 		return nil, err
 	}
@@ -37,7 +43,7 @@ func (f *Files) startProgram(ctx context.Context, argv []string) (*client, error
 	if err != nil {
 		return nil, err
 	}
-	c.startedByShell = true
+	c.program = argv
 	return c, nil
 }
 

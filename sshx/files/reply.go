@@ -114,7 +114,11 @@ func (o opening) handle(ctx context.Context) (handle, error) {
 	if len(id) > maxHandle { // every request in flight holds a copy
 		return handle{}, errMalformed
 	}
-	return handle{client: o.call.client, id: string(id), path: o.path}, d.err
+	h := handle{client: o.call.client, id: string(id), path: o.path}
+	if d.err == nil {
+		h.openTook = o.call.took
+	}
+	return h, d.err
 }
 
 // blockSizes returns how much the server reads and writes in one request.

@@ -70,8 +70,9 @@ const (
 type request struct {
 	name     string // as sftp-server's -P option spells it
 	head     []byte
-	block    []byte // file data after the head; it comes from newBlock, and is freed once sent
-	progress func() // unless nil, called as the reply arrives
+	block    []byte        // file data after the head; it comes from newBlock, and is freed once sent
+	progress func()        // unless nil, called as the reply arrives
+	wake     chan struct{} // unless nil, notified when the call is done
 }
 
 func newRequest(kind byte, name string) request {
@@ -210,7 +211,9 @@ type handle struct {
 	client   *client
 	id       string
 	path     string
-	progress func() // unless nil, called as replies to reads and writes arrive
+	openTook time.Duration
+	progress func()        // unless nil, called as replies to reads and writes arrive
+	wake     chan struct{} // unless nil, notified when they are done
 }
 
 func (h handle) close() *call   { return h.client.send(newRequest(fxpClose, "close").string(h.id)) }
@@ -232,6 +235,7 @@ func (h handle) fsync() *call {
 func (h handle) read(at int64, n int) *call {
 	r := newRequest(fxpRead, "read").string(h.id).int64(at).uint32(uint32(n))
 	r.progress = h.progress
+	r.wake = h.wake
 	return h.client.send(r)
 }
 
@@ -240,6 +244,7 @@ func (h handle) write(at int64, block []byte) *call {
 	r := newRequest(fxpWrite, "write").string(h.id).int64(at).uint32(uint32(len(block)))
 	r.block = block
 	r.progress = h.progress
+	r.wake = h.wake
 	return h.client.send(r)
 }
 

@@ -17,6 +17,7 @@ type Service struct {
 	options   Options
 	waits     startWaits
 	channels  channelCache
+	spreading spreadCount
 	pathLocks keyed.Mutex[string]
 }
 
@@ -73,7 +74,7 @@ func (f *Files) warn(format string, args ...any) {
 
 // Warm starts to open the channels that a file of this size will need.
 func (f *Files) Warm(size int64) {
-	if f.wantsLanes(size) {
+	if size > smallFile {
 		_, release := f.holdChannels(true)
 		release()
 	}

@@ -18,10 +18,6 @@ import (
 // cleanupGrace is how long tidying up may go on once its context has ended.
 const cleanupGrace = 2 * time.Second
 
-// oneLaneUpload is the size up to which an upload is not spread. Checking the
-// other lanes takes two or three round trips, in which one lane carries most of it.
-const oneLaneUpload = 8 << 20
-
 // TempPath names a temporary file beside its destination.
 func TempPath(dest, id string) string { return path.Join(path.Dir(dest), ".xops-transfer-"+id+".tmp") }
 
@@ -56,6 +52,7 @@ type Staged struct {
 	// For uploads.
 	route      *route
 	size       int64
+	access     Access
 	replaced   *FileInfo   // the file that is replaced, if there is one
 	inspection *inspection // of that file
 	warnings   []string
@@ -66,6 +63,7 @@ type StageOptions struct {
 	ID        string // the temporary file is TempPath(dest, ID)
 	Size      int64
 	Overwrite bool
+	Access    Access // given to the file once it is whole, and before it is synced
 	Progress  func() // unless nil, called from any goroutine when the node has taken data
 }
 
@@ -76,6 +74,33 @@ func (f *Files) Stage(ctx context.Context, dest string, o StageOptions) (*Staged
 	if err != nil {
 		return nil, err
 	}
+	if r.startsTooSoon() && !r.client.isOpenSSH {
+		r.release()
+		return f.stageOnOneLane(ctx, dest, o)
+	}
+	s, err := f.stageOn(ctx, r, dest, o)
+	if err != nil || !r.startsTooSoon() || s.canSpread() {
+		return s, err
+	}
+	// Only now is the directory known. If the server removes nothing, the file stays where it is.
+	if s.removeTemp(ctx) != nil {
+		return s, nil
+	}
+	s.exists = false
+	s.Abort(ctx)
+	return f.stageOnOneLane(ctx, dest, o)
+}
+
+func (f *Files) stageOnOneLane(ctx context.Context, dest string, o StageOptions) (*Staged, error) {
+	r, err := f.oneLaneRoute(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return f.stageOn(ctx, r, dest, o)
+}
+
+// stageOn takes over the route.
+func (f *Files) stageOn(ctx context.Context, r *route, dest string, o StageOptions) (*Staged, error) {
 	var existing lookup
 	var inspecting *inspection
 	if o.Overwrite {
@@ -90,10 +115,11 @@ func (f *Files) Stage(ctx context.Context, dest string, o StageOptions) (*Staged
 	}
 	s.route = r
 	s.size = o.Size
+	s.access = o.Access
 	s.overwrite = o.Overwrite
 	s.file.first.progress = o.Progress
 	s.file.stripes = newStripes(s.file.first)
-	if mode := s.created.Info.Mode; !isPrivate(mode) {
+	if mode := s.created.Info.Mode; !isPrivate(mode) && o.Access.Mode == nil {
 		s.warn("the server ignored mode 0600, so %q has mode %04o", dest, mode.Perm())
 	}
 	if !o.Overwrite {
@@ -171,23 +197,29 @@ func (s *Staged) Fill(ctx context.Context, r io.Reader) error {
 }
 
 func (s *Staged) fillFrom(ctx context.Context, r io.Reader) (err error) {
-	var sent int64
 	if s.canSpread() {
-		sent, err = s.file.spread(ctx, s.route.lanes, r)
-		if err != nil {
-			return err
-		}
+		err = s.file.storeSpread(ctx, s.route, r, s.size)
+	} else {
+		err = s.file.stripes.store(ctx, r, 0, s.size)
 	}
-	if err := s.file.stripes.store(ctx, r, sent, s.size); err != nil {
+	if err != nil {
 		return err
 	}
-	return s.seal(ctx, s.size)
+	if s.access.IsZero() {
+		return s.seal(ctx, s.size)
+	}
+	if !s.overwrite {
+		s.mayRemove = s.client.checkPermit(s.client.remove)
+	}
+	like := s.access.Over(s.created.Info)
+	adopted, err := s.file.sealAs(ctx, s.size, s.created.Info, like)
+	if err == nil && !adopted {
+		return errAccessRefused(s.dest, like)
+	}
+	return err
 }
 
-func (s *Staged) canSpread() bool {
-	hasLanes := s.client.isOpenSSH && len(s.route.lanes) > 0
-	return hasLanes && s.size > oneLaneUpload && s.created.swapProof(s.created.Info.UID)
-}
+func (s *Staged) canSpread() bool { return s.route.canSpread(s.created, s.created.Info.UID) }
 
 // fillWith is Fill for content that is at hand.
 func (s *Staged) fillWith(ctx context.Context, with content) error {

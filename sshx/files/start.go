@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -41,72 +40,20 @@ func errLostAtStart(cause error) error {
 }
 
 // open fills in a set. It has its own deadline, because several calls may be waiting for it.
-func (f *Files) open(set *channelSet, bulk bool) {
+func (f *Files) open(set *channelSet) {
 	defer close(set.ready)
 	late := fault.New(fault.SFTPUnavailable, "SFTP on %s did not start within %v; check the node with xops doctor",
 		f.node.ID, openTimeout)
 	ctx, cancel := context.WithTimeoutCause(f.service.pool.Context(), openTimeout, late)
 	defer cancel()
-	if bulk {
-		set.clients, set.ownConns, set.err = f.openLanes(ctx)
-	} else {
-		set.clients, set.err = f.openShared(ctx)
+	switch {
+	case set.lanes != nil:
+		set.client, set.err = set.lanes.openFirst(ctx)
+	case f.sudo:
+		set.client, set.err = f.startAsRoot(ctx)
+	default:
+		set.client, set.err = f.startAsAccount(ctx)
 	}
-	set.opened = time.Now()
-}
-
-func (f *Files) openShared(ctx context.Context) ([]*client, error) {
-	start := f.startAsAccount
-	if f.sudo {
-		start = f.startAsRoot
-	}
-	c, err := start(ctx)
-	if err != nil {
-		return nil, err
-	}
-	return []*client{c}, nil
-}
-
-// openLanes opens as many channels as the server gives, spread over the
-// connections that a jump needs. Only OpenSSH's sftp-server gets more than one.
-func (f *Files) openLanes(ctx context.Context) ([]*client, []*sshx.Conn, error) {
-	// Commands log in first: the server may allow one login, or the password be wrong.
-	if err := f.service.pool.Connect(ctx, f.node); err != nil {
-		return nil, nil, err
-	}
-	conns, err := f.service.pool.Bulk(ctx, f.node, maxLanes)
-	if err != nil {
-		return nil, nil, err
-	}
-	ctx, cancel := context.WithTimeoutCause(ctx, greetTimeout, errNoGreeting)
-	defer cancel()
-	lanes := make([]*client, maxLanes+1)
-	errs := make([]error, maxLanes+1)
-	var starting sync.WaitGroup
-	for i := range lanes {
-		starting.Go(func() { lanes[i], errs[i] = startLane(ctx, conns[i%len(conns)]) })
-		if i == 0 && !conns[0].IsOpenSSH() {
-			// Another SSH server may mishandle several channels, so see first what it runs.
-			starting.Wait()
-			if errs[0] != nil || !lanes[0].isOpenSSH {
-				break
-			}
-		}
-	}
-	starting.Wait()
-	lanes = slices.DeleteFunc(lanes, func(c *client) bool { return c == nil })
-	if len(lanes) == 0 {
-		return nil, conns, errs[0]
-	}
-	return lanes, conns, nil
-}
-
-func startLane(ctx context.Context, conn *sshx.Conn) (*client, error) {
-	session, err := requestSubsystem(ctx, conn.Session, io.Discard)
-	if err != nil {
-		return nil, err
-	}
-	return startClient(ctx, session, session, io.Discard)
 }
 
 // requestSubsystem returns a session on which the server has agreed to start SFTP.
@@ -134,8 +81,10 @@ func requestSubsystem(
 	}
 }
 
+func sftpSubsystem() []byte { return ssh.Marshal(struct{ Name string }{"sftp"}) }
+
 func askForSFTP(session *sshx.Session) error {
-	agreed, err := session.SendRequest("subsystem", true, ssh.Marshal(struct{ Name string }{"sftp"}))
+	agreed, err := session.SendRequest("subsystem", true, sftpSubsystem())
 	switch {
 	case errors.Is(err, sshx.ErrDropped):
 		return err

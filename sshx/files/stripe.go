@@ -4,155 +4,168 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"slices"
 	"time"
 )
 
-// The window is how many bytes of one file may be in flight.
 const (
-	firstWindow = 2 << 20   // what one SSH channel carries in a round trip
-	maxWindow   = 18 << 20  // bounds the memory of one transfer
-	minWindow   = 512 << 10 // ordinary queueing narrows it no further
-	slowWindow  = 128 << 10 // nor does a slow link
-
-	queueSlack = 20 * time.Millisecond // a block this late has not yet queued
-	slowReply  = 3 * time.Second       // a block this late shows a slow link
-
-	minBlock    = 512
-	maxInFlight = 1024 // requests, should a server's blocks be tiny
-	flushBlocks = 32   // between two fsyncs of a large upload
+	flushBytes = 8 << 20               // between two fsyncs of a large upload
+	lookAgain  = 50 * time.Millisecond // for flows that lag, or whose pause has ended
 )
 
-// stripes move the blocks of one file, in turn over each of its handles. It is
-// the only copy loop: a small file is one with a single handle.
+// stripes move the blocks of one file, each on whichever flow has room. A small
+// file is one with a single handle, so these are the only copy loops: store here,
+// and fetch in stripe_fetch.go.
 type stripes struct {
-	handles []handle
-	turn    int
+	handles  []handle // all that are open; the first opened the file
+	flows    []*flow
+	lastFlow *flow         // that was given a block
+	wake     chan struct{} // a block was answered, or a lane has joined
+	fastest  time.Duration // of all replies, and so about a round trip
 
-	inFlight      []block
-	bytesInFlight int
-	oneAtATime    bool // for appends to a server that may reorder writes
-	tookData      bool // the server has confirmed a write
+	oneAtATime bool // for appends to a server that may reorder writes
+	tookData   bool // the server has confirmed a write
 
-	window  int
-	fastest time.Duration
-	queued  bool // a block has had to wait
-
-	flusher  *handle // carries no data, only fsyncs
-	flushing *call
+	// For a file that is spread over lanes.
+	joins     *joins
+	report    report  // not yet made
+	flusher   *handle // carries no data, only fsyncs
+	flushing  *call
+	unflushed int
 }
 
-// A block is a read or a write in flight.
-type block struct {
-	call *call
-	size int
-}
-
-func newStripes(handles ...handle) *stripes { return &stripes{handles: handles, window: firstWindow} }
-
-func (s *stripes) full() bool {
-	if s.oneAtATime {
-		return len(s.inFlight) > 0
+func newStripes(h handle) *stripes {
+	return &stripes{
+		handles: []handle{h},
+		flows:   []*flow{{handles: []handle{h}, window: firstWindow}},
+		wake:    make(chan struct{}, 1),
+		fastest: h.openTook,
 	}
-	return s.bytesInFlight >= s.window || len(s.inFlight) >= maxInFlight
 }
 
-// nextSize is the size of the next block, with left bytes to go. A slow link gets
-// small ones, so that replies keep coming.
-func (s *stripes) nextSize(serverLimit int, left int64) int {
-	if s.window < minWindow {
-		serverLimit = min(serverLimit, safeBlock)
+// window bounds what all flows together have in flight, or in memory.
+func (s *stripes) window() int {
+	most := (len(s.handles) + 1) * firstWindow
+	if s.joins != nil {
+		return min(most, s.joins.spreading.windowEach())
 	}
-	return int(min(int64(serverLimit), left))
+	return most
 }
 
-func (s *stripes) nextHandle() handle {
-	s.turn++
-	return s.handles[s.turn%len(s.handles)]
-}
-
-func (s *stripes) push(b block) {
-	s.inFlight = append(s.inFlight, b)
-	s.bytesInFlight += b.size
-}
-
-func (s *stripes) pop() block {
-	b := s.inFlight[0]
-	s.inFlight[0] = block{} // or the slice would keep its reply alive
-	s.inFlight = s.inFlight[1:]
-	s.bytesInFlight -= b.size
-	return b
-}
-
-// pace widens the window, at first threefold each round trip, until blocks queue.
-// More data than the link holds would only delay commands and keepalives.
-// Time spent waiting for a slow reader counts too: that queue is our memory.
-func (s *stripes) pace(size int, took time.Duration) {
-	if s.fastest == 0 || took < s.fastest {
-		s.fastest = took
+func (s *stripes) bytesInFlight() (bytes int) {
+	for _, f := range s.flows {
+		bytes += f.bytes
 	}
-	switch {
-	case took > slowReply:
-		s.queued = true
-		s.window = max(s.window/2, slowWindow)
-	case took > s.fastest*3/2+queueSlack:
-		s.queued = true
-		s.window = max(s.window-size/2, min(s.window, minWindow))
-	case s.queued:
-		s.window += size
-	default:
-		s.window += 2 * size
-	}
-	s.window = min(s.window, maxWindow, (len(s.handles)+1)*firstWindow)
+	return bytes
 }
 
-// fetch writes the bytes from at up to end to w, in order. It stops early at
-// the end of the file, and returns the offset it reached.
-func (s *stripes) fetch(ctx context.Context, w io.Writer, at, end int64) (int64, error) {
-	limit, _ := s.handles[0].client.blockSizes(ctx)
-	asked := at
-	for at < end {
-		for asked < end && !s.full() {
-			size := s.nextSize(limit, end-asked)
-			s.push(block{call: s.nextHandle().read(asked, size), size: size})
-			asked += int64(size)
-		}
-		b := s.pop()
-		data, err := b.call.data(ctx, b.size)
-		if len(data) == 0 {
-			return at, err
-		}
-		if _, err := w.Write(data); err != nil {
-			return at, err
-		}
-		freeBlock(b.call.reply)
-		s.pace(b.size, time.Since(b.call.sent))
-		at += int64(len(data))
-		if len(data) < b.size {
-			// The server cuts reads short, so the blocks in flight leave gaps.
-			// Go on from here, and ask for less.
-			asked = at
-			limit = min(limit, max(len(data), minBlock))
-			s.inFlight = nil
-			s.bytesInFlight = 0
-		}
-		if err := context.Cause(ctx); err != nil {
-			return at, err
+// flowWithRoom returns nil if the next block must wait.
+func (s *stripes) flowWithRoom() *flow {
+	if s.oneAtATime && s.bytesInFlight() > 0 {
+		return nil
+	}
+	now := time.Now()
+	for _, f := range s.flows {
+		if f.hasRoom(now) {
+			return f
 		}
 	}
-	return at, nil
+	if s.bytesInFlight() == 0 { // nothing else would move
+		return s.quickestFlow()
+	}
+	return nil
+}
+
+// quickestFlow returns the best of those whose connection has not ended, or else the first.
+func (s *stripes) quickestFlow() *flow {
+	best := s.flows[0]
+	for _, f := range s.flows[1:] {
+		quicker := f.inUse() && f.lastTook > 0 && f.lastTook < best.lastTook
+		if f.lost == nil && (quicker || best.lost != nil) {
+			best = f
+		}
+	}
+	return best
+}
+
+// send has the stripes woken by the answer to a block.
+func (s *stripes) send(f *flow, size int, request func(handle) *call) *call {
+	h := f.nextHandle()
+	h.wake = s.wake
+	s.lastFlow = f
+	sent := request(h)
+	f.push(block{call: sent, size: size})
+	return sent
+}
+
+// collect takes in the lanes that have joined, and the blocks that have been
+// answered. It stops at the first error of check.
+func (s *stripes) collect(check func(*call) error) error {
+	if err := s.takeJoined(); err != nil {
+		return err
+	}
+	for _, f := range s.flows {
+		for b, found := f.popAnswered(); found; b, found = f.popAnswered() {
+			if err := check(b.call); err != nil {
+				return err
+			}
+			s.account(f, b)
+		}
+	}
+	s.reportProgress()
+	return nil
+}
+
+// account learns from a block's answer.
+func (s *stripes) account(f *flow, b block) {
+	if b.call.err != nil {
+		f.lost = b.call.err
+		return
+	}
+	s.fastest = min(s.fastest, b.call.took)
+	f.pace(b, b.call.took, s.fastest)
+	s.report.moved += b.size
+}
+
+// await waits until there may be something to collect.
+func (s *stripes) await(ctx context.Context) error {
+	var again <-chan time.Time
+	if len(s.flows) > 1 {
+		again = time.After(lookAgain)
+	}
+	began := time.Now()
+	select {
+	case <-s.wake:
+	case <-again:
+	case <-ctx.Done():
+		for _, q := range s.busyQueues() {
+			q.client.abandoned.Store(true)
+		}
+		return context.Cause(ctx)
+	}
+	s.report.waited += time.Since(began)
+	return nil
+}
+
+func (s *stripes) busyQueues() (busy []*queue) {
+	for _, f := range s.flows {
+		busy = append(busy, f.queues...)
+	}
+	return slices.DeleteFunc(busy, func(q *queue) bool { return len(q.blocks) == 0 })
 }
 
 // store sends the bytes from at up to end from r. The last replies are still on
 // their way when it returns: see settle.
 func (s *stripes) store(ctx context.Context, r io.Reader, at, end int64) error {
+	defer func() { s.report.left = 0 }()
 	_, limit := s.handles[0].client.blockSizes(ctx)
 	for at < end {
-		for s.full() || len(s.inFlight) > 0 && s.inFlight[0].call.answered() {
-			if err := s.settleOldest(ctx); err != nil {
-				return err
-			}
+		s.report.left = end - at
+		f, err := s.awaitRoom(ctx)
+		if err != nil {
+			return err
 		}
-		size := s.nextSize(limit, end-at)
+		size := int(min(int64(f.blockSize(limit)), end-at))
 		data, err := readBlock(r, size)
 		if err != nil {
 			return err
@@ -160,13 +173,42 @@ func (s *stripes) store(ctx context.Context, r io.Reader, at, end int64) error {
 		if err := context.Cause(ctx); err != nil {
 			return err
 		}
-		if err := s.flush(ctx); err != nil {
+		if err := s.flush(ctx, size); err != nil {
 			return err
 		}
-		s.push(block{call: s.nextHandle().write(at, data), size: size})
+		s.send(f, size, func(h handle) *call { return h.write(at, data) })
 		at += int64(size)
 	}
 	return nil
+}
+
+// storeLast sends a small block behind the last one, whatever the windows say.
+func (s *stripes) storeLast(at int64, data []byte) {
+	s.send(s.lastFlow, len(data), func(h handle) *call { return h.write(at, data) })
+}
+
+func (s *stripes) awaitRoom(ctx context.Context) (*flow, error) {
+	for {
+		if err := s.collectWrites(ctx); err != nil {
+			return nil, err
+		}
+		if f := s.flowWithRoom(); f != nil && s.bytesInFlight() < s.window() {
+			return f, nil
+		}
+		if err := s.await(ctx); err != nil {
+			return nil, err
+		}
+	}
+}
+
+// collectWrites fails at any write that did. None is sent again on another lane,
+// since the first might still land, after the file has been committed.
+func (s *stripes) collectWrites(ctx context.Context) error {
+	return s.collect(func(write *call) error {
+		err := write.ok(ctx)
+		s.tookData = s.tookData || err == nil
+		return err
+	})
 }
 
 func readBlock(r io.Reader, size int) ([]byte, error) {
@@ -182,39 +224,53 @@ func readBlock(r io.Reader, size int) ([]byte, error) {
 }
 
 // flush has the disk work while the link does, so that the last fsync is short.
-func (s *stripes) flush(ctx context.Context) error {
-	due := s.flusher != nil && s.turn%flushBlocks == flushBlocks-1
+func (s *stripes) flush(ctx context.Context, moreBytes int) error {
+	s.unflushed += moreBytes
+	due := s.flusher != nil && s.unflushed >= flushBytes
 	busy := s.flushing != nil && !s.flushing.answered()
 	if !due || busy {
 		return nil
 	}
 	err := s.flushing.synced(ctx)
 	s.flushing = s.flusher.fsync()
+	s.unflushed = 0
 	return err
 }
 
-func (s *stripes) settleOldest(ctx context.Context) error {
-	b := s.pop()
-	if err := b.call.ok(ctx); err != nil {
-		return err
-	}
-	s.tookData = true
-	s.pace(b.size, time.Since(b.call.sent))
-	return nil
-}
-
 // settle waits until the server has taken all that was stored.
-func (s *stripes) settle(ctx context.Context) error {
-	for len(s.inFlight) > 0 {
-		if err := s.settleOldest(ctx); err != nil {
+func (s *stripes) settle(ctx context.Context) error { return s.settleUntil(ctx, 0) }
+
+// settleUntil waits until no more than so many channels have writes in flight.
+func (s *stripes) settleUntil(ctx context.Context, channels int) error {
+	for {
+		if err := s.collectWrites(ctx); err != nil {
+			return err
+		}
+		if len(s.busyQueues()) <= channels {
+			return nil
+		}
+		if err := s.await(ctx); err != nil {
 			return err
 		}
 	}
-	return nil
+}
+
+// behindAllWrites returns a handle whose next request OpenSSH takes after all
+// that was stored. It keeps the order of one channel's requests, but not of several's.
+func (s *stripes) behindAllWrites(ctx context.Context) (handle, error) {
+	if err := s.settleUntil(ctx, 1); err != nil {
+		return handle{}, err
+	}
+	for _, q := range s.busyQueues() {
+		at := slices.IndexFunc(s.handles, func(h handle) bool { return h.client == q.client })
+		return s.handles[at], nil
+	}
+	return s.quickestFlow().handles[0], nil
 }
 
 // close starts to close the handles. Calling it again does nothing.
 func (s *stripes) close() (closes []*call) {
+	s.endJoins()
 	for _, h := range s.handles {
 		closes = append(closes, h.close())
 	}
@@ -234,23 +290,4 @@ func awaitAll(ctx context.Context, calls []*call) error {
 		}
 	}
 	return nil
-}
-
-// openOn starts to open name on each channel.
-func openOn(lanes []*client, name string, flags openFlags) (opens []opening) {
-	for _, c := range lanes {
-		opens = append(opens, c.open(name, flags, attrs{}))
-	}
-	return opens
-}
-
-// opened returns the handles of the opens that succeed.
-func opened(ctx context.Context, opens []opening, progress func()) (handles []handle) {
-	for _, open := range opens {
-		if h, err := open.handle(ctx); err == nil {
-			h.progress = progress
-			handles = append(handles, h)
-		}
-	}
-	return handles
 }

@@ -13,7 +13,6 @@ import (
 	"math/rand/v2"
 	"os"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -53,54 +52,6 @@ func TestTransfersFallBack(t *testing.T) {
 	}
 }
 
-func TestLargeFilesAreStripedOnAConnectionOfTheirOwn(t *testing.T) {
-	h := sshtest.OpenSSH(t)
-	for _, jump := range []bool{false, true} {
-		link := sshtest.Via(t, h, 0, 0)
-		s := siteOn(t, link.Host)
-		if jump {
-			s = siteOn(t, h, func(n *sshx.Node) { n.Jump = nodetest.Node(t, link.Host, func(n *sshx.Node) { n.ID = "jump" }) })
-		}
-		s.roundTrip("small", noise(smallFile))
-		if link.Dials.Load() != 1 {
-			t.Fatalf("a small file took %d connections", link.Dials.Load())
-		}
-		s.Warm(large)
-		s.roundTrip("a", noise(large))
-		s.must(os.Mkdir(s.path("shared"), 0o755))
-		s.must(os.Chmod(s.path("shared"), 0o777))
-		for dir, want := range map[string]int{"": maxLanes, "shared/": 1} {
-			staged := s.stage(dir+"b", StageOptions{Size: large})
-			if staged.canSpread() {
-				_, err := staged.file.spread(t.Context(), staged.route.lanes, bytes.NewReader(noise(large)))
-				s.must(err)
-			}
-			if got := len(staged.file.stripes.handles); got != want {
-				t.Errorf("jump %t, in %q: %d channels, want %d", jump, dir, got, want)
-			}
-			if got := link.Dials.Load(); got != 2 {
-				t.Errorf("jump %t, in %q: %d connections, want 2", jump, dir, got)
-			}
-			staged.Abort(t.Context())
-		}
-	}
-}
-
-func TestAnUploadThatOneLaneCarriesSoonerOpensItsFileOnce(t *testing.T) {
-	var opens atomic.Int64
-	s := siteOn(t, tap(t, func(kind byte, _ []byte, _ func()) {
-		if kind == fxpOpen {
-			opens.Add(1)
-		}
-	}))
-	data := noise(oneLaneUpload)
-	s.upload("f", data)
-	s.holds("f", data)
-	if got := opens.Load(); got != 1 {
-		t.Errorf("the file was opened %d times, want once", got)
-	}
-}
-
 func TestShortReadsLeaveNoGaps(t *testing.T) {
 	s := siteOn(t, tap(t, func(kind byte, packet []byte, _ func()) {
 		if length := packet[len(packet)-4:]; kind == fxpRead && binary.BigEndian.Uint32(length) > 5000 {
@@ -108,55 +59,6 @@ func TestShortReadsLeaveNoGaps(t *testing.T) {
 		}
 	}))
 	s.roundTrip("f", noise(large))
-}
-
-func TestSwapWhileChannelsOpen(t *testing.T) {
-	var mu sync.Mutex
-	var opens int
-	var swap func()
-	s := siteOn(t, tap(t, func(kind byte, _ []byte, _ func()) {
-		mu.Lock()
-		defer mu.Unlock()
-		if kind == fxpOpen {
-			if opens++; opens == 2 {
-				swap()
-			}
-		}
-	}))
-	onSecondOpen := func(f func()) {
-		mu.Lock()
-		defer mu.Unlock()
-		opens, swap = 0, f
-	}
-	victim := s.put("victim", []byte("precious"))
-	for name, replace := range map[string]func(string) error{
-		"link": func(temp string) error { return os.Symlink(victim, temp) },
-		"twin": func(temp string) error { return os.WriteFile(temp, nil, 0o600) },
-	} {
-		temp := TempPath(s.path("f"), name)
-		onSecondOpen(func() { os.Remove(temp); replace(temp) })
-		staged := s.stage("f", StageOptions{ID: name, Size: large})
-		s.fails(staged.Fill(t.Context(), bytes.NewReader(noise(large))), "file_changed")
-		staged.Abort(t.Context())
-		s.holds("victim", []byte("precious"))
-	}
-
-	// The opens race, so the swap may come before all of them. Then the twin is the file.
-	for range 50 {
-		s.put("source", noise(large))
-		twin, when := s.put("twin2", noise(large + 1)[:large]), s.at("source").Info.ModTime
-		s.must(os.Chtimes(twin, when, when))
-		onSecondOpen(func() { time.Sleep(10 * time.Millisecond); os.Rename(twin, s.path("source")) })
-		var got bytes.Buffer
-		if err := s.download("source", &got); err != nil {
-			if s.fails(err, "file_changed"); got.Len() > 0 {
-				t.Errorf("%d bytes moved before the check", got.Len())
-			}
-			return
-		}
-		s.holds("source", got.Bytes())
-	}
-	t.Error("no swap was noticed")
 }
 
 func TestTemporaryFileIsExclusiveAndPrivate(t *testing.T) {
@@ -299,24 +201,6 @@ func TestAStuckRequestHoldsUpNoLaterCall(t *testing.T) {
 	}
 	if mode := s.at("f").Info.Mode; mode.Type() != fs.ModeNamedPipe {
 		t.Errorf("mode %v", mode)
-	}
-}
-
-func TestWindowFollowsTheLink(t *testing.T) {
-	for _, link := range []struct{ roundTrip, rate, least, most float64 }{
-		{0.04, 400e6, 16e6, maxWindow},       // full speed
-		{0.05, 32e3, slowWindow, slowWindow}, // replies keep coming
-		{0.2, 1.25e6, 0.5e6, 1.25e6},         // full speed, and under a second of queue
-	} {
-		s := newStripes(make([]handle, maxLanes)...)
-		for i := range 500 {
-			queued := min(float64(s.window), float64(i+1)*maxBlock)
-			took := max(link.roundTrip+maxBlock/link.rate, queued/link.rate)
-			s.pace(maxBlock, time.Duration(took*1e9))
-		}
-		if w := float64(s.window); w < link.least || w > link.most {
-			t.Errorf("%+v: window %d", link, s.window)
-		}
 	}
 }
 
