@@ -1,7 +1,7 @@
 // Bench times the release binary, with default settings, against real sshd on
-// loopback and through a delayed link, beside ssh, scp and a server on the
+// loopback and through delayed links, beside ssh, scp and a server on the
 // official Go SDK. It checks every result, and prints Markdown. It needs Linux,
-// OpenSSH, curl and 4 GB of temporary disk.
+// root (for network namespaces), OpenSSH, curl, iproute2 and 4 GB of temporary disk.
 //
 //	go run ./bench [-only REGEXP]
 package main
@@ -32,6 +32,7 @@ var parts = []struct {
 	run  func(*lab)
 }{
 	{"command", commands}, {"fleet", fleet}, {"small", smallFiles}, {"bulk", bulkDirect}, {"jump", bulkJump}, {"loopback", bulkLoopback},
+	{"lossy", bulkLossy},
 	{"slow", slowLink}, {"busy", commandDuringBulk}, {"protocol", protocol}, {"memory", memory}, {"start", start}, {"growth", growth},
 }
 
@@ -39,8 +40,9 @@ func main() {
 	if len(os.Args) == 3 && os.Args[1] == serveSDKArg {
 		serveSDK(os.Args[2] == "stateless")
 	}
-	only := flag.String("only", "", "run the parts that match: command fleet small bulk jump loopback slow busy protocol memory start growth")
+	only := flag.String("only", "", "run the parts that match: "+partNames())
 	flag.Parse()
+	enterOwnNetwork()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGPIPE)
 	defer stop()
 	ctx, cancel := context.WithTimeout(ctx, patience)
@@ -62,6 +64,14 @@ func main() {
 			}()
 		}
 	}
+}
+
+func partNames() string {
+	var names []string
+	for _, part := range parts {
+		names = append(names, part.name)
+	}
+	return strings.Join(names, " ")
 }
 
 // A failure panics, so that every deferred clean-up runs.

@@ -88,11 +88,15 @@ func (l *lab) bulk(where string, r route, size, rounds, scpRounds int, clients .
 }
 
 func bulkDirect(l *lab) {
-	l.bulk("", l.route(l.link(l.host, roundTrip, 0), nil), 384*mib, 3, 1, "curl", "xops", "stdio")
+	l.bulk("", l.wire(0).route(), 384*mib, 3, 1, "curl", "xops", "stdio")
+}
+
+func bulkLossy(l *lab) {
+	l.bulk(" with 0.5% loss", l.wire(0.005).route(), 24*mib, 3, 1, "curl")
 }
 
 func bulkJump(l *lab) {
-	l.bulk(" through a jump", l.route(l.host, l.link(l.sshd(), roundTrip, 0)), 384*mib, 3, 1, "curl")
+	l.bulk(" through a jump", l.wire(0).routeByJump(), 384*mib, 3, 1, "curl")
 }
 
 func bulkLoopback(l *lab) { l.bulk(" on loopback", l.route(l.host, nil), 768*mib, 3, 3, "curl") }
