@@ -167,31 +167,43 @@ func TestTransferWhenFilesAreSwapped(t *testing.T) {
 		})
 		m.sub(what+" replaces the temporary file while channels open", func(t *testing.T, m *mover) {
 			p, h := m.prepare(uploadArgs(m.at("file"), data, false)), m.tap.hold("open")
-			p.begin(bytes.NewReader(data))
+			body, _ := p.stalled() // or the file could be whole before any lane opens it
+			body.Write(data[:striped/2])
 			h.wait()
 			kept := m.at("kept")
 			temp := m.at(".xops-transfer-" + p.Task.ID + ".tmp")
 			check(t, errors.Join(swap(m, temp), os.Link(temp, kept)))
 			h.pass()
+			body.Write(data[striped/2:])
+			body.Close()
 			p.ends(transfer.Failed, "file_changed")
 			wantFile(t, m.at("file"), nil)
 			wantFile(t, kept, oldContent)
 		})
-		for _, nth := range []int{1, 2} {
-			m.sub(fmt.Sprint(what, " replaces the source at open ", nth), func(t *testing.T, m *mover) {
-				p, holds := m.prepare(downloadArgs(m.plant("file", data))), []*hold{m.tap.hold("open"), m.tap.hold("open")}
-				end := p.begin(nil)
-				for i, h := range holds[:nth] {
-					if h.wait(); i == nth-1 {
-						check(t, swap(m, m.at("file")))
-					}
-					h.pass()
-				}
-				holds[1].pass()
-				end().want(t, 502, "transfer_failed", "file_changed")
-				m.tap.clear()
-			})
-		}
+		m.sub(what+" replaces the source as it is opened", func(t *testing.T, m *mover) {
+			p, h := m.prepare(downloadArgs(m.plant("file", data))), m.tap.hold("open")
+			end := p.begin(nil)
+			h.wait()
+			check(t, swap(m, m.at("file")))
+			h.pass()
+			end().want(t, 502, "transfer_failed", "file_changed")
+		})
+		m.sub(what+" replaces the source as a lane opens it", func(t *testing.T, m *mover) {
+			p := m.prepare(downloadArgs(m.plant("file", data)))
+			first, lane, last := m.tap.hold("open"), m.tap.hold("open"), m.tap.hold("last read")
+			end := p.begin(nil)
+			first.pass()
+			lane.wait()
+			check(t, swap(m, m.at("file")))
+			lane.pass()
+			last.pass()
+			x := end()
+			if x.code == http.StatusOK && (x.err == nil || !bytes.HasPrefix(data, x.body)) {
+				t.Errorf("got %d bytes and %v, want only a part of the old file", len(x.body), x.err)
+			}
+			p.ends(transfer.Failed, "file_changed")
+			m.tap.clear()
+		})
 	}
 	m.sub("the directory becomes a link", func(t *testing.T, m *mover) {
 		check(t, errors.Join(os.Mkdir(m.at("dir"), 0o700), os.Mkdir(m.at("elsewhere"), 0o700)))
