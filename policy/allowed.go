@@ -94,6 +94,9 @@ func (c Command) plainWords() ([]string, bool) {
 	if c.Dialect == dialectCsh && steps[0].Redirects {
 		return nil, false
 	}
+	if c.RunAs != "" {
+		return slices.Concat([]string{"sudo", "-u", c.RunAs}, steps[0].Words), true
+	}
 	if c.Sudo {
 		return slices.Concat([]string{"sudo"}, steps[0].Words), true
 	}

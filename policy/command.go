@@ -17,6 +17,7 @@ type Command struct {
 	Stdin string
 	Cwd   string
 	Sudo  bool
+	RunAs string // the account that Sudo leads to, if not root
 
 	Interpreter string // such as bash; "server" hands Text to whatever the server starts
 	Dialect     string // what Text is read as: posix, csh, fish, powershell, cmd or unknown

@@ -27,6 +27,7 @@ type Entry struct {
 	Command    string    `json:"command,omitempty"`
 	Paths      []string  `json:"paths,omitempty"`
 	Sudo       bool      `json:"sudo"`
+	RunAs      string    `json:"run_as,omitempty"`
 	Risk       string    `json:"risk,omitempty"`
 	Reason     string    `json:"reason,omitempty"`
 	Effect     string    `json:"effect,omitempty"`

@@ -105,6 +105,10 @@ func (l *loader) namedEndpoint(name string, nodes *sshx.Inventory) Endpoint {
 	for _, pkg := range e.Packages {
 		e.Tools = append(e.Tools, l.chooseTools(name, pkg, toolsOf(pkg, e.Access))...)
 	}
+	// An endpoint that was denied commands must not be given a way to type them.
+	if !slices.Contains(e.Tools, tools.TerminalTool) {
+		e.Tools = slices.DeleteFunc(e.Tools, func(tool string) bool { return tool == tools.InputTool })
+	}
 	l.checkToolLists(e, "include", keys.Include)
 	l.checkToolLists(e, "exclude", keys.Exclude)
 	l.checkEndpoint(e)

@@ -142,6 +142,8 @@ func walkCatalog(t *testing.T, r *rig, w *witness, code string) {
 		name = strings.TrimPrefix(name, "xops_")
 		if args := calls[name]; args != nil {
 			r.refuses(name, args, code)
+		} else if name == "job_input" { // no job could start; see TestEachInputPassesTheGate
+			r.refuses(name, Args{"jobID": "0123456789abcdef", "text": "y"}, strings.Replace(code, "approval_required", "job_not_found", 1))
 		} else if !slices.Contains(nodelessTools, name) {
 			t.Errorf("%s is a new tool; give it a call in callsOn", name)
 		}

@@ -198,7 +198,9 @@ func TestRevokingEndsWhatAPersonHasBegun(t *testing.T) {
 	operator.refuses("transfer_status", Args{"transferID": ready.Task.ID}, "transfer_not_found")
 
 	ended := make(chan error, 2)
-	go func() { ended <- m.Call(t.Context(), "xops_approval_wait", Args{"id": request, "waitSeconds": 600}, nil) }()
+	go func() {
+		ended <- m.Call(t.Context(), "xops_approval_wait", Args{"id": request, "waitSeconds": 600}, nil)
+	}()
 	go func() {
 		ended <- m.Call(t.Context(), "xops_ssh_run", Args{"nodeID": "n", "command": "touch " + m.at("up") + "; " + wait, "waitSeconds": 600}, nil)
 	}()
@@ -234,7 +236,9 @@ func (r *rig) showForm(args Args) (schema string, answer func(Args) error) {
 	r.t.Helper()
 	var form struct {
 		RequestState  string
-		InputRequests map[string]struct{ Params struct{ RequestedSchema json.RawMessage } }
+		InputRequests map[string]struct {
+			Params struct{ RequestedSchema json.RawMessage }
+		}
 	}
 	params := Args{"name": "xops_ssh_run", "arguments": args}
 	check(r.t, r.Answering(Yes).Request(r.t.Context(), "tools/call", params, &form))

@@ -46,10 +46,11 @@ func commandTools() []tool.Tool {
 		tool.Define(tool.Spec{
 			Name: "ssh_run", Package: "ssh", Access: gate.Write, Hints: mcp.Hints{Destructive: true},
 			Description: tool.Sentences{
-				"Run a shell command or script, with no terminal. A proven read runs at once; all else needs approval.",
+				"Run a shell command or script. A proven read runs at once; all else needs approval.",
 				maskSentence,
 				"Returns status, exitCode and output (stdout and stderr; both ends if over 32,000 characters).",
 				"Status running or queued gives a jobID for xops_job_status.",
+				"With durable true it outlives a lost connection or a restart.",
 				"Outcome unknown means it may have run: check before repeating.",
 			},
 		}, planRun),
@@ -107,6 +108,8 @@ type runInput struct {
 	commandInput
 	Stdin  string   `json:"stdin" doc:"Default: empty."`
 	Sudo   bool     `json:"sudo" doc:"Run as root. Use this, not sudo in the command."`
+	RunAs  string   `json:"runAs" doc:"Run as this account, through sudo."`
+	TTY    bool     `json:"tty" doc:"Give it a terminal, and return at its questions. One node; not durable."`
 	Reveal bool     `json:"reveal" doc:"Show secrets unmasked; needs approval."`
 	Env    envInput `json:"env" doc:"Strings by name; one may hold a mask seen on that node. Needs approval."`
 	Reason string   `json:"reason" doc:"Why, in a sentence, for the approver."`
@@ -118,6 +121,8 @@ type queryInput struct {
 	commandInput
 	Stdin  string   `json:"stdin" hidden:"true"`
 	Sudo   bool     `json:"sudo" hidden:"true"`
+	RunAs  string   `json:"runAs" hidden:"true"`
+	TTY    bool     `json:"tty" hidden:"true"`
 	Reveal bool     `json:"reveal" hidden:"true"`
 	Env    envInput `json:"env" hidden:"true"`
 	Reason string   `json:"reason" hidden:"true"`
@@ -218,6 +223,8 @@ func planRun(r tool.Request, in runInput) (gate.Operation, error) {
 			Stdin:     in.Stdin,
 			Cwd:       in.Cwd,
 			Sudo:      in.Sudo,
+			RunAs:     in.RunAs,
+			Terminal:  in.TTY,
 			Execution: execution,
 			Env:       in.Env,
 			Reason:    in.Reason,

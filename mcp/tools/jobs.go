@@ -12,6 +12,12 @@ import (
 	"xops/sshx/job"
 )
 
+// InputTool types into what TerminalTool has started, and is of no use without that.
+const (
+	InputTool    = "job_input"
+	TerminalTool = "ssh_run"
+)
+
 func jobTools() []tool.Tool {
 	return []tool.Tool{
 		tool.DefineAttending(tool.Spec{
@@ -22,6 +28,10 @@ func jobTools() []tool.Tool {
 			Name: "job_cancel", Package: "ssh", Access: gate.Both, Hints: mcp.Hints{Idempotent: true, Stops: true},
 			Description: tool.Sentences{"Stop a job's processes (TERM, then KILL after 5 s). stopConfirmed says whether their end was seen."},
 		}, jobCancel),
+		tool.Define(tool.Spec{
+			Name: InputTool, Package: "ssh", Access: gate.Write, Hints: mcp.Hints{Destructive: true},
+			Description: tool.Sentences{`Type into a job that has a tty; needs approval. Returns the output that follows. "\u0003" is Ctrl-C.`},
+		}, planInput),
 	}
 }
 
@@ -107,6 +117,28 @@ func jobCancel(ctx context.Context, _ tool.Request, own *gate.Own, in jobCancelI
 		return nil, err
 	}
 	return reportKept(own.Await(ctx, j, defaultWait)), nil
+}
+
+type jobInput struct {
+	JobID       string `json:"jobID" required:"true"`
+	Text        string `json:"text" required:"true"`
+	Enter       *bool  `json:"enter" doc:"Default true: end the line."`
+	WaitSeconds *int   `json:"waitSeconds" min:"0" max:"3600" hidden:"true"`
+}
+
+func planInput(_ tool.Request, in jobInput) (gate.Operation, error) {
+	planned := time.Now()
+	return gate.Operation{
+		Effect: gate.Input{JobID: in.JobID, Text: in.Text, Enter: in.Enter == nil || *in.Enter},
+		Act: func(ctx context.Context, permit *gate.Permit) (any, error) {
+			answered, err := permit.Type(ctx)
+			if err != nil {
+				return nil, err
+			}
+			answered.Wait(ctx, waitLeft(waitFor(in.WaitSeconds), planned))
+			return reportRun(answered.Job, answered.Runs()[0], &answered.Offset), nil
+		},
+	}, nil
 }
 
 type listedJob struct {

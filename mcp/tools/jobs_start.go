@@ -30,6 +30,11 @@ func waitFor(seconds *int) time.Duration {
 	return time.Duration(*seconds) * time.Second
 }
 
+// waitLeft counts the time taken by the gate against a call's wait.
+func waitLeft(wait time.Duration, planned time.Time) time.Duration {
+	return max(wait-time.Since(planned), min(wait, leastWait))
+}
+
 // runAsJob starts the admitted command, and reports on it once it has ended or after wait.
 func runAsJob(wait time.Duration) action {
 	return startAndWait(wait, (*gate.Permit).Start, func(j *job.Job) (any, bool) {
@@ -49,7 +54,7 @@ func asJob(wait time.Duration, work gate.Work) action {
 	})
 }
 
-// startAndWait counts the time taken by the gate against the wait.
+// startAndWait holds a job for as long as its call lasts.
 func startAndWait(
 	wait time.Duration,
 	start func(*gate.Permit) (gate.Started, error),
@@ -61,7 +66,7 @@ func startAndWait(
 		if err != nil {
 			return nil, err
 		}
-		started.WaitFirst(ctx, max(wait-time.Since(planned), min(wait, leastWait)))
+		started.WaitFirst(ctx, waitLeft(wait, planned))
 		if ctx.Err() != nil {
 			endWithCall(ctx, started)
 		}

@@ -20,7 +20,7 @@ const (
 // Command says what c does, given the verdict on it.
 func Command(rules *policy.Rules, c policy.Command, v policy.Verdict) string {
 	if v.Effect != policy.EffectChange {
-		return proven(v)
+		return proven(v, account(c))
 	}
 	phrases := steps(rules, c)
 	sentence := strings.Join(phrases[:min(len(phrases), maxPhrases)], "; ")
@@ -29,9 +29,9 @@ func Command(rules *policy.Rules, c policy.Command, v policy.Verdict) string {
 	}
 	switch {
 	case c.Sudo && len(phrases) > 1:
-		return sentence + "; all as root"
+		return sentence + "; all as " + account(c)
 	case c.Sudo:
-		return sentence + ", as root"
+		return sentence + ", as " + account(c)
 	}
 	return sentence
 }
@@ -44,7 +44,19 @@ func OnNodes(description string, nodes int) string {
 	return fmt.Sprintf("%s, on %d nodes", description, nodes)
 }
 
-func proven(v policy.Verdict) string {
+// account names who a command with sudo acts as. Its own text may go on to root.
+func account(c policy.Command) string {
+	c.Sudo = false
+	switch {
+	case c.RunAs == "":
+		return "root"
+	case c.AsRoot():
+		return c.RunAs + " and through sudo"
+	}
+	return c.RunAs
+}
+
+func proven(v policy.Verdict, account string) string {
 	var phrases []string
 	if v.Effect == policy.EffectSecret {
 		phrases = append(phrases, "reads a secret path or an environment")
@@ -54,11 +66,11 @@ func proven(v policy.Verdict) string {
 	}
 	switch {
 	case phrases == nil && v.AsRoot:
-		return "reads as root"
+		return "reads as " + account
 	case phrases == nil:
 		return "only reads"
 	case v.AsRoot:
-		return strings.Join(phrases, " and ") + ", as root"
+		return strings.Join(phrases, " and ") + ", as " + account
 	}
 	return strings.Join(phrases, " and ")
 }
@@ -81,7 +93,7 @@ func steps(rules *policy.Rules, c policy.Command) []string {
 		if v.Effect == policy.EffectRead {
 			return "", true
 		}
-		return proven(v), v.Effect != policy.EffectChange
+		return proven(v, "root"), v.Effect != policy.EffectChange
 	}
 	w.list(list)
 	if len(w.phrases) == 0 { // each step alone would pass, and the whole does not
@@ -96,7 +108,7 @@ func Obstacle(v policy.Verdict) string {
 	case policy.EffectRootRead:
 		return "it reads as root, which needs approval here; try it without sudo"
 	case policy.EffectProbe:
-		return "it " + proven(v) + ", which needs approval here"
+		return "it " + proven(v, "root") + ", which needs approval here"
 	case policy.EffectRead:
 		return v.Rating.Reason + ", and here only plain words run unasked"
 	}

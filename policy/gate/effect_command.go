@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"xops/internal/base/fault"
+	"xops/internal/base/lazy"
 	"xops/internal/base/text"
 	"xops/policy"
 	"xops/policy/describe"
@@ -19,6 +20,8 @@ type Run struct {
 	Targets
 	Text, Stdin, Cwd string
 	Sudo             bool
+	RunAs            string // another account than root for sudo to lead to, whether or not Sudo is set
+	Terminal         bool
 	Execution        Execution
 	Env              map[string]string // a value may hold masks that the caller was shown on each node
 	Reason           string            // the caller's own words for the approver
@@ -31,10 +34,22 @@ type Execution struct {
 }
 
 func (e Run) propose(ctx context.Context, look *Look) (*proposal, error) {
-	asked := policy.Command{Text: e.Text, Stdin: e.Stdin, Cwd: e.Cwd, Sudo: e.Sudo}
+	e.Sudo = e.Sudo || e.RunAs != ""
+	if e.RunAs == "root" {
+		e.RunAs = "" // so that it works however the node becomes root
+	}
+	if err := e.check(); err != nil {
+		return nil, err
+	}
+	asked := policy.Command{Text: e.Text, Stdin: e.Stdin, Cwd: e.Cwd, Sudo: e.Sudo, RunAs: e.RunAs}
 	look.summary.Command = e.Text
 	look.summary.Sudo = asked.AsRoot()
+	look.summary.RunAs = e.RunAs
 	look.summary.addReason(e.Reason)
+	if e.Terminal {
+		look.summary.onTerminal = true
+		look.summary.addFact("Terminal", "yes: the caller can then ask to type into it")
+	}
 	if e.Cwd != "" {
 		look.summary.addFact("Working directory", e.Cwd)
 	}
@@ -63,7 +78,16 @@ func (e Run) propose(ctx context.Context, look *Look) (*proposal, error) {
 	}
 	least := variables.rate(rules, asked)
 	look.recallFailedCheck()
-	judge := onceEach(func(shell command.Shell) step { return look.judge(inShell(asked, shell), least) })
+	judge := onceEach(func(shell command.Shell) step {
+		s := look.judge(inShell(asked, shell))
+		if least.Risk != policy.Unrated {
+			s = s.unproven(least, "its variables")
+		}
+		if e.Terminal { // where even a pager can start a shell
+			s = s.unproven(policy.Rating{Risk: policy.Moderate, Reason: "gets a terminal"}, "what is typed into it")
+		}
+		return s
+	})
 	fleet.prepare = func(ctx context.Context, n *sshx.Node) (step, error) {
 		shell, err := look.gate.options.Commands.Shell(ctx, n, execution)
 		if err != nil {
@@ -71,7 +95,7 @@ func (e Run) propose(ctx context.Context, look *Look) (*proposal, error) {
 		}
 		s := judge(shell)
 		s.rating.spared = rules.Spares(n.ID, *s.rating.verdict)
-		s.command = command.Command{Shell: shell, Text: e.Text, Stdin: e.Stdin, Cwd: e.Cwd, Sudo: e.Sudo}
+		s.command = command.Command{Shell: shell, Text: e.Text, Stdin: e.Stdin, Cwd: e.Cwd, Sudo: e.Sudo, RunAs: e.RunAs, Terminal: e.Terminal}
 		s.command.Env, s.secrets = variables.on(n)
 		if s.effect == policy.EffectChange || len(s.rating.verdict.Probes) > 0 {
 			return s, refuseMasks(asked)
@@ -79,6 +103,20 @@ func (e Run) propose(ctx context.Context, look *Look) (*proposal, error) {
 		return s, nil
 	}
 	return fleet.propose(ctx)
+}
+
+// accountName admits the names of local and of directory accounts, but no number
+// after a #, which sudo would take for an ID.
+var accountName = lazy.Compile(`^[A-Za-z0-9_][A-Za-z0-9_.@-]{0,63}\$?$`)
+
+func (e Run) check() error {
+	switch {
+	case e.RunAs != "" && !accountName.MatchString(e.RunAs):
+		return fault.New(fault.InvalidArguments, "runAs is not the name of an account; give one such as postgres")
+	case e.Terminal && e.Fleet:
+		return fault.New(fault.InvalidArguments, "tty takes one node, since each would ask its own questions; give nodeID")
+	}
+	return nil
 }
 
 func inShell(c policy.Command, shell command.Shell) policy.Command {
@@ -90,19 +128,21 @@ func inShell(c policy.Command, shell command.Shell) policy.Command {
 	return c
 }
 
-// judge begins the step of every node that has the shell of c. byVariables is
-// the rating of its variables, if it has any.
-func (l *Look) judge(c policy.Command, byVariables policy.Rating) step {
+// judge begins the step of every node that has the shell of c.
+func (l *Look) judge(c policy.Command) step {
 	rules := l.snapshot.Rules
 	v := rules.Judge(c)
 	if l.summary.FailedCheck != (FailedCheck{}) {
 		v = l.summary.FailedCheck.applyTo(v)
 	}
-	does := describe.Command(rules, c, v)
-	if byVariables.Risk != policy.Unrated {
-		v = policy.Verdict{Rating: v.Rating.Max(byVariables), Unproven: v.Unproven} // no proof holds then
-		does += "; but its variables can change that"
-	}
+	return step{rating: rating{Rating: v.Rating, verdict: &v}, effect: v.Effect, does: describe.Command(rules, c, v)}
+}
+
+// unproven returns the step as a change that no proof and no allowed_commands
+// holds for, because of something beside its text.
+func (s step) unproven(least policy.Rating, because string) step {
+	v := policy.Verdict{Rating: s.rating.Max(least), Unproven: s.rating.verdict.Unproven}
+	does := s.does + "; but " + because + " can change that"
 	return step{rating: rating{Rating: v.Rating, verdict: &v}, effect: v.Effect, does: does}
 }
 

@@ -28,6 +28,8 @@ type outlet struct {
 	sink   job.Sink
 	masked *mask.Writer
 
+	revealed bool // the output of its terminal is not masked
+
 	isScript bool           // a script was sent in the place of the caller's text
 	reader   *policy.Reader // nil unless that has guards
 	preamble *preamble      // nil unless one has yet to end
@@ -88,6 +90,7 @@ func (o *outlet) Write(p []byte) (int, error) {
 
 // conclude follows the last Write, and returns how the run ended for its caller.
 func (o *outlet) conclude(end job.End) job.End {
+	o.permit.gate.terminals.Delete(o.sink.JobID())
 	failure := o.close(end)
 	if failure == nil {
 		return end

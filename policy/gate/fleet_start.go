@@ -166,7 +166,12 @@ func (p *Permit) startOn(ctx context.Context, f *fleet, n *sshx.Node, o *outlet)
 			return nil, err
 		}
 	}
-	return p.gate.options.Commands.Start(ctx, n, c, o)
+	process, err := p.gate.options.Commands.Start(ctx, n, c, o)
+	if err == nil && c.Terminal {
+		o.revealed = f.targets.Reveal
+		p.gate.terminals.Store(o.sink.JobID(), &terminal{process: process, node: n, outlet: o})
+	}
+	return process, err
 }
 
 // ready returns a member with its step, or why nothing may be sent there.

@@ -35,6 +35,7 @@ type Options struct {
 // A Gate rates, approves, audits and carries out the calls of one process.
 type Gate struct {
 	options     Options
+	terminals   sync.Map // of running commands: a *terminal by the ID of its job
 	edits       editHistory
 	fileContent *semaphore.Weighted // bytes of whole files in memory
 

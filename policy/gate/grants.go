@@ -111,7 +111,7 @@ func (l *Look) isNeverGranted(proposed *proposal, r rating) bool {
 	switch {
 	case r.Risk == policy.Unrated, r.Risk == policy.Blocked:
 		return true
-	case l.summary.needsPerson, l.summary.FailedCheck != FailedCheck{}:
+	case l.summary.needsPerson, l.summary.onTerminal, l.summary.FailedCheck != FailedCheck{}:
 		return true
 	case slices.ContainsFunc(l.summary.Paths, rules.Secret):
 		return true

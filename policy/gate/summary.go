@@ -1,6 +1,7 @@
 package gate
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
@@ -35,6 +36,7 @@ type Summary struct {
 	Nodes       []string    `json:"nodes"`
 	Accounts    []string    `json:"accounts"` // user@host:port of each node
 	Sudo        bool        `json:"sudo"`
+	RunAs       string      `json:"runAs,omitempty"` // the account that sudo leads to, if not root
 	Interpreter string      `json:"interpreter,omitempty"`
 	Command     string      `json:"command,omitempty"`
 	Paths       []string    `json:"paths,omitempty"`
@@ -51,6 +53,8 @@ type Summary struct {
 	// needsPerson is set if the operation shows secrets or sets variables. No
 	// setting lets that run without an approval.
 	needsPerson bool
+	// onTerminal is set if the operation opens a terminal or types into one. No grant covers that.
+	onTerminal bool
 
 	// For the caller: all of why it may not run unasked, and what that adds to Reason.
 	obstacle string
@@ -111,7 +115,7 @@ func (s *Summary) addContent(label, value string) {
 
 // logged is the value as the audit log has it.
 func (f Fact) logged() string {
-	if f.Label == envValuesLabel {
+	if f.Label == envValuesLabel || f.Label == passwordLabel {
 		return "not logged" // a digest would let a short password be guessed
 	}
 	if f.Content {
@@ -154,7 +158,7 @@ func (s Summary) subject() string {
 		}
 	}
 	nodes := slices.Sorted(slices.Values(s.Nodes))
-	return digest.Of(s.Endpoint, s.Person, s.Tool, nodes, s.Sudo, strings.Fields(s.Command), s.Paths, content)
+	return digest.Of(s.Endpoint, s.Person, s.Tool, nodes, s.Sudo, s.RunAs, strings.Fields(s.Command), s.Paths, content)
 }
 
 // Text lays the summary out for a form or a terminal. What a caller wrote
@@ -162,7 +166,7 @@ func (s Summary) subject() string {
 func (s Summary) Text() string {
 	sudo := "no"
 	if s.Sudo {
-		sudo = "YES, as root"
+		sudo = "YES, as " + s.SudoAccount()
 	}
 	var b strings.Builder
 	writeLine(&b, "Effect", s.Does)
@@ -187,6 +191,9 @@ func (s Summary) Text() string {
 	}
 	return b.String()
 }
+
+// SudoAccount is the account that the operation acts as, if Sudo is set.
+func (s Summary) SudoAccount() string { return cmp.Or(s.RunAs, "root") }
 
 func (s Summary) nodesWithAccounts() string {
 	nodes := make([]string, len(s.Nodes))
@@ -241,7 +248,7 @@ func (s Summary) Question(nodes string) string {
 		reminder = "Scroll up for all of it" + size + ". The command starts: " + text.Visible(start) + "\n"
 	}
 	if s.Sudo {
-		asRoot = " as root"
+		asRoot = " as " + text.Visible(s.SudoAccount())
 	}
 	return fmt.Sprintf("%sRun this %s operation once%s on %s?", reminder, s.Risk, asRoot, text.Visible(nodes))
 }

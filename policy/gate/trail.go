@@ -66,6 +66,7 @@ func newTrail(audit *store.Audit, s Summary, binding string) *trail {
 		Command:  s.Command,
 		Paths:    s.Paths,
 		Sudo:     s.Sudo,
+		RunAs:    s.RunAs,
 		Risk:     s.Risk.String(),
 		Reason:   s.Reason,
 		Effect:   s.Effect,

@@ -1,6 +1,7 @@
 package command
 
 import (
+	"cmp"
 	"path"
 	"regexp"
 	"strings"
@@ -56,7 +57,7 @@ type request struct {
 // hasPrologue is false for a line that a device or a Windows shell gets.
 func (r request) hasPrologue() bool { return r.argv != nil || r.Shell.hasPrologue() }
 
-func (r request) hasInput() bool { return r.Stdin != "" || r.isStream }
+func (r request) hasInput() bool { return r.Stdin != "" || r.isStream || r.Terminal }
 
 // validate refuses what the interpreter, or the way to root, cannot do.
 func (r request) validate(n *sshx.Node, m method) error {
@@ -85,7 +86,7 @@ func (r request) validate(n *sshx.Node, m method) error {
 		return fault.New(fault.InvalidCommand,
 			"cmd would drop all but the first line; join the lines with &, or use powershell")
 	}
-	return r.validateEnv(n, m)
+	return cmp.Or(r.validateTerminal(), r.validateEnv(n, m))
 }
 
 // literalWord is a word that every Unix shell reads alike, and expands in no way.

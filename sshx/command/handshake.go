@@ -112,7 +112,7 @@ func (h *handshake) sendLine() error {
 	go func() {
 		if h.launch.method.terminal {
 			// Waiting for the answer would cost a round trip. raise.sh looks instead.
-			h.session.SendRequest("pty-req", false, rawTerminal())
+			h.session.SendRequest("pty-req", false, h.launch.terminalRequest())
 		}
 		accepted, err := h.session.SendRequest("exec", true, ssh.Marshal(struct{ Line string }{Line: h.launch.line}))
 		replies <- reply{accepted: accepted, err: err}

@@ -65,6 +65,9 @@ func (h *handshake) startupFiles() string { return h.launch.request.Shell.startu
 func (h *handshake) explainEvent(e event) error {
 	switch e {
 	case eventNoTerminal:
+		if h.launch.request.Terminal {
+			return errNoTerminal(h.node)
+		}
 		return fault.New(fault.SudoFailed, "%s gave no terminal, which %s needs there, so nothing was run; "+
 			"an operator must allow PermitTTY, or choose another sudo_mode", h.node.ID, programOf(h.launch.method.mode))
 	case eventBadEnv:

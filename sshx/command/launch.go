@@ -186,7 +186,7 @@ func gateOption(gated bool) string {
 
 // rootInputOption is the second argument of raised.sh.
 func (l *launch) rootInputOption() string {
-	if !l.method.terminal || l.request.isStream {
+	if !l.method.terminal || l.request.isStream || l.request.Terminal {
 		return "all"
 	}
 	gateBytes := len(l.startupInput()) + len(l.gateLine())

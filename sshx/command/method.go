@@ -58,13 +58,16 @@ func (r *Runner) methodFor(ctx context.Context, n *sshx.Node, req request) (meth
 	r.mu.Unlock()
 
 	m.mode = mode
-	m.terminal = m.terminal || mode == sudoSu
+	m.terminal = m.terminal || mode == sudoSu || req.Terminal
 	m.direct = m.direct && m.canRunDirectly(req)
 	return m, nil
 }
 
 // rememberMethod makes m the first to try for the next such request.
 func (r *Runner) rememberMethod(n *sshx.Node, req request, m method) {
+	if req.Terminal {
+		return // the next request may need none
+	}
 	key := methodKey{node: n.Digest(), sudo: req.Sudo}
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -74,7 +74,13 @@ func (l *launch) prologue(syntax shellSyntax) string {
 	if !l.server.isOpenSSH || l.method.terminal {
 		steps = append(steps, fmt.Sprintf(syntax.export, markVariable, l.mark))
 	}
+	if l.request.Terminal {
+		steps = append(steps, l.requireTerminalStep(syntax))
+	}
 	steps = append(steps, l.announceReady(syntax)+syntax.orEnd("exit 1"))
+	if l.request.Terminal {
+		steps = append(steps, terminalStep)
+	}
 	if syntax.printf != "" {
 		steps = append(steps, syntax.exec+l.redirections())
 	}

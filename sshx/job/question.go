@@ -20,10 +20,16 @@ const (
 
 var (
 	// promptEnd matches the end of an unfinished line that waits for an answer.
-	promptEnd = lazy.Compile(`(?i)[?:>\])$#？：»❯›]\s*$|[^\d\s]\s*%\s*$|\?\s|--more--|` + invitation)
+	promptEnd = lazy.Compile(`(?i)[?:>\])$#？：»❯›]$|(^|[^\d\s]\s*)%$|\?\s|--more--|` + invitation)
 	// questionLine matches a whole line that does.
 	questionLine = lazy.Compile(`(?i)[?？]\s*$|` + invitation)
+	// passwordPrompt is not a shell's prompt, in whose host or directory such a word may stand.
+	passwordPrompt = lazy.Compile(`(?i)(` + secretWords + `)(\s*[>.]*|.*[:?)\]：？])$`)
+	yesOrNo        = lazy.Compile(`(?i)\b(y|yes) ?[/|] ?(n|no)\b`)
 )
+
+const secretWords = `pass ?(word|phrase|code|wd|wort)|kennwort|mot de passe|contraseña|senha|пароль|密码|密碼|パスワード|암호|` +
+	`secret|token|\b(pin|otp|pass|pwd?)\b|(api|access|private|unseal|licen[cs]e|recovery|encryption) key|(verification|one-time|mfa|2fa) code`
 
 const invitation = `\b(y|yes) ?/ ?(n|no)\b|\b(press|hit) .{0,12}\b(enter|return|key)\b|` +
 	`^\s*(please )?(enter|type|choose|select|confirm)\b`
@@ -39,14 +45,28 @@ func (j *Job) Asks() bool {
 	if run.Status != Running || quiet < quietAfterPrompt || j.mayRun.Err() != nil {
 		return false
 	}
-	return isQuestion(run.Output.LastLines(), quiet)
+	output := run.Output.LastLines()
+	onOwnLine := strings.TrimSpace(LastLine(output)) == ""
+	return Question(output) != "" && (!onOwnLine || quiet >= quietAfterLine)
 }
 
-func isQuestion(text string, quiet time.Duration) bool {
-	if prompt := LastLine(text); strings.TrimSpace(prompt) != "" {
-		return promptEnd.MatchString(prompt)
+// Question returns the line with which an output seems to ask something, or "".
+func Question(output string) string {
+	asks := promptEnd
+	if strings.TrimSpace(LastLine(output)) == "" {
+		asks = questionLine
 	}
-	return quiet >= quietAfterLine && questionLine.MatchString(LastLine(strings.TrimSpace(text)))
+	line := LastLine(strings.TrimSpace(output))
+	if !asks.MatchString(line) && !AsksForPassword(output) {
+		return ""
+	}
+	return line
+}
+
+// AsksForPassword reports whether an output seems to end in a prompt for a secret.
+func AsksForPassword(output string) bool {
+	line := LastLine(strings.TrimSpace(output))
+	return passwordPrompt.MatchString(line) && !yesOrNo.MatchString(line)
 }
 
 // LastLine returns what follows the last line break of a text.
