@@ -32,6 +32,9 @@ type texts struct {
 
 func keptBeside(logPath string) Kept { return Kept{Dir: logPath + ".kept"} }
 
+// KeptDir is where the texts lie.
+func (l Log) KeptDir() string { return keptBeside(l.Path).Dir }
+
 // A Retention says how long, and up to what total, texts are kept.
 type Retention struct {
 	Age   time.Duration

@@ -35,7 +35,7 @@ nodes:
 %s
 # Whatever can change a host needs approval.
 guardrail:
-  approver: client # or operator, which accepts only "xops approvals approve"
+  approver: client # or operator, which accepts only the console and "xops approvals approve"
 
 mcp:
   token_file: mcp.token # for --transport http; it opens every tool at /mcp
@@ -43,6 +43,13 @@ mcp:
 # Narrower access, each at /NAME/mcp with a token of its own:
 # endpoints:
 #   observe: {packages: [ssh, files], token_env: XOPS_OBSERVE_TOKEN}
+
+# For a team, "xops people add NAME --role ROLE" gives each person a token, and
+# approvers get a web page, served by the HTTP service or by "xops console":
+# console:
+#   listen: 127.0.0.1:8081
+#   public_url: https://mcp.example.com/console # behind a TLS proxy
+#   notify_url_ref: {store_id: STORE, item_id: ITEM} # holds a chat webhook's URL
 `
 )
 
@@ -168,5 +175,6 @@ func printClientSetup(env *Env, c *config.Config) error {
 	}
 	fmt.Fprintf(env.Stdout, "\nOr run `xops mcp serve --transport http%s`, and connect with:\n%s",
 		serve.ConfigFlag(c), clientsetup.HTTP(c.HTTP.URL()+c.HTTP.Endpoint, tokenFile))
+	fmt.Fprintf(env.Stdout, "\nFor a team, see `xops people add --help` and `xops console --help`.\n")
 	return nil
 }

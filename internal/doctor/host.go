@@ -36,7 +36,8 @@ func examineHost(ctx context.Context, c *config.Config, nodes []*sshx.Node) []Ho
 	for _, s := range c.Stores {
 		findings = append(findings, checkStore(ctx, s, nodes))
 	}
-	return append(findings, checkAuditLog(c), checkSharedState(c), checkStateDir(c))
+	findings = append(findings, checkAuditLog(c), checkSharedState(c), checkRecordDirs(c), checkStateDir(c))
+	return append(findings, checkTeam(ctx, c)...)
 }
 
 func withJumpHosts(nodes []*sshx.Node) []*sshx.Node {

@@ -43,7 +43,7 @@ func checkModes(c *config.Config, nodes []*sshx.Node) []HostFinding {
 
 // privateFiles hold secrets or records.
 func privateFiles(c *config.Config, nodes []*sshx.Node) []string {
-	paths := []string{c.AuditLog, c.StateDir, c.ApprovalsDir}
+	paths := append(recordDirs(c), c.AuditLog, c.StateDir, c.ApprovalsDir)
 	for _, e := range c.Endpoints {
 		paths = append(paths, e.TokenFile)
 	}
@@ -54,8 +54,8 @@ func privateFiles(c *config.Config, nodes []*sshx.Node) []string {
 			}
 		}
 	}
-	for _, s := range secretsOf(nodes) {
-		if s.Store.Type == secret.TypeDirectory {
+	for _, s := range append(secretsOf(nodes), c.Console.NotifyURL, c.Console.MetricsToken) {
+		if s != nil && s.Store.Type == secret.TypeDirectory {
 			paths = append(paths, filepath.Join(s.Store.Path, s.Item))
 		}
 	}
