@@ -24,10 +24,13 @@ import (
 	"xops/sshx/sshtest"
 )
 
-const parentCheckEvery = 200 * time.Millisecond
+const (
+	parentCheckEvery = 200 * time.Millisecond
+	consoleSection   = "console: {listen: '127.0.0.1:0'}\n"
+)
 
 func main() {
-	keep := flag.Bool("keep", false, "stay up, and print the lines that connect an AI client")
+	keep := flag.Bool("keep", false, "stay up, with a request waiting in the console, and print the lines that connect an AI client")
 	flag.Parse()
 	if flag.NArg() > 0 {
 		flag.Usage()
@@ -76,7 +79,7 @@ func show(ctx context.Context, out io.Writer, keep bool, binary, dir string) err
 		return err
 	}
 	defer node.Close()
-	gateway, err := e2e.Install(binary, filepath.Join(dir, "gateway"), "nodes:\n"+node.YAML("demo", "sudo_mode: none"))
+	gateway, err := e2e.Install(binary, filepath.Join(dir, "gateway"), "nodes:\n"+node.YAML("demo", "sudo_mode: none")+consoleSection)
 	if err != nil {
 		return err
 	}
@@ -94,6 +97,8 @@ func show(ctx context.Context, out io.Writer, keep bool, binary, dir string) err
 	}
 	t.title("The gateway stays up until Ctrl-C. Its node is this machine: what you approve runs as you.")
 	t.printf("\n%s", clientsetup.HTTP(url, gateway.Path("mcp.token")))
+	waiting := t.offerConsole(service.console, node.Home)
+	t.awaitAnswer(waiting)
 	if t.err == nil {
 		<-ctx.Done()
 	}

@@ -18,6 +18,7 @@ var guardScript string
 // demo ends.
 type service struct {
 	origin   string
+	console  string // its URL, if the configuration has one
 	guard    *exec.Cmd
 	lifeline io.Closer // the guard's standard input
 }
@@ -41,8 +42,7 @@ func startService(gateway *e2e.Gateway, dir string) (*service, error) {
 		return nil, err
 	}
 	s := &service{guard: guard, lifeline: lifeline}
-	s.origin, err = awaitOrigin(stderr)
-	if err != nil {
+	if err := s.awaitAddresses(stderr); err != nil {
 		s.stop()
 		return nil, err
 	}
@@ -50,17 +50,21 @@ func startService(gateway *e2e.Gateway, dir string) (*service, error) {
 	return s, nil
 }
 
-// awaitOrigin reads the service's log up to the line with its URL.
-func awaitOrigin(log io.Reader) (string, error) {
+// awaitAddresses reads the service's log up to the line with its URL, which follows the console's.
+func (s *service) awaitAddresses(log io.Reader) error {
 	var said []string
 	lines := bufio.NewScanner(log)
 	for lines.Scan() {
+		if url, ok := strings.CutPrefix(lines.Text(), "Console: "); ok {
+			s.console = strings.TrimSuffix(url, "/")
+		}
 		if url, ok := strings.CutPrefix(lines.Text(), "MCP Streamable HTTP: "); ok {
-			return strings.TrimSuffix(url, "/mcp"), nil
+			s.origin = strings.TrimSuffix(url, "/mcp")
+			return nil
 		}
 		said = append(said, lines.Text())
 	}
-	return "", fmt.Errorf("the gateway did not start: %s", strings.Join(said, "\n"))
+	return fmt.Errorf("the gateway did not start: %s", strings.Join(said, "\n"))
 }
 
 // stop returns once the service has ended.
