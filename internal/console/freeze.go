@@ -32,8 +32,8 @@ func (v *visit) listFreezes() error {
 		notice(toneBad, sentence(unreadable)),
 		markup.If(unreadable == nil || len(rows) > 0, list(rows, "Nothing is frozen", "")),
 		v.form(freezeSection.path, "card padded fields", markup.Fill(`
-<label>Reason, which agents are told<input name="reason" maxlength="{}" autocomplete="off" required></label>
-<label>Nodes: names, globs or tag:NAME<input name="nodes" placeholder="{}" autocapitalize="none"></label>
+<label class="wide">Reason, which agents are told<input name="reason" maxlength="{}" autocomplete="off" required></label>
+<label class="wide">Nodes: names, globs or tag:NAME<input name="nodes" placeholder="{}" autocapitalize="none"></label>
 <button class="danger">Freeze changes</button>`, team.MaxReasonBytes, team.NodeList(v.operator.Nodes()))),
 	}})
 }

@@ -81,7 +81,7 @@ func (v *visit) searchForm(filter history.Filter) markup.HTML {
 	return markup.Fill(`<form class="card padded fields" role="search" method="get" action="{}">
 <label>Person<input name="person" value="{}" autocapitalize="none"></label>
 <label>Node<input name="node" value="{}" autocapitalize="none"></label>
-<label>Path<input name="path" value="{}" autocapitalize="none"></label>
+<label class="wide">Path<input name="path" value="{}" autocapitalize="none"></label>
 <label class="check"><input type="checkbox" name="changes" value="1"{}>Changes only</label>
 <button>Search</button>
 </form>`, v.link(historySection.path), filter.Person, filter.Node, filter.Path, markup.If(filter.Changes, markup.Fill(" checked")))
@@ -101,9 +101,16 @@ func (v *visit) operationRow(o history.Operation) markup.HTML {
 func operationTitle(o history.Operation) string {
 	asked := o.Asked()
 	if !strings.HasPrefix(asked.Tool, gate.ToolPrefix) {
-		return cmp.Or(asked.ApprovedBy, asked.Person, "Someone")
+		return operatorsAct(asked)
 	}
 	return caller(asked.Person, asked.Endpoint) + onNodes(o.Nodes())
+}
+
+func operatorsAct(line *store.Entry) string {
+	if line.ApprovedBy != "" && line.Person != "" {
+		return line.ApprovedBy + ", for " + line.Person
+	}
+	return cmp.Or(line.ApprovedBy, line.Person, "Someone")
 }
 
 // outcomeTag takes the log's word, or several with their counts.
@@ -119,7 +126,7 @@ func outcomeTag(outcome string) markup.HTML {
 		colour = toneWarn
 	case has("approv", "intent", "running"):
 		colour = toneInfo
-	case has("executed", "applied", "completed"):
+	case has("executed", "applied", "completed", "success"):
 		colour = toneGood
 	}
 	return tag(colour, strings.ReplaceAll(outcome, "_", " "))
@@ -140,7 +147,8 @@ func (v *visit) showOperation() error {
 	asked := o.Asked()
 	content := []markup.HTML{
 		markup.Fill(`<div class="heading"><h1>{}</h1><p class="row">{}{}{}<span class="soft">{}</span></p></div>`,
-			operationTitle(o), outcomeTag(o.Outcome()), riskTag(asked.Risk), markup.If(asked.Sudo, tag(toneBad, "sudo")), exactTime(o.Lines[0].Time)),
+			operationTitle(o), outcomeTag(o.Outcome()), riskTag(asked.Risk),
+			markup.If(asked.Sudo, tag(toneBad, "as "+cmp.Or(asked.RunAs, "root"))), exactTime(o.Lines[0].Time)),
 		operationFacts(o),
 		markup.If(asked.Command != "", textBlock("Command", asked.Command)),
 	}

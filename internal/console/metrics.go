@@ -93,11 +93,13 @@ func (c *Console) serveMetrics(w http.ResponseWriter, r *http.Request) {
 	var body strings.Builder
 	logErr := c.counters.write(&body)
 	waiting, requestsErr := c.sources.Requests.Waiting()
+	jobs, jobsErr := c.sources.Gate.Jobs()
 	writeGauge(&body, "xops_requests_waiting", "Requests that wait for an approver.", len(waiting))
+	writeGauge(&body, "xops_jobs_running", "Jobs that have not ended.", len(slices.DeleteFunc(jobs, hasEnded)))
 	writeGauge(&body, "xops_ssh_connections", "Connections from this process to nodes.", c.sources.Connections())
 
 	unreadable := 0
-	if err := errors.Join(logErr, requestsErr); err != nil {
+	if err := errors.Join(logErr, requestsErr, jobsErr); err != nil {
 		log.Printf("xops: /metrics is incomplete: %s", text.Visible(err.Error()))
 		unreadable = 1
 	}

@@ -15,9 +15,6 @@ import (
 // DefaultListen is where `xops console` listens if it is told no address.
 const DefaultListen = "127.0.0.1:8081"
 
-// requestsPath starts the path of a request's page.
-const requestsPath = "/requests/"
-
 // Options say where the console is, under their keys in the console section.
 // They last for the life of a process.
 type Options struct {
@@ -66,15 +63,6 @@ func (o Options) URL() string {
 	return origin
 }
 
-// RequestLink is the address of a request's page but for the request's ID at its
-// end, or "" if the options do not tell.
-func (o Options) RequestLink() string {
-	if o.URL() == "" {
-		return ""
-	}
-	return o.URL() + requestsPath
-}
-
 // splitURL returns the origin as browsers spell it, and the path without a final slash.
 func splitURL(address string) (origin, prefix string, ok bool) {
 	scheme, rest, _ := strings.Cut(strings.TrimSuffix(address, "/"), "://")
@@ -93,8 +81,9 @@ func isPlainPath(p string) bool {
 	return name != "" && path.Clean(p) == p && url.QueryEscape(name) == name
 }
 
-// isLoopback takes HOST or HOST:PORT.
+// isLoopback takes HOST or HOST:PORT. Names below localhost count too (RFC 6761).
 func isLoopback(authority string) bool {
 	host, _ := web.SplitPort(authority)
-	return strings.EqualFold(host, "localhost") || net.ParseIP(strings.Trim(host, "[]")).IsLoopback()
+	isLocalName := strings.HasSuffix("."+strings.ToLower(host), ".localhost")
+	return isLocalName || net.ParseIP(strings.Trim(host, "[]")).IsLoopback()
 }

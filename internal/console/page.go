@@ -80,7 +80,7 @@ func (v *visit) show(p page) error {
 
 func (v *visit) navigation(current section) (links []markup.HTML) {
 	waiting, _ := v.gate.Waiting(v.operator) // the list of requests shows the error
-	for _, s := range []section{requestsSection, historySection, grantsSection, freezeSection} {
+	for _, s := range []section{requestsSection, historySection, jobsSection, grantsSection, freezeSection} {
 		count := markup.If(s == requestsSection && len(waiting) > 0, markup.Fill(`<span class="count">{}</span>`, len(waiting)))
 		mark := markup.If(s == current, markup.Fill(` aria-current="page"`))
 		links = append(links, markup.Fill(`<a href="{}"{}>{}{}</a>`, v.link(s.path), mark, s.name, count))

@@ -75,7 +75,7 @@ func fact(label, value string) markup.HTML {
 
 // codeFact is a fact that must be read exactly.
 func codeFact(label, value string) markup.HTML {
-	return markup.If(value != "", markup.Fill(`<dt>{}</dt><dd><code>{}</code></dd>`, label, markup.Code(value)))
+	return markup.If(value != "", markup.Fill(`<dt>{}</dt><dd><code>{}</code></dd>`, label, markup.Line(value)))
 }
 
 func facts(rows ...markup.HTML) markup.HTML {
@@ -171,9 +171,14 @@ func exactTime(t time.Time) string { return t.UTC().Format(time.DateTime) + " UT
 
 // relativeTime reads "5 min ago" or "in 2 h 10 min".
 func relativeTime(t time.Time) markup.HTML {
-	words := roughly(time.Since(t)) + " ago"
-	if time.Until(t) > 0 {
-		words = "in " + roughly(time.Until(t))
+	var words string
+	switch age := time.Since(t); {
+	case age < 0:
+		words = "in " + roughly(-age)
+	case age < 5*time.Second:
+		words = "just now"
+	default:
+		words = roughly(age) + " ago"
 	}
 	return markup.Fill(`<time datetime="{}" title="{}">{}</time>`, t.UTC().Format(time.RFC3339), exactTime(t), words)
 }

@@ -15,6 +15,9 @@ import (
 	"xops/store/team"
 )
 
+// requestsPath starts the path of a request's page, to which the gate makes links.
+const requestsPath = "/requests/"
+
 // shownField carries the digest of what the page showed, which the gate compares.
 const shownField = "shown"
 
@@ -39,14 +42,14 @@ func (v *visit) listRequests() error {
 func (v *visit) requestRow(r gate.Request) markup.HTML {
 	return markup.Fill(`<li><div class="row"><a class="whole" href="{}">{}{}</a> {}<span class="soft end">expires {}</span></div>{}{}</li>`,
 		v.link(requestsPath+r.ID), caller(r.Person, r.Endpoint), onNodes(r.Nodes), requestTags(r), relativeTime(r.ExpiresAt),
-		preview(cmp.Or(r.Command, r.Tool+" "+strings.Join(r.Paths, " "))), aside(quotedWhy(r)))
+		preview(cmp.Or(r.Command, r.Tool+" "+strings.Join(r.Paths, " "))), aside(quoted(text.Clip(r.Why(), maxPreviewBytes))))
 }
 
-func quotedWhy(r gate.Request) string {
-	if r.Why() == "" {
+func quoted(words string) string {
+	if words == "" {
 		return ""
 	}
-	return "“" + text.Clip(r.Why(), maxPreviewBytes) + "”"
+	return "“" + words + "”"
 }
 
 func requestTags(r gate.Request) []markup.HTML {
@@ -55,8 +58,8 @@ func requestTags(r gate.Request) []markup.HTML {
 
 // runsAs is "" for the node's own account.
 func runsAs(r gate.Request) string {
-	if r.Sudo {
-		return "as root"
+	if r.Sudo || r.RunAs != "" {
+		return "as " + r.SudoAccount()
 	}
 	return ""
 }
@@ -70,10 +73,10 @@ func (v *visit) showRequest() error {
 	if err != nil {
 		return err
 	}
-	title := caller(r.Person, r.Endpoint) + " asks" + onNodes(r.Nodes)
+	title := caller(r.Person, r.Endpoint) + " asks to act" + onNodes(r.Nodes)
 	content := []markup.HTML{
-		markup.Fill(`<div class="heading"><h1>{}</h1><p class="row">{}<span class="soft">Asked {}, expires {}</span></p></div>`,
-			title, requestTags(r), relativeTime(r.CreatedAt), relativeTime(r.ExpiresAt)),
+		markup.Fill(`<div class="heading"><h1>{}</h1><p class="row">{}<span class="soft">Request {}, made {}, expires {}</span></p></div>`,
+			title, requestTags(r), r.ID, relativeTime(r.CreatedAt), relativeTime(r.ExpiresAt)),
 		requestFacts(r),
 	}
 	content = append(content, requestTexts(r)...)
@@ -95,6 +98,7 @@ func requestFacts(r gate.Request) markup.HTML {
 	}
 	return facts(
 		fact("Who", asker(r)),
+		fact("Why, it says", quoted(r.Why())),
 		fact("Effect", cmp.Or(r.Does, r.Effect)),
 		fact("Risk", r.Risk.String()+": "+r.Reason),
 		markup.If(len(nodes) > 0, markup.Fill(`<dt>Nodes</dt><dd>{}</dd>`, nodes)),
@@ -129,18 +133,21 @@ func requestTexts(r gate.Request) (blocks []markup.HTML) {
 	}
 	for _, f := range r.Facts {
 		switch {
+		case f.Label == gate.ReasonLabel && f.Value == r.Why(): // shown at the top
 		case f.IsDiff():
 			long = append(long, diffBlock(f.Label, f.Value))
-		case f.Content || countLines(f.Value) != 1 || len(f.Value) > glanceBytes:
-			long = append(long, textBlock(f.Label, f.Value))
-		case len(long) > 0: // the order of steps matters
-			long = append(long, textBlock(f.Label, f.Value))
-		default:
+		case isBrief(f) && len(long) == 0: // later ones keep their place, as steps must
 			rows = append(rows, codeFact(f.Label, f.Value))
+		default:
+			long = append(long, textBlock(f.Label, f.Value))
 		}
 	}
 	blocks = append(blocks, markup.If(len(rows) > 0, facts(rows...)))
 	return slices.Concat(blocks, long)
+}
+
+func isBrief(f gate.Fact) bool {
+	return !f.Content && countLines(f.Value) == 1 && len(f.Value) <= glanceBytes
 }
 
 func (v *visit) answers(r gate.Request) markup.HTML {

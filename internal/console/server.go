@@ -118,6 +118,8 @@ func (c *Console) newRoutes() *http.ServeMux {
 		"POST /requests/{id}/grant":   (*visit).approveForATime,
 		"GET /history":                (*visit).listOperations,
 		"GET /history/{id}":           (*visit).showOperation,
+		"GET /jobs":                   (*visit).listJobs,
+		"POST /jobs/{id}/cancel":      (*visit).cancelJob,
 		"GET /grants":                 (*visit).listGrants,
 		"POST /grants/{id}/revoke":    (*visit).revokeGrant,
 		"GET /freeze":                 (*visit).listFreezes,

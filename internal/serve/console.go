@@ -122,12 +122,16 @@ func (t withConsole) serve(ctx context.Context, stopping func()) error {
 
 // tellWebhook is the gate's hook for a new request.
 func (core *Core) tellWebhook(n gate.Notice) {
+	runAs := ""
+	if n.Sudo {
+		runAs = cmp.Or(n.RunAs, "root")
+	}
 	core.webhook.Post(webhook.Notice{
 		ID:    n.ID,
 		Link:  n.Link,
 		Who:   cmp.Or(n.Person, "endpoint "+n.Endpoint),
 		Risk:  n.Risk.String(),
-		Sudo:  n.Sudo,
+		RunAs: runAs,
 		Nodes: n.Nodes,
 		What:  cmp.Or(n.Command, n.Tool+" "+strings.Join(n.Paths, " ")),
 		Why:   n.Why,

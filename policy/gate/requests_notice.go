@@ -27,6 +27,7 @@ type Notice struct {
 	Tool             string
 	Nodes            []string
 	Sudo             bool
+	RunAs            string // as in a Summary
 	Risk             policy.Risk
 	Does, Why        string // the effect, and the caller's reason
 	Command          string
@@ -57,6 +58,7 @@ func (a *approval) announce(r Request) {
 		Tool:      summary.Tool,
 		Nodes:     summary.Nodes,
 		Sudo:      summary.Sudo,
+		RunAs:     summary.RunAs,
 		Risk:      summary.Risk,
 		Does:      masked(summary.Does),
 		Why:       masked(summary.Why()),

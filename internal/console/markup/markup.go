@@ -1,6 +1,6 @@
 // Package markup builds HTML in which other people's text stays text.
 //
-// The only way to an [HTML] value is [Fill] or [Code]. Fill takes its markup from a
+// The only way to an [HTML] value is [Fill], [Code] or [Line]. Fill takes its markup from a
 // constant in our source, and escapes all else. It stands in for html/template,
 // which would add 2 MB to the binary.
 //
@@ -83,14 +83,19 @@ func writeValue(w *bufio.Writer, value any) {
 // Code is for text that must be read exactly, between tags. It keeps tabs and line
 // feeds. Other invisible characters are spelt out and marked, so that a carriage
 // return differs from the two characters \r.
-func Code(s string) HTML {
+func Code(s string) HTML { return marked(s, "\t\n") }
+
+// Line is [Code] for what should be one line, such as a path. It marks tabs and line feeds too.
+func Line(s string) HTML { return marked(s, "") }
+
+func marked(s, keptControls string) HTML {
 	return HTML{func(w *bufio.Writer) {
 		for rest := s; rest != ""; {
-			shown := prefixLength(rest, true)
+			shown := prefixLength(rest, keptControls, true)
 			w.WriteString(html.EscapeString(rest[:shown]))
 			rest = rest[shown:]
 
-			hidden := prefixLength(rest, false)
+			hidden := prefixLength(rest, keptControls, false)
 			if hidden > 0 {
 				writeValue(w, Fill("<mark>{}</mark>", rest[:hidden]))
 			}
@@ -100,20 +105,15 @@ func Code(s string) HTML {
 }
 
 // prefixLength counts the bytes at the start of s that all show as they are, or all do not.
-func prefixLength(s string, showing bool) (length int) {
+func prefixLength(s, keptControls string, showing bool) (length int) {
 	for length < len(s) {
 		_, size := utf8.DecodeRuneInString(s[length:])
-		if shows(s[length:length+size]) != showing {
+		character := s[length : length+size]
+		shows := text.Visible(character) == character || strings.Contains(keptControls, character)
+		if shows != showing {
 			break
 		}
 		length += size
 	}
 	return length
-}
-
-func shows(character string) bool {
-	if first := character[0]; first < utf8.RuneSelf {
-		return ' ' <= first && first <= '~' || first == '\t' || first == '\n'
-	}
-	return text.Visible(character) == character
 }

@@ -34,3 +34,9 @@ func TestCodeMarksWhatCannotBeSeen(t *testing.T) {
 		}
 	}
 }
+
+func TestLineMarksLineFeedsToo(t *testing.T) {
+	if got, want := source(Line("/a b\t<\n")), `/a b<mark>\t</mark>&lt;<mark>\n</mark>`; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}

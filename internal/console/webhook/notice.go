@@ -19,7 +19,7 @@ type Notice struct {
 	Link  string // "" if there is no console
 	Who   string
 	Risk  string
-	Sudo  bool
+	RunAs string // the account that sudo leads to, or "" without sudo
 	Nodes []string
 	What  string
 	Why   string // in the caller's words, or ""
@@ -29,8 +29,8 @@ type Notice struct {
 func (n Notice) Text() string {
 	var b strings.Builder
 	fmt.Fprintf(&b, "XOps: %s asks to run a %s operation", quote(n.Who), n.Risk)
-	if n.Sudo {
-		b.WriteString(" as root")
+	if n.RunAs != "" {
+		fmt.Fprintf(&b, " as %s", quote(n.RunAs))
 	}
 	named := n.Nodes[:min(len(n.Nodes), maxNamedNodes)]
 	if len(named) > 0 {
