@@ -189,3 +189,32 @@ func TestOperationKeepsItsIDAcrossAFormOnce(t *testing.T) {
 		equal(t, resumedBy("change", state, yes), "")
 	})
 }
+
+func TestOnlyAPersonsNoDeclines(t *testing.T) {
+	for _, c := range []struct {
+		response string
+		after    time.Duration
+		want     Answer
+	}{
+		{`{"action":"accept","content":{"approved":false}}`, 0, Declined},
+		{`{"action":"accept","content":{"approved":false,"alsoFor30Minutes":true}}`, 0, Declined},
+		{`{"action":"decline"}`, readingTime, Declined},
+		{`{"action":"decline"}`, readingTime - time.Millisecond, NotApproved},
+		{`{"action":"cancel"}`, time.Minute, NotApproved},
+		{`{"action":"accept","content":{"alsoFor30Minutes":true}}`, time.Minute, NotApproved},
+		{`{"action":"accept","content":{"approved":true,"alsoFor30Minutes":"true"}}`, 0, Approved},
+		{`{"action":"accept","content":{"approved":true,"alsoFor30Minutes":true}}`, 0, ApprovedWithOffer},
+	} {
+		inEra(t, bothEras, func(t *testing.T, p *pipe) {
+			var got Answer
+			p.SetTools([]*Tool{NewTool("ask", "", Hints{}, func(ctx context.Context, call *Call, _ struct{}) (_ any, err error) {
+				got, err = call.Ask(ctx, Form{Message: "Run?", Offer: `a "quoted" 100% offer`})
+				return struct{}{}, err
+			})})
+			p.answerAfter(c.after, c.response)
+			if got != c.want {
+				t.Errorf("%s after %s: got answer %d, want %d", c.response, c.after, got, c.want)
+			}
+		})
+	}
+}

@@ -37,17 +37,34 @@ func (r *Rules) PatternCovers(pattern, words []string) bool {
 }
 
 // MayReadSecret reports whether a command is proven to read a secret, or is not
-// proven and names a secret path. Of the latter it can only see the plain cases.
+// proven but shows signs of it. No search of text can see every way to do that.
 func (r *Rules) MayReadSecret(v Verdict) bool {
 	if v.Effect != EffectChange {
 		return v.Effect == EffectSecret
 	}
-	unquoted := strings.NewReplacer(`'`, "", `"`, "", `\`, "").Replace(v.command.Text + "\n" + v.command.Stdin)
+	return r.namesSecret(v.command) || r.hasSecretRead(v.command)
+}
+
+func (r *Rules) namesSecret(c Command) bool {
+	unquoted := strings.NewReplacer(`'`, "", `"`, "", `\`, "").Replace(c.Text + "\n" + c.Stdin)
 	endsWord := func(c rune) bool { return c <= ' ' || strings.ContainsRune(";&|<>(){}`=,:@", c) }
 	for word := range strings.FieldsFuncSeq(unquoted, endsWord) {
-		name := pathname.InDir(v.command.Cwd, word)
+		name := pathname.InDir(c.Cwd, word)
 		matchesUsual := slices.ContainsFunc(usualSecrets, func(secret string) bool { return pathname.Match(name, secret) })
 		if matchesUsual || r.Secret(name) {
+			return true
+		}
+	}
+	return false
+}
+
+// hasSecretRead reports whether a part of c, taken alone, is a secret read, such as env.
+func (r *Rules) hasSecretRead(c Command) bool {
+	endsPart := func(c rune) bool { return strings.ContainsRune("\n;&|<>()`'\"", c) }
+	for text := range strings.FieldsFuncSeq(c.Text+"\n"+c.Stdin, endsPart) {
+		part := Command{Text: text, Cwd: c.Cwd, Dialect: dialectPOSIX, Vouched: true, Probed: true}
+		proof, err := r.prove(part, false)
+		if err == nil && r.findSecret(proof) != nil {
 			return true
 		}
 	}

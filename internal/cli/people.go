@@ -15,6 +15,7 @@ import (
 	"xops/internal/config"
 	"xops/internal/serve"
 	"xops/policy/gate"
+	"xops/sshx/job"
 	"xops/store/team"
 )
 
@@ -174,7 +175,18 @@ func PeopleRevoke(_ context.Context, env *Env, args []string) error {
 	name := tokens[0].Name
 	requests, err := core.Gate.EndRequestsOf(name, operatorName())
 	fmt.Fprintf(env.Stdout, "%s is revoked. Ended: tokens %d, requests %d, grants %d.\n", name, len(tokens), requests, len(grants))
-	return errors.Join(problems, err)
+	return errors.Join(problems, err, printRunningJobs(env.Stdout, core, name))
+}
+
+func printRunningJobs(w io.Writer, core *serve.Core, person string) error {
+	jobs, unreadable := core.Gate.Jobs()
+	jobs = slices.DeleteFunc(jobs, func(j job.Listing) bool { return !strings.EqualFold(j.Person, person) || j.Status.Ended() })
+	if len(jobs) == 0 {
+		fmt.Fprintln(w, "No job of theirs is running.")
+		return unreadable
+	}
+	fmt.Fprintln(w, "These jobs of theirs are still running; `xops jobs cancel ID` stops one:")
+	return errors.Join(printJobs(w, jobs), unreadable)
 }
 
 // parseForCore parses a command that has --config and this many operands, and

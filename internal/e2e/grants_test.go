@@ -44,7 +44,7 @@ func TestAGrantCoversItsScopeAndNoMore(t *testing.T) {
 		runOn("web", "cat /etc/sha'do'w > /tmp/x"),
 		runOn("web", "touch x; env"),
 		{"nodeID": "web", "command": "touch x", "reveal": true},
-		{"nodeID": "web", "command": "touch x", "env": Args{"A": "b"}},
+		runOn("web", "sh -c 'printenv > x'"),
 		{"nodeIDs": []string{"web", "db"}, "command": "touch x"},
 	}
 	for _, c := range []struct{ allow, covered, outside string }{
@@ -104,7 +104,7 @@ func TestAFormOffersAGrantForJustThat(t *testing.T) {
 	if grants, _ := r.cli(0, "grants", "list", "--json"); grants != "[]\n" {
 		t.Fatalf("a box that was not offered gave %s", grants)
 	}
-	for _, args := range []Args{asRoot("id"), runOn("web", "curl -s "+web.URL), runOn("web", "touch 'a b'")} {
+	for _, args := range []Args{asRoot("id"), runOn("web", "curl -s "+web.URL), runOn("web", "touch a")} {
 		schema, answer := r.showForm(args)
 		wantText(t, schema, "also for 30 minutes")
 		check(t, answer(alsoFor30Minutes))
@@ -122,7 +122,10 @@ func TestAFormOffersAGrantForJustThat(t *testing.T) {
 	r.pending("ssh_run", Args{"nodeID": "db", "command": "id", "sudo": true})
 	r.pending("ssh_run", runOn("web", "curl -s "+strings.Replace(web.URL, "127.0.0.1", "localhost", 1)))
 	r.pending("ssh_run", runOn("web", "touch a b"))
-	r.pending("ssh_run", asRoot("touch 'a b'"))
+	r.pending("ssh_run", asRoot("touch a"))
+	r.pending("ssh_run", Args{"nodeID": "web", "command": "touch a", "env": Args{"A": "b"}})
+	r.grant("--endpoint", "default", "--nodes", "db", "--allow", "probes")
+	r.call("ssh_query", runOn("db", "curl -s "+strings.Replace(web.URL, "127.0.0.1", "localhost", 1)), nil)
 
 	check(t, r.Configure("guardrail: {approver: operator}\n"+nodes))
 	check(t, r.Reload())

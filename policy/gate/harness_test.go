@@ -42,6 +42,11 @@ func (b *bench) reload(g *Gate) {
 	nodes, err := sshx.NewInventory([]*sshx.Node{{ID: "web", Address: "web.invalid"}, {ID: "db", Address: "db.invalid"}})
 	b.check(err)
 	snapshot := &Snapshot{Rules: new(b.rules), Limits: Limits{ToolTimeout: RequestLifetime}, Endpoints: map[string]*Endpoint{}}
+	snapshot.Nodes = nodes
+	snapshot.Roles = map[team.Role]*Endpoint{}
+	for _, role := range []team.Role{team.Propose, team.Operate} {
+		snapshot.Roles[role] = &Endpoint{Name: "default", Access: Both, Tools: []string{"toy"}, Nodes: nodes}
+	}
 	for _, name := range []string{"default", "other"} {
 		snapshot.Endpoints[name] = &Endpoint{Name: name, Access: b.access, Tools: []string{"toy"}, Nodes: nodes}
 	}

@@ -62,7 +62,7 @@ func (g *Gate) CheckOperator(op Operator) error {
 // Oversees reports whether all these nodes are among the operator's.
 func (g *Gate) Oversees(op Operator, nodeIDs []string) bool {
 	snapshot := g.Current()
-	isOutside := func(id string) bool { return !among(snapshot.node(id), op.person.Nodes) }
+	isOutside := func(id string) bool { return !among(snapshot.Nodes.Get(id), op.person.Nodes) }
 	return op.name != "" && !slices.ContainsFunc(nodeIDs, isOutside)
 }
 
@@ -72,7 +72,7 @@ func (g *Gate) overseesPatterns(op Operator, patterns []string) bool {
 		return op.person.Nodes == nil
 	}
 	var nodeIDs []string
-	for _, n := range g.Current().nodes().Only(patterns).All() {
+	for _, n := range g.Current().Nodes.Only(patterns).All() {
 		nodeIDs = append(nodeIDs, n.ID)
 	}
 	return g.Oversees(op, nodeIDs)
@@ -254,7 +254,7 @@ func (g *Gate) Freezes(op Operator) ([]team.Freeze, error) {
 	if op.person.Nodes == nil {
 		return freezes, unreadable
 	}
-	own := g.Current().nodes().Only(op.person.Nodes)
+	own := g.Current().Nodes.Only(op.person.Nodes)
 	return slices.DeleteFunc(freezes, func(f team.Freeze) bool { return f.Nodes != nil && own.Only(f.Nodes).All() == nil }), unreadable
 }
 

@@ -20,7 +20,7 @@ type Snapshot struct {
 	Rules     *policy.Rules
 	Limits    Limits
 	Endpoints map[string]*Endpoint
-	Nodes     *sshx.Inventory // all of them, for jobs whose endpoint is not served
+	Nodes     *sshx.Inventory // all of them, whichever endpoints are served
 	// Roles are the default endpoint as the tokens of people open it, whether or
 	// not it has a token of its own. That of Operate has every tool and node.
 	Roles      map[team.Role]*Endpoint
@@ -89,23 +89,12 @@ func (s *Snapshot) endpointOf(caller Caller) *Endpoint {
 	return s.Endpoints[caller.Endpoint]
 }
 
-// nodes returns all that are configured.
-func (s *Snapshot) nodes() *sshx.Inventory {
-	if all := s.Roles[team.Operate]; all != nil {
-		return all.Nodes
-	}
-	return new(sshx.Inventory)
-}
-
-// node returns a configured node, or nil.
-func (s *Snapshot) node(id string) *sshx.Node { return s.nodes().Get(id) }
-
 // Patterns turns an operator's list of nodes into globs and tags, with IDs in the
 // place of aliases. It refuses an item that matches no node, as that is a slip.
 func (s *Snapshot) Patterns(names []string) (patterns []string, err error) {
 	for _, name := range names {
-		if s.nodes().Only([]string{name}).All() == nil {
-			n, err := s.nodes().Resolve(name)
+		if s.Nodes.Only([]string{name}).All() == nil {
+			n, err := s.Nodes.Resolve(name)
 			if err != nil {
 				return nil, fault.New(fault.CodeOf(err), "%.80q is no node's ID or alias, and no glob or tag:NAME that matches one", name)
 			}

@@ -61,7 +61,7 @@ func (g *Gate) checkStanding(caller Caller, toChange bool, nodes ...*sshx.Node) 
 		return err
 	}
 	for _, n := range nodes {
-		if caller.Person != "" && !among(g.Current().node(n.ID), person.Nodes) {
+		if caller.Person != "" && !among(g.Current().Nodes.Get(n.ID), person.Nodes) {
 			return errStale
 		}
 	}
@@ -80,7 +80,7 @@ func (g *Gate) checkUnfrozen(nodes ...*sshx.Node) error {
 	for _, freeze := range freezes {
 		for _, n := range nodes {
 			// A reload may have given the node other tags since it was admitted.
-			if among(n, freeze.Nodes) || among(g.Current().node(n.ID), freeze.Nodes) {
+			if among(n, freeze.Nodes) || among(g.Current().Nodes.Get(n.ID), freeze.Nodes) {
 				return fault.New(fault.Frozen, "nothing ran on %s: %s has frozen all changes there, because: %q. "+
 					"Reads and stops go on; tell the user, since only an operator can lift it", n.ID, freeze.By, freeze.Reason)
 			}
