@@ -1,6 +1,7 @@
 package mcp
 
 import (
+	"context"
 	"fmt"
 	"strings"
 	"testing"
@@ -207,11 +208,19 @@ func TestOnlyAPersonsNoDeclines(t *testing.T) {
 	} {
 		inEra(t, bothEras, func(t *testing.T, p *pipe) {
 			var got Answer
-			p.SetTools([]*Tool{NewTool("ask", "", Hints{}, func(ctx context.Context, call *Call, _ struct{}) (_ any, err error) {
+			p.SetTools([]*Tool{NewTool("ask", "", Hints{}, func(ctx context.Context, call *Call, _ textArgs) (_ any, err error) {
 				got, err = call.Ask(ctx, Form{Message: "Run?", Offer: `a "quoted" 100% offer`})
 				return struct{}{}, err
 			})})
-			p.answerAfter(c.after, c.response)
+			form := p.call("ask", "")
+			contains(t, form.raw, `"description":"a \"quoted\" 100% offer"`)
+			time.Sleep(c.after)
+			if form.Result.ResultType == "input_required" {
+				p.call("ask", "", answering(form.Result.RequestState, c.response))
+			} else {
+				p.send(`{"jsonrpc":"2.0","id":%s,"result":%s}`, form.ID, c.response)
+				p.read()
+			}
 			if got != c.want {
 				t.Errorf("%s after %s: got answer %d, want %d", c.response, c.after, got, c.want)
 			}

@@ -30,6 +30,9 @@ type cover struct {
 
 // findCover returns grants that cover all of a proposal that would need approval.
 func (l *Look) findCover(proposed *proposal, safeOnly bool) cover {
+	if grants, _ := l.allGrants(); len(grants) == 0 || l.isNeverGranted(proposed) {
+		return cover{}
+	}
 	found := cover{rules: map[*sshx.Node]*policy.Rules{}}
 	for _, r := range proposed.ratings {
 		if l.isAllowed(r, safeOnly) {
@@ -90,11 +93,10 @@ func hasRootReads(scope team.Scope) bool {
 	return scope.Kind == team.RootReads || scope.Kind == team.Moderate
 }
 
-// covers reports whether one rating of a proposal lies within a scope.
+// covers reports whether one rating of a proposal lies within a scope. The
+// caller has asked isNeverGranted.
 func (l *Look) covers(scope team.Scope, proposed *proposal, r rating) bool {
 	switch {
-	case l.isNeverGranted(proposed, r):
-		return false
 	case r.verdict != nil:
 		return l.coversCommand(scope, r)
 	case changes(proposed.open):
@@ -105,20 +107,27 @@ func (l *Look) covers(scope team.Scope, proposed *proposal, r rating) bool {
 }
 
 // isNeverGranted is true of what is blocked, and of all that may show a secret.
-func (l *Look) isNeverGranted(proposed *proposal, r rating) bool {
+func (l *Look) isNeverGranted(proposed *proposal) bool {
 	rules := l.snapshot.Rules
-	_, sendsScripts := proposed.open.(*fleet)
-	switch {
-	case r.Risk == policy.Unrated, r.Risk == policy.Blocked:
+	s := l.summary
+	if s.needsPerson || s.FailedCheck != (FailedCheck{}) || slices.ContainsFunc(s.Paths, rules.Secret) {
 		return true
-	case l.summary.needsPerson, l.summary.onTerminal, l.summary.FailedCheck != FailedCheck{}:
-		return true
-	case slices.ContainsFunc(l.summary.Paths, rules.Secret):
-		return true
-	case r.verdict == nil:
-		return false
 	}
-	return rules.MayReadSecret(*r.verdict) || r.verdict.CheckedOnNode && !sendsScripts
+	_, checksOnNode := proposed.open.(*fleet)
+	searched := map[*policy.Verdict]bool{} // like nodes share one
+	for _, r := range proposed.ratings {
+		if r.Risk == policy.Unrated || r.Risk == policy.Blocked {
+			return true
+		}
+		if r.verdict == nil || searched[r.verdict] {
+			continue
+		}
+		searched[r.verdict] = true
+		if rules.MayReadSecret(*r.verdict) || r.verdict.CheckedOnNode && !checksOnNode {
+			return true
+		}
+	}
+	return false
 }
 
 func (l *Look) coversCommand(scope team.Scope, r rating) bool {
@@ -162,7 +171,7 @@ func (c cover) logOn(t *trail) {
 // offer returns the scope that is just this kind of operation, or nil if there is none.
 func (l *Look) offer(proposed *proposal, t *trail) *team.Scope {
 	holdsSecret := len(t.typed.secrets) > 0 // which the grant's record and its lines would repeat
-	if holdsSecret || len(l.summary.Command) > maxOfferedCommand || len(l.summary.Nodes) > maxOfferedNodes {
+	if holdsSecret || len(l.summary.Command) > maxOfferedCommand || len(l.summary.Nodes) > maxOfferedNodes || l.isNeverGranted(proposed) {
 		return nil
 	}
 	scopes := []team.Scope{{Kind: team.RootReads}}

