@@ -124,6 +124,7 @@ func TestAFormOffersAGrantForJustThat(t *testing.T) {
 	r.pending("ssh_run", runOn("web", "touch a b"))
 	r.pending("ssh_run", asRoot("touch a"))
 	r.pending("ssh_run", Args{"nodeID": "web", "command": "touch a", "env": Args{"A": "b"}})
+	r.pending("ssh_run", Args{"nodeID": "web", "command": "touch a", "tty": true})
 	r.grant("--endpoint", "default", "--nodes", "db", "--allow", "probes")
 	r.call("ssh_query", runOn("db", "curl -s "+strings.Replace(web.URL, "127.0.0.1", "localhost", 1)), nil)
 

@@ -21,7 +21,9 @@
 // the operation is rated again, with the [FailedCheck].
 //
 // A [Snapshot] is one reading of the configuration, and a call keeps the one
-// that it began with. [Requests] holds what waits for an operator.
+// that it began with. [Requests] holds what waits for an [Operator]. The records
+// of people, grants and freezes are in package team, and are read afresh for each
+// decision: see standing.go and grants.go.
 //
 // The gate's own goroutines are those that look at the nodes of a fleet. Those
 // of late nodes are cancelled before the rating, and their answers are dropped.

@@ -106,11 +106,11 @@ func (l *Look) covers(scope team.Scope, proposed *proposal, r rating) bool {
 	return hasRootReads(scope) && l.summary.Sudo && r.Risk == policy.Safe
 }
 
-// isNeverGranted is true of what is blocked, and of all that may show a secret.
+// isNeverGranted is true of what is blocked, of terminals, and of all that may show a secret.
 func (l *Look) isNeverGranted(proposed *proposal) bool {
 	rules := l.snapshot.Rules
 	s := l.summary
-	if s.needsPerson || s.FailedCheck != (FailedCheck{}) || slices.ContainsFunc(s.Paths, rules.Secret) {
+	if s.needsPerson || s.onTerminal || s.FailedCheck != (FailedCheck{}) || slices.ContainsFunc(s.Paths, rules.Secret) {
 		return true
 	}
 	_, checksOnNode := proposed.open.(*fleet)
