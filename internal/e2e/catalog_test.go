@@ -118,6 +118,7 @@ func (w *witness) callsOn(t *testing.T, r *rig) map[string]Args {
 		"fs_mv":            {"oldPath": small, "newPath": fresh},
 		"fs_cp":            {"srcPath": small, "destPath": fresh},
 		"fs_rm":            {"path": small},
+		"sync":             {"fromNodeID": "web", "fromPath": small, "path": fresh},
 		"upload":           {"localPath": "local", "remotePath": fresh},
 		"download":         {"localPath": "fetched", "remotePath": large},
 		"prepare_upload":   {"requestID": "up", "remotePath": fresh, "size": largeFile, "sha256": digest.Sum(nil)},

@@ -34,6 +34,8 @@ var allowedImports = []struct{ pkg, imports string }{
 	{"sshx/files/edit", ""},
 	{"sshx/files", "sshx sshx/command store"},
 	{"transfer/change", "sshx/command sshx/files"},
+	{"transfer/local", "store"},
+	{"transfer/tree", "sshx/files transfer/change transfer/local"},
 
 	{"policy/internal/pathname", ""},
 	{"policy/internal/show", ""},
@@ -48,9 +50,8 @@ var allowedImports = []struct{ pkg, imports string }{
 	{"policy", "policy/harm policy/internal/pathname policy/internal/show policy/mask policy/readonly policy/shell"},
 	{"policy/inspect", "policy policy/readonly"},
 	{"policy/describe", "policy policy/shell"},
-	{"policy/gate", "policy policy/describe policy/inspect policy/mask policy/readonly sshx sshx/command sshx/files sshx/files/edit sshx/job store store/team"},
+	{"policy/gate", "policy policy/describe policy/inspect policy/mask policy/readonly sshx sshx/command sshx/files sshx/files/edit sshx/job store store/team transfer/local transfer/tree"},
 
-	{"transfer/local", "store"},
 	{"transfer/meter", ""},
 	{"transfer", "policy/gate sshx sshx/files store transfer/local transfer/meter"},
 	{"transfer/client", "transfer transfer/local transfer/meter"},
@@ -59,7 +60,7 @@ var allowedImports = []struct{ pkg, imports string }{
 	{"mcp/front", "mcp"},
 	{"mcp/tools/tool", "mcp policy/gate transfer"},
 	// Without sshx itself there is no pool and no node, and so no way around the gate.
-	{"mcp/tools", "mcp mcp/tools/tool policy/gate policy/inspect sshx/command sshx/files sshx/job transfer transfer/local"},
+	{"mcp/tools", "mcp mcp/tools/tool policy/gate policy/inspect sshx/command sshx/files sshx/job transfer transfer/local transfer/tree"},
 
 	{"internal/clientsetup", ""},
 	{"internal/history", "mcp/tools policy/gate store"},

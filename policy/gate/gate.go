@@ -37,6 +37,7 @@ type Gate struct {
 	options     Options
 	terminals   sync.Map // of running commands: a *terminal by the ID of its job
 	edits       editHistory
+	syncs       syncMemory
 	fileContent *semaphore.Weighted // bytes of whole files in memory
 
 	mu       sync.RWMutex

@@ -1,0 +1,254 @@
+package tree
+
+import (
+	"context"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"syscall"
+
+	"xops/internal/base/fault"
+	"xops/sshx/files"
+	"xops/transfer/local"
+)
+
+const (
+	localAtOnce  = 4    // files being read
+	namesPerRead = 1024 // of a directory, so that a huge one is refused early
+)
+
+// A localOrigin is a file or a directory of this machine. Every use finds it
+// again, and opens nothing outside it.
+type localOrigin struct {
+	roots local.Roots
+	path  string
+}
+
+// Local finds a path under the roots. What they call secret is never read.
+func Local(roots local.Roots, name string) (Origin, error) {
+	if trimmed := strings.TrimRight(name, "/"+string(filepath.Separator)); trimmed != "" {
+		name = trimmed
+	}
+	found, err := roots.Find(name)
+	if err != nil {
+		return nil, err
+	}
+	defer found.Close()
+	resolved, err := filepath.EvalSymlinks(found.Path())
+	if err != nil {
+		return nil, errLocal(found.Path(), err)
+	}
+	// Where it leads is held to the roots by every use.
+	return &localOrigin{roots: roots, path: resolved}, nil
+}
+
+func errLocal(path string, cause error) error {
+	if errors.Is(cause, fs.ErrNotExist) {
+		return fault.New(fault.NotFound, "the local path %q does not exist; check it", path)
+	}
+	if pathErr, ok := errors.AsType[*fs.PathError](cause); ok {
+		cause = pathErr.Err
+	}
+	return fault.New(fault.LocalFailed, "cannot read the local path %q: %w; mend that, or exclude it", path, cause)
+}
+
+func (o *localOrigin) Path() string { return o.path }
+
+// A localTree is a localOrigin while it is open.
+type localTree struct {
+	path string
+	dir  *os.Root // the origin, or the directory above it if it is a file
+	top  string   // the origin's name in dir
+}
+
+func (o *localOrigin) open() (*localTree, error) {
+	found, err := o.roots.FindAgain(o.path)
+	if err != nil {
+		return nil, err
+	}
+	info, err := found.Dir.Lstat(found.Name)
+	if err == nil && !info.IsDir() {
+		return &localTree{path: o.path, dir: found.Dir, top: found.Name}, nil
+	}
+	defer found.Close()
+	dir, err := found.Dir.OpenRoot(found.Name)
+	if err != nil {
+		return nil, errLocal(o.path, err)
+	}
+	return &localTree{path: o.path, dir: dir, top: "."}, nil
+}
+
+func localEntry(name string, info fs.FileInfo) (Entry, bool) {
+	mode := info.Mode()
+	if runtime.GOOS == "windows" { // which says that anyone may write
+		mode &^= 0o022
+	}
+	return entryOf(name, files.FileInfo{Size: info.Size(), Mode: mode, ModTime: info.ModTime()})
+}
+
+func (o *localOrigin) list(ctx context.Context, exclude Exclude, _ *Source) (listing, error) {
+	t, err := o.open()
+	if err != nil {
+		return listing{}, err
+	}
+	defer t.dir.Close()
+	info, err := t.dir.Lstat(t.top)
+	if err != nil {
+		return listing{}, errLocal(o.path, err)
+	}
+	root, _ := localEntry("", info)
+	if !root.isFile() && !root.isDir() {
+		return listing{}, errNotSendable(o.path)
+	}
+	w := &localWalk{localTree: t, isSecret: o.roots.Secret, exclude: exclude, limits: tally{maxBytes: MaxBytes}}
+	w.entries = entries{root}
+	for i := 0; i < len(w.entries); i++ {
+		if !w.entries[i].isDir() {
+			continue
+		}
+		if err := w.addAllIn(ctx, w.entries[i].Name); err != nil {
+			return listing{}, err
+		}
+	}
+	w.entries.sort()
+	return w.listing, nil
+}
+
+func errNotSendable(path string) error {
+	return fault.New(fault.NotRegularFile, "%q is %s; name a file or a directory", path, whySpecial)
+}
+
+// A localWalk is a listing under way.
+type localWalk struct {
+	*localTree
+	listing
+	isSecret func(path string) bool
+	exclude  Exclude
+	limits   tally
+}
+
+func (w *localWalk) addAllIn(ctx context.Context, dir string) error {
+	opened, err := w.dir.OpenFile(w.top+dir, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return errLocal(w.path+dir, err)
+	}
+	defer opened.Close()
+	for ctx.Err() == nil {
+		infos, err := opened.Readdir(namesPerRead)
+		if err == io.EOF {
+			return nil
+		}
+		if err != nil {
+			return errLocal(w.path+dir, err)
+		}
+		for _, info := range infos {
+			if err := w.add(dir+"/"+info.Name(), info); err != nil {
+				return err
+			}
+		}
+	}
+	return context.Cause(ctx)
+}
+
+func (w *localWalk) add(name string, info fs.FileInfo) (err error) {
+	e, sendable := localEntry(name, info)
+	if w.exclude.matches(name, e.isDir()) {
+		return nil
+	}
+	if e.isLink() {
+		e.Target, err = w.dir.Readlink(w.top + name)
+		if err != nil {
+			return errLocal(w.path+name, err)
+		}
+	}
+	switch {
+	case w.isSecret(ContentPath(w.path+name, e.isDir())):
+		e.Size = 0
+		w.leftOut = append(w.leftOut, LeftOut{Name: name, Why: "a secret or protected local path"})
+	case !sendable:
+		w.leftOut = append(w.leftOut, LeftOut{Name: name, Why: whySpecial})
+	default:
+		w.entries = append(w.entries, e)
+	}
+	return w.limits.add(&e)
+}
+
+// ContentPath is the path by which to ask whether an entry is secret. A directory
+// counts only if all in it does: "core" is a dump only as a file.
+func ContentPath(path string, isDir bool) string {
+	if isDir {
+		return path + "/x"
+	}
+	return path
+}
+
+func (o *localOrigin) digest(ctx context.Context, wanted []*Entry) error {
+	return o.read(ctx, wanted, func(i int, content io.Reader) (err error) {
+		wanted[i].SHA256, err = digestOf(content)
+		return err
+	})
+}
+
+func (o *localOrigin) read(ctx context.Context, wanted []*Entry, take takeFunc) error {
+	t, err := o.open()
+	if err != nil {
+		return err
+	}
+	defer t.dir.Close()
+	return eachFile(ctx, wanted, localAtOnce, func(ctx context.Context, i int) error {
+		file, err := t.openListed(wanted[i])
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		return take(i, &localReader{ctx: ctx, file: file, path: t.path + wanted[i].Name, left: wanted[i].Size})
+	})
+}
+
+func (t *localTree) openListed(listed *Entry) (*os.File, error) {
+	// Without O_NONBLOCK, a FIFO that has taken the name would hang the open.
+	file, err := t.dir.OpenFile(t.top+listed.Name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return nil, errLocal(t.path+listed.Name, err)
+	}
+	info, err := file.Stat()
+	if err != nil {
+		file.Close()
+		return nil, errLocal(t.path+listed.Name, err)
+	}
+	if now, _ := localEntry(listed.Name, info); !now.sameAs(listed) {
+		file.Close()
+		return nil, errSourceChanged(t.path + listed.Name)
+	}
+	return file, nil
+}
+
+// A localReader gives as many bytes as were listed, or an error that says why not.
+type localReader struct {
+	ctx  context.Context
+	file *os.File
+	path string
+	left int64
+}
+
+func (r *localReader) Read(p []byte) (int, error) {
+	if r.left == 0 {
+		return 0, io.EOF
+	}
+	if r.ctx.Err() != nil {
+		return 0, context.Cause(r.ctx)
+	}
+	n, err := r.file.Read(p[:min(int64(len(p)), r.left)])
+	r.left -= int64(n)
+	switch {
+	case err == io.EOF:
+		return n, errSourceChanged(r.path)
+	case err != nil:
+		return n, errLocal(r.path, err)
+	}
+	return n, nil
+}

@@ -1,0 +1,250 @@
+package tree
+
+import (
+	"context"
+	"io/fs"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"xops/internal/base/digest"
+	"xops/internal/base/fault"
+	"xops/sshx/files"
+)
+
+const (
+	stagePrefix = ".xops-sync-"
+	stageDigits = 16
+	// stagedRoot is the root's name in the staging directory, which stays private
+	// whatever the root's own mode is.
+	stagedRoot = "/tree"
+
+	ownerAll fs.FileMode = 0o700
+)
+
+func isStageName(name string) bool {
+	return strings.HasPrefix(name, stagePrefix) && len(name) == len(stagePrefix)+stageDigits
+}
+
+// stagePath is in a directory that exists, and else beside the destination, so
+// that a rename reaches from there.
+func (c *comparison) stagePath() string {
+	dir := c.At.Path
+	if !c.At.IsDir() {
+		dir = path.Dir(dir)
+	}
+	return path.Join(dir, stagePrefix+digest.Of(c.Machine, c.At.Path)[:stageDigits])
+}
+
+func (s *syncing) staged(name string) string { return s.stage + stagedRoot + name }
+
+// openStage makes the staging directory, or finds that of an earlier call.
+func (s *syncing) openStage(ctx context.Context) (resumed *files.FileInfo, err error) {
+	if s.batch.Obeys() {
+		_, err = s.batch.Do(ctx, []files.Op{files.MakeDirOp(s.stage, ownerAll)})
+		if !fault.Is(err, fault.SFTPFailed) { // which is also how it says that the name is taken
+			return nil, err
+		}
+	}
+	found, lookErr := s.batch.Look(ctx, s.stage)
+	switch {
+	case lookErr != nil:
+		return nil, lookErr
+	case found[0] != nil:
+		return found[0], s.checkOwnStage(ctx, found[0])
+	case err != nil:
+		return nil, err
+	}
+	// Other servers may ignore the mode, and say "OK" to a name that is taken.
+	narrow := files.ModeOp(s.stage, ownerAll).Optional()
+	_, err = s.batch.Do(ctx, []files.Op{files.MakeDirOp(s.stage, ownerAll)}, []files.Op{narrow})
+	return nil, err
+}
+
+// checkOwnStage refuses a directory that another account has made, since its name
+// can be foreseen. Only something newly made shows our own number.
+func (s *syncing) checkOwnStage(ctx context.Context, stage *files.FileInfo) error {
+	foreign := fault.New(fault.FileExists, "%q is in the way, and is no private directory of this account; "+
+		"remove it, or finish the sync as the account that began it", s.stage)
+	if !stage.Mode.IsDir() || stage.Mode&0o022 != 0 {
+		return foreign
+	}
+	probe := s.stage + "/" + digest.Random(8)
+	_, err := s.batch.Do(ctx, []files.Op{files.MakeDirOp(probe, ownerAll)})
+	if fault.Is(err, fault.PermissionDenied) {
+		return foreign
+	}
+	if err != nil {
+		return err
+	}
+	made, err := s.batch.Look(ctx, probe)
+	if err != nil {
+		return err
+	}
+	if _, err := s.batch.Do(ctx, []files.Op{files.RemoveOp(probe, true)}); err != nil {
+		return err
+	}
+	if made[0] == nil || made[0].UID != stage.UID {
+		return foreign
+	}
+	return nil
+}
+
+// mirrors are the existing directories that have a twin in the staging directory,
+// because something in them is placed. Parents come first.
+func (s *syncing) mirrors() []string {
+	needed := map[string]bool{}
+	for _, e := range s.placed {
+		for dir := e.Name; dir != "" && !needed[parentOf(dir)]; {
+			dir = parentOf(dir)
+			needed[dir] = true
+		}
+	}
+	maps.DeleteFunc(needed, func(dir string, _ bool) bool { return !s.isOldDir(dir) })
+	return slices.Sorted(maps.Keys(needed))
+}
+
+func (c *comparison) isOldDir(name string) bool {
+	old := c.old(name)
+	return old != nil && old.Mode.IsDir()
+}
+
+// fillStage builds all that is placed, checked and synced, with its attributes.
+func (s *syncing) fillStage(ctx context.Context, resumed *files.FileInfo) (err error) {
+	var arrived map[string]bool
+	if resumed != nil {
+		arrived, err = s.sortOutStage(ctx, *resumed)
+		if err != nil {
+			return err
+		}
+	}
+	var dirs []files.Op
+	makeDir := func(name string) {
+		if !arrived[name] {
+			dirs = append(dirs, files.MakeDirOp(s.staged(name), ownerAll))
+		}
+	}
+	for _, dir := range s.mirrors() {
+		makeDir(dir)
+	}
+	var sending []*Entry
+	var wants []files.TreeFile
+	for _, e := range s.placed {
+		switch {
+		case e.isDir():
+			makeDir(e.Name)
+		case e.isFile() && !arrived[e.Name]:
+			sending = append(sending, s.original(e))
+			wants = append(wants, files.TreeFile{
+				Name: stagedRoot + e.Name, Size: e.Size, Mode: e.Mode, ModTime: e.modTime(), SHA256: e.SHA256,
+			})
+			s.sent += e.Size
+		}
+	}
+	if err := s.checkServer(ctx); err != nil {
+		return err
+	}
+	if _, err := s.batch.Do(ctx, dirs); err != nil {
+		return err
+	}
+	if err := s.batch.Fill(ctx, s.stage, wants, s.source.supply(sending)); err != nil {
+		return err
+	}
+	return s.finishStage(ctx, arrived, resumed)
+}
+
+// original is the source's own entry, which has another name if shape has put it in a directory.
+func (c *comparison) original(e *Entry) *Entry {
+	if c.source.IsFile() {
+		return &c.source.entries[0]
+	}
+	return e
+}
+
+// sortOutStage empties an earlier call's staging directory of all but what this
+// call would make, and returns the names of that.
+func (s *syncing) sortOutStage(ctx context.Context, stage files.FileInfo) (arrived map[string]bool, err error) {
+	found, err := s.listStage(ctx, stage)
+	if err != nil {
+		return nil, err
+	}
+	wanted := map[string]*Entry{}
+	for _, dir := range s.mirrors() {
+		wanted[stagedRoot+dir] = new(impliedDir(dir))
+	}
+	for _, e := range s.placed {
+		wanted[stagedRoot+e.Name] = e
+	}
+	arrived = map[string]bool{}
+	var whole []files.Entry
+	for _, item := range found {
+		e := wanted[item.Name]
+		switch {
+		case e == nil:
+		case e.isDir() && item.Mode.IsDir():
+			arrived[e.Name] = true
+		case e.isFile() && item.Mode.IsRegular() && item.Size == e.Size:
+			whole = append(whole, item.Entry)
+		}
+	}
+	sums, err := s.batch.Digests(ctx, s.stage, whole, true)
+	if err != nil {
+		return nil, err
+	}
+	var reused []string
+	for i, item := range whole {
+		if e := wanted[item.Name]; sums[i] == e.SHA256 {
+			arrived[e.Name] = true
+			reused = append(reused, item.Name)
+		}
+	}
+	useless := slices.DeleteFunc(found[1:], func(item files.TreeEntry) bool {
+		return wanted[item.Name] != nil && arrived[wanted[item.Name].Name]
+	})
+	if _, err := s.batch.Do(ctx, removals(s.stage, useless)); err != nil {
+		return nil, err
+	}
+	return arrived, s.batch.Sync(ctx, s.stage, reused)
+}
+
+// listStage also opens to their owner the directories that have their last modes already.
+func (s *syncing) listStage(ctx context.Context, stage files.FileInfo) ([]files.TreeEntry, error) {
+	found, err := s.batch.List(ctx, s.stage, stage, files.ListOptions{
+		Limit: maxListed,
+		Skip:  func(files.Entry) bool { return false },
+		Enter: func(string) bool { return true },
+	})
+	if err != nil {
+		return nil, err
+	}
+	var unlock []files.Op
+	for _, item := range found {
+		if item.Mode.IsDir() && item.Mode&ownerAll != ownerAll {
+			unlock = append(unlock, files.ModeOp(s.stage+item.Name, ownerAll))
+		}
+	}
+	_, err = s.batch.Do(ctx, unlock)
+	return found, err
+}
+
+// removals takes entries with their parents first.
+func removals(root string, all []files.TreeEntry) (ops []files.Op) {
+	for _, item := range slices.Backward(all) {
+		ops = append(ops, files.RemoveOp(root+item.Name, item.Mode.IsDir()))
+	}
+	return ops
+}
+
+func (s *syncing) removeStage(ctx context.Context) error {
+	stage, err := s.batch.Look(ctx, s.stage)
+	if err != nil || stage[0] == nil {
+		return err
+	}
+	found, err := s.listStage(ctx, *stage[0])
+	if err != nil {
+		return err
+	}
+	_, err = s.batch.Do(ctx, removals(s.stage, found))
+	return err
+}
