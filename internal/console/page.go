@@ -11,7 +11,7 @@ import (
 )
 
 // refreshSeconds is how often a page that has nothing on it looks again.
-const refreshSeconds = 10
+const refreshSeconds = 30
 
 // A visit is one request of a signed-in approver, whose form, if any, is their own.
 type visit struct {

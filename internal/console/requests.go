@@ -34,7 +34,7 @@ func (v *visit) listRequests() error {
 		content: []markup.HTML{
 			heading("Waiting requests", "Nothing here has run. Open one to read all of it, and to answer."),
 			notice(toneWarn, sentence(unreadable)),
-			list(rows, "No request is waiting", "This page looks again every few seconds."),
+			list(rows, "No request is waiting", "This page looks again twice a minute."),
 		},
 	})
 }

@@ -217,6 +217,24 @@ func TestTheConsoleKeepsApproversFromTheirOwnRequestsAndOthersNodes(t *testing.T
 	walt.send(onWeb+"/approve", walt.get(onWeb).form()).want(200)
 }
 
+func TestAJobIsCancelledOnlyByAnApproverOfItsNode(t *testing.T) {
+	r := startConsole(t, consoleOnLoopback)
+	r.Form = Yes
+	var job struct{ JobID string }
+	r.call("ssh_run", Args{"nodeID": "db-1", "command": "sleep 120; mkdir late", "waitSeconds": 0}, &job)
+	cancel := "/jobs/" + job.JobID + "/cancel"
+
+	walt := r.signIn("walt", "--nodes", "web-*").get("/jobs").wantNo("sleep 120")
+	walt.send(cancel, walt.form()).want(404)
+	walt.get("/metrics").want(200, "xops_jobs_running 1\n")
+
+	console, err := r.Console() // another process than the job's
+	check(t, err)
+	defer func() { check(t, console.Stop()) }()
+	bob := consoleRig{rig: r.rig, console: console.URL}.signIn("bob").get("/jobs").want(200, "sleep 120")
+	bob.send(cancel, bob.form()).want(200, "has ended", "No job is running")
+}
+
 func TestALargeRequestIsShownWhole(t *testing.T) {
 	r := startConsole(t, consoleOnLoopback)
 	content := strings.Repeat("<line>\n", 300_000) + "the end\n"

@@ -141,6 +141,7 @@ func TestConsoleInChromium(t *testing.T) {
 	r := openTeam(t, binary, "", "")
 	r.approveAnEdit()
 	r.inspect("requests-none")
+	r.open(r.console + "/grants") // that page would reload itself under the test
 
 	// Others' text stays text, and a denial's reason reaches the agent.
 	odd := e2e.Args{"nodeID": "web-2", "reason": `<img src=x onerror="alert(1)"> trust me`,
