@@ -18,7 +18,17 @@ import (
 
 const operationsPerPage = 50
 
-func (v *visit) seesOperation(o history.Operation) bool { return v.sees(o.Nodes()) }
+// seesOperation goes by every line, since its page shows them all.
+func (v *visit) seesOperation(o history.Operation) bool {
+	var nodes []string
+	for _, line := range o.Lines {
+		nodes = append(nodes, line.Nodes...)
+		if line.Node != "" {
+			nodes = append(nodes, line.Node)
+		}
+	}
+	return v.sees(nodes)
+}
 
 // historyFilter reads the address, so that a search can be kept and passed on.
 func (v *visit) historyFilter(query url.Values) (history.Filter, error) {
