@@ -2,9 +2,13 @@ package main
 
 import (
 	"bufio"
+	"context"
 	"errors"
 	"io"
 	"net"
+	"net/http"
+	"net/http/cookiejar"
+	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -64,6 +68,36 @@ func TestDemo(t *testing.T) {
 	}
 	if strings.Contains(out.String(), "Bearer") {
 		t.Errorf("a credential was printed:\n%s", &out)
+	}
+}
+
+func TestWithKeepARequestWaitsInTheConsole(t *testing.T) {
+	ctx, interrupt := context.WithCancel(t.Context())
+	reader, writer := io.Pipe()
+	dir := t.TempDir()
+	go func() { writer.CloseWithError(show(ctx, writer, true, binary, dir)) }()
+	defer io.Copy(io.Discard, reader) // until the demo has ended
+	defer interrupt()
+
+	var console, token string
+	for lines := bufio.NewReader(reader); token == ""; {
+		line, err := lines.ReadString('\n')
+		check(t, err)
+		_, value, _ := strings.Cut(strings.TrimSpace(line), ": ")
+		switch {
+		case strings.HasPrefix(line, "Console: "):
+			console = value
+		case strings.HasPrefix(line, "Sign in with"):
+			token = value
+		}
+	}
+	jar, err := cookiejar.New(nil)
+	check(t, err)
+	response, err := (&http.Client{Jar: jar}).PostForm(console+"sign-in", url.Values{"token": {token}})
+	check(t, err)
+	defer response.Body.Close()
+	if page, _ := io.ReadAll(response.Body); !strings.Contains(string(page), "alice on demo") {
+		t.Errorf("want alice's request, got:\n%s", page)
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"net/http/cookiejar"
 	"net/http/httptest"
 	"net/url"
+	"os"
 	"regexp"
 	"strings"
 	"testing"
@@ -330,4 +331,28 @@ func TestTheConsoleRefusesToStartBeyondLoopbackWithoutTLS(t *testing.T) {
 	t.Parallel()
 	_, stderr := install(t, "").cli(2, "console", "--listen", "0.0.0.0:0")
 	wantText(t, stderr, "console.public_url", "https")
+}
+
+func TestDoctorChecksWhatATeamNeeds(t *testing.T) {
+	t.Parallel()
+	key := digest.Random(12)
+	r := install(t, "credential: {stores: {env: {type: env}}, default_store: env}\n"+
+		"console: {listen: '127.0.0.1:8081', notify_url_ref: {item_id: HOOK}}\n")
+	r.Env = []string{"HOOK=" + key}
+	report, _ := r.cli(1, "doctor")
+	wantText(t, report, "nobody can sign in", "is not a URL")
+
+	r.Env = []string{"HOOK=https://hooks.example/" + key}
+	_, err := r.AddPerson("bob", "approve")
+	check(t, err)
+	r.cli(0, "freeze", "--reason", "failover")
+	mended, _ := r.cli(0, "doctor")
+	wantText(t, mended, "tokens in force: 1", "with an approver", "nothing was posted", "failover")
+	if strings.Contains(report+mended, key) {
+		t.Errorf("the webhook's URL is in:\n%s%s", report, mended)
+	}
+
+	check(t, os.Chmod(r.Path("team"), 0o777))
+	report, _ = r.cli(1, "doctor")
+	wantText(t, report, "other accounts can read or change "+r.Path("team"))
 }
