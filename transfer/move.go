@@ -27,10 +27,9 @@ type move struct {
 	stop      context.CancelCauseFunc
 	meter     *meter.Meter
 	stopWatch func()
-	hash      *meter.Hasher
 
 	// What an upload has reached.
-	staged     *files.Staged
+	staged     *gate.StagedUpload
 	unlockPath func()
 	committing bool
 
@@ -61,7 +60,6 @@ type outcome struct {
 func (m *move) bind(ctx context.Context, life *lifetime, report func(total int64)) {
 	m.ctx, m.stop = context.WithCancelCause(ctx)
 	m.meter = meter.New(report)
-	m.hash = meter.NewHasher()
 	m.stopWatch = func() {}
 	m.unlockPath = func() {}
 	go func() {

@@ -6,6 +6,7 @@ import (
 	"io"
 	"time"
 
+	"xops/internal/base/digest"
 	"xops/policy/gate"
 	"xops/sshx/files"
 )
@@ -62,14 +63,15 @@ func (s source) awaitNextSecond(ctx context.Context) {
 func (m *move) download(from source, w io.Writer) error {
 	from.awaitNextSecond(m.ctx)
 	m.watchForStall()
-	grew, err := m.remote.Fetch(m.ctx, from.Source, io.MultiWriter(m.hash, w, m.meter), m.meter.Touch)
+	hash := digest.NewHasher()
+	grew, err := m.remote.Fetch(m.ctx, from.Source, io.MultiWriter(hash, w, m.meter), m.meter.Touch)
 	if err != nil {
 		return err
 	}
 	if grew {
 		m.outcome.warn(fmt.Sprintf("the file has grown; these are the %d bytes that it had at the start", from.Size))
 	}
-	m.outcome.sha256 = m.hash.Sum()
+	m.outcome.sha256 = hash.Sum()
 	m.journal.verified(m.outcome.sha256)
 	return nil
 }

@@ -7,17 +7,28 @@ import (
 
 	"xops/internal/base/fault"
 	"xops/sshx/files"
+	"xops/transfer/meter"
 )
 
-// upload fills a temporary file from body, and commits it if all of it is right.
-// atEnd is called when body has ended, and can still refuse it.
+// upload fills a temporary file from body, and commits it if the gate finds
+// all of it right. atEnd is called when body has ended, and can still refuse it.
 func (m *move) upload(body io.Reader, atEnd func() error) error {
 	m.watchForStall()
 	doomed := m.lookAtDestination()
 	if err := m.stage(); err != nil {
 		return err
 	}
-	if err := m.fill(&checkedBody{move: m, body: body, atEnd: atEnd, doomed: doomed}); err != nil {
+	whole := func(sha256 string) error {
+		if err := atEnd(); err != nil {
+			return err
+		}
+		m.stopWatch() // the node may take long to sync a large file
+		m.outcome.sha256 = sha256
+		m.journal.verified(sha256)
+		return nil
+	}
+	watched := &watchedBody{body: body, meter: m.meter, doomed: doomed}
+	if err := m.staged.Fill(m.ctx, watched, whole); err != nil {
 		return err
 	}
 	return m.commit()
@@ -49,19 +60,6 @@ func (m *move) stage() error {
 	return m.journal.created()
 }
 
-func (m *move) fill(body *checkedBody) error {
-	if m.spec.Size == 0 { // Fill will not read at all
-		if err := body.checkWhole(); err != nil {
-			return err
-		}
-	}
-	err := m.staged.Fill(m.ctx, body)
-	if body.err != nil {
-		return body.err // as it is, not as a failure of the node
-	}
-	return err
-}
-
 // commit gives the temporary file the destination's name, under the lock that
 // every write to that path takes. finish releases it.
 func (m *move) commit() error {
@@ -85,64 +83,22 @@ func (m *move) commit() error {
 	return nil
 }
 
-// A checkedBody measures an upload on its way to the node, and lets the last
-// bytes through only if the whole is what was declared.
-type checkedBody struct {
-	move   *move
+// A watchedBody counts an upload's bytes, and ends early if it is doomed.
+type watchedBody struct {
 	body   io.Reader
-	atEnd  func() error
+	meter  *meter.Meter
 	doomed <-chan error // from lookAtDestination
-	err    error        // what Read last returned
 }
 
-func (b *checkedBody) Read(p []byte) (int, error) {
+func (b *watchedBody) Read(p []byte) (int, error) {
 	select {
-	case b.err = <-b.doomed:
-		return 0, b.err
+	case err := <-b.doomed:
+		return 0, err
 	default:
 	}
-	m := b.move
 	n, err := b.body.Read(p)
-	m.hash.Write(p[:n])
-	m.meter.Write(p[:n])
-	total := m.meter.Total()
-	switch {
-	case total == m.spec.Size && (err == nil || err == io.EOF):
-		err = b.checkWhole()
-	case err == io.EOF:
-		err = fault.New(fault.SizeMismatch,
-			"the body ended after %d of %d bytes; declare the file's true size", total, m.spec.Size)
+	if n > 0 {
+		b.meter.Write(p[:n])
 	}
-	b.err = err
-	if err != nil {
-		return 0, err
-	}
-	return n, nil
-}
-
-// checkWhole is called once the declared number of bytes has been read.
-func (b *checkedBody) checkWhole() error {
-	m := b.move
-	_, err := io.ReadFull(b.body, make([]byte, 1))
-	if err == nil {
-		return fault.New(fault.SizeMismatch,
-			"the body is longer than %d bytes; declare the file's true size", m.spec.Size)
-	}
-	if err != io.EOF {
-		return err
-	}
-	if err := b.atEnd(); err != nil {
-		return err
-	}
-	m.stopWatch() // the node may take long to sync a large file
-
-	sum := m.hash.Sum()
-	if m.spec.SHA256 != "" && sum != m.spec.SHA256 {
-		return fault.New(fault.DigestMismatch,
-			"the body's SHA-256 is %s, not the declared %s; hash the file again, and keep it unchanged",
-			sum, m.spec.SHA256)
-	}
-	m.outcome.sha256 = sum
-	m.journal.verified(sum)
-	return nil
+	return n, err
 }

@@ -56,6 +56,20 @@ func TestSampleOfEachVersionOpens(t *testing.T) {
 	}
 }
 
+// Records keep this digest, and a repeat of the call must find them after an upgrade.
+func TestTheDigestOfARequestWithoutAModeIsThatOfEarlierReleases(t *testing.T) {
+	req := Request{Endpoint: "default", RequestID: "r", Direction: Upload, NodeID: "n", RemotePath: "/f", Size: 1, SHA256: "ab"}
+	const earlier = `[{"Endpoint":"default","RequestID":"r","Direction":"upload","NodeID":"n","RemotePath":"/f",` +
+		`"Size":1,"SHA256":"ab","Overwrite":false}]`
+	if digest.Of(req) != digest.SumString(earlier) {
+		t.Error("the digest of a request has changed")
+	}
+	req.Mode = "0644"
+	if digest.Of(req) == digest.SumString(earlier) {
+		t.Error("a request with a mode passes for one without")
+	}
+}
+
 func TestStateTable(t *testing.T) {
 	want := map[State][]State{
 		Ready:        {Cancelled, Expired, Failed, Transferring},

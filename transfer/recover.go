@@ -9,6 +9,7 @@ import (
 	"os"
 	"strings"
 
+	"xops/internal/base/digest"
 	"xops/internal/base/fault"
 	"xops/policy/gate"
 	"xops/sshx/files"
@@ -158,7 +159,7 @@ func (w *recovery) hashRemote(ctx context.Context, at files.Location, progress *
 	if err := w.limits.checkSize(at.Info.Size); err != nil {
 		return "", err
 	}
-	hash := meter.NewHasher()
+	hash := digest.NewHasher()
 	from := files.Source{Path: at.Path, Size: at.Info.Size, ModTime: at.Info.ModTime}
 	grew, err := w.remote.Fetch(ctx, from, io.MultiWriter(hash, progress), progress.Touch)
 	if err != nil {

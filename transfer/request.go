@@ -10,16 +10,17 @@ import (
 const maxRequestID = 128
 
 // A Request is the arguments of a call that prepares a task. Records keep its
-// digest, so its fields must stay as they are.
+// digest, so its fields must stay as they are, and a new one be left out when empty.
 type Request struct {
 	Endpoint   string // the caller's Key, here and wherever this package names an endpoint
 	RequestID  string
 	Direction  Direction
 	NodeID     string
 	RemotePath string
-	Size       int64 // these three are for uploads
+	Size       int64 // these four are for uploads
 	SHA256     string
 	Overwrite  bool
+	Mode       string `json:",omitempty"`
 }
 
 // Effect checks a request as far as that needs no node, and returns what the gate
@@ -53,6 +54,7 @@ func (ts *Tasks) Effect(req Request, node gate.Node) (gate.Effect, error) {
 		Size:      req.Size,
 		SHA256:    req.SHA256,
 		Overwrite: req.Overwrite,
+		Mode:      req.Mode,
 		Check:     check,
 	}, nil
 }

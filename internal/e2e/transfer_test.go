@@ -21,7 +21,6 @@ import (
 
 	"xops/internal/base/digest"
 	"xops/transfer"
-	"xops/transfer/meter"
 )
 
 var oldContent, newContent = []byte("the old file\n"), []byte("the new file, which is longer\n")
@@ -78,7 +77,7 @@ func TestTransferPast4GiB(t *testing.T) {
 		f, err := os.Open(path)
 		check(t, err)
 		defer f.Close()
-		h := meter.NewHasher()
+		h := digest.NewHasher()
 		_, err = io.Copy(h, f)
 		check(t, err)
 		return h.Sum()

@@ -19,6 +19,11 @@ type localInput struct {
 	Overwrite  bool   `json:"overwrite" doc:"Replace an existing destination."`
 }
 
+type uploadInput struct {
+	localInput
+	modeInput
+}
+
 type localResult struct {
 	Status     string `json:"status"`
 	LocalPath  string `json:"localPath"`
@@ -47,7 +52,7 @@ func localTools() []tool.Tool {
 	}
 }
 
-func planUpload(r tool.Request, in localInput) (gate.Operation, error) {
+func planUpload(r tool.Request, in uploadInput) (gate.Operation, error) {
 	file, err := localRoots(r).Find(in.LocalPath)
 	if err != nil {
 		return gate.Operation{}, err
@@ -69,6 +74,7 @@ func planUpload(r tool.Request, in localInput) (gate.Operation, error) {
 		Path:          in.RemotePath,
 		Size:          seen.Size(),
 		Overwrite:     in.Overwrite,
+		Mode:          in.Mode,
 		LocalPath:     file.Path(),
 		LocalModified: seen.ModTime(),
 		Check:         r.Copier.Check,

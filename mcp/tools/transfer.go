@@ -33,6 +33,11 @@ type prepareUploadInput struct {
 	Size      int64  `json:"size" required:"true" min:"0" doc:"Of the local file, in bytes."`
 	SHA256    string `json:"sha256" required:"true" doc:"Of the local file, in lower-case hex."`
 	Overwrite bool   `json:"overwrite" doc:"Replace an existing file."`
+	modeInput
+}
+
+type modeInput struct {
+	Mode string `json:"mode" doc:"Octal, such as 0644, or keep for that of the replaced file."`
 }
 
 func (in prepareUploadInput) taskRequest(caller gate.Caller) transfer.Request {
@@ -41,6 +46,7 @@ func (in prepareUploadInput) taskRequest(caller gate.Caller) transfer.Request {
 	req.Size = in.Size
 	req.SHA256 = in.SHA256
 	req.Overwrite = in.Overwrite
+	req.Mode = in.Mode
 	return req
 }
 
@@ -55,7 +61,7 @@ type transferStatus struct {
 }
 
 const oneWholeFile = "One ordinary file (archive a directory first), into an existing directory. " +
-	"It appears whole or not at all, with mode 0600."
+	"It appears whole or not at all, by default with mode 0600."
 
 var uploadAdvice = tool.Advice{fault.NotFound: {"xops_fs_mkdir makes a directory on the node."}}
 

@@ -19,6 +19,7 @@ type Upload struct {
 	Path      string
 	Size      int64
 	Overwrite bool
+	Mode      string // octal, KeepMode, or empty for 0600
 
 	// The content is named by its digest, or else by a file on this machine.
 	SHA256        string
@@ -64,6 +65,9 @@ type TransferTerms struct {
 	SHA256        string    // of an upload, if it was declared
 	Overwrite     bool      // for an upload
 	ModTime       time.Time // of a download's source
+
+	Access   files.Access    // of an upload, where that is not mode 0600 and the account's own
+	Replaces *files.FileInfo // the file that Access was taken from, if any
 }
 
 // A transferProposal is an Upload or a Download whose path has been sighted.
@@ -77,6 +81,10 @@ type transferProposal struct {
 }
 
 func (e Upload) propose(ctx context.Context, look *Look) (*proposal, error) {
+	access, err := parseUploadMode(e.Mode)
+	if err != nil {
+		return nil, err
+	}
 	look.summary.addFact("Overwrite", overwriteFact(e.Overwrite))
 	if e.LocalPath == "" {
 		look.summary.addFact("Content", fmt.Sprintf("%d bytes, sha256 %s", e.Size, e.SHA256))
@@ -86,19 +94,24 @@ func (e Upload) propose(ctx context.Context, look *Look) (*proposal, error) {
 		look.summary.addFact("From local file", fmt.Sprintf("%s (%d bytes, modified %s)", e.LocalPath, e.Size, modified))
 	}
 	t := &transferProposal{
-		terms: TransferTerms{Upload: true, Size: e.Size, SHA256: e.SHA256, Overwrite: e.Overwrite},
+		terms: TransferTerms{Upload: true, Size: e.Size, SHA256: e.SHA256, Overwrite: e.Overwrite, Access: access},
 		check: e.Check,
 	}
 	if err := t.sight(ctx, look, e.Node, place{name: e.Path, access: policy.Write}); err != nil {
 		return nil, err
 	}
-	return t.proposal(t.sighting.rating), nil
+	risk, err := t.settleAccess(ctx, look, e.Mode == KeepMode)
+	if err != nil {
+		return nil, err
+	}
+	return t.proposal(t.sighting.rating.Max(risk)), nil
 }
 
 func (e Download) propose(ctx context.Context, look *Look) (*proposal, error) {
 	if e.LocalPath != "" {
 		look.summary.addFact("To local file", e.LocalPath)
 		look.summary.addFact("Overwrite", overwriteFact(e.OverwriteLocal))
+		look.summary.addFact("Mode", files.ModeText(defaultUploadMode))
 	}
 	t := &transferProposal{check: e.Check}
 	if err := t.sight(ctx, look, e.Node, place{name: e.Path, access: policy.Read}); err != nil {
@@ -145,7 +158,7 @@ func (t *transferProposal) rateSource(ctx context.Context, look *Look) (policy.R
 
 func overwriteFact(overwrite bool) string {
 	if overwrite {
-		return "YES: an existing file is replaced, and the new one has mode 0600"
+		return "YES: an existing file is replaced"
 	}
 	return "no"
 }

@@ -11,7 +11,7 @@ import (
 
 // A TransferPath is the one path that a TransferPermit opens. It keeps its node,
 // whatever is reloaded meanwhile. Its methods are those of [files.Files], with the
-// admitted path, size and overwrite filled in.
+// admitted terms filled in.
 type TransferPath struct {
 	permit *TransferPermit
 	caller Caller
@@ -49,7 +49,7 @@ func (t *TransferPath) CheckDestination(ctx context.Context) error {
 }
 
 // Stage begins the upload. id names its temporary file.
-func (t *TransferPath) Stage(ctx context.Context, id string, progress func()) (*files.Staged, error) {
+func (t *TransferPath) Stage(ctx context.Context, id string, progress func()) (*StagedUpload, error) {
 	p := t.permit
 	if !p.terms.Upload || p.resumed || !isPlainID(id) {
 		return nil, errWrongPermit
@@ -57,12 +57,18 @@ func (t *TransferPath) Stage(ctx context.Context, id string, progress func()) (*
 	if movedBefore := p.moved.Swap(true); movedBefore {
 		return nil, errWrongPermit
 	}
-	return t.remote.Stage(t.asCaller(ctx), p.terms.Path, files.StageOptions{
+	file, err := t.remote.Stage(t.asCaller(ctx), p.terms.Path, files.StageOptions{
 		ID:        id,
 		Size:      p.terms.Size,
 		Overwrite: p.terms.Overwrite,
+		Access:    p.terms.Access,
+		Replaces:  p.terms.Replaces,
 		Progress:  progress,
 	})
+	if err != nil {
+		return nil, err
+	}
+	return &StagedUpload{terms: p.terms, file: file}, nil
 }
 
 // Lock takes the path's lock, for the upload's commit.

@@ -2,8 +2,10 @@ package gate
 
 import (
 	"io"
+	"strings"
 	"testing"
 
+	"xops/internal/base/digest"
 	"xops/internal/base/fault"
 	"xops/policy"
 	"xops/sshx/files"
@@ -51,6 +53,36 @@ func TestATransferPermitOpensOnlyWhatWasAdmitted(t *testing.T) {
 		if err != errWrongPermit {
 			t.Errorf("%s: got %v, want %v", name, err, errWrongPermit)
 		}
+	}
+}
+
+// The staged file is nil, so a commit that got through would panic.
+func TestAnUploadCommitsOnlyTheApprovedBytes(t *testing.T) {
+	terms := TransferTerms{Upload: true, Size: 4, SHA256: digest.SumString("good")}
+	for body, want := range map[string]fault.Code{
+		"goo":   fault.SizeMismatch,
+		"goods": fault.SizeMismatch,
+		"evil":  fault.DigestMismatch,
+	} {
+		checked := &approvedBody{terms: terms, body: strings.NewReader(body), hash: digest.NewHasher()}
+		n, err := io.ReadFull(checked, make([]byte, terms.Size))
+		if !fault.Is(err, want) || checked.proven || n == int(terms.Size) {
+			t.Errorf("%q: %d bytes passed with %v, want %v", body, n, err, want)
+		}
+	}
+
+	upload := &StagedUpload{terms: TransferTerms{Upload: true, SHA256: terms.SHA256}}
+	if err := upload.Commit(t.Context()); err != errWrongPermit {
+		t.Errorf("a commit before any content gave %v", err)
+	}
+	if err := upload.Fill(t.Context(), strings.NewReader(""), nil); !fault.Is(err, fault.DigestMismatch) {
+		t.Errorf("an empty body with another digest gave %v", err)
+	}
+	if err := upload.Commit(t.Context()); err != errWrongPermit {
+		t.Errorf("a commit of refused content gave %v", err)
+	}
+	if err := upload.Fill(t.Context(), strings.NewReader(""), nil); err != errWrongPermit {
+		t.Errorf("a second fill gave %v", err)
 	}
 }
 

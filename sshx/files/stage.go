@@ -63,8 +63,9 @@ type StageOptions struct {
 	ID        string // the temporary file is TempPath(dest, ID)
 	Size      int64
 	Overwrite bool
-	Access    Access // given to the file once it is whole, and before it is synced
-	Progress  func() // unless nil, called from any goroutine when the node has taken data
+	Access    Access    // given to the file once it is whole, and before it is synced
+	Replaces  *FileInfo // unless nil, the commit must find a file with this mode and owner
+	Progress  func()    // unless nil, called from any goroutine when the node has taken data
 }
 
 // Stage creates a temporary file with mode 0600 beside a resolved path. After an
@@ -116,6 +117,7 @@ func (f *Files) stageOn(ctx context.Context, r *route, dest string, o StageOptio
 	s.route = r
 	s.size = o.Size
 	s.access = o.Access
+	s.old = o.Replaces
 	s.overwrite = o.Overwrite
 	s.file.first.progress = o.Progress
 	s.file.stripes = newStripes(s.file.first)

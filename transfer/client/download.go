@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 
+	"xops/internal/base/digest"
 	"xops/internal/base/fault"
 	"xops/transfer"
 	"xops/transfer/local"
@@ -35,7 +36,7 @@ func (c *Client) Download(ctx context.Context, file local.File, overwrite bool) 
 
 // receive writes the content to w, and returns the status that confirms it.
 func (c *Client) receive(ctx context.Context, w io.Writer) (transfer.Status, error) {
-	hash := meter.NewHasher()
+	hash := digest.NewHasher()
 	getErr := c.get(ctx, io.MultiWriter(w, hash))
 	if fault.HasCode(getErr) {
 		return transfer.Status{}, getErr

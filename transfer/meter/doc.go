@@ -1,6 +1,4 @@
-// Package meter measures a stream of bytes, for both ends of a transfer. A
-// [Meter] counts it and notices a stall, and a [Hasher] takes its SHA-256.
+// Package meter counts a stream of bytes and notices a stall, for both ends of a transfer.
 //
-// Each watch of a Meter has a goroutine until it is stopped or fires. A Hasher
-// has at most one, which ends when its batch is hashed. There are no locks.
+// Each watch of a [Meter] has a goroutine until it is stopped or fires. There are no locks.
 package meter

@@ -1,4 +1,4 @@
-package meter
+package digest
 
 import (
 	"crypto/sha256"
