@@ -1,7 +1,7 @@
 // Bench times the release binary, with default settings, against real sshd on
 // loopback and through delayed links, beside ssh, scp and a server on the
 // official Go SDK. It checks every result, and prints Markdown. It needs Linux,
-// root (for network namespaces), OpenSSH, curl, iproute2 and 4 GB of temporary disk.
+// root (for network namespaces), OpenSSH, curl, rsync, iproute2 and 4 GB of temporary disk.
 //
 //	go run ./bench [-only REGEXP]
 package main
@@ -33,6 +33,7 @@ var parts = []struct {
 }{
 	{"command", commands}, {"fleet", fleet}, {"small", smallFiles}, {"bulk", bulkDirect}, {"jump", bulkJump}, {"loopback", bulkLoopback},
 	{"lossy", bulkLossy},
+	{"sync-release", syncRelease}, {"sync-files", syncSmallFiles}, {"sync-large", syncLargeFiles}, {"sync-nodes", syncNodeToNode},
 	{"slow", slowLink}, {"busy", commandDuringBulk}, {"protocol", protocol}, {"memory", memory}, {"start", start}, {"growth", growth},
 }
 
