@@ -70,16 +70,24 @@ func startAndWait(
 		if ctx.Err() != nil {
 			endWithCall(ctx, started)
 		}
-		// A caller that has gone can still find out how its job ended.
-		mayBeGone := ctx.Err() != nil || mcp.HungUp(ctx) || !started.ReadOnly && time.Since(started.Began) > longChange
+		keep := mayBeAskedFor(ctx, started.Job)
 		if err := started.Refusal(); err != nil {
-			started.Leave(started.IsWork && mayBeGone)
+			started.Leave(started.IsWork && keep)
 			return nil, err
 		}
 		result, hasJobID := report(started.Job)
-		started.Leave(hasJobID || mayBeGone)
+		started.Leave(hasJobID || keep)
 		return result, nil
 	}
+}
+
+// mayBeAskedFor reports whether anyone may want to know how a job has ended, though
+// its call is answered: a caller that has gone, or an operator who has cancelled it.
+func mayBeAskedFor(ctx context.Context, j *job.Job) bool {
+	if ctx.Err() != nil || mcp.HungUp(ctx) || j.CancelledBy() != "" {
+		return true
+	}
+	return !j.ReadOnly && time.Since(j.Began) > longChange
 }
 
 // endWithCall is for a call that is cut short. Only a cancel that the client

@@ -111,9 +111,6 @@ type revival struct {
 // revive needs no endpoint, since the job's may have been removed.
 func (g *Gate) revive(orphan job.Orphan) (job.Spec, bool) {
 	spec := job.Spec{ShutdownTimeout: g.shutdownTimeout}
-	if orphan.IsWork {
-		return spec, true
-	}
 	if orphan.Ended && g.options.Audit.Check() != nil {
 		return spec, false // only its lines are missing, and they must wait
 	}
@@ -131,7 +128,10 @@ func (g *Gate) revive(orphan job.Orphan) (job.Spec, bool) {
 		return end
 	}
 	spec.Record = func(index int, end job.End, output *job.Output) error {
-		if logged()[orphan.Nodes[index].ID] {
+		switch {
+		case orphan.IsWork:
+			return trail.recordCutOff(orphan.Nodes, logged(), end.Err)
+		case logged()[orphan.Nodes[index].ID]:
 			return nil
 		}
 		return trail.recordEnd(orphan.About, index, end, output)
@@ -238,7 +238,9 @@ func (r *revival) loggedNodes() map[string]bool {
 		case outcomeIntent:
 			clear(logged) // those were of a read that failed its check
 		case outcomeExecuted, outcomeFailed, outcomeError, outcomeUnknown:
-			logged[entry.Node] = true
+			for _, id := range append(entry.Nodes, entry.Node) {
+				logged[id] = true
+			}
 		}
 	}
 	return logged

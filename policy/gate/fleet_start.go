@@ -77,10 +77,6 @@ func (p *Permit) Start() (Started, error) {
 	spec.Record = func(index int, end job.End, output *job.Output) error {
 		return p.trail.recordEnd(spec.About, index, end, output)
 	}
-	spec.Sequel, err = p.sequel()
-	if err != nil {
-		return p.notStarted(err)
-	}
 	return p.startJob(spec)
 }
 
@@ -94,16 +90,17 @@ func (p *Permit) newSpec() job.Spec {
 }
 
 func (p *Permit) startJob(spec job.Spec) (Started, error) {
-	j, err := p.gate.options.Jobs.Start(spec, p.snapshot.jobLimits(p.call.Caller))
+	var j *job.Job
+	var err error
+	spec.Sequel, err = p.sequel()
+	if err == nil {
+		j, err = p.gate.options.Jobs.Start(spec, p.snapshot.jobLimits(p.call.Caller))
+	}
 	if err != nil {
-		return p.notStarted(err)
+		p.finish(p.trail.closingLine(outcomeError, err, ""))
+		return Started{}, err
 	}
 	return Started{Job: j, permit: p}, nil
-}
-
-func (p *Permit) notStarted(err error) (Started, error) {
-	p.finish(p.trail.closingLine(outcomeError, err, ""))
-	return Started{}, err
 }
 
 func (g *Gate) shutdownTimeout() time.Duration { return g.Current().Limits.ShutdownTimeout }

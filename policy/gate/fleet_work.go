@@ -44,3 +44,20 @@ func (p *Permit) StartWork(w Work) (Started, error) {
 	}
 	return p.startJob(spec)
 }
+
+// recordCutOff logs that a Work has ended with its process, for the nodes whose
+// end it had not logged by then.
+func (t *trail) recordCutOff(nodes []job.Node, logged map[string]bool, cause error) error {
+	var open []string
+	for _, node := range nodes {
+		if !logged[node.ID] {
+			open = append(open, node.ID)
+		}
+	}
+	if open == nil {
+		return nil
+	}
+	line := t.closingLine(outcomeUnknown, cause, "")
+	setNodes(&line, open)
+	return t.record(line)
+}

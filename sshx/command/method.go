@@ -65,8 +65,8 @@ func (r *Runner) methodFor(ctx context.Context, n *sshx.Node, req request) (meth
 
 // rememberMethod makes m the first to try for the next such request.
 func (r *Runner) rememberMethod(n *sshx.Node, req request, m method) {
-	if req.Terminal {
-		return // the next request may need none
+	if req.Terminal || req.isStop {
+		return // its method may have a terminal, which the next request does not want
 	}
 	key := methodKey{node: n.Digest(), sudo: req.Sudo}
 	r.mu.Lock()

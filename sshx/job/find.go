@@ -147,7 +147,7 @@ func (t *Table) Await(ctx context.Context, j *Job, limit time.Duration, adopter 
 		if !exists(t.dir.openRecord(j.ID)) || ctx.Err() != nil || time.Now().After(deadline) {
 			return t.readAgain(ctx, j)
 		}
-		pause(ctx, markInterval)
+		pause(ctx, answerInterval)
 	}
 	if j.followed {
 		j.Wait(ctx, time.Until(deadline))

@@ -20,7 +20,7 @@ func (j *Job) createRecord() {
 		return
 	}
 	first := header{Version: recordVersion, About: j.About, Sequel: j.sequel}
-	if err := journal.Append(append([]any{first}, endLines(j.Runs())...)...); err != nil {
+	if err := journal.Append(append([]any{first}, j.endLines(j.Runs())...)...); err != nil {
 		journal.Remove()
 		j.reportUnsaved(err)
 		return
@@ -32,10 +32,10 @@ func (j *Job) reportUnsaved(err error) {
 	log.Printf("the record of job %s cannot be written, so other processes may not find it: %v", j.ID, err)
 }
 
-func endLines(runs []Run) (lines []any) {
+func (j *Job) endLines(runs []Run) (lines []any) {
 	for index, run := range runs {
 		if run.Status.Ended() {
-			lines = append(lines, endLine(index, run))
+			lines = append(lines, j.endLine(index, run))
 		}
 	}
 	return lines
@@ -77,7 +77,7 @@ func (j *Job) settle() (onlyHere bool) {
 	for _, run := range runs {
 		first.DiskBytes += min(run.End.OutputBytes, maxOutputBytes, int64(maxFleetBytes/len(runs)))
 	}
-	err := store.WriteJournal(j.dir.endedRecord(j.ID), append([]any{first}, endLines(runs)...)...)
+	err := store.WriteJournal(j.dir.endedRecord(j.ID), append([]any{first}, j.endLines(runs)...)...)
 	if err != nil && j.journal != nil {
 		j.journal.Close() // the open record has all the ends, and whoever adopts it tries again
 		return true

@@ -14,10 +14,10 @@ import (
 )
 
 const (
-	// markInterval is how often a follower looks for marks, and others for its answer.
-	markInterval = 100 * time.Millisecond
-	viewPatience = 2 * time.Second
-	maxNameBytes = 200
+	markInterval   = 200 * time.Millisecond // between a follower's looks for marks
+	answerInterval = 50 * time.Millisecond  // between another process's looks for the answer
+	viewPatience   = 2 * time.Second
+	maxNameBytes   = 200
 )
 
 func (d directory) cancelMark(id string) string { return d.path("open", id+".cancel") }
@@ -56,7 +56,7 @@ func (d directory) askForView(ctx context.Context, id string) {
 	ctx, cancel := context.WithTimeout(ctx, viewPatience)
 	defer cancel()
 	for exists(d.viewMark(id)) && exists(d.openRecord(id)) && ctx.Err() == nil {
-		pause(ctx, markInterval/4)
+		pause(ctx, answerInterval)
 	}
 }
 

@@ -25,6 +25,7 @@ var (
 	questionLine = lazy.Compile(`(?i)[?？]\s*$|` + invitation)
 	// passwordPrompt is not a shell's prompt, in whose host or directory such a word may stand.
 	passwordPrompt = lazy.Compile(`(?i)(` + secretWords + `)(\s*[>.]*|.*[:?)\]：？])$`)
+	maskShape      = lazy.Compile(`\[secret:[0-9a-f]+\]`)
 	yesOrNo        = lazy.Compile(`(?i)\b(y|yes) ?[/|] ?(n|no)\b`)
 )
 
@@ -57,7 +58,7 @@ func Question(output string) string {
 		asks = questionLine
 	}
 	line := LastLine(strings.TrimSpace(output))
-	if !asks.MatchString(line) && !AsksForPassword(output) {
+	if !asks.MatchString(withoutMasks(line)) && !AsksForPassword(output) {
 		return ""
 	}
 	return line
@@ -65,9 +66,12 @@ func Question(output string) string {
 
 // AsksForPassword reports whether an output seems to end in a prompt for a secret.
 func AsksForPassword(output string) bool {
-	line := LastLine(strings.TrimSpace(output))
+	line := withoutMasks(LastLine(strings.TrimSpace(output)))
 	return passwordPrompt.MatchString(line) && !yesOrNo.MatchString(line)
 }
+
+// withoutMasks is needed because a mask has both the word and the ending of a password prompt.
+func withoutMasks(line string) string { return maskShape.ReplaceAllString(line, "x") }
 
 // LastLine returns what follows the last line break of a text.
 func LastLine(text string) string { return text[strings.LastIndexByte(text, '\n')+1:] }

@@ -30,16 +30,16 @@ type header struct {
 	DiskBytes   int64     `json:"diskBytes,omitempty"` // roughly, of its output
 }
 
-// A line is any later one. It tells one thing of one run.
+// A line is any later one. It tells one of three things of a run: that it may
+// have been sent, how it ended or, in a view, how far it has come.
 type line struct {
 	Run  int             `json:"run"`
-	Sent json.RawMessage `json:"sent,omitempty"` // it may have been sent; see [Sink.Sending]
+	Sent json.RawMessage `json:"sent,omitempty"` // see [Sink.Sending]
 	End  *savedEnd       `json:"end,omitempty"`
 
-	// With neither of those, the line is from a view.
 	Durable  *bool           `json:"durable,omitempty"`
 	Output   *savedOutput    `json:"output,omitempty"`
-	Progress json.RawMessage `json:"progress,omitempty"`
+	Progress json.RawMessage `json:"progress,omitempty"` // of a Work that has no result
 }
 
 // A savedEnd is an End in a record.
@@ -56,7 +56,7 @@ type savedEnd struct {
 	Logged        bool            `json:"logged"`
 }
 
-func endLine(index int, run Run) line {
+func (j *Job) endLine(index int, run Run) line {
 	end := run.End
 	saved := &savedEnd{
 		Outcome:       end.Outcome,
@@ -72,7 +72,11 @@ func endLine(index int, run Run) line {
 	if end.Err != nil {
 		saved.Error = text.Clip(end.Err.Error(), maxSavedErrorBytes)
 	}
-	return line{Run: index, End: saved, Durable: run.Durable, Output: new(run.Output.save(true))}
+	ended := line{Run: index, End: saved, Durable: run.Durable, Output: new(run.Output.save(true))}
+	if end.Value == nil {
+		ended.Progress = j.Progress()
+	}
+	return ended
 }
 
 func (s savedEnd) restore() End {

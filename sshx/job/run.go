@@ -65,10 +65,10 @@ func (j *Job) resumeAll(spec Spec, sent []json.RawMessage) {
 		r := &runner{job: j, spec: spec, index: index}
 		switch {
 		case run.logged:
-		case j.IsWork:
-			j.publish(index, unknownEnd(errWorkCutOff), true)
 		case run.Status.Ended():
 			running.Go(func() { r.finish(run.End) })
+		case j.IsWork:
+			running.Go(func() { r.finish(unknownEnd(errWorkCutOff)) })
 		case j.ReadOnly:
 			running.Go(func() { r.finish(unknownEnd(errReadCutOff)) })
 		case sent[index] == nil:
@@ -293,7 +293,7 @@ func (j *Job) publish(index int, end End, logged bool) {
 	mustSync := !j.held || j.Fleet || !logged
 	var err error
 	if journal != nil {
-		err = journal.Append(endLine(index, run))
+		err = journal.Append(j.endLine(index, run))
 	}
 	j.update(index, func(shown *Run) { *shown = run })
 	j.recording.Unlock()

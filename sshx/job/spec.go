@@ -73,7 +73,7 @@ type Spec struct {
 }
 
 // Work is what a job does if it is no command. It logs its own outcome, and ends
-// with the process.
+// with the process. If that comes first, the next one passes it to Spec.Record.
 type Work struct {
 	// Do returns a result that encodes as an object, whose status is "success" if
 	// it succeeded. Its context ends at a cancel, and at shutdown.

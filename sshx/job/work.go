@@ -17,13 +17,12 @@ func (j *Job) runWork(work Work) {
 	go func() { // outlasts the job only if the process is about to end
 		ended <- orFault(func() End { return workEnd(work.Do(j.mayRun)) })
 	}()
-	var end End
 	select {
-	case end = <-ended:
+	case end := <-ended:
+		j.publish(0, end, true)
 	case <-j.watching.Done():
-		end = unknownEnd(errWorkCutOff)
+		j.publish(0, unknownEnd(errWorkCutOff), false)
 	}
-	j.publish(0, end, true)
 }
 
 func workEnd(result any, err error) End {
