@@ -10,6 +10,7 @@ import (
 
 	"xops/internal/base/digest"
 	"xops/internal/base/fault"
+	"xops/policy"
 	"xops/policy/mask"
 	"xops/sshx"
 	"xops/sshx/command"
@@ -53,10 +54,11 @@ func (p *Permit) sequel() (json.RawMessage, error) {
 }
 
 // recordSending puts into the job's record that a change is about to be sent,
-// and returns its shield, or nil for one on a terminal.
+// and returns its shield, or nil where it stays attached.
 func (p *Permit) recordSending(n *sshx.Node, o *outlet, timeout time.Duration) (*command.Shield, error) {
 	s := sending{Handle: command.NewHandle(o.step.command, timeout), Target: targetOf(n), Masked: o.step.masker != nil}
-	if o.step.command.Terminal {
+	// In a fleet it may be a read on some nodes, whose checks no other process could follow.
+	if o.step.command.Terminal || o.step.effect != policy.EffectChange || o.reader != nil {
 		s.Handle.Attached = true
 		return nil, s.shield(o.sink).Update(s.Handle)
 	}
