@@ -5,6 +5,9 @@
 // approval. It has no lock of its own: its callers use [Lock] or [TryLock],
 // which exclude other processes too.
 //
+// A [Journal] is a longer file of that kind, for a job. Its lock is on the file
+// itself, and says which process may append to it.
+//
 // [Audit] appends to the audit log, in which each line holds the hash of the one
 // before (chain.go). Any number of processes may share a log. They take turns
 // through the file LOG.lock, in which each also notes the last line that it

@@ -8,17 +8,18 @@ import (
 )
 
 func tryLockFile(f *os.File) error {
-	err := lockFirstByte(f, windows.LOCKFILE_EXCLUSIVE_LOCK|windows.LOCKFILE_FAIL_IMMEDIATELY)
+	err := lockOneByte(f, windows.LOCKFILE_EXCLUSIVE_LOCK|windows.LOCKFILE_FAIL_IMMEDIATELY)
 	if err == windows.ERROR_LOCK_VIOLATION {
 		return ErrLocked
 	}
 	return err
 }
 
-func waitLockFile(f *os.File) error { return lockFirstByte(f, windows.LOCKFILE_EXCLUSIVE_LOCK) }
+func waitLockFile(f *os.File) error { return lockOneByte(f, windows.LOCKFILE_EXCLUSIVE_LOCK) }
 
-func lockFirstByte(f *os.File, flags uint32) error {
-	return windows.LockFileEx(windows.Handle(f.Fd()), flags, 0, 1, 0, new(windows.Overlapped))
+func lockOneByte(f *os.File, flags uint32) error {
+	// Windows lets nobody else read what is locked, so the byte lies far past the end.
+	return windows.LockFileEx(windows.Handle(f.Fd()), flags, 0, 1, 0, &windows.Overlapped{OffsetHigh: 1 << 30})
 }
 
 // freeSpace is how many bytes this account may still write on the volume of f,

@@ -7,5 +7,6 @@
 // [Run] serves a Core on stdio (stdio.go) or HTTP (http.go). The goroutine that
 // calls it does every reload, one at a time, so the state in server.go needs no
 // lock. It starts one goroutine for the transport and, when a shutdown begins,
-// one that winds down jobs and transfers; it returns after both.
+// one that winds down jobs and transfers; it returns after both. A third adopts
+// the jobs of processes that have ended, until then.
 package serve

@@ -25,6 +25,10 @@
 // of people, grants and freezes are in package team, and are read afresh for each
 // decision: see standing.go and grants.go.
 //
+// A job that another process was permitted to start is followed, and its end
+// logged, by fleet_resume.go, which can start nothing. An [Input] is rated and
+// typed under the lock of its terminal.
+//
 // The gate's own goroutines are those that look at the nodes of a fleet. Those
 // of late nodes are cancelled before the rating, and their answers are dropped.
 // Gate.mu guards only the snapshot's pointer, Masks.mu the key and the maskers,
