@@ -55,8 +55,8 @@ func TestEndpointsKeepToolsNodesAndTokensApart(t *testing.T) {
 	r.serve("http")
 	observe, operate := r.at("observe", observeToken), r.at("operate", operateToken)
 	for got, want := range map[string]string{
-		observe.tools(): "fs_ls inspect job_cancel job_status list_nodes read_file ssh_query",
-		operate.tools(): "edit_file fs_cp fs_mkdir fs_mv fs_touch job_cancel job_status list_nodes ssh_run write_file",
+		observe.tools(): "approval_wait fs_ls inspect job_cancel job_status list_nodes read_file ssh_query",
+		operate.tools(): "approval_wait edit_file fs_cp fs_mkdir fs_mv fs_touch job_cancel job_input job_status list_nodes ssh_run write_file",
 	} {
 		if !slices.Equal(slices.Sorted(strings.FieldsSeq(got)), strings.Fields(want)) {
 			t.Errorf("listed %s, want %s", got, want)
@@ -156,7 +156,7 @@ func TestCheckListsEndpointsAndReadsNoToken(t *testing.T) {
 	r.Env = nil
 	check(t, os.Remove(r.Path("operate.token")))
 	stdout, stderr := r.cli(0, "mcp", "check")
-	if want := "observe: read, 7 tools of ssh, files\noperate: write, 10 tools of ssh, files\n"; stdout != want {
+	if want := "observe: read, 8 tools of ssh, files\noperate: write, 12 tools of ssh, files\n"; stdout != want {
 		t.Errorf("got %q, want %q", stdout, want)
 	}
 	wantText(t, stderr, "mcp.max_sessions has no effect")

@@ -130,7 +130,7 @@ func TestFileToolsAreListedBriefly(t *testing.T) {
 	tools := list.Tools
 	list.Tools = nil
 	check(t, start(t, "stdio", `endpoints: {a: {packages: ["files:write"], auth: none}}`, "--endpoint", "a").Request(t.Context(), "tools/list", Args{}, &list))
-	if all, _ := json.Marshal(append(tools, list.Tools...)); len(tools)+len(list.Tools) != 9 || len(all) > 6000 {
+	if all, _ := json.Marshal(append(tools, list.Tools...)); len(tools)+len(list.Tools) != 11 || len(all) > 7000 {
 		t.Errorf("%d bytes: %s", len(all), all)
 	}
 }

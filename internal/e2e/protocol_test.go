@@ -26,7 +26,7 @@ func TestToolListIsSmallAndFlat(t *testing.T) {
 		_, config := recorder(t)
 		var list json.RawMessage
 		check(t, start(t, transport, config).Request(t.Context(), "tools/list", Args{}, &list))
-		if len(list) >= 16_000 {
+		if len(list) >= 22_000 {
 			t.Errorf("tools/list takes %d bytes of every model's context", len(list))
 		}
 		if keyword := regexp.MustCompile(`"(outputSchema|anyOf|oneOf|allOf|\$ref)"`).Find(list); keyword != nil {

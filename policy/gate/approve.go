@@ -87,7 +87,7 @@ const (
 	whyOperatorOnly = "only an operator can approve it"
 	whyNoForms      = "this client cannot show an approval form"
 	whyNotApproved  = "approval was not given in the client"
-	whyDenied       = "the same call was %s; only an operator can approve it now"
+	whyDenied       = "an operator has denied the same call (%s), so only an operator can approve it now"
 )
 
 // An approval is the search for a person's yes to one call.
