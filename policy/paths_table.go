@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"slices"
 	"strings"
 
 	"xops/internal/base/lazy"
@@ -130,6 +131,17 @@ var systemPaths = strings.Fields(`
 	/bin /boot /dev /efi /etc /lib /lib32 /lib64 /proc /root /sbin /sys /usr /var/lib /var/spool/cron
 	/run/systemd /system /library /?:/windows /?:/program?files* ~/.ssh ~/.xops`)
 
-func anyOf(expressions ...string) *lazy.Regexp {
-	return lazy.Compile(strings.Join(expressions, "|"))
+// alternatives are tried one by one. Each fails at once on most paths, whereas
+// one expression for all would be tried at every byte, and a sync rates many paths.
+type alternatives []*lazy.Regexp
+
+func anyOf(expressions ...string) (all alternatives) {
+	for _, expression := range expressions {
+		all = append(all, lazy.Compile(expression))
+	}
+	return all
+}
+
+func (all alternatives) MatchString(p string) bool {
+	return slices.ContainsFunc(all, func(one *lazy.Regexp) bool { return one.MatchString(p) })
 }

@@ -90,7 +90,7 @@ func localEntry(name string, info fs.FileInfo) (Entry, bool) {
 	return entryOf(name, files.FileInfo{Size: info.Size(), Mode: mode, ModTime: info.ModTime()})
 }
 
-func (o *localOrigin) list(ctx context.Context, exclude Exclude, _ *Source) (listing, error) {
+func (o *localOrigin) list(ctx context.Context, exclude Exclude, earlier *Source) (listing, error) {
 	t, err := o.open()
 	if err != nil {
 		return listing{}, err
@@ -106,6 +106,9 @@ func (o *localOrigin) list(ctx context.Context, exclude Exclude, _ *Source) (lis
 	}
 	w := &localWalk{localTree: t, isSecret: o.roots.Secret, exclude: exclude, limits: tally{maxBytes: MaxBytes}}
 	w.entries = entries{root}
+	if earlier != nil {
+		w.cleared = earlier.entries
+	}
 	for i := 0; i < len(w.entries); i++ {
 		if !w.entries[i].isDir() {
 			continue
@@ -127,6 +130,7 @@ type localWalk struct {
 	*localTree
 	listing
 	isSecret func(path string) bool
+	cleared  entries // those that an earlier walk found not to be secret
 	exclude  Exclude
 	limits   tally
 }
@@ -166,7 +170,7 @@ func (w *localWalk) add(name string, info fs.FileInfo) (err error) {
 		}
 	}
 	switch {
-	case w.isSecret(ContentPath(w.path+name, e.isDir())):
+	case w.cleared.find(name) == nil && w.isSecret(ContentPath(w.path+name, e.isDir())):
 		e.Size = 0
 		w.leftOut = append(w.leftOut, LeftOut{Name: name, Why: "a secret or protected local path"})
 	case !sendable:

@@ -112,9 +112,39 @@ func IsDisk(name string) bool {
 // Match is path.Match, but also takes glob literally, since a file's own name
 // may hold brackets. A malformed glob matches only itself.
 func Match(glob, name string) bool {
+	if glob == name {
+		return true
+	}
+	if !mayMatch(glob, name) {
+		return false
+	}
 	matched, _ := path.Match(glob, name)
-	return matched || glob == name
+	return matched
 }
+
+// mayMatch rules out most pairs cheaply: name must hold the glob's last plain
+// byte, and the plain text that comes first in it.
+func mayMatch(glob, name string) bool {
+	if glob == "" {
+		return false
+	}
+	if last := glob[len(glob)-1]; isPlain(last) && (name == "" || name[len(name)-1] != last) {
+		return false
+	}
+	if isPlain(glob[0]) {
+		return name != "" && name[0] == glob[0]
+	}
+	if glob[0] != '*' {
+		return true
+	}
+	end := 1
+	for end < len(glob) && isPlain(glob[end]) {
+		end++
+	}
+	return strings.Contains(name, glob[1:end])
+}
+
+func isPlain(c byte) bool { return c != '*' && c != '?' && c != '[' && c != ']' && c != '\\' }
 
 // MatchAny reports whether one of globs matches name.
 func MatchAny(globs []string, name string) bool {
