@@ -37,6 +37,11 @@ func ApprovalsList(_ context.Context, env *Env, args []string) error {
 	defer core.Close()
 
 	waiting, unreadable := core.Requests.Waiting()
+	for i, listed := range waiting {
+		if whole, err := core.Requests.Get(listed.ID); err == nil { // else it has just been used
+			waiting[i] = whole
+		}
+	}
 	if *asJSON {
 		err = printJSON(env.Stdout, append([]gate.Request{}, waiting...)) // never null
 	} else {
@@ -50,7 +55,7 @@ func printRequests(w io.Writer, waiting []gate.Request) error {
 		_, err := fmt.Fprintln(w, "No request is waiting.")
 		return err
 	}
-	t := newTable(w, "ID", "EXPIRES IN", "ENDPOINT", "NODES", "TOOL", "RISK", "WHAT")
+	t := newTable(w, "ID", "EXPIRES IN", "CALLER", "NODES", "TOOL", "RISK", "WHAT")
 	for _, a := range waiting {
 		expiresIn := time.Until(a.ExpiresAt).Round(time.Second)
 		what := text.Clip(cmp.Or(a.Command, strings.Join(a.Paths, " ")), maxRequestCell)

@@ -11,6 +11,7 @@ import (
 	"xops/internal/base/text"
 	"xops/internal/serve"
 	"xops/policy"
+	"xops/policy/gate"
 	"xops/store/team"
 )
 
@@ -104,7 +105,7 @@ func checkedGrant(core *serve.Core, grant team.Grant) (team.Grant, error) {
 		return grant, err
 	}
 	grant.Person = person.Name
-	return grant, nil
+	return grant, localOperator().MayApprove(gate.Request{Summary: gate.Summary{Person: person.Name, Role: person.Role}})
 }
 
 // GrantsList is `xops grants list`.

@@ -167,6 +167,9 @@ func TestAFreezeStopsChangesInEveryProcess(t *testing.T) {
 	m.cli(0, "freeze", "--nodes", "tw*", "--reason", "one node")
 	m.call("fs_touch", Args{"nodeID": "n", "path": file}, nil)
 	m.refuses("fs_touch", Args{"nodeID": "twin", "path": file}, "frozen")
+	m.refuses("sync", Args{"fromNodeID": "n", "fromPath": file, "nodeID": "twin", "path": m.at("copy")}, "frozen")
+	m.call("sync", Args{"fromNodeID": "twin", "fromPath": file, "nodeID": "n", "path": m.at("copy")}, nil)
+	wantFile(t, m.at("copy"), []byte("x"))
 	records, _ := filepath.Glob(m.Path("team/freezes/*.json"))
 	for _, damage := range []string{"", "garbage\n", `{"version":99,"nodes":["twin"]}` + "\n"} {
 		check(t, os.WriteFile(records[0], []byte(damage), 0o600))

@@ -113,12 +113,12 @@ func (p *Permit) Apply(ctx context.Context) (done Done, err error) {
 	defer func() { p.finish(p.trail.closingLine(outcomeOf(err), err, done.details)) }()
 	var warnings []string
 	remote := p.gate.options.Files.On(f.node, f.sudo).WithWarnings(func(warning string) { warnings = append(warnings, warning) })
-	done, err = f.apply(ctx, remote)
+	done, err = f.apply(ctx, remote, p)
 	done.Warning = p.trail.mask.text(strings.Join(warnings, "; "))
 	return done, p.trail.mask.error(err)
 }
 
-func (f *fileProposal) apply(ctx context.Context, remote *files.Files) (Done, error) {
+func (f *fileProposal) apply(ctx context.Context, remote *files.Files, permit *Permit) (Done, error) {
 	at, told := f.locations()
 	if f.rating.Risk == policy.Safe && told && !f.sudo {
 		return f.act(ctx, remote, at) // a read looks at its path again by itself
@@ -154,6 +154,9 @@ func (f *fileProposal) apply(ctx context.Context, remote *files.Files) (Done, er
 		at[i] = now
 	}
 	if err := f.check(at); err != nil {
+		return Done{}, err
+	}
+	if err := permit.checkCurrent(f.node); err != nil { // the wait for the lock may have been long too
 		return Done{}, err
 	}
 	return f.act(ctx, remote, at)

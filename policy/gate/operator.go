@@ -85,7 +85,7 @@ func (op Operator) MayApprove(r Request) error {
 		return r.Person != "" && strings.EqualFold(name, r.Person)
 	})
 	if isOwn && r.Role != team.Operate {
-		return fault.New(fault.NotPermitted, "%s asked for this with a %s token, so another person must approve it", r.Person, r.Role)
+		return fault.New(fault.NotPermitted, "%s has a %s token, so another person must approve what it asks", r.Person, r.Role)
 	}
 	return nil
 }

@@ -79,7 +79,10 @@ func (p *Permit) checkCurrent(nodes ...*sshx.Node) error {
 			return errStale
 		}
 	}
-	return p.gate.checkStanding(caller, changes(p.open), nodes...)
+	if err := p.gate.checkPerson(caller, nodes...); err != nil {
+		return err
+	}
+	return p.gate.checkUnfrozen(changedAmong(p.open, nodes)...)
 }
 
 // rulesOn returns the rules whose script n is sent, if the permit is unasked.

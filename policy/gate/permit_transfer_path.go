@@ -24,7 +24,11 @@ func (t *TransferPath) asCaller(ctx context.Context) context.Context {
 }
 
 func (t *TransferPath) checkStanding() error {
-	return t.permit.gate.checkStanding(t.caller, t.permit.terms.Upload, t.node)
+	g := t.permit.gate
+	if err := g.checkPerson(t.caller, t.node); err != nil || !t.permit.terms.Upload {
+		return err
+	}
+	return g.checkUnfrozen(t.node)
 }
 
 // MaskError masks an error of the path's or its staged file's, which may repeat
@@ -76,10 +80,15 @@ func (t *TransferPath) Lock(ctx context.Context) (unlock func(), err error) {
 	if !t.permit.terms.Upload {
 		return nil, errWrongPermit
 	}
-	if err := t.checkStanding(); err != nil { // the bytes may have taken hours
+	unlock, err = t.remote.Lock(ctx, t.permit.terms.Path)
+	if err != nil {
 		return nil, err
 	}
-	return t.remote.Lock(ctx, t.permit.terms.Path)
+	if err := t.checkStanding(); err != nil { // the bytes may have taken hours
+		unlock()
+		return nil, err
+	}
+	return unlock, nil
 }
 
 // TempExists looks for the upload's temporary file.

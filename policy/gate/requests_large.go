@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"xops/internal/base/text"
 	"xops/store"
@@ -49,7 +50,9 @@ func (s *Requests) create(r Request) error {
 
 func (s Summary) abridged() Summary {
 	s.Facts = nil
-	s.Nodes = abridge(s.Nodes)
+	if len(strings.Join(s.Nodes, `","`)) > maxInlineBytes {
+		s.Nodes = abridge(s.Nodes)
+	}
 	s.Accounts = abridge(s.Accounts)
 	s.Paths = abridge(s.Paths)
 	for _, field := range []*string{&s.Command, &s.Interpreter, &s.Reason, &s.Does, &s.Unproven} {

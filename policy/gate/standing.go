@@ -53,26 +53,36 @@ func (f *fileProposal) onlyReads() bool {
 
 func (t *transferProposal) onlyReads() bool { return !t.terms.Upload }
 
-// checkStanding returns an error unless the caller still may use the nodes, and
-// may change them if it means to.
-func (g *Gate) checkStanding(caller Caller, toChange bool, nodes ...*sshx.Node) error {
+// changedAmong returns those of the nodes that what a proposal opens may change.
+func changedAmong(open any, nodes []*sshx.Node) []*sshx.Node {
+	if !changes(open) {
+		return nil
+	}
+	sync, isSync := open.(*syncProposal)
+	return slices.DeleteFunc(slices.Clone(nodes), func(n *sshx.Node) bool {
+		return isSync && n == sync.source.node && !slices.ContainsFunc(sync.targets, func(t *syncTarget) bool { return t.node == n })
+	})
+}
+
+// checkPerson returns an error if the caller is a person who may no longer use the nodes.
+func (g *Gate) checkPerson(caller Caller, nodes ...*sshx.Node) error {
 	person, err := g.personOf(caller)
-	if err != nil {
+	if err != nil || person.Nodes == nil {
 		return err
 	}
 	for _, n := range nodes {
-		if caller.Person != "" && !among(g.Current().Nodes.Get(n.ID), person.Nodes) {
+		if !among(g.Current().Nodes.Get(n.ID), person.Nodes) {
 			return errStale
 		}
-	}
-	if toChange {
-		return g.checkUnfrozen(nodes...)
 	}
 	return nil
 }
 
 // checkUnfrozen returns an error unless it is certain that none of the nodes is frozen.
 func (g *Gate) checkUnfrozen(nodes ...*sshx.Node) error {
+	if len(nodes) == 0 {
+		return nil
+	}
 	freezes, err := g.options.Team.Freezes()
 	if err != nil {
 		return fault.New(fault.Frozen, "nothing ran: %w", err)
