@@ -142,7 +142,7 @@ func TestOnlyALiveApproveTokenOpensTheConsole(t *testing.T) {
 	stranger.want(429)
 
 	bob := r.signIn("bob") // whom those have not locked out
-	form := bob.get("/requests/" + id).want(200, "mkdir private").form()
+	form := bob.get("/requests/"+id).want(200, "mkdir private").form()
 	r.cli(0, "people", "revoke", "bob")
 	r.tokenOf("bob", "approve") // another person of that name
 	bob.send("/requests/"+id+"/approve", form).want(401)

@@ -1,9 +1,11 @@
 package e2e
 
 import (
+	"encoding/base64"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -27,6 +29,9 @@ func (r *rig) wantNowhereOnDisk(secret string) {
 	r.t.Helper()
 	check(r.t, filepath.WalkDir(r.Path(""), func(path string, _ fs.DirEntry, _ error) error {
 		content, _ := os.ReadFile(path)
+		for _, ring := range regexp.MustCompile(`"ring":"([^"]*)"`).FindAllSubmatch(content, -1) {
+			content, _ = base64.StdEncoding.AppendDecode(content, ring[1])
+		}
 		if strings.Contains(string(content), secret) || strings.Contains(string(content), digest.SumString(secret)) {
 			r.t.Errorf("%s holds the secret", path)
 		}
@@ -40,7 +45,7 @@ func TestQuestionsOnATerminalAreAnswered(t *testing.T) {
 	var shown string
 	r.Form = func(message string) bool { shown = message; return true }
 	password := digest.Random(8)
-	id := r.asks(`test -t 1 && echo "Two packages will go."; printf 'Continue? [y/N] '; read a; `+
+	id := r.asks(`test -t 1 && echo "Two packages will go."; printf 'Continue? [y/N] '; read a; sleep 1.2; `+
 		`stty -echo; printf 'Password: '; read b; stty echo; echo; echo "$a $b ${#b}"; exit 3`, "Continue? [y/N] ")
 
 	got := r.command("job_input", Args{"jobID": id, "text": "y"})
@@ -68,6 +73,27 @@ func TestQuestionsOnATerminalAreAnswered(t *testing.T) {
 	r.refuses("job_input", Args{"jobID": id, "text": "y"}, "no_terminal")
 }
 
+func TestAPasswordIsKnownByItsPromptAndMayBeAMask(t *testing.T) {
+	t.Parallel()
+	r, h := onRealSSH(t, "stdio", "")
+	secret := "Zq" + digest.Random(8)
+	check(t, os.WriteFile(h.Home+"/app.ini", []byte("password="+secret+"\n"), 0o644))
+	masked := strings.TrimSpace(strings.TrimPrefix(r.command("ssh_query", Args{"command": "cat ~/app.ini"}).Output, "password="))
+	for prompt, answer := range map[string]string{
+		"[sudo] password for ann: ": masked,
+		"Enter API token: ":         secret,
+		"Enter password:":           secret,
+		"Enter passphrase: ":        "a b; " + secret,
+	} {
+		id := r.asks("cat > ~/prompt <<E\n"+prompt+"\nE\ntr -d '\\n' < ~/prompt; head -n 1 > ~/typed", prompt)
+		got := r.command("job_input", Args{"jobID": id, "text": answer})
+		if typed, _ := os.ReadFile(h.Home + "/typed"); !strings.HasSuffix(string(typed), secret+"\n") || strings.Contains(got.Output, secret) {
+			t.Errorf("%q: the command read %q and the caller got %q, want the secret only in the first", prompt, typed, got.Output)
+		}
+	}
+	r.wantNowhereOnDisk(secret)
+}
+
 func TestEachInputPassesTheGate(t *testing.T) {
 	t.Parallel()
 	r, h := onRealSSH(t, "stdio", "guardrail: {allowed_commands: ['y', 'touch *'], blocked_patterns: ['forbidden-word']}")
@@ -88,7 +114,7 @@ func TestEachInputPassesTheGate(t *testing.T) {
 
 	r.Form = nil
 	r.pending("job_input", input("y", true))
-	r.pending("ssh_run", Args{"nodeID": "web", "command": "touch x", "tty": true})
+	r.pending("ssh_run", Args{"nodeID": "web", "command": "touch ~/x", "tty": true})
 	r.refuses("ssh_query", Args{"nodeID": "web", "command": "uptime", "tty": true}, "not_safe")
 	r.Form = Yes
 	if got := r.command("job_input", Args{"jobID": id, "text": "\x04"}); got.Status != "success" {

@@ -119,6 +119,9 @@ func jobCancel(ctx context.Context, _ tool.Request, own *gate.Own, in jobCancelI
 	return reportKept(own.Await(ctx, j, defaultWait)), nil
 }
 
+// inputWait is short, since a program may read on without a prompt.
+const inputWait = 5 * time.Second
+
 type jobInput struct {
 	JobID       string `json:"jobID" required:"true"`
 	Text        string `json:"text" required:"true"`
@@ -127,7 +130,10 @@ type jobInput struct {
 }
 
 func planInput(_ tool.Request, in jobInput) (gate.Operation, error) {
-	planned := time.Now()
+	planned, wait := time.Now(), inputWait
+	if in.WaitSeconds != nil {
+		wait = waitFor(in.WaitSeconds)
+	}
 	return gate.Operation{
 		Effect: gate.Input{JobID: in.JobID, Text: in.Text, Enter: in.Enter == nil || *in.Enter},
 		Act: func(ctx context.Context, permit *gate.Permit) (any, error) {
@@ -135,7 +141,7 @@ func planInput(_ tool.Request, in jobInput) (gate.Operation, error) {
 			if err != nil {
 				return nil, err
 			}
-			answered.Wait(ctx, waitLeft(waitFor(in.WaitSeconds), planned))
+			answered.Wait(ctx, waitLeft(wait, planned))
 			return reportRun(answered.Job, answered.Runs()[0], &answered.Offset), nil
 		},
 	}, nil

@@ -80,7 +80,7 @@ func (e Input) propose(_ context.Context, look *Look) (*proposal, error) {
 		return nil, err
 	}
 	output := j.Runs()[0].Output.LastLines()
-	open := &typing{job: j, terminal: t, state: t.state(input, output), input: input}
+	open := &typing{job: j, terminal: t, state: t.state(input, j.Runs()[0].Output), input: input}
 	t.describe(look, output)
 	isPassword := job.AsksForPassword(output) && !input.isControl()
 	if isPassword {
@@ -143,11 +143,11 @@ func (l *Look) terminalOf(jobID string) (*job.Job, *terminal, error) {
 
 // state is what an answer depends on: all that was typed before, and the
 // question. An interrupt depends on nothing. The lock is held.
-func (t *terminal) state(input typedInput, output string) string {
+func (t *terminal) state(input typedInput, output *job.Output) string {
 	if input.keys == keyInterrupt {
 		return ""
 	}
-	return strconv.Itoa(len(t.typed.inputs)) + "\x00" + job.Question(output)
+	return strconv.Itoa(len(t.typed.inputs)) + "\x00" + job.Question(output.SinceAnswer())
 }
 
 // describe tells the approver who reads the input, and with what rights. The lock is held.
@@ -232,15 +232,17 @@ func (open *typing) send(ctx context.Context, p *Permit) (Answered, error) {
 	if err := p.checkCurrent(p.nodes...); err != nil {
 		return Answered{}, err
 	}
-	output := open.job.Runs()[0].Output
-	if t.state(open.input, output.LastLines()) != open.state {
+	if t.state(open.input, open.job.Runs()[0].Output) != open.state {
 		return Answered{}, fault.New(fault.PromptChanged, "nothing was typed: the command no longer asks what it did; read its output, then answer again")
 	}
 	if len(open.secrets) > 0 {
 		t.outlet.learn(open.secrets...)
 	}
-	answered := Answered{Job: open.job, Offset: output.Summary().Size}
+	echo := open.input.keys
+	if open.input.isPassword {
+		echo = "" // it would come masked, and the job outlasts the terminal
+	}
+	answered := Answered{Job: open.job, Offset: t.outlet.sink.Answering(echo)}
 	t.typed.add(open.input)
-	t.outlet.sink.Answered()
 	return answered, t.process.Type(ctx, open.input.keys)
 }

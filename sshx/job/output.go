@@ -30,8 +30,9 @@ type Output struct {
 	filter Filter // passes it to text
 	text   keptText
 
-	filtered  int       // the count of a filter that has been closed
-	lastWrite time.Time // zero after an answer was typed, until more is written
+	filtered  int // the count of a filter that has been closed
+	lastWrite time.Time
+	answer    answer
 	// inherited is set while the text is what an earlier process saved. The node
 	// will send all of it again, if it can.
 	inherited bool

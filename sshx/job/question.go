@@ -46,7 +46,7 @@ func (j *Job) Asks() bool {
 	if run.Status != Running || quiet < quietAfterPrompt || j.mayRun.Err() != nil {
 		return false
 	}
-	output := run.Output.LastLines()
+	output := run.Output.SinceAnswer()
 	onOwnLine := strings.TrimSpace(LastLine(output)) == ""
 	return Question(output) != "" && (!onOwnLine || quiet >= quietAfterLine)
 }
@@ -84,26 +84,40 @@ func (j *Job) nextLook() <-chan time.Time {
 	return time.After(lookInterval)
 }
 
-// quietFor is zero if nothing was written since the last answer.
 func (o *Output) quietFor() time.Duration {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if o.lastWrite.IsZero() {
-		return 0
-	}
 	return time.Since(o.lastWrite)
 }
 
 // LastLines returns the end of the output, as much as a person takes in at a glance.
-func (o *Output) LastLines() string {
-	text, _ := o.Page(max(o.Summary().Size-lastLinesBytes, 0), 2*lastLinesBytes)
+func (o *Output) LastLines() string { return o.lastLinesFrom(0) }
+
+func (o *Output) lastLinesFrom(offset int64) string {
+	text, _ := o.Page(max(o.Summary().Size-lastLinesBytes, offset), 2*lastLinesBytes)
 	lines := strings.SplitAfter(strings.ReplaceAll(text, "\r\n", "\n"), "\n")
 	return strings.Join(lines[max(len(lines)-lastLines, 0):], "")
 }
 
-// Answered says that the question so far, if any, no longer waits.
-func (s Sink) Answered() {
+// An answer is the last input to a terminal.
+type answer struct {
+	offset int64  // of the output that came after it
+	echo   string // what the terminal may repeat of it
+}
+
+// SinceAnswer is the end of what the program has said since the last answer.
+func (o *Output) SinceAnswer() string {
+	o.mu.Lock()
+	last := o.answer
+	o.mu.Unlock()
+	return strings.TrimPrefix(o.lastLinesFrom(last.offset), last.echo)
+}
+
+// Answering comes before an input is typed, after which no earlier question waits.
+// It returns the offset of the output that will follow.
+func (s Sink) Answering(echo string) (offset int64) {
 	s.output.mu.Lock()
 	defer s.output.mu.Unlock()
-	s.output.lastWrite = time.Time{}
+	s.output.answer = answer{offset: s.output.summary().Size, echo: echo}
+	return s.output.answer.offset
 }
