@@ -258,9 +258,11 @@ func TestAPersonsNoIsFinal(t *testing.T) {
 	t.Parallel()
 	node, config := recorder(t)
 	r := start(t, "stdio", config)
+	r.Form = nil
 	_, answer := r.showForm(runOn("web", "touch x"))
 	wantText(t, answer(Args{"action": "cancel"}).Error(), "approval_required: ")
 	_, answer = r.showForm(runOn("web", "touch x"))
+	r.approve(r.pending("ssh_run", runOn("web", "touch x"))) // while the form is open
 	wantText(t, answer(Args{"action": "accept", "content": Args{"approved": false, "alsoFor30Minutes": true}}).Error(), "declined: ")
 	if requests, _ := r.cli(0, "approvals", "list", "--json"); requests != "[]\n" {
 		t.Errorf("got the requests %s, want none", requests)
@@ -268,6 +270,7 @@ func TestAPersonsNoIsFinal(t *testing.T) {
 	if grants, _ := r.cli(0, "grants", "list", "--json"); grants != "[]\n" {
 		t.Errorf("got the grants %s, want none", grants)
 	}
+	r.pending("ssh_run", runOn("web", "touch x"))
 	wantRuns(t, node)
 }
 

@@ -9,6 +9,7 @@ import (
 	"xops/internal/base/fault"
 	"xops/internal/config"
 	"xops/mcp/front"
+	"xops/store/team"
 	"xops/transfer"
 )
 
@@ -25,7 +26,7 @@ type httpTransport struct {
 func (s *server) openHTTP() (transport, error) {
 	c := s.started
 	t := &httpTransport{server: s, options: c.HTTP}
-	t.people = &people{server: s, byToken: map[string]*front.Person{}}
+	t.people = &people{records: s.core.Team, server: s, byToken: map[string]*front.Person{}}
 	t.options.People = t.people
 	t.options.Health = s.core.Audit.Check
 	if err := t.options.Validate(); err != nil {
@@ -122,7 +123,7 @@ func CheckHTTP(c *config.Config) error {
 	}
 	anyToken := func(file, env string) (*front.Token, error) { return new(front.Token), nil }
 	options := c.HTTP
-	options.People = &people{server: newServer(c, Options{})}
+	options.People = &people{records: team.New(c.TeamDir, nil)} // only asked whether any exist
 	_, err := checkedMounts(c, options, anyToken)
 	return err
 }

@@ -22,6 +22,7 @@ const revocationCheck = 250 * time.Millisecond
 // people lets the tokens of people through the front door. Each that has been
 // used has an MCP server, and a goroutine that watches its record.
 type people struct {
+	records *team.Team
 	server  *server
 	stopped context.Context // ends the watching; set before the door serves
 
@@ -29,10 +30,10 @@ type people struct {
 	byToken map[string]*front.Person // by its digest
 }
 
-func (p *people) Exist() bool { return p.server.core.Team.HasPeople() }
+func (p *people) Exist() bool { return p.records.HasPeople() }
 
 func (p *people) Admit(token string) *front.Person {
-	person, err := p.server.core.Team.Authenticate(token)
+	person, err := p.records.Authenticate(token)
 	if err != nil {
 		return nil
 	}
@@ -70,7 +71,7 @@ func (p *people) open(person team.Person, endpoint *gate.Endpoint) *front.Person
 func (p *people) awaitRevocation(person team.Person) bool {
 	ticker := time.NewTicker(revocationCheck)
 	defer ticker.Stop()
-	for p.server.core.Team.Check(person) == nil {
+	for p.records.Check(person) == nil {
 		select {
 		case <-ticker.C:
 		case <-p.stopped.Done():
@@ -89,9 +90,8 @@ func (p *people) forget(person team.Person) {
 var errOtherDoor = errors.New("the token is valid, but does not open this path")
 
 func (p *people) Refused(endpoint, token, from string) {
-	records := p.server.core.Team
-	person, err := records.Authenticate(token)
-	records.LogRefusal(team.Refusal{
+	person, err := p.records.Authenticate(token)
+	p.records.LogRefusal(team.Refusal{
 		Door:   cmp.Or(endpoint, config.DefaultEndpoint),
 		From:   from,
 		Person: person.Name,

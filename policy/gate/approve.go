@@ -116,8 +116,12 @@ func (a *approval) obtain(ctx context.Context, permit *Permit, proposed *proposa
 	a.offer = look.offer(proposed, a.trail)
 	a.trail.entry.Decision = decisionNeedApproval
 
-	found, err := a.requests().take(a.claim, StateApproved)
-	answersForm := look.call.resumedTicket().operationID != "" // so a no may have come with it
+	usable := []State{StateApproved}
+	if look.call.resumedTicket().operationID != "" {
+		// The call brings the answer to a form. That may be a no, which no other yes undoes.
+		usable, cover.grants = nil, nil
+	}
+	found, err := a.requests().take(a.claim, usable...)
 	switch {
 	case err != nil:
 		return a.unavailable(err)
@@ -127,7 +131,7 @@ func (a *approval) obtain(ctx context.Context, permit *Permit, proposed *proposa
 		return nil
 	case found.denied != nil:
 		return a.awaitOperatorAfter(found.denied)
-	case cover.grants != nil && !answersForm:
+	case cover.grants != nil:
 		return a.acceptGrants(cover, permit)
 	case a.decision == policy.Ask && look.call.Ask != nil && !a.mustNotAsk:
 		return a.ask(ctx, found.pending)
@@ -202,12 +206,12 @@ func (a *approval) acceptForm(t ticket, withOffer bool) error {
 		return err
 	}
 	call := a.look.call
-	by := cmp.Or(call.Caller.Person, call.Client)
-	a.trail.approved(routeForm, by, "")
+	a.trail.approved(routeForm, cmp.Or(call.Caller.Person, call.Client), "")
 	if !withOffer || a.offer == nil {
 		return nil
 	}
-	grant := grantFor(a.look.summary, *a.offer, by)
+	// A client names itself, and must not pass for an operator.
+	grant := grantFor(a.look.summary, *a.offer, cmp.Or(call.Caller.Person, "client "+call.Client))
 	grant.FromForm = true
 	if _, err := a.look.gate.options.Team.AddGrant(grant, formGrant); err != nil {
 		log.Printf("operation %s is approved, but only once: %v", a.trail.entry.OpID, err)
