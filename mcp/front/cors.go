@@ -2,11 +2,11 @@ package front
 
 import (
 	"net/http"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
+	"xops/internal/base/lazy"
 	"xops/internal/base/web"
 )
 
@@ -30,7 +30,7 @@ const (
 )
 
 // namePattern matches the name of a method or a header.
-var namePattern = regexp.MustCompile(`^([A-Za-z0-9_-]+|\*)$`)
+var namePattern = lazy.Compile(`^([A-Za-z0-9_-]+|\*)$`)
 
 func (c *CORS) validate() error {
 	if len(c.Origin) == 0 {

@@ -6,12 +6,12 @@ import (
 	"net"
 	"net/url"
 	"path"
-	"regexp"
 	"strconv"
 	"strings"
 	"time"
 
 	"xops/internal/base/fault"
+	"xops/internal/base/lazy"
 	"xops/internal/base/web"
 	"xops/mcp"
 )
@@ -108,7 +108,7 @@ func (o Options) validateAddresses() error {
 	return nil
 }
 
-var pathPattern = regexp.MustCompile(`^(/[A-Za-z0-9_.~-]+)+$`)
+var pathPattern = lazy.Compile(`^(/[A-Za-z0-9_.~-]+)+$`)
 
 func isEndpointPath(p string) bool {
 	reserved := p == healthPath || strings.HasPrefix(p+"/", web.TransferPrefix)

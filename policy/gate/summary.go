@@ -3,12 +3,12 @@ package gate
 import (
 	"cmp"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
 	"xops/internal/base/digest"
 	"xops/internal/base/fault"
+	"xops/internal/base/lazy"
 	"xops/internal/base/text"
 	"xops/policy"
 	"xops/store/team"
@@ -226,7 +226,7 @@ func writeBlock(b *strings.Builder, label, value string) {
 }
 
 // padding could push the rest of a line out of sight, or wrap it to where our own lines start.
-var padding = regexp.MustCompile(` {41,}`)
+var padding = lazy.Compile(` {41,}`)
 
 func countSpaces(run string) string { return fmt.Sprintf(" [%d spaces] ", len(run)) }
 

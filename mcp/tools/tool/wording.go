@@ -2,11 +2,11 @@ package tool
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
 	"xops/internal/base/fault"
+	"xops/internal/base/lazy"
 )
 
 // Sentences are text for a model. Each is said only to an endpoint that has
@@ -27,7 +27,7 @@ var generalAdvice = Advice{
 // A toolSet holds the full names of an endpoint's tools.
 type toolSet map[string]bool
 
-var toolName = regexp.MustCompile(`xops_[a-z_]+`)
+var toolName = lazy.Compile(`xops_[a-z_]+`)
 
 // say joins the sentences that suit the endpoint.
 func (offered toolSet) say(all Sentences) string {
