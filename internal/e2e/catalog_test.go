@@ -119,6 +119,7 @@ func (w *witness) callsOn(t *testing.T, r *rig) map[string]Args {
 		"fs_cp":            {"srcPath": small, "destPath": fresh},
 		"fs_rm":            {"path": small},
 		"sync":             {"fromNodeID": "web", "fromPath": small, "path": fresh},
+		"apply":            {"steps": []Args{{"action": "write", "path": small, "content": "new"}, {"action": "run", "command": "touch x"}}},
 		"upload":           {"localPath": "local", "remotePath": fresh},
 		"download":         {"localPath": "fetched", "remotePath": large},
 		"prepare_upload":   {"requestID": "up", "remotePath": fresh, "size": largeFile, "sha256": digest.Sum(nil)},
@@ -145,6 +146,8 @@ func walkCatalog(t *testing.T, r *rig, w *witness, code string) {
 			r.refuses(name, args, code)
 		} else if name == "job_input" { // no job could start; see TestEachInputPassesTheGate
 			r.refuses(name, Args{"jobID": "0123456789abcdef", "text": "y"}, strings.Replace(code, "approval_required", "job_not_found", 1))
+		} else if name == "undo" { // no change could be made; see TestAnUndoIsAskedAboutLikeAnyChange
+			r.refuses(name, Args{"changeID": "0123456789abcdef"}, strings.Replace(code, "approval_required", "change_not_found", 1))
 		} else if !slices.Contains(nodelessTools, name) {
 			t.Errorf("%s is a new tool; give it a call in callsOn", name)
 		}
@@ -224,7 +227,7 @@ func TestWithTheLogBrokenAStopStillWorks(t *testing.T) {
 
 func TestNothingNamesAToolThatTheEndpointLacks(t *testing.T) {
 	node, config := recorder(t)
-	for _, packages := range []string{"[ssh]", "['ssh:write']", "[files]", "['files:write']", "[transfer]", "['transfer:write']"} {
+	for _, packages := range []string{"[ssh]", "['ssh:write']", "[files]", "['files:write']", "[transfer]", "['transfer:write']", "['change:write']"} {
 		r := start(t, "http", config+"endpoints: {a: {auth: none, packages: "+packages+"}}\n").at("a", "")
 		var said struct {
 			Instructions string

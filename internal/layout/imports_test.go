@@ -33,9 +33,7 @@ var allowedImports = []struct{ pkg, imports string }{
 	{"sshx/job", "sshx/command store"},
 	{"sshx/files/edit", ""},
 	{"sshx/files", "sshx sshx/command store"},
-	{"transfer/change", "sshx/command sshx/files"},
 	{"transfer/local", "store"},
-	{"transfer/tree", "sshx/files transfer/change transfer/local"},
 
 	{"policy/internal/pathname", ""},
 	{"policy/internal/show", ""},
@@ -50,7 +48,9 @@ var allowedImports = []struct{ pkg, imports string }{
 	{"policy", "policy/harm policy/internal/pathname policy/internal/show policy/mask policy/readonly policy/shell"},
 	{"policy/inspect", "policy policy/readonly"},
 	{"policy/describe", "policy policy/shell"},
-	{"policy/gate", "policy policy/describe policy/inspect policy/mask policy/readonly sshx sshx/command sshx/files sshx/files/edit sshx/job store store/team transfer/local transfer/tree"},
+	{"transfer/change", "policy sshx/command sshx/files sshx/files/edit store"},
+	{"transfer/tree", "sshx/files transfer/change transfer/local"},
+	{"policy/gate", "policy policy/describe policy/inspect policy/mask policy/readonly sshx sshx/command sshx/files sshx/files/edit sshx/job store store/team transfer/change transfer/local transfer/tree"},
 
 	{"transfer/meter", ""},
 	{"transfer", "policy/gate sshx sshx/files store transfer/local transfer/meter"},
@@ -60,7 +60,7 @@ var allowedImports = []struct{ pkg, imports string }{
 	{"mcp/front", "mcp"},
 	{"mcp/tools/tool", "mcp policy/gate transfer"},
 	// Without sshx itself there is no pool and no node, and so no way around the gate.
-	{"mcp/tools", "mcp mcp/tools/tool policy/gate policy/inspect sshx/command sshx/files sshx/job transfer transfer/local transfer/tree"},
+	{"mcp/tools", "mcp mcp/tools/tool policy/gate policy/inspect sshx/command sshx/files sshx/job transfer transfer/change transfer/local transfer/tree"},
 
 	{"internal/clientsetup", ""},
 	{"internal/history", "mcp/tools policy/gate store"},
@@ -69,9 +69,9 @@ var allowedImports = []struct{ pkg, imports string }{
 	{"internal/console", "internal/console/markup internal/history policy/gate sshx/job store store/team"},
 	{"internal/config", "internal/console mcp/front mcp/tools policy policy/gate sshx sshx/command sshx/hostkey sshx/secret store store/team transfer"},
 	{"internal/doctor", "internal/config internal/console/webhook mcp/front sshx sshx/command sshx/files sshx/secret store store/team store/team transfer"},
-	{"internal/serve", "internal/config internal/console internal/console/webhook mcp mcp/front mcp/tools mcp/tools/tool policy/gate sshx sshx/command sshx/files sshx/job store store/team transfer"},
+	{"internal/serve", "internal/config internal/console internal/console/webhook mcp mcp/front mcp/tools mcp/tools/tool policy/gate sshx sshx/command sshx/files sshx/job store store/team transfer transfer/change"},
 	{"internal/cli", "internal/clientsetup internal/config internal/console internal/doctor internal/history internal/serve mcp/front policy policy/gate " +
-		"sshx sshx/command sshx/job store store/team transfer transfer/client transfer/local"},
+		"sshx sshx/command sshx/job store store/team transfer transfer/change transfer/client transfer/local"},
 	{".", "internal/cli"},
 }
 

@@ -21,6 +21,7 @@ import (
 	"xops/store"
 	"xops/store/team"
 	"xops/transfer"
+	"xops/transfer/change"
 )
 
 // A Core is the gateway without its transport.
@@ -29,6 +30,7 @@ type Core struct {
 	Requests *gate.Requests
 	Team     *team.Team
 	Audit    *store.Audit
+	Changes  *change.Engine
 
 	started  *config.Config
 	pool     *sshx.Pool
@@ -50,6 +52,7 @@ func NewCore(c *config.Config) *Core {
 	core := &Core{
 		Requests: gate.NewRequests(c.ApprovalsDir),
 		Audit:    store.NewAudit(c.AuditLog, c.AuditMaxBytes),
+		Changes:  change.New(change.Options{Dir: c.ChangesDir}),
 		started:  c,
 		pool:     sshx.NewPool(sshx.PoolOptions{}),
 		locks:    transfer.NewLocks(c.StateDir),
@@ -72,6 +75,7 @@ func NewCore(c *config.Config) *Core {
 		Commands:      core.commands,
 		Files:         remoteFiles,
 		Jobs:          core.jobs,
+		Changes:       core.Changes,
 		OnRequest:     core.tellWebhook,
 		OperatorFlags: ConfigFlag(c),
 	})

@@ -16,7 +16,7 @@ func Catalog(http bool) []tool.Tool {
 	if http {
 		transfers = transferTools
 	}
-	return slices.Concat(nodeTools(), commandTools(), jobTools(), approvalTools(), readTools(), changeTools(), transfers(), syncTools(http))
+	return slices.Concat(nodeTools(), commandTools(), jobTools(), approvalTools(), readTools(), changeTools(), applyTools(), transfers(), syncTools(http))
 }
 
 // Names lists the tools on one side of a package, on one transport.

@@ -8,6 +8,7 @@ import (
 	"xops/mcp"
 	"xops/mcp/tools/tool"
 	"xops/policy/gate"
+	"xops/transfer/change"
 )
 
 const maskInChange = "A mask such as [secret:1a2b3c4d] read from this same file stands for its value."
@@ -21,12 +22,14 @@ func changeTools() []tool.Tool {
 	write := writes("write_file", destructive,
 		"Create or replace a text file on a node in one step, keeping its mode and owner.",
 		"To change part of a file use xops_edit_file.",
+		preferApply,
 		maskInChange)
 	write.Advice = tool.Advice{fault.NotFound: {"xops_fs_mkdir makes a directory."}}
 	return []tool.Tool{
 		tool.Define(write, planWrite),
 		tool.Define(writes("edit_file", destructive,
 			"Replace the one occurrence of oldText in a file on a node. Line ends follow the file's; all other bytes stay as they are.",
+			preferApply,
 			maskInChange), planEdit),
 		tool.Define(writes("fs_mkdir", harmless, "Make a directory and any missing parents on a node."), planMakeDir),
 		tool.Define(writes("fs_touch", harmless, "Create an empty file on a node, or update the times of an existing one."), planTouch),
@@ -42,6 +45,11 @@ type fileText string
 
 func (t fileText) MarshalJSON() ([]byte, error) {
 	return []byte(strconv.Quote(digest.SumString(string(t)))), nil
+}
+
+// oneStep makes a file tool a change set of its own.
+func oneStep(step change.Step) func(gate.Account) gate.Effect {
+	return func(account gate.Account) gate.Effect { return gate.ChangeFile{Account: account, Step: step} }
 }
 
 type inPlaceInput struct {
@@ -62,8 +70,9 @@ type writeResult struct {
 }
 
 func planWrite(r tool.Request, in writeInput) (gate.Operation, error) {
-	effect := func(account gate.Account) gate.Effect {
-		return gate.WriteFile{Account: account, Path: in.Path, Content: string(in.Content), Append: in.Append, InPlace: in.InPlace}
+	effect := oneStep(change.Write{Path: in.Path, Content: string(in.Content), InPlace: in.InPlace})
+	if in.Append {
+		effect = oneStep(change.Append{Path: in.Path, Content: string(in.Content)})
 	}
 	return fileOperation(r, in.accountInput, effect, func(done gate.Done) writeResult {
 		return writeResult{BytesWritten: done.Size, SHA256: done.SHA256, pathResult: resultAt(done)}
@@ -86,23 +95,20 @@ type editResult struct {
 }
 
 func planEdit(r tool.Request, in editInput) (gate.Operation, error) {
-	effect := func(account gate.Account) gate.Effect {
-		return gate.EditFile{
-			Account:        account,
-			Path:           in.Path,
-			OldText:        string(in.OldText),
-			NewText:        string(in.NewText),
-			ExpectedSHA256: in.ExpectedSHA256,
-			InPlace:        in.InPlace,
-		}
-	}
+	effect := oneStep(change.Edit{
+		Path:           in.Path,
+		OldText:        string(in.OldText),
+		NewText:        string(in.NewText),
+		ExpectedSHA256: in.ExpectedSHA256,
+		InPlace:        in.InPlace,
+	})
 	return fileOperation(r, in.accountInput, effect, func(done gate.Done) editResult {
 		return editResult{Line: done.Line, Size: done.Size, SHA256: done.SHA256, pathResult: resultAt(done)}
 	})
 }
 
 func planMakeDir(r tool.Request, in pathInput) (gate.Operation, error) {
-	effect := func(account gate.Account) gate.Effect { return gate.MakeDir{Account: account, Path: in.Path} }
+	effect := oneStep(change.MakeDir{Path: in.Path})
 	return fileOperation(r, in.accountInput, effect, resultAt)
 }
 
@@ -123,9 +129,7 @@ type moveInput struct {
 }
 
 func planMove(r tool.Request, in moveInput) (gate.Operation, error) {
-	effect := func(account gate.Account) gate.Effect {
-		return gate.Move{Account: account, From: in.OldPath, To: in.NewPath, Overwrite: in.Overwrite}
-	}
+	effect := oneStep(change.Move{From: in.OldPath, To: in.NewPath, Overwrite: in.Overwrite})
 	return fileOperation(r, in.accountInput, effect, resultAt)
 }
 
@@ -148,13 +152,11 @@ func countEntries(done gate.Done) treeResult {
 }
 
 func planCopy(r tool.Request, in copyInput) (gate.Operation, error) {
-	effect := func(account gate.Account) gate.Effect {
-		return gate.Copy{Account: account, From: in.SrcPath, To: in.DestPath, Overwrite: in.Overwrite, InPlace: in.InPlace}
-	}
+	effect := oneStep(change.Copy{From: in.SrcPath, To: in.DestPath, Overwrite: in.Overwrite, InPlace: in.InPlace})
 	return fileOperation(r, in.accountInput, effect, countEntries)
 }
 
 func planRemove(r tool.Request, in pathInput) (gate.Operation, error) {
-	effect := func(account gate.Account) gate.Effect { return gate.Remove{Account: account, Path: in.Path} }
+	effect := oneStep(change.Remove{Path: in.Path})
 	return fileOperation(r, in.accountInput, effect, countEntries)
 }

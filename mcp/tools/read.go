@@ -52,10 +52,13 @@ type pathResult struct {
 	Path    string `json:"path"`
 	Status  string `json:"status"`
 	Warning string `json:"warning,omitempty"`
+
+	ChangeID  string `json:"changeID,omitempty"`
+	Unchanged bool   `json:"unchanged,omitempty"`
 }
 
 func resultAt(done gate.Done) pathResult {
-	return pathResult{Path: done.Path, Status: statusSuccess, Warning: done.Warning}
+	return pathResult{Path: done.Path, Status: statusSuccess, Warning: done.Warning, ChangeID: done.ChangeID, Unchanged: done.Unchanged}
 }
 
 // fileOperation is the plan of every file tool: one effect on one node, and the

@@ -24,6 +24,7 @@ import (
 	"xops/sshx/sshtest/nodetest"
 	"xops/store"
 	"xops/store/team"
+	"xops/transfer/change"
 )
 
 // A workshop serves one toy tool on a read endpoint, whose node is a directory here.
@@ -53,6 +54,7 @@ func (w workshop) call(plan toyPlan) string {
 		Team:     team.New(filepath.Join(filepath.Dir(w.log), "team"), nil),
 		Requests: gate.NewRequests(filepath.Join(filepath.Dir(w.log), "approvals")),
 		Commands: commands,
+		Changes:  change.New(change.Options{Dir: w.TempDir()}),
 		Files:    files.NewService(pool, commands, files.Options{}),
 		Jobs:     job.NewTable(filepath.Join(filepath.Dir(w.log), "jobs")),
 	})
@@ -119,7 +121,7 @@ func TestACarelessToolChangesNothing(t *testing.T) {
 			return gate.Operation{Act: apply}
 		}, "internal_error", "error"},
 		"it writes from the read side": {func(_ tool.Request, web gate.Account) gate.Operation {
-			return gate.Operation{Effect: gate.WriteFile{Account: web, Path: path}, Act: apply}
+			return gate.Operation{Effect: gate.ChangeFile{Account: web, Step: change.Write{Path: path}}, Act: apply}
 		}, "approval_required", "approval_requested"},
 		"it names a node of its own making": {func(tool.Request, gate.Account) gate.Operation {
 			return gate.Operation{Effect: read(gate.Account{}), Act: apply}

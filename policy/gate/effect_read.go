@@ -62,8 +62,10 @@ func (p *pendingRead) apply(ctx context.Context, remote *files.Files, at []files
 	for _, secret := range secrets {
 		p.look.snapshot.Masks.shown.add(p.look.call.Caller, p.node, "the file "+file.Path, secret)
 	}
-	details := fmt.Sprintf("read %d bytes at %d", len(page.Data), page.Offset)
-	return Done{Path: file.Path, Page: page, details: details}, nil
+	done := doneAt(file.Path)
+	done.Page = page
+	done.Details = fmt.Sprintf("read %d bytes at %d", len(page.Data), page.Offset)
+	return done, nil
 }
 
 // ListDir is the effect of listing a directory, or one file. It sets Done.Listing.
@@ -78,11 +80,14 @@ func (e ListDir) propose(ctx context.Context, look *Look) (*proposal, error) {
 		check:  func(at []files.Location) error { return at[0].Exists() },
 		act: func(ctx context.Context, remote *files.Files, at []files.Location) (Done, error) {
 			dir := at[0]
+			done := doneAt(dir.Path)
 			if !dir.IsDir() {
-				return Done{Path: dir.Path, Listing: []files.Entry{{Name: path.Base(dir.Path), FileInfo: *dir.Info}}}, nil
+				done.Listing = []files.Entry{{Name: path.Base(dir.Path), FileInfo: *dir.Info}}
+				return done, nil
 			}
-			listing, err := remote.List(ctx, dir)
-			return Done{Path: dir.Path, Listing: listing}, err
+			var err error
+			done.Listing, err = remote.List(ctx, dir)
+			return done, err
 		},
 	})
 }

@@ -2,13 +2,12 @@ package gate
 
 import (
 	"context"
-	"strings"
 
-	"xops/internal/base/fault"
 	"xops/policy"
 	"xops/sshx"
 	"xops/sshx/command"
 	"xops/sshx/files"
+	"xops/transfer/change"
 )
 
 // An Account says on which node, and as whom, a file effect acts.
@@ -19,17 +18,14 @@ type Account struct {
 
 // Done is what a file effect did. Each effect says which fields it sets.
 type Done struct {
-	Path    string // with its links resolved
-	Page    Page
-	Listing []files.Entry
-	Entries int // files, links and directories that were copied or removed
-	Line    int
-	Size    int
-	SHA256  string
-	Warning string // what a change that succeeded could not keep; any effect may set it
-
-	details string // for the closing audit line: digests and counts, never content
+	change.Outcome // all set its Path
+	ChangeID       string
+	Page           Page
+	Listing        []files.Entry
+	Warning        string // what a change that succeeded could not keep; any effect may set it
 }
+
+func doneAt(path string) Done { return Done{Outcome: change.Outcome{Path: path}} }
 
 // fileWork is what a file effect does at its places.
 type fileWork struct {
@@ -103,6 +99,9 @@ func (l *Look) proposeWork(ctx context.Context, account Account, work fileWork) 
 
 // Apply carries out an admitted file effect, and writes its outcome to the log.
 func (p *Permit) Apply(ctx context.Context) (done Done, err error) {
+	if c, isChange := p.open.(*changeProposal); isChange && c.alone {
+		return p.applyAlone(ctx)
+	}
 	f, err := spend[*fileProposal](p)
 	if err != nil {
 		return Done{}, err
@@ -110,11 +109,11 @@ func (p *Permit) Apply(ctx context.Context) (done Done, err error) {
 	ctx, cancel := p.snapshot.limited(ctx)
 	defer cancel()
 	err = errPanic // unless apply returns
-	defer func() { p.finish(p.trail.closingLine(outcomeOf(err), err, done.details)) }()
+	defer func() { p.finish(p.trail.closingLine(outcomeOf(err), err, done.Details)) }()
 	var warnings []string
 	remote := p.gate.options.Files.On(f.node, f.sudo).WithWarnings(func(warning string) { warnings = append(warnings, warning) })
 	done, err = f.apply(ctx, remote, p)
-	done.Warning = p.trail.mask.text(strings.Join(warnings, "; "))
+	done.Warning = p.trail.mask.text(joinWarnings(warnings))
 	return done, p.trail.mask.error(err)
 }
 
@@ -145,11 +144,7 @@ func (f *fileProposal) apply(ctx context.Context, remote *files.Files, permit *P
 			return Done{}, err
 		}
 		if now.Path != at[i].Path {
-			return Done{}, fault.New(fault.PathChanged,
-				"%q leads to %q, not to %q as approved, so nothing was done; call again with the path you mean", p.name, now.Path, at[i].Path)
-		}
-		if p.access == policy.Remove && told && now.IsDir() && !at[i].IsDir() {
-			return Done{}, files.ErrChanged(now.Path) // it was rated as one file
+			return Done{}, p.exported().ErrLeadsElsewhere(now.Path, at[i].Path)
 		}
 		at[i] = now
 	}

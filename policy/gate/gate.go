@@ -3,10 +3,9 @@ package gate
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"sync/atomic"
-
-	"golang.org/x/sync/semaphore"
 
 	"xops/internal/base/fault"
 	"xops/policy"
@@ -16,6 +15,7 @@ import (
 	"xops/sshx/job"
 	"xops/store"
 	"xops/store/team"
+	"xops/transfer/change"
 )
 
 // Options are what a gate works with. It lends none of them to a tool.
@@ -26,6 +26,7 @@ type Options struct {
 	Commands *command.Runner
 	Files    *files.Service
 	Jobs     *job.Table
+	Changes  *change.Engine
 	// OperatorFlags are what an operator must add to `xops approvals` to reach Requests.
 	OperatorFlags string
 	// OnRequest, if set, is told of each new request by the call that made it, and must not block.
@@ -34,11 +35,9 @@ type Options struct {
 
 // A Gate rates, approves, audits and carries out the calls of one process.
 type Gate struct {
-	options     Options
-	terminals   sync.Map // of running commands: a *terminal by the ID of its job
-	edits       editHistory
-	syncs       syncMemory
-	fileContent *semaphore.Weighted // bytes of whole files in memory
+	options   Options
+	terminals sync.Map // of running commands: a *terminal by the ID of its job
+	syncs     syncMemory
 
 	mu       sync.RWMutex
 	snapshot *Snapshot
@@ -46,7 +45,7 @@ type Gate struct {
 
 // New returns a gate that refuses every call until it is given a snapshot.
 func New(options Options) *Gate {
-	return &Gate{options: options, fileContent: semaphore.NewWeighted(maxEditBytes), snapshot: &Snapshot{}}
+	return &Gate{options: options, snapshot: &Snapshot{}}
 }
 
 // A Call is one request for a tool.
@@ -174,6 +173,7 @@ func (g *Gate) admit(ctx context.Context, look *Look, op Operation, proposed *pr
 	for _, r := range proposed.ratings {
 		permit.nodes = append(permit.nodes, r.node)
 	}
+	permit.nodes = slices.Compact(permit.nodes) // a change set has several ratings on each
 	decision, onlyLooks := look.decide(proposed.ratings)
 	permit.unasked = decision == policy.Allow
 	bindings := look.bindings(proposed)

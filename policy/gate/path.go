@@ -6,9 +6,10 @@ import (
 	"slices"
 	"strings"
 
-	"xops/internal/base/fault"
 	"xops/policy"
+	"xops/sshx"
 	"xops/sshx/files"
+	"xops/transfer/change"
 )
 
 // maxClimbs bounds the ".." in a path whose every step is rated.
@@ -18,8 +19,7 @@ const maxClimbs = 16
 type place struct {
 	name   string
 	access policy.Access
-	follow bool   // a link as the last name
-	inside string // if name is a directory, the entry in it that is meant
+	follow bool // a link as the last name
 }
 
 // A sighting is what was found at a place before approval.
@@ -40,28 +40,61 @@ func (l *Look) sight(ctx context.Context, remote *files.Files, p place, asRoot b
 	if err := files.CheckPath(p.name); err != nil {
 		return sighting{}, err
 	}
-	rules := l.snapshot.Rules
 	l.summary.Paths = append(l.summary.Paths, p.name)
-	if named := rules.RatePath(p.access, p.name); named.Risk == policy.Blocked && path.IsAbs(p.name) && p.inside == "" {
-		// No node need be asked about what is blocked as it stands.
-		return sighting{Location: files.Location{Named: p.name, Path: path.Clean(p.name)}, rating: named}, nil
+	if blocked, is := blockedAsNamed(l.snapshot.Rules, p.exported()); is {
+		return sighting{Location: files.Location{Named: p.name, Path: path.Clean(p.name)}, rating: blocked}, nil
 	}
-
 	found, err := p.resolve(ctx, remote)
-	sight := l.rateSight(found.Named, found.Path)
-	guarded := sight.Risk != policy.Safe
-	if err != nil && !(found.Answered(err) && (guarded || asRoot)) {
-		return sighting{}, err
+	s := l.ratePlace(p.exported(), found, err, asRoot)
+	if s.Err != nil {
+		return sighting{}, s.Err
 	}
 	l.summary.Paths = slices.Compact(append(l.summary.Paths, found.Path))
-	s := sighting{Location: found, told: err == nil && !guarded, barred: err}
+	return sighting{Location: found, rating: s.Rating, told: s.Told, barred: err}, nil
+}
 
-	access := p.access
-	if access == policy.Remove && s.told && !s.IsDir() {
+// blockedAsNamed is true of a place about which no node need be asked.
+func blockedAsNamed(rules *policy.Rules, p change.Place) (policy.Rating, bool) {
+	named := rules.RatePath(p.Access, p.Name)
+	return named, named.Risk == policy.Blocked && path.IsAbs(p.Name) && p.Inside == ""
+}
+
+// ratePlace rates a place as it was named and as it resolved, with the error of that.
+func (l *Look) ratePlace(p change.Place, found files.Location, err error, asRoot bool) change.Sighting {
+	sight := l.rateSight(found.Named, found.Path)
+	guarded := sight.Risk != policy.Safe
+	s := change.Sighting{Location: found, Told: err == nil && !guarded}
+	if err != nil && !(found.Answered(err) && (guarded || asRoot)) {
+		s.Err = err
+	}
+	access := p.Access
+	s.RatedAsFile = access == policy.Remove && s.Told && s.Info != nil && !s.IsDir()
+	if s.RatedAsFile {
 		access = policy.RemoveFile
 	}
-	s.rating = rules.RatePath(access, found.Named, found.Path).Max(sight)
-	return s, nil
+	s.Rating = l.snapshot.Rules.RatePath(access, found.Named, found.Path).Max(sight)
+	return s
+}
+
+// judgePlace is ratePlace for a step of a change, which may also look into the place.
+func (l *Look) judgePlace(n *sshx.Node, p change.Place, found files.Location, err error, asRoot bool) change.Sighting {
+	s := l.ratePlace(p, found, err, asRoot)
+	s.Private = l.snapshot.Rules.Secret(found.Path)
+	s.Readable = s.Told && l.mayLook(n, policy.Read, found)
+	if found.IsDir() {
+		s.Readable = s.Readable && l.mayLook(n, policy.ListTree, found)
+	}
+	return s
+}
+
+// mayRead reports whether a file may be read before approval, which is so only
+// if reading it outright would need none.
+func (l *Look) mayRead(n *sshx.Node, file sighting) bool {
+	return file.told && l.mayLook(n, policy.Read, file.Location)
+}
+
+func (l *Look) mayLook(n *sshx.Node, access policy.Access, at files.Location) bool {
+	return l.decideOne(rating{Rating: l.snapshot.Rules.RatePath(access, at.Named, at.Path), node: n}) == policy.Allow
 }
 
 // rateSight rates learning what is at a path. A ".." gives away whether the
@@ -79,15 +112,10 @@ func (l *Look) rateSight(named, resolved string) policy.Rating {
 	return l.snapshot.Rules.RatePath(policy.List, append([]string{named, resolved}, climbed...)...)
 }
 
+func (p place) exported() change.Place {
+	return change.Place{Name: p.name, Access: p.access, Follow: p.follow}
+}
+
 func (p place) resolve(ctx context.Context, remote *files.Files) (files.Location, error) {
-	found, err := remote.Resolve(ctx, p.name, p.follow)
-	switch {
-	case err != nil || found.Info == nil:
-		return found, err
-	case found.IsDir() && p.inside != "":
-		return remote.Resolve(ctx, p.name+"/"+p.inside, p.follow)
-	case !found.IsDir() && strings.HasSuffix(p.name, "/"):
-		return found, fault.New(fault.NotDirectory, "%q ends in a slash but is a file or a link; leave the slash out", p.name)
-	}
-	return found, nil
+	return p.exported().Resolve(ctx, remote)
 }

@@ -44,6 +44,9 @@ type Summary struct {
 	Risk        policy.Risk `json:"risk"`
 	Reason      string      `json:"reason"`
 
+	// InSteps says that Command joins the commands of a change set, which Facts show one by one.
+	InSteps bool `json:"inSteps,omitempty"`
+
 	// These are set for commands and inspections.
 	Effect      string      `json:"effect,omitempty"`   // the name of a policy.Effect
 	Does        string      `json:"does,omitempty"`     // the same in an operator's words
@@ -177,7 +180,7 @@ func (s Summary) Text() string {
 	writeLine(&b, "Risk", s.Risk.String()+": "+s.Reason)
 	writeLine(&b, "Person", s.Person)
 	writeLine(&b, "Endpoint", s.Endpoint)
-	if s.Command != "" {
+	if s.Command != "" && !s.InSteps {
 		writeBlock(&b, "Command", s.Command)
 	}
 	if s.Unproven != "" {

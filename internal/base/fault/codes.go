@@ -40,6 +40,14 @@ var (
 	WrongEncoding       = newCode("wrong_encoding")
 )
 
+// Change sets.
+var (
+	CannotUndo         = newCode("cannot_undo")
+	ChangeNotFound     = newCode("change_not_found")
+	JournalUnavailable = newCode("journal_unavailable")
+	StepFailed         = newCode("step_failed")
+)
+
 // The codes of masking.
 var (
 	MaskUnavailable = newCode("mask_unavailable")
