@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"strconv"
 	"strings"
 	"time"
 
@@ -44,7 +43,7 @@ func (p *operationPage) addRequest(o history.Operation) {
 	p.addLine("Client", asked.Client)
 	p.addLine("Tool", asked.Tool)
 	p.addLine("Nodes", strings.Join(o.Nodes(), ", "))
-	p.addLine("Sudo", strconv.FormatBool(asked.Sudo))
+	p.addLine("Sudo", sudoCell(asked))
 	p.addLine("Risk", strings.Trim(asked.Risk+": "+asked.Reason, ": "))
 	p.addLine("Effect", asked.Effect)
 	p.addLine("Approved", o.Approval())

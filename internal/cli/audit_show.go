@@ -110,10 +110,6 @@ func printOperationRows(ctx context.Context, out *bufio.Writer, log store.Log, f
 // command, which therefore cannot imitate them.
 func printOperationRow(out *bufio.Writer, o history.Operation) {
 	asked := o.Asked()
-	var sudo string
-	if asked.Sudo {
-		sudo = "yes"
-	}
 	printAuditRow(out,
 		o.Lines[0].Time.UTC().Format(time.RFC3339),
 		asked.OpID[:min(len(asked.OpID), shownOpDigits)],
@@ -123,10 +119,20 @@ func printOperationRow(out *bufio.Writer, o history.Operation) {
 		strings.TrimPrefix(asked.Tool, gate.ToolPrefix),
 		asked.Risk,
 		o.Outcome(),
-		sudo,
+		sudoCell(asked),
 		o.Approval(),
 		text.Clip(o.What(), maxWhatCell),
 	)
+}
+
+func sudoCell(e *store.Entry) string {
+	switch {
+	case e.RunAs != "":
+		return "as:" + e.RunAs
+	case e.Sudo:
+		return "yes"
+	}
+	return ""
 }
 
 func printAuditRow(out *bufio.Writer, cells ...string) {
