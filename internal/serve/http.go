@@ -26,7 +26,7 @@ type httpTransport struct {
 func (s *server) openHTTP() (transport, error) {
 	c := s.started
 	t := &httpTransport{server: s, options: c.HTTP}
-	t.people = &people{records: s.core.Team, server: s, byToken: map[string]*front.Person{}}
+	t.people = &people{records: s.core.Team, server: s, byToken: map[string]*admitted{}}
 	t.options.People = t.people
 	t.options.Health = s.core.Audit.Check
 	if err := t.options.Validate(); err != nil {

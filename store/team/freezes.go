@@ -44,6 +44,7 @@ func (f Freeze) entry(outcome, by string) store.Entry {
 		Tool:       "freeze",
 		Outcome:    outcome,
 		ApprovedBy: by,
+		Route:      routeOperator,
 		Reason:     f.Reason,
 		Details:    fmt.Sprintf("freeze %s, of %s", f.ID, NodeList(f.Nodes)),
 	}

@@ -105,7 +105,11 @@ func (t *Team) AddGrant(g Grant, lasts time.Duration) (Grant, error) {
 	g.Header = newHeader()
 	g.CreatedAt = time.Now().UTC()
 	g.ExpiresAt = g.CreatedAt.Add(lasts)
-	if err := t.logFirst(g.entry("grant_added", g.By)); err != nil {
+	entry := g.entry("grant_added", g.By)
+	if g.FromForm {
+		entry.Route = routeForm
+	}
+	if err := t.logFirst(entry); err != nil {
 		return Grant{}, err
 	}
 	return g, t.grants.Create(g.ID, g)
@@ -137,6 +141,7 @@ func (g Grant) entry(outcome, by string) store.Entry {
 		Endpoint:   g.Endpoint,
 		ApprovalID: g.ID,
 		ApprovedBy: by,
+		Route:      routeOperator,
 		Details:    fmt.Sprintf("%s, on %s, until %s", g.Scope, NodeList(g.Nodes), g.ExpiresAt.Format(time.RFC3339)),
 	}
 }

@@ -153,6 +153,7 @@ func (p Person) entry(outcome, by string) store.Entry {
 		Outcome:    outcome,
 		Person:     p.Name,
 		ApprovedBy: by,
+		Route:      routeOperator,
 		Details:    fmt.Sprintf("role %s, on %s", p.Role, NodeList(p.Nodes)),
 	}
 }

@@ -28,6 +28,9 @@ import (
 const (
 	recordVersion = 1
 	idBytes       = 8
+	// The log's words for how somebody came to say yes.
+	routeOperator = "operator"
+	routeForm     = "form"
 	// MaxReasonBytes bounds what an operator says of a denial or a freeze.
 	MaxReasonBytes = 500
 )
