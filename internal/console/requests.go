@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"net/http"
-	"slices"
 	"strings"
 	"time"
 
@@ -40,9 +39,10 @@ func (v *visit) listRequests() error {
 }
 
 func (v *visit) requestRow(r gate.Request) markup.HTML {
-	return markup.Fill(`<li><div class="row"><a class="whole" href="{}">{}{}</a> {}<span class="soft end">expires {}</span></div>{}{}</li>`,
+	return markup.Fill(`<li><div class="row"><a class="whole" href="{}">{}{}</a> {}<span class="soft end">expires {}</span></div>{}{}{}</li>`,
 		v.link(requestsPath+r.ID), caller(r.Person, r.Endpoint), onNodes(r.Nodes), requestTags(r), relativeTime(r.ExpiresAt),
-		preview(cmp.Or(r.Command, r.Tool+" "+strings.Join(r.Paths, " "))), aside(quoted(text.Clip(r.Why(), maxPreviewBytes))))
+		preview(cmp.Or(r.Command, r.Tool+" "+strings.Join(r.Paths, " "))),
+		aside(text.Clip(r.Does, maxPreviewBytes)), aside(quoted(text.Clip(r.Why(), maxPreviewBytes))))
 }
 
 func quoted(words string) string {
@@ -118,36 +118,55 @@ func asker(r gate.Request) string {
 	return who
 }
 
-// requestTexts are all that the caller wrote or a node holds. Each has a box of
-// its own, so that none can pose as our words.
+// requestTexts are all that the caller wrote or a node holds, in the summary's order.
+// Each has a box or a row of its own, so that none can pose as our words.
 func requestTexts(r gate.Request) (blocks []markup.HTML) {
-	if r.Command != "" {
+	if r.Command != "" && !r.InSteps {
 		blocks = append(blocks, textBlock("Command", r.Command))
 	}
 	if r.Unproven != "" && r.Unproven != r.Command {
 		blocks = append(blocks, textBlock("The first part that is not a proven read", r.Unproven))
 	}
-	var rows, long []markup.HTML
+	var rows []markup.HTML // brief facts that follow each other share a box
+	endRows := func() {
+		blocks = append(blocks, markup.If(len(rows) > 0, facts(rows...)))
+		rows = nil
+	}
 	for _, path := range r.Paths {
 		rows = append(rows, codeFact("Path", path))
 	}
 	for _, f := range r.Facts {
 		switch {
 		case f.Label == gate.ReasonLabel && f.Value == r.Why(): // shown at the top
-		case f.IsDiff():
-			long = append(long, diffBlock(f.Label, f.Value))
-		case isBrief(f) && len(long) == 0: // later ones keep their place, as steps must
+		case isBrief(f) && !isWarning(f):
 			rows = append(rows, codeFact(f.Label, f.Value))
 		default:
-			long = append(long, textBlock(f.Label, f.Value))
+			endRows()
+			blocks = append(blocks, factBlock(f))
 		}
 	}
-	blocks = append(blocks, markup.If(len(rows) > 0, facts(rows...)))
-	return slices.Concat(blocks, long)
+	endRows()
+	return blocks
+}
+
+func factBlock(f gate.Fact) markup.HTML {
+	switch {
+	case f.IsDiff():
+		return diffBlock(f.Label, f.Value)
+	case isWarning(f):
+		return markup.Fill(`<div class="warning">{}</div>`, textBlock(f.Label, f.Value))
+	}
+	return textBlock(f.Label, f.Value)
 }
 
 func isBrief(f gate.Fact) bool {
-	return !f.Content && countLines(f.Value) == 1 && len(f.Value) <= glanceBytes
+	return !f.Content && !f.IsDiff() && countLines(f.Value) == 1 && len(f.Value) <= glanceBytes
+}
+
+// isWarning goes by the capitals with which a summary warns on a terminal.
+func isWarning(f gate.Fact) bool {
+	firstWord, _, _ := strings.Cut(f.Label, " ")
+	return len(firstWord) > 1 && firstWord == strings.ToUpper(firstWord) || strings.HasPrefix(f.Value, "YES: ")
 }
 
 func (v *visit) answers(r gate.Request) markup.HTML {

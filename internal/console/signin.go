@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"xops/internal/console/markup"
+	"xops/mcp/front"
 )
 
 const (
@@ -69,7 +70,7 @@ func (c *Console) showSignIn(w http.ResponseWriter, r *http.Request) {
 func (c *Console) signIn(w http.ResponseWriter, r *http.Request) {
 	r.ParseForm() // a form that cannot be read has no token
 	next := ownPath(r.PostForm.Get("next"))
-	operator, err := c.sources.Gate.SignIn(strings.TrimSpace(r.PostForm.Get("token")), r.RemoteAddr)
+	operator, err := c.sources.Gate.SignIn(strings.TrimSpace(r.PostForm.Get("token")), front.Peer(r))
 	if err != nil {
 		c.refuseSignIn(w, next)
 		return

@@ -192,6 +192,27 @@ func TestConsoleInChromium(t *testing.T) {
 	r.wantText("+    client_max_body_size 20m;", "by bob")
 	r.inspect("operation")
 
+	edit := e2e.Args{"action": "edit", "path": r.dir + "/shop.conf", "oldText": "20m", "newText": "50m"}
+	reload := e2e.Args{"action": "run", "command": "nginx -s reload", "undoCommand": "nginx -s reload"}
+	// This one is the README's picture. It is denied and never repeated, so it does not run.
+	r.open(r.ask("xops_apply", e2e.Args{"nodeID": "web-1", "reason": "Customers cannot upload photos over 20 MB", "steps": []e2e.Args{edit, reload}}))
+	r.inspect("request-change")
+	r.wantText("Customers cannot", "+    client_max_body_size 50m;", "nginx -s reload")
+	r.choose("Deny")
+
+	steps := e2e.Args{"nodeID": "web-1", "steps": []e2e.Args{edit, {"action": "run", "command": "touch " + r.dir + "/done"}}}
+	r.open(r.ask("xops_apply", steps))
+	r.inspect("request-warning")
+	if warning := evaluate[string](r.browser, `document.querySelector(".warning h2").innerText`); !strings.Contains(warning, "UNDONE") {
+		t.Errorf("the page warns of %q, want a step that cannot be undone", warning)
+	}
+	r.choose("Approve")
+	r.run("xops_apply", steps)
+	r.choose("History")
+	r.choose("alice on web-1")
+	r.inspect("operation-change")
+	r.wantText("+    client_max_body_size 50m;")
+
 	job := e2e.Args{"nodeID": "web-2", "command": "sleep 120; touch " + r.dir + "/late", "waitSeconds": 0}
 	r.open(r.ask("xops_ssh_run", job))
 	r.choose("Approve")

@@ -66,7 +66,7 @@ var allowedImports = []struct{ pkg, imports string }{
 	{"internal/history", "mcp/tools policy/gate store"},
 	{"internal/console/markup", ""},
 	{"internal/console/webhook", "sshx/secret"},
-	{"internal/console", "internal/console/markup internal/history policy/gate sshx/job store store/team"},
+	{"internal/console", "internal/console/markup internal/history mcp/front policy/gate sshx/job store store/team"},
 	{"internal/config", "internal/console mcp/front mcp/tools policy policy/gate sshx sshx/command sshx/hostkey sshx/secret store store/team transfer"},
 	{"internal/doctor", "internal/config internal/console/webhook mcp/front sshx sshx/command sshx/files sshx/secret store store/team store/team transfer"},
 	{"internal/serve", "internal/config internal/console internal/console/webhook mcp mcp/front mcp/tools mcp/tools/tool policy/gate sshx sshx/command sshx/files sshx/job store store/team transfer transfer/change"},

@@ -134,6 +134,7 @@ func (core *Core) tellWebhook(n gate.Notice) {
 		RunAs: runAs,
 		Nodes: n.Nodes,
 		What:  cmp.Or(n.Command, n.Tool+" "+strings.Join(n.Paths, " ")),
+		Does:  n.Does,
 		Why:   n.Why,
 	})
 }

@@ -22,6 +22,7 @@ type Notice struct {
 	RunAs string // the account that sudo leads to, or "" without sudo
 	Nodes []string
 	What  string
+	Does  string // its effect, or ""
 	Why   string // in the caller's words, or ""
 }
 
@@ -40,6 +41,9 @@ func (n Notice) Text() string {
 		fmt.Fprintf(&b, " and %d more", more)
 	}
 	fmt.Fprintf(&b, ".\nWhat: %s\n", quote(n.What))
+	if n.Does != "" {
+		fmt.Fprintf(&b, "Effect: %s\n", quote(n.Does))
+	}
 	if n.Why != "" {
 		fmt.Fprintf(&b, "Why, in its own words: %s\n", quote(n.Why))
 	}

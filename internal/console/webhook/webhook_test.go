@@ -27,15 +27,15 @@ func serve(t *testing.T, handler http.HandlerFunc) string {
 
 func TestOthersTextIsInert(t *testing.T) {
 	const noisy = "` <!channel> <@U1> @here &lt; [a](https://x.example) <https://x.example|a>\n# *b* \u202e"
-	got := Notice{Link: "https://ops.example/requests/1", Who: noisy, Risk: "moderate", Nodes: []string{noisy}, What: noisy, Why: noisy}.Text()
+	got := Notice{Link: "https://ops.example/requests/1", Who: noisy, Risk: "moderate", Nodes: []string{noisy}, RunAs: noisy, What: noisy, Does: noisy, Why: noisy}.Text()
 	ours, link, _ := strings.Cut(got, "Review it: ")
 	for _, active := range []string{"<", ">", "@", "&", "](", "://", "\n#", "\u202e"} {
 		if strings.Contains(ours, active) {
 			t.Errorf("%q is in:\n%s", active, got)
 		}
 	}
-	if spans := strings.Count(ours, "`"); spans != 8 || link != "https://ops.example/requests/1" {
-		t.Errorf("want four spans of code, then the link; got:\n%s", got)
+	if spans := strings.Count(ours, "`"); spans != 12 || link != "https://ops.example/requests/1" {
+		t.Errorf("want six spans of code, then the link; got:\n%s", got)
 	}
 }
 
