@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -195,4 +196,36 @@ func TestAFreezeAsksNobodyAndSpendsNoApproval(t *testing.T) {
 	wantRuns(t, node)
 	r.cli(0, "freeze", "--lift")
 	r.call("ssh_run", runOn("web", "touch x"), nil)
+}
+
+func TestChangeSetsObeyGrantsFreezesAndOwners(t *testing.T) {
+	t.Parallel()
+	m := serveMover(t, "")
+	pete := m.withToken(m.addPerson("pete", "propose"))
+	m.grant("--person", "pete", "--nodes", "*", "--allow", "moderate")
+	apply := func(steps ...Args) Args { return Args{"nodeID": "n", "steps": steps} }
+	write := Args{"action": "write", "path": m.at("file"), "content": "x"}
+	run := func(command string) Args { return Args{"action": "run", "command": command} }
+
+	var made struct{ ChangeID string }
+	pete.call("apply", apply(write, run("touch "+m.at("other"))), &made)
+	m.refuses("undo", Args{"changeID": made.ChangeID}, "change_not_found")
+	pete.pending("apply", apply(write, run("cat "+m.at(".env"))))
+	pete.pending("apply", apply(write, run("cat "+m.at("*"))))
+	pete.pending("apply", apply(Args{"action": "write", "path": m.at(".env"), "content": "x"}))
+
+	wait := "echo >>" + m.at("ran") + "; until [ -e " + m.at("go") + " ] || [ ! -d " + m.dir + " ]; do sleep 0.1; done"
+	var rollout struct{ JobID string }
+	m.call("apply", Args{"nodeIDs": []string{"n", "twin"}, "steps": []Args{run(wait)}, "waitSeconds": 0}, &rollout)
+	awaitCondition(t, "the first node's start", isThere(m.at("ran")))
+	m.cli(0, "freeze", "--reason", "incident 7")
+	m.plant("go", nil)
+	var ended json.RawMessage
+	m.call("job_status", Args{"jobID": rollout.JobID}, &ended)
+	wantText(t, string(ended), "frozen", "skipped")
+	wantFile(t, m.at("ran"), []byte("\n"))
+
+	pete.refuses("undo", Args{"changeID": made.ChangeID}, "frozen")
+	pete.refuses("apply", apply(write), "frozen")
+	pete.call("apply", Args{"nodeID": "n", "steps": []Args{write}, "dryRun": true}, nil)
 }
