@@ -67,7 +67,7 @@ func (n *counters) write(w io.Writer) error {
 	n.counted, err = n.log.ReadAfter(n.counted, n.add)
 	writeCounter(w, "xops_calls_total", "Tool calls.", "tool", n.calls)
 	writeCounter(w, "xops_decisions_total", "What the gate or an approver decided.", "decision", n.decisions)
-	writeCounter(w, "xops_outcomes_total", "How operations ended, once for each node.", "outcome", n.outcomes)
+	writeCounter(w, "xops_outcomes_total", "Closing lines of operations in the audit log.", "outcome", n.outcomes)
 	return err
 }
 
