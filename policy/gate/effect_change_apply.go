@@ -87,6 +87,7 @@ func (p *Permit) lend(c *changeProposal, progress *change.Progress) change.Chang
 			Machine: m.node.Machine(),
 			Plan:    m.plan,
 			Files:   p.gate.options.Files.On(m.node, c.Sudo),
+			Guard:   p.guardMeans(m, c.Sudo),
 			Check:   func() error { return p.checkCurrent(m.node) },
 			Run:     func(ctx context.Context, launch change.Launch) change.Ran { return p.runStep(ctx, m, launch) },
 		})

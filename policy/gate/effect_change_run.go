@@ -83,7 +83,7 @@ func (c *changeProposal) rateCommands(ctx context.Context, m *changeMember) erro
 			m.ratings = append(m.ratings, s.rating)
 		}
 	}
-	return nil
+	return c.checkGuardable(ctx, m)
 }
 
 func (c *changeProposal) rateCommand(ctx context.Context, n *sshx.Node, asked policy.Command) (step, error) {
@@ -110,10 +110,7 @@ func (p *Permit) runStep(ctx context.Context, m *changeMember, launch change.Lau
 	if !isRated {
 		return notRun(errWrongPermit)
 	}
-	timeout := p.snapshot.Limits.JobTimeout
-	if seconds := m.steps[launch.Step].(change.Run).TimeoutSeconds; seconds > 0 {
-		timeout = min(timeout, time.Duration(seconds)*time.Second)
-	}
+	timeout := p.stepTimeout(m, launch.Step)
 	sent := s.command
 	sent.Shield = &command.Shield{Handle: command.NewHandle(sent, timeout), Update: launch.Store}
 	if err := launch.Store(sent.Shield.Handle); err != nil {
@@ -143,6 +140,14 @@ func (p *Permit) runStep(ctx context.Context, m *changeMember, launch change.Lau
 		ran.Truncated = true
 	}
 	return ran
+}
+
+func (p *Permit) stepTimeout(m *changeMember, index int) time.Duration {
+	timeout := p.snapshot.Limits.JobTimeout
+	if seconds := m.steps[index].(change.Run).TimeoutSeconds; seconds > 0 {
+		timeout = min(timeout, time.Duration(seconds)*time.Second)
+	}
+	return timeout
 }
 
 func notRun(cause error) change.Ran {

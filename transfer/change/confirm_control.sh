@@ -77,7 +77,7 @@ tell_state() {
 	for state in confirmed released rolled_back rollback_failed; do
 		if test -e "$dir/$state"; then
 			echo "guard $state"
-			test ! -e "$dir/log" || tail -c 8192 "$dir/log"
+			test ! -e "$dir/log" || head -c 65536 "$dir/log"
 			exit
 		fi
 	done
@@ -130,6 +130,10 @@ hold) move_on && hold "$@" ;;
 renew) move_on ;;
 confirm) move_on confirmed && rm -rf "$dir/kept" ;;
 roll_back)
+	# The arguments are the numbers of steps that were held, and then not taken.
+	for number; do
+		move_on && rm -f "$dir/kept/plan.$number"
+	done
 	if watcher_lives; then
 		move_on rolling_back
 	else

@@ -13,12 +13,13 @@ import (
 	"xops/internal/base/fault"
 	"xops/internal/base/shellquote"
 	"xops/sshx/command"
-	"xops/sshx/files"
 )
 
 const (
 	// guardPlaces are local and have room. A home may be on a network that the change cuts.
 	guardPlaces = "/var/tmp /tmp"
+
+	maxGuardOutput = 65536 // as in confirm_control.sh
 
 	askTimeout   = 4 * time.Second  // for an open connection to answer
 	loginTimeout = 15 * time.Second // for a new one
@@ -77,16 +78,32 @@ type guard struct {
 	parts        int           // that the node holds
 	undoTime     time.Duration // that its undoCommands may take in all
 	stopRenewing func()
+	lapsed       context.Context // ends when a renewal finds that the rollback has begun
+	lapse        func()
 
-	mu      sync.Mutex
-	renewed time.Time // when the node was last seen to start its count again
+	mu          sync.Mutex
+	renewed     time.Time // when the node was last seen to start its count again
+	renewalSent time.Time // when that was asked for
 }
 
 func newGuard(changeID, nodeID string, seconds int, run func(context.Context, command.Script) (string, error)) *guard {
-	return &guard{
-		name: ".xops-guard-" + digest.Of(changeID, nodeID)[:24], places: guardPlaces, seconds: seconds, run: run,
-		stopRenewing: func() {}, renewed: time.Now(),
+	g := &guard{
+		name:         ".xops-guard-" + digest.Of(changeID, nodeID)[:24],
+		places:       guardPlaces,
+		seconds:      seconds,
+		run:          run,
+		stopRenewing: func() {},
+		renewed:      time.Now(),
 	}
+	g.lapsed, g.lapse = context.WithCancel(context.Background())
+	return g
+}
+
+// wasRenewedAfter shows that no rollback had begun by then.
+func (g *guard) wasRenewedAfter(moment time.Time) bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.renewalSent.After(moment)
 }
 
 func (g *guard) period() time.Duration { return time.Duration(g.seconds) * time.Second }
@@ -112,11 +129,15 @@ func (g *guard) send(ctx context.Context, limit time.Duration, afresh bool, verb
 	if !answered {
 		return guardReport{}, fault.New(fault.ConnectionLost, "the node gave no answer about its guard; try again")
 	}
+	if len(output) >= maxGuardOutput { // the last line is cut, and a secret in it would not be known as one
+		output = output[:strings.LastIndexByte(output, '\n')+1]
+	}
 	return guardReport{state: guardState(state), output: output}, nil
 }
 
 // renew sends a verb that starts the node's count again, and wants the guard armed.
 func (g *guard) renew(ctx context.Context, limit time.Duration, verb string, args ...string) error {
+	sent := time.Now()
 	report, err := g.send(ctx, limit, false, verb, args...)
 	if err != nil {
 		return err
@@ -126,6 +147,7 @@ func (g *guard) renew(ctx context.Context, limit time.Duration, verb string, arg
 		g.mu.Lock()
 		defer g.mu.Unlock()
 		g.renewed = time.Now()
+		g.renewalSent = sent
 		return nil
 	case guardNoRoom, guardCannotHold:
 		return fault.New(fault.NotConfirmed, "the node cannot keep what its own rollback needs in any of %s; "+
@@ -134,6 +156,7 @@ func (g *guard) renew(ctx context.Context, limit time.Duration, verb string, arg
 		return fault.New(fault.NotConfirmed, "the process that would roll the node back has ended; "+
 			"look for a reboot, or for what ends an account's processes")
 	}
+	g.lapse()
 	return errNotConfirmed(g.seconds, nil)
 }
 
@@ -154,7 +177,7 @@ func (g *guard) arm(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
 	var renewing sync.WaitGroup
 	renewing.Go(func() {
-		for pause(ctx, g.period()/3) {
+		for sleep(ctx, g.period()/3) {
 			if fault.Is(g.renew(ctx, max(g.period()/3, askTimeout), "renew"), fault.NotConfirmed) {
 				return
 			}
@@ -179,15 +202,18 @@ func copyPart(path string) guardPart { return guardPart{copies: path} }
 
 func madeDirPart(path string) guardPart { return guardPart{call: []string{"remove_dir", path}} }
 
-func accessPart(path string, info *files.FileInfo) guardPart {
+func accessPart(path string, old Access) guardPart {
 	// With a fifth digit, GNU chmod also clears a directory's set-ID bits.
-	return guardPart{call: []string{"set_access", path, fmt.Sprint(info.UID, ":", info.GID), "0" + files.ModeText(info.Mode)}}
+	return guardPart{call: []string{"set_access", path, fmt.Sprint(old.UID, ":", old.GID), "0" + old.Mode}}
 }
 
 func commandPart(argv []string, runAs string, timeout time.Duration) guardPart {
 	call := append([]string{"undo", strconv.Itoa(int(timeout.Seconds())), runAs}, argv...)
 	return guardPart{call: call, takes: timeout}
 }
+
+// partName pads a number, so that a listing has the parts in order.
+func partName(number int) string { return fmt.Sprintf("%07d", number) }
 
 // hold comes before each step. If it succeeds, the node would take the parts back,
 // and will not begin to for another period.
@@ -196,7 +222,7 @@ func (g *guard) hold(ctx context.Context, parts ...guardPart) error {
 	for _, part := range parts {
 		g.parts++
 		g.undoTime += part.takes
-		number := fmt.Sprintf("%05d", g.parts) // so that a listing has them in order
+		number := partName(g.parts)
 		if part.copies != "" {
 			args = append(args, "copy", number, part.copies, shellquote.Quote("put_back", number, part.copies))
 		} else {
@@ -213,7 +239,7 @@ func (g *guard) confirm(ctx context.Context) error {
 	// The last step may have used up most of a period. A node that is cut off does not hear this.
 	settled := time.Now().Add(min(settleTime, g.period()/4))
 	g.renew(ctx, min(askTimeout, g.period()/4), "renew")
-	pause(ctx, time.Until(settled))
+	sleep(ctx, time.Until(settled))
 
 	var cause error
 	for refusals := 0; refusals < maxRefusedLogins && time.Now().Before(g.due()); {
@@ -230,7 +256,7 @@ func (g *guard) confirm(ctx context.Context) error {
 			refusals++
 			wait = min(time.Until(g.due())/2, loginTimeout)
 		}
-		if refusals < maxRefusedLogins && !pause(ctx, wait) {
+		if refusals < maxRefusedLogins && !sleep(ctx, wait) {
 			break
 		}
 	}
@@ -242,11 +268,15 @@ func isRefusedLogin(err error) bool {
 	return fault.Is(err, fault.LoginFailed, fault.SudoFailed, fault.HostKeyChanged, fault.HostKeyUnknown, fault.HostKeyRevoked)
 }
 
-// rollBack has the node roll itself back now, which it finishes even if that cuts
-// us off. If the node cannot be told, it does so when its time is up.
-func (g *guard) rollBack(ctx context.Context) (guardReport, error) {
+// rollBack has the node roll itself back now, without the given parts. It finishes
+// that even if it cuts us off. If it cannot be told, it does so when its time is up.
+func (g *guard) rollBack(ctx context.Context, needless ...int) (guardReport, error) {
 	g.stopRenewing()
-	report, err := g.send(ctx, askTimeout, false, "roll_back")
+	var names []string
+	for _, number := range needless {
+		names = append(names, partName(number))
+	}
+	report, err := g.send(ctx, askTimeout, false, "roll_back", names...)
 	if err != nil {
 		return g.await(ctx)
 	}
@@ -256,7 +286,7 @@ func (g *guard) rollBack(ctx context.Context) (guardReport, error) {
 // await returns the state in which the guard ends, once its time is up.
 func (g *guard) await(ctx context.Context) (guardReport, error) {
 	g.stopRenewing()
-	pause(ctx, time.Until(g.due()))
+	sleep(ctx, time.Until(g.due()))
 	return g.follow(ctx, guardReport{state: guardArmed})
 }
 
@@ -267,7 +297,7 @@ func (g *guard) follow(ctx context.Context, report guardReport) (guardReport, er
 	wait := askPause
 	var err error
 	for report.state.isPending() {
-		if time.Now().After(end) || time.Since(heard) > returnPatience || !pause(ctx, wait) {
+		if time.Now().After(end) || time.Since(heard) > returnPatience || !sleep(ctx, wait) {
 			return report, errGuardUnheard(report.state, err)
 		}
 		var now guardReport
@@ -294,8 +324,6 @@ func errGuardUnheard(last guardState, cause error) error {
 // ask sends a verb by any way that works: the change may have cut the open
 // connections, or only new ones.
 func (g *guard) ask(ctx context.Context, verb string) (guardReport, error) {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
 	report, err := g.send(ctx, askTimeout, false, verb)
 	if err == nil {
 		return report, nil
@@ -306,13 +334,3 @@ func (g *guard) ask(ctx context.Context, verb string) (guardReport, error) {
 // forget removes a guard whose end has been journalled. If that fails, an empty
 // file and a log stay behind, which the node's cleaning of /var/tmp takes.
 func (g *guard) forget(ctx context.Context) { g.ask(ctx, "forget") }
-
-// pause reports whether the time passed before ctx ended.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return ctx.Err() == nil
-	case <-ctx.Done():
-		return false
-	}
-}

@@ -16,7 +16,6 @@ import (
 
 	"xops/internal/base/fault"
 	"xops/sshx/command"
-	"xops/sshx/files"
 	"xops/sshx/sshtest"
 )
 
@@ -75,6 +74,8 @@ func (d guardedDir) undo(text string) guardPart {
 	return commandPart([]string{"sh", "-c", text}, "", time.Minute)
 }
 
+func (d guardedDir) rollBackAll(ctx context.Context) (guardReport, error) { return d.rollBack(ctx) }
+
 func (d guardedDir) onNode() string {
 	found, _ := filepath.Glob(strings.Fields(d.places)[1] + "/.xops-guard-*")
 	return strings.Join(found, " ")
@@ -100,8 +101,8 @@ func TestAGuardTakesBackEachKindOfStep(t *testing.T) {
 			d.must(os.WriteFile(d.dir+"/"+odd, []byte("odd"), 0o600))
 			d.sh("echo old >conf; chmod 640 conf; mkdir one two tree open; echo f >tree/f; ln -s one current")
 			before := d.sh(describe)
-			open := &files.FileInfo{Mode: 0o755, UID: uint32(os.Getuid()), GID: uint32(os.Getgid())}
-			d.must(os.Chmod(d.dir+"/open", open.Mode))
+			open := Access{Mode: "0755", UID: uint32(os.Getuid()), GID: uint32(os.Getgid())}
+			d.must(os.Chmod(d.dir+"/open", 0o755))
 			for _, step := range []struct {
 				part   guardPart
 				script string
@@ -124,7 +125,7 @@ func TestAGuardTakesBackEachKindOfStep(t *testing.T) {
 			if info, err := os.Stat(d.onNode()); err != nil || info.Mode().Perm() != 0o700 {
 				t.Errorf("the guard's directory is %v (%v), want it private", info, err)
 			}
-			d.endsAs(guardRolledBack, d.rollBack)
+			d.endsAs(guardRolledBack, d.rollBackAll)
 			if after := d.sh(describe); after != before {
 				t.Errorf("the folder is\n%s\nwant\n%s", after, before)
 			}
@@ -194,5 +195,5 @@ func TestAGuardWhoseWatcherIsDeadHandsTheRollbackOver(t *testing.T) {
 	for d.hold(t.Context()) == nil {
 		time.Sleep(time.Millisecond)
 	}
-	d.endsAs(guardReleased, d.rollBack)
+	d.endsAs(guardReleased, d.rollBackAll)
 }

@@ -106,6 +106,8 @@ type Node struct {
 	Check func() error
 	// Run runs a command that was admitted, once, and waits for its end.
 	Run func(context.Context, Launch) Ran
+	// Guard is for confirmSeconds.
+	Guard GuardMeans
 }
 
 // A NodeState is how a change stands on a node.

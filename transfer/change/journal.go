@@ -26,9 +26,10 @@ type Head struct {
 	ID      string    `json:"id"`
 	Began   time.Time `json:"began"`
 	Origin
-	Undoes string       `json:"undoes,omitempty"` // the ID of another change
-	Nodes  []ListedNode `json:"nodes"`
-	Steps  []ListedStep `json:"steps"` // those of all nodes, each once
+	Undoes         string       `json:"undoes,omitempty"` // the ID of another change
+	ConfirmSeconds int          `json:"confirmSeconds,omitempty"`
+	Nodes          []ListedNode `json:"nodes"`
+	Steps          []ListedStep `json:"steps"` // those of all nodes, each once
 }
 
 // A ListedNode is a node of a change, and the account that its ID stood for.
@@ -61,7 +62,7 @@ type event struct {
 
 // newHead also returns, for each step of each node, its index among the head's.
 func newHead(c Change) (head Head, listed [][]int) {
-	head = Head{Version: journalVersion, ID: c.Progress.ID(), Began: c.began.UTC(), Origin: c.Origin}
+	head = Head{Version: journalVersion, ID: c.Progress.ID(), Began: c.began.UTC(), Origin: c.Origin, ConfirmSeconds: c.ConfirmSeconds}
 	if c.Undoes != nil {
 		head.Undoes = c.Undoes.ID
 	}

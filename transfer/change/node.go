@@ -39,6 +39,7 @@ type nodeRun struct {
 	outcomes []Outcome
 	outputs  map[int]string
 	result   NodeResult
+	guarding *guarding // nil without confirmSeconds
 
 	mu sync.Mutex // guards the warnings, and a Command while it runs
 }
@@ -77,6 +78,7 @@ func (n *nodeRun) keepOutput(index int, ran Ran) {
 // run takes the node through its steps, and back if one fails. It calls judged as
 // soon as result.Err says whether other nodes may start.
 func (n *nodeRun) run(ctx context.Context, judged func()) {
+	defer n.forgetGuard(ctx)
 	defer n.end()
 	defer judged()
 	defer n.survivePanic()
@@ -88,6 +90,7 @@ func (n *nodeRun) run(ctx context.Context, judged func()) {
 	defer unlock()
 
 	n.applySteps(ctx)
+	n.confirmGuard(ctx)
 	judged()
 	if !n.alone() {
 		ctx = context.WithoutCancel(ctx)
@@ -96,6 +99,8 @@ func (n *nodeRun) run(ctx context.Context, judged func()) {
 	case n.result.Err == nil:
 		n.result.State = Applied
 		n.settle(ctx)
+	case n.guarding != nil:
+		n.recoverGuarded(ctx)
 	case n.hasTouched():
 		n.recover(ctx)
 	}
@@ -164,6 +169,9 @@ func (n *nodeRun) endEvent() event {
 func (n *nodeRun) applySteps(ctx context.Context) {
 	steps := n.Plan.Steps
 	failed, err := n.verify(ctx)
+	if err == nil {
+		failed, err = 0, n.armGuard(ctx)
+	}
 	reached := 0
 	for err == nil && reached < len(steps) {
 		first, end := reached, reached+n.Plan.groupAt(reached)
@@ -199,6 +207,7 @@ func (n *nodeRun) applyGroup(ctx context.Context, first, end int) (failed int, e
 		var cancel context.CancelFunc
 		ctx, cancel = n.limited(ctx)
 		defer cancel()
+		defer n.noteWrite()
 	}
 	if _, rewrites := step.(rewriter); rewrites {
 		return n.rewriteGroup(ctx, first, end)
@@ -319,6 +328,9 @@ func (n *nodeRun) record(contents [][]byte, entries ...*Entry) error {
 		}
 	}
 	err := n.journal.commit(n.entryEvents(entries)...)
+	if err == nil {
+		err = n.guardEntries(entries)
+	}
 	if err != nil {
 		n.conclude(err, entries...)
 	}

@@ -74,6 +74,8 @@ func (s Run) Preview(context.Context, *View) (Preview, error) {
 
 func (s Run) Apply(ctx context.Context, w *Work) (Outcome, error) {
 	n := w.node
+	ctx, release := n.untilOvertaken(ctx)
+	defer release()
 	note := &Command{Step: w.index + 1, Run: n.listed[w.index], Outcome: command.NotStarted}
 	n.commands = append(n.commands, note)
 	launch := Launch{
@@ -87,6 +89,9 @@ func (s Run) Apply(ctx context.Context, w *Work) (Outcome, error) {
 	}
 	deadline := time.Now().Add(time.Duration(s.RetrySeconds) * time.Second)
 	for pause := firstRetryPause; ; pause = min(2*pause, longestRetryPause) {
+		if err := n.guardTry(note); err != nil {
+			return Outcome{}, err
+		}
 		ran := n.Run(ctx, launch)
 		err := ran.failure("the command")
 		if err == nil {

@@ -1,0 +1,79 @@
+package gate
+
+import (
+	"context"
+
+	"xops/internal/base/fault"
+	"xops/sshx"
+	"xops/sshx/command"
+	"xops/transfer/change"
+)
+
+// This file lends the engine what confirmSeconds takes: a shell for the guard's
+// script, and the undoCommands as they were rated, which the node may run by itself.
+
+// checkGuardable refuses, before anyone is asked, what a node could not take back by itself.
+func (c *changeProposal) checkGuardable(ctx context.Context, m *changeMember) error {
+	if c.ConfirmSeconds == 0 {
+		return nil
+	}
+	shell, err := c.look.gate.options.Commands.Shell(ctx, m.node, sshx.Execution{})
+	if err != nil {
+		return err
+	}
+	if shell.Argv("") == nil {
+		return fault.New(fault.InvalidExecution, "confirmSeconds needs a Unix shell, and this node has %s; leave it out", shell)
+	}
+	for key, s := range m.commands {
+		if key.undo && s.command.Sudo && !c.Sudo {
+			return fault.New(fault.InvalidArguments, "step %d has runAs and an undoCommand, which the node can only run "+
+				"by itself as root; with confirmSeconds, pass sudo: true", key.step+1)
+		}
+	}
+	if c.Sudo {
+		return command.CheckFileSudo(m.node)
+	}
+	return nil
+}
+
+func (p *Permit) guardMeans(m *changeMember, sudo bool) change.GuardMeans {
+	means := p.gate.guardMeans(m.node, sudo, p.trail.mask)
+	means.Undos = map[int]change.GuardedUndo{}
+	for key, s := range m.commands {
+		if key.undo {
+			means.Undos[key.step] = change.GuardedUndo{
+				Argv:    s.command.Shell.Argv(s.command.Text),
+				RunAs:   s.command.RunAs,
+				Timeout: p.stepTimeout(m, key.step),
+			}
+		}
+	}
+	return means
+}
+
+func (g *Gate) guardMeans(n *sshx.Node, sudo bool, masks messageMask) change.GuardMeans {
+	masks.nodeIDs = []string{n.ID}
+	return change.GuardMeans{
+		Run: func(ctx context.Context, s command.Script) (string, error) {
+			return g.options.Commands.RunScript(ctx, n, sudo, s)
+		},
+		Mask: masks.text,
+	}
+}
+
+// AskGuards completes the record of a change with confirmSeconds whose end was
+// not seen, for an operator at a shell. On a node it only reads the state of the
+// guard, and removes one that has ended.
+func (g *Gate) AskGuards(ctx context.Context, op Operator, r *change.Record) error {
+	if op.accounts == nil {
+		return fault.New(fault.NotPermitted, "only a shell on the gateway can ask the nodes of a change")
+	}
+	snapshot := g.Current()
+	return g.options.Changes.AskGuards(ctx, r, func(listed change.ListedNode) *change.GuardMeans {
+		n := snapshot.Nodes.Get(listed.ID)
+		if n == nil || n.Account() != listed.Account {
+			return nil
+		}
+		return new(g.guardMeans(n, r.Sudo, messageMask{snapshot: snapshot}))
+	})
+}

@@ -1,0 +1,313 @@
+package change
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"xops/internal/base/fault"
+	"xops/internal/base/text"
+	"xops/sshx/command"
+)
+
+// This file joins a guard to a node's run. While the guard is armed, every
+// rollback is the node's own, so there are never two, and none needs the link.
+
+// GuardMeans are what a permit lends for confirmSeconds.
+type GuardMeans struct {
+	// Run runs the guard's script, as root if the change is.
+	Run func(context.Context, command.Script) (string, error)
+	// Undos are the undoCommands that were admitted, by the index of their step.
+	Undos map[int]GuardedUndo
+	// Mask takes the secrets out of what they printed.
+	Mask func(string) string
+}
+
+// A GuardedUndo is an undoCommand as the node itself would start it.
+type GuardedUndo struct {
+	Argv    []string
+	RunAs   string
+	Timeout time.Duration
+}
+
+// A guarding is what a node's run knows of its guard.
+type guarding struct {
+	*guard
+	entryParts   map[*Entry]int
+	commandParts map[*Command]int
+	lastWrite    time.Time // when a file step last ended
+}
+
+// errOvertaken is why a command is stopped that still runs when the node rolls back.
+var errOvertaken = fault.Partial(fault.NotConfirmed, "the command was still running when the node, "+
+	"having lost XOps for confirmSeconds, began to roll itself back")
+
+// armGuard comes before the first step.
+func (n *nodeRun) armGuard(ctx context.Context) error {
+	if n.change.ConfirmSeconds == 0 {
+		return nil
+	}
+	g := newGuard(n.change.Progress.ID(), n.ID, n.change.ConfirmSeconds, n.Guard.Run)
+	if err := g.arm(ctx); err != nil {
+		return Within("nothing was changed, because the node cannot guard itself for confirmSeconds", err)
+	}
+	n.guarding = &guarding{guard: g, entryParts: map[*Entry]int{}, commandParts: map[*Command]int{}}
+	return nil
+}
+
+// guardEntries has the node hold what takes entries back, before they are carried out.
+func (n *nodeRun) guardEntries(entries []*Entry) error {
+	g := n.guarding
+	if g == nil {
+		return nil
+	}
+	var parts []guardPart
+	for i, entry := range entries {
+		g.entryParts[entry] = g.parts + 1 + i
+		parts = append(parts, partFor(entry))
+	}
+	return g.hold(context.Background(), parts...) // which has its own limit
+}
+
+func partFor(entry *Entry) guardPart {
+	isOnlyDir := entry.Kind == "" && entry.After.Kind == Directory
+	switch {
+	case isOnlyDir && entry.Before.Kind == Absent:
+		return madeDirPart(entry.Path)
+	case isOnlyDir && entry.Before.Kind == Directory:
+		return accessPart(entry.Path, *entry.Before.Access)
+	}
+	return copyPart(entry.Path)
+}
+
+// noteWrite follows each file step.
+func (n *nodeRun) noteWrite() {
+	if n.guarding != nil {
+		n.guarding.lastWrite = time.Now()
+	}
+}
+
+// guardTry comes before each try of a command. The first hands the node its undoCommand.
+func (n *nodeRun) guardTry(note *Command) error {
+	g := n.guarding
+	if g == nil {
+		return nil
+	}
+	var parts []guardPart
+	undo, hasUndo := n.Guard.Undos[note.Step-1]
+	if _, isHeld := g.commandParts[note]; hasUndo && !isHeld {
+		g.commandParts[note] = g.parts + 1
+		parts = append(parts, commandPart(undo.Argv, undo.RunAs, undo.Timeout))
+	}
+	return g.hold(context.Background(), parts...)
+}
+
+// untilOvertaken returns a context that also ends when the node is found to have begun its rollback.
+func (n *nodeRun) untilOvertaken(ctx context.Context) (_ context.Context, release func()) {
+	if n.guarding == nil {
+		return ctx, func() {}
+	}
+	ctx, cancel := context.WithCancelCause(ctx)
+	stop := context.AfterFunc(n.guarding.lapsed, func() { cancel(errOvertaken) })
+	return ctx, func() {
+		stop()
+		cancel(nil)
+	}
+}
+
+// confirmGuard follows the last step, and sets the result's error unless it succeeds.
+func (n *nodeRun) confirmGuard(ctx context.Context) {
+	if n.guarding == nil || n.result.Err != nil {
+		return
+	}
+	if err := n.guarding.confirm(ctx); err != nil {
+		n.result.Err = cmp.Or(errInterrupted(ctx), err)
+	}
+}
+
+// recoverGuarded is recover for a node that has a guard.
+func (n *nodeRun) recoverGuarded(ctx context.Context) {
+	g := n.guarding
+	report, err := g.rollBack(ctx, n.needlessParts()...)
+	switch {
+	case err != nil:
+		n.result.State = Unknown
+		n.result.RollbackErr = err
+	case report.state == guardReleased, report.state == guardGone, report.state == guardConfirmed:
+		// The node will do nothing. A confirmation whose answer was lost has counted as a failure.
+		if n.hasTouched() {
+			n.rollBack(ctx, n.ranAfter)
+		}
+	case report.state == guardRolledBack:
+		n.takeOwnRollback(ctx)
+	default:
+		n.result.State = RollbackFailed
+		n.result.RollbackErr = errOwnRollback(report.state, g.name)
+		n.result.FailingRollback = &Ran{Output: text.Clip(n.Guard.Mask(report.output), maxKeptOutput)}
+	}
+}
+
+// needlessParts are those that the node holds for what was then not done.
+func (n *nodeRun) needlessParts() (numbers []int) {
+	for entry, number := range n.guarding.entryParts {
+		if entry.Stage == NotDone {
+			numbers = append(numbers, number)
+		}
+	}
+	for note, number := range n.guarding.commandParts {
+		if note.Outcome == command.NotStarted {
+			numbers = append(numbers, number)
+		}
+	}
+	return numbers
+}
+
+func errOwnRollback(state guardState, name string) error {
+	how := "a part of the node's own rollback failed"
+	if state == guardInterrupted {
+		how = "the node's own rollback was cut short"
+	}
+	return fault.Partial(fault.StepFailed, "%s; undo the change, or see %s.* in the node's /var/tmp", how, name)
+}
+
+// takeOwnRollback enters that the node has rolled itself back.
+func (n *nodeRun) takeOwnRollback(ctx context.Context) {
+	if !n.hasTouched() {
+		return
+	}
+	n.result.State = RolledBack
+	// A write that was held up on its way may have arrived after the rollback. So
+	// unless the guard was renewed since, each path is looked at as usual.
+	isOpen := slices.ContainsFunc(n.entries, func(entry *Entry) bool { return entry.Stage == Begun })
+	if isOpen || !n.guarding.wasRenewedAfter(n.guarding.lastWrite) {
+		err := n.restoreFiles(ctx, func(int) bool { return false })
+		if isUnreached(err) {
+			n.result.State = Unknown
+			n.result.RollbackErr = err
+			return
+		}
+	}
+	n.journal.add(restoredEvents(n.ID, n.entries, n.commands)...)
+	for _, note := range n.startedCommands() {
+		if _, hasUndo := n.Guard.Undos[note.Step-1]; !hasUndo {
+			n.result.NotUndone = append(n.result.NotUndone, note.Step)
+		}
+		if note.Outcome == command.Unknown || errors.Is(n.result.Err, errOvertaken) {
+			n.result.State = Unknown
+			n.result.RollbackErr = fault.Unknown("the node has rolled itself back, but a command may have run on after that; look at the node")
+		}
+	}
+}
+
+// restoredEvents marks all that a node's own rollback has taken back.
+func restoredEvents(node string, entries []*Entry, commands []*Command) (events []event) {
+	for _, entry := range entries {
+		if entry.stands() {
+			entry.Stage = Restored
+			events = append(events, event{Node: node, Entry: entry})
+		}
+	}
+	for _, note := range commands {
+		note.Undone = true
+		events = append(events, event{Node: node, Command: note})
+	}
+	return events
+}
+
+// forgetGuard comes once the node's state is on disk.
+func (n *nodeRun) forgetGuard(ctx context.Context) {
+	if n.guarding == nil {
+		return
+	}
+	n.guarding.stopRenewing()
+	if n.result.State != Unknown {
+		n.guarding.forget(context.WithoutCancel(ctx))
+	}
+}
+
+// AwaitsGuard reports whether asking the node could tell more than the record does.
+func (r *Record) AwaitsGuard(n *NodeRecord) bool {
+	return r.ConfirmSeconds > 0 && !r.Running && n.Stands() == Unknown
+}
+
+// AskGuards asks each node that AwaitsGuard what its guard has done, and enters
+// that in the journal and in r. A node that tells nothing final stays unknown, and
+// r alone gets the reason. means gives nil for a node that is not to be asked.
+func (e *Engine) AskGuards(ctx context.Context, r *Record, means func(ListedNode) *GuardMeans) error {
+	if !slices.ContainsFunc(r.Results, r.AwaitsGuard) {
+		return nil
+	}
+	release, err := e.claim(ctx, r)
+	if err != nil {
+		return err
+	}
+	defer release()
+	guards := make([]*guard, len(r.Results))
+	learnt := make([][]event, len(r.Results))
+	var asking errgroup.Group
+	asking.SetLimit(guardsAtOnce)
+	for i, n := range r.Results {
+		if lent := means(n.ListedNode); lent != nil && r.AwaitsGuard(n) {
+			guards[i] = newGuard(r.ID, n.ID, r.ConfirmSeconds, lent.Run)
+			asking.Go(func() error {
+				learnt[i] = n.learnFrom(ctx, guards[i], lent.Mask)
+				return nil
+			})
+		}
+	}
+	asking.Wait()
+	events := slices.Concat(learnt...)
+	if len(events) == 0 {
+		return nil
+	}
+	if err := r.amend(events...); err != nil {
+		return err
+	}
+	for i, g := range guards {
+		if learnt[i] != nil {
+			asking.Go(func() error {
+				g.forget(ctx)
+				return nil
+			})
+		}
+	}
+	return asking.Wait()
+}
+
+const guardsAtOnce = 64
+
+// learnFrom updates the record of a node, and returns the lines that say so.
+func (n *NodeRecord) learnFrom(ctx context.Context, g *guard, mask func(string) string) (events []event) {
+	report, err := g.send(ctx, loginTimeout, true, "state")
+	var note string
+	switch {
+	case err != nil:
+		note = fmt.Sprintf("the node rolls itself back unless it was confirmed, and cannot be asked now: %v", err)
+	case report.state == guardConfirmed:
+		n.State = Applied
+		n.Errors = nil
+	case report.state == guardRolledBack:
+		n.State = RolledBack
+		note = "XOps did not confirm in time, and the node has taken the change back by itself"
+		events = restoredEvents(n.ID, n.Entries, n.Commands)
+	case report.state == guardRollbackFailed || report.state == guardInterrupted:
+		n.State = RollbackFailed
+		note = errOwnRollback(report.state, g.name).Error() + ": " + report.output
+	case report.state.isPending():
+		note = "the node is about to roll itself back, or is doing so; ask again shortly"
+	default:
+		note = "the node will not roll itself back, since its guard has ended; undo the change"
+	}
+	if note != "" {
+		n.Errors = []string{text.Clip(mask(note), maxRecordedError)}
+	}
+	if n.State == Unknown {
+		return nil
+	}
+	return append(events, event{Node: n.ID, State: n.State, Step: n.Step, Errors: n.Errors})
+}
