@@ -7,15 +7,17 @@ const (
 	firstWindow = 2 << 20   // what one SSH channel carries in a round trip
 	maxWindow   = 18 << 20  // bounds the memory of one transfer
 	startWindow = 512 << 10 // of a large file, whose link is not known yet
-	lossWindow  = 128 << 10 // keeps TCP busy while it repairs a loss
-	minWindow   = 32 << 10
+	laterWindow = 64 << 10  // of a flow that joins it
 
-	queueSlack = 20 * time.Millisecond  // of data that may wait, beside half a round trip's
-	longQueue  = 500 * time.Millisecond // not even lossWindow may hold more than this
+	queueSlack = 20 * time.Millisecond // of data that may wait, beside half a round trip's
 
-	blocksPerWindow = 8 // so that replies keep coming
-	smallBlock      = 16 << 10
-	maxInFlight     = 1024 // requests, should a server's blocks be tiny
+	// A block is what the flow delivers in blockTime. So replies keep coming on a
+	// slow link, and a server that is slow to take each request gets large ones.
+	blockTime  = 32 * time.Millisecond
+	smallBlock = 16 << 10
+
+	minInFlight = 4    // blocks, which keep TCP busy while it repairs a loss
+	maxInFlight = 1024 // should a server's blocks be tiny
 )
 
 // A flow is the part of a file that moves on one TCP connection. Each has a
@@ -58,8 +60,14 @@ func (f *flow) hasRoom(now time.Time) bool {
 }
 
 func (f *flow) blockSize(serverLimit int) int {
-	wholePages := f.window / blocksPerWindow / pageSize * pageSize
-	return min(max(wholePages, smallBlock), serverLimit)
+	size := f.window / minInFlight
+	switch {
+	case f.rate > 0:
+		size = f.carriesIn(blockTime)
+	case f.blocks == 0 && f.window < firstWindow:
+		size = smallBlock // whose reply shows the round trip, though TCP starts slowly
+	}
+	return min(max(size/pageSize*pageSize, smallBlock), serverLimit)
 }
 
 // nextHandle keeps to one channel while that carries the window with ease. The
@@ -110,8 +118,8 @@ func (f *flow) pace(b block, took, roundTrip time.Duration) {
 	if took < roundTrip*5/4 { // nothing queues, so the link may hold much more
 		ahead += roundTrip
 	}
-	target := f.carriesIn(ahead)
-	target = max(target, min(f.carriesIn(longQueue), lossWindow), minWindow)
+	least := min(minInFlight*f.blockSize(maxBlock), startWindow)
+	target := max(f.carriesIn(ahead), least)
 	switch {
 	case target > f.window:
 		f.window = min(target, f.window+2*b.size)

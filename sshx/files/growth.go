@@ -18,6 +18,9 @@ const (
 	hugeFile = 64 << 20
 	longLink = 10 * time.Millisecond
 
+	// Trunks that each carry this much in a round trip are not held back by loss.
+	lossFreeWindow = 128 << 10
+
 	// A rate is measured over this many round trips, and no less than minPeriod.
 	periodTrips = 8
 	minPeriod   = 200 * time.Millisecond
@@ -90,11 +93,10 @@ func (g *growth) next(now time.Time, r report, have, most int) int {
 
 	want := min(max(3*have, someTrunks), most)
 	endsSoon := float64(r.left) < rate*(periodsToOpen*period).Seconds()
-	// At this rate it is the transfer's window that is full, and not TCP's.
-	windowBound := have >= someTrunks && rate*r.roundTrip.Seconds() > maxWindow/8
+	losesLittle := have >= someTrunks && rate*r.roundTrip.Seconds() > float64(have*lossFreeWindow)
 	// A trial may have failed only because TCP is fastest before its first loss.
 	wasInVain := tried && g.rateInVain < rate*leastGain
-	if want <= have || endsSoon || windowBound || wasInVain {
+	if want <= have || endsSoon || losesLittle || wasInVain {
 		return have
 	}
 	*g = growth{periodsLeft: periodsToProve, trunksBefore: have, rateBefore: rate}

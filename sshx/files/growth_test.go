@@ -53,14 +53,15 @@ func TestTrunksAreKeptOnlyWhileTheyHelp(t *testing.T) {
 
 func TestWindowFollowsTheLink(t *testing.T) {
 	for _, link := range []struct {
-		roundTrip   time.Duration
-		rate        float64
-		least, most int
+		roundTrip, perRequest time.Duration
+		rate                  float64
+		least, most           int
 	}{
-		{40 * time.Millisecond, 400e6, 16e6, maxWindow},        // full speed
-		{40 * time.Millisecond, 700e3, lossWindow, lossWindow}, // room to repair a loss
-		{50 * time.Millisecond, 32e3, minWindow, minWindow},    // replies keep coming
-		{200 * time.Millisecond, 1.25e6, 300e3, 500e3},         // full speed, and under a round trip of queue
+		{40 * time.Millisecond, 0, 400e6, 16e6, maxWindow},                                    // full speed
+		{40 * time.Millisecond, 0, 700e3, 70e3, 140e3},                                 // room to repair a loss
+		{50 * time.Millisecond, 0, 32e3, 0, laterWindow},                                      // replies keep coming
+		{200 * time.Millisecond, 0, 1.25e6, 300e3, 500e3},                                     // full speed, and under a round trip of queue
+		{time.Millisecond, 10 * time.Millisecond, 100e6, 2 * maxBlock, firstWindow}, // whole blocks
 	} {
 		f := &flow{handles: make([]handle, firstLanes), window: startWindow}
 		type flying struct {
@@ -72,15 +73,17 @@ func TestWindowFollowsTheLink(t *testing.T) {
 		for range 2000 {
 			for f.bytes < f.window {
 				size := f.blockSize(maxBlock)
-				linkFree = max(linkFree, now) + time.Duration(float64(size)/link.rate*1e9)
+				linkFree = max(linkFree, now) + link.perRequest + time.Duration(float64(size)/link.rate*1e9)
 				inFlight = append(inFlight, flying{block{size: size, deliveredBefore: f.delivered}, now, linkFree + link.roundTrip})
 				f.bytes += size
+				f.blocks++
 			}
 			oldest := inFlight[0]
 			inFlight = inFlight[1:]
 			now = oldest.answered
 			f.bytes -= oldest.size
-			f.pace(oldest.block, now-oldest.sent, link.roundTrip)
+			f.blocks--
+			f.pace(oldest.block, now-oldest.sent, link.roundTrip+link.perRequest)
 		}
 		if f.window < link.least || f.window > link.most {
 			t.Errorf("%+v: window %d", link, f.window)

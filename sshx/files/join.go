@@ -172,7 +172,7 @@ func (s *stripes) flowOn(t *trunk) *flow {
 	if at >= 0 {
 		return s.flows[at]
 	}
-	added := &flow{trunk: t, window: 2 * minWindow}
+	added := &flow{trunk: t, window: laterWindow}
 	s.flows = append(s.flows, added)
 	return added
 }
@@ -182,7 +182,10 @@ func (s *stripes) reportProgress() {
 	if s.joins == nil {
 		return
 	}
-	s.report.roundTrip = s.fastest
+	s.report.roundTrip = s.handles[0].openTook
+	if s.fastest > 0 {
+		s.report.roundTrip = min(s.report.roundTrip, s.fastest)
+	}
 	s.joins.lanes.moved(s.report)
 	s.report = report{left: s.report.left}
 }

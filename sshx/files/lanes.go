@@ -137,18 +137,30 @@ func (ls *laneSet) startLane(ctx context.Context, conn *sshx.Conn) (*client, err
 	if ls.like.program != nil {
 		return ls.files.startProgramOn(ctx, conn, ls.like.program)
 	}
+	session, err := requestKnownSubsystem(ctx, conn)
+	if err != nil {
+		return nil, err
+	}
+	return startClient(ctx, session, session, io.Discard)
+}
+
+// requestKnownSubsystem is for a node that has been seen to have SFTP. OpenSSH
+// takes requests in order, so there the greeting need not wait for its yes.
+func requestKnownSubsystem(ctx context.Context, conn *sshx.Conn) (*sshx.Session, error) {
+	if !conn.IsOpenSSH() {
+		return requestSubsystem(ctx, conn.Session, io.Discard)
+	}
 	session, err := conn.Session(ctx)
 	if err != nil {
 		return nil, err
 	}
 	go ssh.DiscardRequests(session.Requests)
 	go io.Copy(io.Discard, session.Stderr())
-	// The node is known to have the subsystem, so the greeting need not wait for its yes.
 	if _, err := session.SendRequest("subsystem", false, sftpSubsystem()); err != nil {
 		go session.Close() // may block behind a full socket
 		return nil, err
 	}
-	return startClient(ctx, session, session, io.Discard)
+	return session, nil
 }
 
 // addTrunk takes over connections. If the set is closed, it closes them and returns nil.
@@ -204,9 +216,10 @@ func (ls *laneSet) readyLane() (ready lane, found bool) {
 	return lane{}, false
 }
 
+// usable passes over the lane for fsyncs, whose replies may well take long.
 func (ls *laneSet) usable() bool {
 	lanes, _ := ls.from(0)
-	return !slices.ContainsFunc(lanes, func(l lane) bool { return !l.client.usable() })
+	return !slices.ContainsFunc(lanes, func(l lane) bool { return !l.forSyncs && !l.client.usable() })
 }
 
 // moved takes a transfer's report, and adds or rests trunks as growth says.

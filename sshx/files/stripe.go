@@ -21,7 +21,7 @@ type stripes struct {
 	flows    []*flow
 	lastFlow *flow         // that was given a block
 	wake     chan struct{} // a block was answered, or a lane has joined
-	fastest  time.Duration // of all replies, and so about a round trip
+	fastest  time.Duration // of all blocks: a round trip, and what the server needs
 
 	oneAtATime bool // for appends to a server that may reorder writes
 	tookData   bool // the server has confirmed a write
@@ -39,7 +39,6 @@ func newStripes(h handle) *stripes {
 		handles: []handle{h},
 		flows:   []*flow{{handles: []handle{h}, window: firstWindow}},
 		wake:    make(chan struct{}, 1),
-		fastest: h.openTook,
 	}
 }
 
@@ -122,7 +121,9 @@ func (s *stripes) account(f *flow, b block) {
 		f.lost = b.call.err
 		return
 	}
-	s.fastest = min(s.fastest, b.call.took)
+	if s.fastest == 0 || b.call.took < s.fastest {
+		s.fastest = b.call.took
+	}
 	f.pace(b, b.call.took, s.fastest)
 	s.report.moved += b.size
 }

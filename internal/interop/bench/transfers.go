@@ -88,7 +88,9 @@ func (l *lab) bulk(where string, r route, size, rounds, scpRounds int, clients .
 }
 
 func bulkDirect(l *lab) {
-	l.bulk("", l.wire(0).route(), 384*mib, 3, 1, "curl", "xops", "stdio")
+	r := l.wire(0).route()
+	l.bulk("", r, 1024*mib, 3, 1, "curl", "xops", "stdio")
+	l.bulk("", r, 256*mib, 3, 1, "curl") // where the logins and TCP's slow start weigh more
 }
 
 func bulkLossy(l *lab) {
@@ -96,10 +98,10 @@ func bulkLossy(l *lab) {
 }
 
 func bulkJump(l *lab) {
-	l.bulk(" through a jump", l.wire(0).routeByJump(), 384*mib, 3, 1, "curl")
+	l.bulk(" through a jump", l.wire(0).routeByJump(), 1024*mib, 3, 1, "curl")
 }
 
-func bulkLoopback(l *lab) { l.bulk(" on loopback", l.route(l.host, nil), 768*mib, 3, 3, "curl") }
+func bulkLoopback(l *lab) { l.bulk(" on loopback", l.route(l.host, nil), 512*mib, 3, 3, "curl") }
 
 func slowLink(l *lab) {
 	l.bulk(" at 10 Mbit/s and 200 ms", l.route(l.link(l.host, 200*time.Millisecond, 10e6/8), nil), 12*mib, 1, 1, "curl")
