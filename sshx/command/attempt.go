@@ -24,6 +24,9 @@ type attempt struct {
 	// Set by the handshake, if it succeeds.
 	stdout  io.Reader
 	process processID
+	// Set if it fails.
+	neverRuns  bool // a gate is shut
+	shellEnded bool // on a link that still works
 
 	stderrNoise noise
 	stderrEnded chan struct{}

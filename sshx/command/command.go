@@ -32,9 +32,9 @@ type Command struct {
 
 // Check reports why c cannot run on n, as far as is known without connecting.
 func (c Command) Check(n *sshx.Node) error {
-	r := request{Command: c}
+	r := request{Command: c}.withAccount()
 	m := method{mode: sudoRoot}
-	if c.Sudo && n.SudoMode != "" && n.SudoMode != sudoAuto {
+	if r.Sudo && n.SudoMode != "" && n.SudoMode != sudoAuto {
 		m.mode = n.SudoMode
 	}
 	if err := r.validate(n, m); err != nil {
@@ -63,8 +63,6 @@ func (r request) hasInput() bool { return r.Stdin != "" || r.isStream || r.Termi
 func (r request) validate(n *sshx.Node, m method) error {
 	name := r.Shell.Interpreter
 	switch {
-	case r.RunAs != "":
-		return fault.New(fault.SudoUnavailable, "runAs is not available")
 	case strings.ContainsRune(r.Text+r.Cwd, 0):
 		return fault.New(fault.InvalidCommand, "a command line cannot hold a NUL character; pass such data as stdin")
 	case r.Cwd != "" && !r.hasPrologue() && !r.Shell.isPowerShell():
@@ -86,7 +84,7 @@ func (r request) validate(n *sshx.Node, m method) error {
 		return fault.New(fault.InvalidCommand,
 			"cmd would drop all but the first line; join the lines with &, or use powershell")
 	}
-	return cmp.Or(r.validateTerminal(), r.validateEnv(n, m))
+	return cmp.Or(r.validateTerminal(), r.validateRunAs(n, m), r.validateEnv(n, m))
 }
 
 // literalWord is a word that every Unix shell reads alike, and expands in no way.

@@ -19,6 +19,9 @@ const (
 	eventEnv        event = "env"         // env.sh waits for the variables
 	eventBadEnv     event = "bad-env"     // and could not set them
 	eventOtherShell event = "other-shell" // a shell that is not ours reads stdin
+	eventInput      event = "input"       // shield.sh waits for all that the command is to read
+	eventNoSpool    event = "no-spool"    // shield.sh cannot work here, and has run nothing
+	eventShield     event = "shield"      // it has a spool, whose stream is next
 	eventBadCwd     event = "cwd"
 	eventStderr     event = "stderr" // on that stream: the rest of it is the command's
 	eventReady      event = "ready"  // the command is next

@@ -1,12 +1,11 @@
 package command
 
 import (
-	"regexp"
-	"sync"
 	"time"
 
 	"xops/internal/base/digest"
 	"xops/internal/base/fault"
+	"xops/internal/base/lazy"
 )
 
 const handleRandomBytes = 12
@@ -50,11 +49,11 @@ func NewHandle(c Command, timeout time.Duration) Handle {
 	}
 }
 
-var handleID = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[0-9a-f]{24}$`) })
+var handleID = lazy.Compile(`^[0-9a-f]{24}$`)
 
 // validate keeps a damaged record from naming any other path on the node.
 func (h Handle) validate() error {
-	if !handleID().MatchString(h.ID) {
+	if !handleID.MatchString(h.ID) {
 		return fault.New(fault.InvalidCommand, "%q is not the ID of a shielded command", h.ID)
 	}
 	return nil

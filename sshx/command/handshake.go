@@ -163,7 +163,7 @@ func (h *handshake) offerStdin(loadIsNext bool) {
 		h.send(l.startupInput())
 	case raiseIsNext && l.method.mayPrompt():
 		// Without a gate, sudo would take any line for the password.
-	case l.request.hasInput(), l.request.hasEnv() && !h.sentEnv:
+	case l.isShielded(), l.request.hasInput(), l.request.hasEnv() && !h.sentEnv:
 		h.send(l.startupInput())
 	case l.method.terminal:
 		return // raised.sh has ended the input
@@ -282,6 +282,12 @@ func (h *handshake) advance(found announcement) error {
 			}
 		}
 		h.process = found.process
+		h.stage = stageStarted
+	case eventInput:
+		return h.openGate(l.inputLine())
+	case eventNoSpool:
+		return h.errNoSpool()
+	case eventShield:
 		h.stage = stageStarted
 	case eventOtherShell:
 		h.otherShell = h.explainEvent(found.event)

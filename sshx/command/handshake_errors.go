@@ -1,6 +1,7 @@
 package command
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"regexp"
@@ -94,6 +95,11 @@ func (h *handshake) errStalled() error {
 	return &obstacleError{error: err, obstacle: startupStalled, took: time.Since(h.heldSince)}
 }
 
+func (h *handshake) errNoSpool() error {
+	err := fault.New(fault.SessionRefused, "%s has no place for a spool, so nothing was run; try again", h.node.ID)
+	return &obstacleError{error: err, obstacle: spoolRefused}
+}
+
 func (h *handshake) explainTimeout() error {
 	if h.ctx.Err() != context.DeadlineExceeded {
 		return errAbandoned()
@@ -109,6 +115,9 @@ func (h *handshake) explainTimeout() error {
 
 // explainEnd is for output that ends before the command was seen to start.
 func (h *handshake) explainEnd() error {
+	if h.launch.isShielded() {
+		go h.session.CloseWrite() // which a shield whose output was sent elsewhere waits for
+	}
 	if !h.awaitExit(h.ctx) {
 		return errLinkLost()
 	}
@@ -118,6 +127,7 @@ func (h *handshake) explainEnd() error {
 	if h.shutGates == 0 && !h.linkAnswers() {
 		return errLinkLost()
 	}
+	h.shellEnded = true
 	if h.otherShell != nil {
 		return h.otherShell
 	}
@@ -130,6 +140,11 @@ func (h *handshake) explainEnd() error {
 		}
 	}
 
+	return h.errShellEnded()
+}
+
+// errShellEnded is for a shell that has ended without a word of the command.
+func (h *handshake) errShellEnded() error {
 	const advice = "check that the interpreter is installed, and that no start-up file (%s) exits, redirects " +
 		"the output or starts another shell; a forced command or a restricted shell needs interpreter server"
 	if h.shutGates > 0 {
@@ -192,8 +207,8 @@ func (h *handshake) explainRefusal() error {
 			advice += " and no environment variables"
 		}
 	}
-	err := fault.New(fault.SudoFailed, "could not become root on %s, so nothing was run: %s; do not retry: %s",
-		h.node.ID, h.said(), advice)
+	err := fault.New(fault.SudoFailed, "could not become %s on %s, so nothing was run: %s; do not retry: %s",
+		cmp.Or(h.launch.request.RunAs, "root"), h.node.ID, h.said(), advice)
 	if h.turn != nil && h.turn.withheld != nil {
 		err = h.turn.withheld
 	}

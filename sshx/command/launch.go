@@ -2,6 +2,7 @@ package command
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -66,6 +67,9 @@ func newLaunch(r request, m method, s server) (*launch, error) {
 		l.line = bareLine(r.Command)
 		return l, l.checkBareLine()
 	}
+	if m.shields(r) {
+		return l, l.shield()
+	}
 	l.mark = markPrefix + digest.Random(markRandomBytes)
 
 	if l.runsInAccountShell() {
@@ -75,18 +79,22 @@ func newLaunch(r request, m method, s server) (*launch, error) {
 		}
 	}
 
-	argv := l.argv()
+	return l, l.become(l.argv(), "")
+}
+
+// become sets a line by which the account's shell takes the steps, and then becomes argv.
+func (l *launch) become(argv []string, steps string) error {
 	for _, word := range argv {
 		if len(word) > maxArgumentBytes {
-			return nil, errTooLong(len(word), maxArgumentBytes)
+			return errTooLong(len(word), maxArgumentBytes)
 		}
 	}
-	l.line = execLine(argv, r.Shell)
-	if len(l.line) > s.maxLineBytes() {
+	l.line = unixOnly + steps + execStep(argv, l.request.Shell)
+	if len(l.line) > l.server.maxLineBytes() {
 		l.longLine = asciiOnly(printfEscapes.Replace("exec " + shellquote.Quote(argv...)))
-		l.line = execLine(scriptArgv(loadScript, l.mark), r.Shell)
+		l.line = unixOnly + steps + execStep(scriptArgv(loadScript, l.mark), l.request.Shell)
 	}
-	return l, nil
+	return nil
 }
 
 // bareLine is the line for a shell that cannot run a prologue.
@@ -135,23 +143,31 @@ func (l *launch) argv() []string {
 		// The prompt is recognised by its English words. su - clears the setting again.
 		return append(argv, "env", "LC_ALL=C", "su", "-", "root", "-c", execLine(asRoot, Shell{}))
 	case l.method.mode == sudoSudo:
-		argv = append(argv, "sudo", "-S", "-p", l.sudoPromptFormat(), "--")
+		argv = append(argv, "sudo", "-S", "-p", l.sudoPromptFormat())
 	case l.method.mode == sudoSudoer:
-		argv = append(argv, "sudo", "-n", "--")
+		argv = append(argv, "sudo", "-n")
 	case l.method.terminal:
-		argv = append(argv, "doas", "--")
+		argv = append(argv, "doas")
 	default:
-		argv = append(argv, "doas", "-n", "--")
+		argv = append(argv, "doas", "-n")
 	}
-	return append(argv, asRoot...)
+	return slices.Concat(argv, l.runAsOptions(), []string{"--"}, asRoot)
 }
 
 // commandArgv is the part of the chain that runs as the command's user.
 func (l *launch) commandArgv() []string {
-	if !l.request.hasEnv() {
-		return l.interpreterArgv()
+	if l.isShielded() {
+		return l.shieldArgv()
 	}
-	return append(scriptArgv(envScript, l.mark), l.interpreterArgv()...)
+	return append(l.envArgv(), l.interpreterArgv()...)
+}
+
+// envArgv is the stage that sets the command's variables, if it has any.
+func (l *launch) envArgv() []string {
+	if !l.request.hasEnv() {
+		return nil
+	}
+	return scriptArgv(envScript, l.mark)
 }
 
 func (l *launch) namedArgv() []string {
@@ -166,7 +182,7 @@ func (l *launch) namedArgv() []string {
 	case l.request.hasInput():
 		input = "stdin"
 	}
-	return append(scriptArgv(namedScript, l.mark, prompt, l.request.Cwd, input), l.request.plainArgv()...)
+	return append(scriptArgv(namedScript, l.mark, prompt, l.request.RunAs, l.request.Cwd, input), l.request.plainArgv()...)
 }
 
 // raiseOption is the second argument of raise.sh.
@@ -186,7 +202,7 @@ func gateOption(gated bool) string {
 
 // rootInputOption is the second argument of raised.sh.
 func (l *launch) rootInputOption() string {
-	if !l.method.terminal || l.request.isStream || l.request.Terminal {
+	if !l.method.terminal || l.request.isStream || l.request.Terminal || l.isShielded() {
 		return "all"
 	}
 	gateBytes := len(l.startupInput()) + len(l.gateLine())
@@ -209,12 +225,18 @@ func (l *launch) hasRaiseGate() bool {
 
 // hasReadyGate reports whether the prologue waits for us. That costs nothing,
 // since the input could not have been sent any sooner.
-func (l *launch) hasReadyGate() bool { return l.request.hasInput() && !l.method.direct }
+func (l *launch) hasReadyGate() bool {
+	return l.request.hasInput() && !l.method.direct && !l.isShielded()
+}
 
 // gates counts the stages that wait for us.
 func (l *launch) gates() int {
+	stages := []bool{l.longLine != "", l.hasRaiseGate(), l.request.hasEnv(), l.hasReadyGate()}
+	if l.isShielded() {
+		stages = []bool{l.longLine != "", l.hasRaiseGate(), l.hasInputGate()}
+	}
 	count := 0
-	for _, waits := range []bool{l.longLine != "", l.hasRaiseGate(), l.request.hasEnv(), l.hasReadyGate()} {
+	for _, waits := range stages {
 		if waits {
 			count++
 		}
@@ -239,11 +261,11 @@ func (l *launch) sudoPrompt() string       { return l.mark + ":%:" }
 // printfEscapes puts text on one line, from which printf %b restores it.
 var printfEscapes = strings.NewReplacer(`\`, `\\`, "\n", `\n`)
 
-// asciiOnly escapes other bytes for printf %b, since read drops some of them in some shells.
+// asciiOnly escapes other bytes and NUL for printf %b, since read drops some of them in some shells.
 func asciiOnly(escaped string) string {
 	var b strings.Builder
 	for _, c := range []byte(escaped) {
-		if c < utf8.RuneSelf {
+		if c != 0 && c < utf8.RuneSelf {
 			b.WriteByte(c)
 		} else {
 			fmt.Fprintf(&b, `\0%03o`, c)
@@ -253,7 +275,9 @@ func asciiOnly(escaped string) string {
 }
 
 // execLine has any Unix shell become argv.
-func execLine(argv []string, reader Shell) string {
+func execLine(argv []string, reader Shell) string { return unixOnly + execStep(argv, reader) }
+
+func execStep(argv []string, reader Shell) string {
 	words := quoteForAnyShell(argv...)
 	mayBeCsh := !reader.Probed || reader.Dialect == sshx.DialectCsh
 	if mayBeCsh && strings.Contains(words, "\n") {
@@ -261,7 +285,7 @@ func execLine(argv []string, reader Shell) string {
 		escaped := printfEscapes.Replace(shellquote.Quote(argv...))
 		words = quoteForAnyShell(scriptArgv(`eval "exec $(printf %b "$1")"`, escaped)...)
 	}
-	return unixOnly + "exec " + words
+	return "exec " + words
 }
 
 // quoteForAnyShell also suits csh, which expands ! even inside single quotes.

@@ -13,12 +13,18 @@ type method struct {
 	mode     string // a sudo mode; sudoRoot where the account runs the command itself
 	terminal bool   // sudo, doas or su gets a terminal
 	direct   bool   // sudo runs the program with no shell around it
+	noSpool  bool   // a shield was tried, and found no place
 	// startupTime is set if the start-up files were seen to be slow, or to read
 	// stdin. It is how long they may take.
 	startupTime time.Duration
 }
 
 func (m method) raises() bool { return m.mode != sudoRoot }
+
+// shields reports whether the request runs detached from its channel.
+func (m method) shields(req request) bool {
+	return req.Shield != nil && req.hasPrologue() && !m.direct && !m.noSpool
+}
 
 func (m method) usesSudo() bool { return m.mode == sudoSudo || m.mode == sudoSudoer }
 
@@ -34,8 +40,9 @@ func (m method) canRunDirectly(req request) bool {
 }
 
 type methodKey struct {
-	node string // its digest
-	sudo bool
+	node  string // its digest
+	sudo  bool
+	runAs string
 }
 
 // methodFor returns the method for a first attempt.
@@ -48,16 +55,20 @@ func (r *Runner) methodFor(ctx context.Context, n *sshx.Node, req request) (meth
 			return method{}, err
 		}
 	}
+	if mode == sudoRoot && req.RunAs != "" {
+		mode = sudoSudoer
+	}
 	if mode == sudoSudo && passwordFor(n, mode) == nil {
 		mode = sudoSudoer
 	}
 
-	key := methodKey{node: n.Digest(), sudo: req.Sudo}
+	key := methodKey{node: n.Digest(), sudo: req.Sudo, runAs: req.RunAs}
 	r.mu.Lock()
 	m := r.methods[key]
 	r.mu.Unlock()
 
 	m.mode = mode
+	m.noSpool = false // the last command may have freed the disk
 	m.terminal = m.terminal || mode == sudoSu || req.Terminal
 	m.direct = m.direct && m.canRunDirectly(req)
 	return m, nil
@@ -68,7 +79,7 @@ func (r *Runner) rememberMethod(n *sshx.Node, req request, m method) {
 	if req.Terminal || req.isStop {
 		return // its method may have a terminal, which the next request does not want
 	}
-	key := methodKey{node: n.Digest(), sudo: req.Sudo}
+	key := methodKey{node: n.Digest(), sudo: req.Sudo, runAs: req.RunAs}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.methods[key] = m
@@ -82,6 +93,7 @@ const (
 	startupStalled          // start-up files went on only after stdin had been closed
 	terminalNeeded
 	shellRefused // by sudo
+	spoolRefused
 )
 
 // An obstacleError is what the caller is told if no other method is left.
@@ -100,6 +112,9 @@ func (m method) around(e *obstacleError, req request) (next method, ok bool) {
 		return m, true
 	case startupStalled:
 		m.startupTime = startupTimeAfter(e.took)
+		return m, true
+	case spoolRefused:
+		m.noSpool = true
 		return m, true
 	case terminalNeeded:
 		m.terminal = true

@@ -30,7 +30,8 @@ const (
 // A Process is a command that was sent to a node. Once it may have started, it
 // is never sent again.
 type Process struct {
-	runner *Runner
+	runner   *Runner
+	shielded *shielded // nil unless the command has a Shield, which may yet prove impossible
 
 	watched context.Context // ends when the result is set
 	unwatch context.CancelFunc
@@ -78,6 +79,10 @@ func (p *Process) resultWithin(ctx context.Context) Result {
 
 // Abandon stops watching the command, and does not signal it.
 func (p *Process) Abandon() {
+	if p.Durable() {
+		p.shielded.abandon()
+		return
+	}
 	started := isClosed(p.started)
 	a := p.attempt()
 	result := failedWith(errAbandoned())
@@ -122,6 +127,10 @@ func (p *Process) write(data []byte) {
 // run owns the session, from the request to the last byte of leftover output.
 func (p *Process) run() {
 	a, err := p.begin()
+	if a.launch.isShielded() {
+		p.shielded.run(a, err)
+		return
+	}
 	if complaint, ok := errors.AsType[*syntaxError](err); ok {
 		p.write([]byte(complaint.Error()))
 		p.finish(a.exit)
@@ -190,6 +199,12 @@ func (p *Process) begin() (*attempt, error) {
 
 // shakeHands also returns the attempt's method, with what it has shown of the node.
 func (p *Process) shakeHands(a *attempt) (method, error) {
+	if p.shielded != nil && !a.launch.isShielded() {
+		if err := p.shielded.goAttached(); err != nil {
+			a.turn.leave()
+			return a.launch.method, err
+		}
+	}
 	ctx, cancel := context.WithTimeout(p.watched, startTimeout)
 	defer cancel()
 	h := &handshake{attempt: a, ctx: ctx, wanted: p.wanted}
@@ -199,7 +214,9 @@ func (p *Process) shakeHands(a *attempt) (method, error) {
 	if a.turn != nil && a.turn.withheld != nil {
 		m.mode = sudoSudo // as it was before newAttempt
 	}
-	if err == nil && h.closedEarly {
+	a.neverRuns = h.shutGates > 0
+	// A shield keeps stdin open for its own ends, and can do without.
+	if err == nil && h.closedEarly && !a.launch.isShielded() {
 		m.startupTime = startupTimeAfter(time.Since(h.heldSince))
 	}
 	return m, err

@@ -21,6 +21,9 @@ type shellSyntax struct {
 	// printf is "" for a shell that can neither name its own parent nor redirect
 	// itself, and so needs ready.sh.
 	printf string
+	// restorePath is for a shell that reads its start-up files again under a
+	// shield. They may have added to PATH a second time.
+	restorePath string
 }
 
 var (
@@ -37,10 +40,26 @@ var (
 		export: "builtin export %s=%s",
 		exec:   "builtin exec",
 		printf: "builtin printf",
+
+		restorePath: "PATH=$XOPS_PATH; builtin unset XOPS_PATH",
 	}
-	fishSyntax = shellSyntax{cd: "builtin cd", export: "builtin set -gx %s %s", exec: "exec"}
-	cshSyntax  = shellSyntax{cd: "chdir", export: "setenv %s %s", exec: "exec"}
+	fishSyntax = shellSyntax{
+		cd:     "builtin cd",
+		export: "builtin set -gx %s %s",
+		exec:   "exec",
+
+		restorePath: "builtin set -gx PATH $XOPS_PATH; builtin set -e XOPS_PATH",
+	}
+	cshSyntax = shellSyntax{
+		cd:     "chdir",
+		export: "setenv %s %s",
+		exec:   "exec",
+
+		restorePath: `setenv PATH "$XOPS_PATH"; unsetenv XOPS_PATH`,
+	}
 )
+
+func (s shellSyntax) exportStep(name, value string) string { return fmt.Sprintf(s.export, name, value) }
 
 // orEnd follows a step whose failure must end the shell. The shell is replaced
 // by a script, since tcsh -c reads on after exit.
@@ -71,12 +90,19 @@ func (l *launch) prologue(syntax shellSyntax) string {
 		steps = append(steps, syntax.cd+" "+quoteForAnyShell(cwd)+orFail)
 	}
 	// Elsewhere the command has a process group of its own.
-	if !l.server.isOpenSSH || l.method.terminal {
-		steps = append(steps, fmt.Sprintf(syntax.export, markVariable, l.mark))
+	if (!l.server.isOpenSSH || l.method.terminal) && !l.isShielded() {
+		steps = append(steps, syntax.exportStep(markVariable, l.mark))
 	}
 	if l.request.Terminal {
 		steps = append(steps, l.requireTerminalStep(syntax))
 	}
+	if l.isShielded() && l.runsInAccountShell() && syntax.restorePath != "" {
+		steps = append(steps, syntax.restorePath)
+	}
+	if l.parksInput() && syntax.printf != "" {
+		steps = append(steps, syntax.exec+" <&8 8<&-"+syntax.orEnd("exit 1"))
+	}
+	steps = append(steps, l.unattendedSteps(syntax)...)
 	steps = append(steps, l.announceReady(syntax)+syntax.orEnd("exit 1"))
 	if l.request.Terminal {
 		steps = append(steps, terminalStep)
@@ -85,6 +111,32 @@ func (l *launch) prologue(syntax shellSyntax) string {
 		steps = append(steps, syntax.exec+l.redirections())
 	}
 	return strings.Join(steps, "; ")
+}
+
+// unattended keeps pagers and package managers from waiting for a person.
+var unattended = [...]struct{ name, value string }{
+	{"PAGER", "cat"},
+	{"GIT_PAGER", "cat"},
+	{"SYSTEMD_PAGER", "cat"},
+	{"MANPAGER", "cat"},
+	{"GIT_TERMINAL_PROMPT", "0"},
+	{"DEBIAN_FRONTEND", "noninteractive"},
+	{"APT_LISTCHANGES_FRONTEND", "none"},
+}
+
+// unattendedSteps come after sudo and the start-up files, which cannot undo
+// them. The command's own variables win.
+func (l *launch) unattendedSteps(syntax shellSyntax) []string {
+	if l.request.argv != nil || l.request.Terminal {
+		return nil
+	}
+	var steps []string
+	for _, variable := range unattended {
+		if _, isSet := l.request.Env[variable.name]; !isSet {
+			steps = append(steps, syntax.exportStep(variable.name, variable.value))
+		}
+	}
+	return steps
 }
 
 func (l *launch) announceReady(syntax shellSyntax) string {
@@ -99,6 +151,8 @@ func (l *launch) redirections() string {
 	switch {
 	case l.request.isStream:
 		return " 2>/dev/null"
+	case l.parksInput() && l.request.Shell.Interpreter == "fish":
+		return " <&8 2>&1"
 	case l.request.hasInput():
 		return " 2>&1"
 	}
@@ -112,7 +166,9 @@ func (l *launch) runsInAccountShell() bool {
 	// Of the csh family only tcsh is known to test a failed chdir, and none can quote a newline.
 	canEnterCwd := r.Cwd == "" || r.Shell.Dialect != sshx.DialectCsh ||
 		(r.Shell.Interpreter == "tcsh" && !strings.Contains(r.Cwd, "\n"))
-	return r.Shell.Own && !r.Shell.Login && !l.method.raises() && !r.hasEnv() && canEnterCwd
+	// Nor can any take the input that a shield has kept from its start-up files.
+	canTakeInput := !r.hasInput() || r.Shell.Dialect != sshx.DialectCsh || !l.isShielded()
+	return r.Shell.Own && !r.Shell.Login && !l.method.raises() && !r.hasEnv() && canEnterCwd && canTakeInput
 }
 
 func (l *launch) accountShellLine() string {

@@ -15,17 +15,22 @@ type Runner struct {
 	passwords passwordGuard
 	killAfter time.Duration
 
-	mu      sync.Mutex
-	methods map[methodKey]method // the last that worked, so that attempts are not wasted again
+	awayLimit time.Duration
+
+	mu         sync.Mutex
+	collecting map[*shielded]chan struct{} // each is closed when its spool is gone, or given up
+	methods    map[methodKey]method        // the last that worked, so that attempts are not wasted again
 }
 
 // NewRunner uses no network.
 func NewRunner(pool *sshx.Pool) *Runner {
 	return &Runner{
-		pool:      pool,
-		passwords: passwordGuard{now: time.Now, records: map[string]*passwordRecord{}},
-		killAfter: defaultKillAfter,
-		methods:   map[methodKey]method{},
+		pool:       pool,
+		passwords:  passwordGuard{now: time.Now, records: map[string]*passwordRecord{}},
+		killAfter:  defaultKillAfter,
+		awayLimit:  defaultAwayLimit,
+		collecting: map[*shielded]chan struct{}{},
+		methods:    map[methodKey]method{},
 	}
 }
 
@@ -50,6 +55,7 @@ func (r *Runner) Run(ctx context.Context, n *sshx.Node, c Command) (string, Resu
 }
 
 func (r *Runner) start(ctx context.Context, n *sshx.Node, req request, output io.Writer) (*Process, error) {
+	req = req.withAccount()
 	// The search for a way to root must not be sent to a device.
 	if err := req.validate(n, method{mode: sudoRoot}); err != nil {
 		return nil, err
@@ -70,6 +76,9 @@ func (r *Runner) startBy(ctx context.Context, n *sshx.Node, req request, m metho
 		return nil, err
 	}
 	p := newProcess(r, first, sshx.CallerOf(ctx), output)
+	if req.Shield != nil {
+		p.shielded = newShielded(p, n, *req.Shield, output)
+	}
 	go p.run()
 	return p, nil
 }
@@ -81,5 +90,6 @@ func (r *Runner) run(ctx context.Context, n *sshx.Node, req request) (string, Re
 		return "", failedWith(err)
 	}
 	result := p.resultWithin(ctx)
+	p.Collect()
 	return output.String(), result
 }

@@ -3,7 +3,11 @@ package command
 import (
 	"embed"
 	"regexp"
+	"strconv"
 	"strings"
+	"sync"
+
+	"xops/internal/base/lazy"
 )
 
 //go:embed scripts/*.sh
@@ -21,6 +25,40 @@ var (
 	probeScript    = oneLine("probe.sh")
 	stopScript     = oneLine("stop.sh")
 )
+
+// The scripts of a shield are joined when the first is needed.
+var (
+	// shieldScripts are hide.sh and its first two arguments.
+	shieldScripts = sync.OnceValue(func() []string {
+		return shortened(oneLine("hide.sh"), oneLine("common.sh", "spool.sh", "shield.sh"), stopScript)
+	})
+	againScript     = lazily("again.sh")
+	bashStateScript = lazily("bash_state.sh")
+	followScript    = lazily("spool.sh", "follow.sh")
+	collectScript   = lazily("spool.sh", "collect.sh")
+)
+
+func lazily(names ...string) func() string {
+	return sync.OnceValue(func() string { return oneLine(names...) })
+}
+
+var longName = lazy.Compile(`\b[a-z]+(_[a-z]+)+\b`)
+
+// shortened numbers the variables and functions that have an underscore in their
+// names. A shield then fits into a line that Dropbear takes, which saves a round trip.
+func shortened(scripts ...string) []string {
+	short := map[string]string{}
+	rename := func(name string) string {
+		if short[name] == "" {
+			short[name] = "_" + strconv.FormatInt(int64(len(short)), 36)
+		}
+		return short[name]
+	}
+	for i, script := range scripts {
+		scripts[i] = longName.ReplaceAllStringFunc(script, rename)
+	}
+	return scripts
+}
 
 // systemShell is named by its path, which no alias, function or PATH of the account changes.
 const systemShell = "/bin/sh"

@@ -19,14 +19,19 @@ const (
 
 	// Exit codes of stop.sh.
 	stopEnded    = 0
+	stopNotFound = 3
 	stopSurvived = 4
 )
 
 // Stop ends the command and its children by TERM, then KILL. It reports whether
 // there was anything to stop, and whether its end was seen. Then Done is closed.
+// For a shielded command it waits for a node that is away.
 func (p *Process) Stop() (needed, confirmed bool) {
 	defer p.Abandon()
 	p.unwant()
+	if p.shielded != nil && p.shielded.awaitDetached() {
+		return p.shielded.stop()
+	}
 	awaitAny(stopSettle, p.started, p.done)
 	a := p.attempt()
 	if isClosed(a.exited) || isClosed(p.done) {
@@ -68,7 +73,7 @@ func (p *Process) runStopScript(a *attempt) Result {
 	ctx, cancel := context.WithTimeout(sshx.WithCaller(context.Background(), sshx.CallerOf(p.watched)), stopTimeout)
 	defer cancel()
 	req := request{
-		Command: Command{Sudo: a.launch.request.Sudo},
+		Command: Command{Sudo: a.launch.request.Sudo, RunAs: a.launch.request.RunAs},
 		argv:    stopArgv(a.process, p.runner.killAfter, a.launch.mark),
 		isStop:  true,
 	}

@@ -3,11 +3,13 @@ package sshtest
 import (
 	"crypto/ed25519"
 	"encoding/pem"
+	"errors"
 	"fmt"
 	"net"
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -28,6 +30,7 @@ type Host struct {
 	Dir        string // holds the files below
 	Home       string // $HOME of commands, and where SFTP starts
 	Root       string // the folder that the node shows as "/"; empty if it shows this machine's
+	Temp       string // where shielded commands keep their spools
 	KeyPath    string
 	KnownHosts string
 	Close      func()
@@ -42,10 +45,15 @@ func newHost(dir, user string) (*Host, error) {
 		User:       user,
 		Dir:        dir,
 		Home:       filepath.Join(dir, "home"),
+		Temp:       filepath.Join(dir, "tmp"),
 		KeyPath:    filepath.Join(dir, "id"),
 		KnownHosts: filepath.Join(dir, "known_hosts"),
 	}
 	err := os.MkdirAll(h.Home, 0o755)
+	if err != nil {
+		return nil, err
+	}
+	err = errors.Join(os.MkdirAll(h.Temp, 0o755), os.Chmod(h.Temp, os.ModeSticky|0o777))
 	if err != nil {
 		return nil, err
 	}
@@ -89,6 +97,13 @@ func NewKey(path string) (ssh.Signer, error) {
 		return nil, err
 	}
 	return signer, nil
+}
+
+// Spools lists what shielded commands have on the node, but for the empty
+// directories that keep a lost command from starting late.
+func (h *Host) Spools() []string {
+	all, _ := filepath.Glob(filepath.Join(h.Temp, ".xops-spool-*"))
+	return slices.DeleteFunc(all, func(name string) bool { return filepath.Ext(name) == ".void" })
 }
 
 // Addr is host:port.

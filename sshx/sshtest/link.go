@@ -28,8 +28,9 @@ type Link struct {
 	*Host
 	Dials atomic.Int64 // connections accepted
 
-	delay time.Duration
-	rate  int
+	delay  time.Duration
+	rate   int
+	isDown atomic.Bool
 
 	mu     sync.Mutex
 	lines  map[*line]bool
@@ -80,6 +81,9 @@ func (l *Link) serve(ctx context.Context, near net.Conn, h *Host) {
 		l.mu.Unlock()
 	}()
 
+	if l.isDown.Load() {
+		return
+	}
 	time.Sleep(2 * l.delay) // TCP's own handshake
 	far, err := net.Dial("tcp", h.Addr())
 	if err != nil {
@@ -105,6 +109,13 @@ func (l *Link) Cut() {
 		one.frozen.Store(true) // the sockets close a moment later
 		one.cut()
 	})
+}
+
+// Down is Cut, and closes every new connection too until restore is called.
+func (l *Link) Down() (restore func()) {
+	l.isDown.Store(true)
+	l.Cut()
+	return func() { l.isDown.Store(false) }
 }
 
 // Freeze makes the connections that exist lose all data, without closing. New ones work.

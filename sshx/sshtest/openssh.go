@@ -101,7 +101,7 @@ func configureSSHD(h *Host, program string, config []string) (daemon, error) {
 		"PermitUserRC no",
 		fmt.Sprintf("HostKey %q", h.hostKeyPath()),
 		fmt.Sprintf("AuthorizedKeysFile %q", h.KeyPath+".pub"),
-		fmt.Sprintf(`SetEnv "HOME=%s"`, h.Home),
+		fmt.Sprintf(`SetEnv "HOME=%s" "TMPDIR=%s"`, h.Home, h.Temp),
 	})
 	if !strings.Contains(strings.Join(config, "\n"), "Subsystem") {
 		lines = append(lines, "Subsystem sftp internal-sftp")

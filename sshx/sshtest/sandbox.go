@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 )
 
@@ -57,7 +58,12 @@ func newSandbox(t testing.TB) *sandbox {
 	check(t, os.Chmod(dir, 0o755))
 	host, err := newHost(dir, "root")
 	check(t, err)
-	return &sandbox{t: t, host: host}
+	s := &sandbox{t: t, host: host}
+	// sudo and su drop TMPDIR, and this is the next place for a spool.
+	if !strings.HasPrefix(dir, "/var/tmp/") {
+		s.cover("/var/tmp", host.Temp)
+	}
+	return s
 }
 
 // jail gives the host a Root, with the home inside it.

@@ -33,7 +33,7 @@ func Shell(ctx context.Context, h *Host, line string, channel ssh.Channel) int {
 	const cannotRun = 127
 	cmd := exec.CommandContext(ctx, "sh", "-c", line)
 	cmd.Dir = h.Home
-	cmd.Env = []string{"HOME=" + h.Home, "PATH=" + os.Getenv("PATH"), "SHELL=/bin/sh"}
+	cmd.Env = []string{"HOME=" + h.Home, "TMPDIR=" + h.Temp, "PATH=" + os.Getenv("PATH"), "SHELL=/bin/sh"}
 	cmd.Stdout = channel
 	cmd.Stderr = channel.Stderr()
 	ownSession(cmd) // as under sshd; a stop signals the whole group

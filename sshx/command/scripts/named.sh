@@ -1,7 +1,8 @@
 #!/bin/sh
-# Usage: named.sh MARK PROMPT CWD none|stdin|stream PROGRAM...
+# Usage: named.sh MARK PROMPT USER CWD none|stdin|stream PROGRAM...
 # Runs PROGRAM by sudo with no shell between them, for a sudoers that allows
-# only named commands. PROMPT is empty if XOps has no password.
+# only named commands. PROMPT is empty if XOps has no password, and USER
+# for root.
 #
 # Nothing of ours runs as root here, so the last sudo cannot tell us whether it
 # will ask for a password. That is found out first. No sudo is started by exec,
@@ -9,9 +10,13 @@
 
 xops_mark=$1
 xops_prompt=$2
-xops_cwd=$3
-xops_input=$4
-shift 4
+xops_user=$3
+xops_cwd=$4
+xops_input=$5
+shift 5
+
+set -- -- "$@"
+[ -z "$xops_user" ] || set -- -u "$xops_user" "$@"
 
 if ! cd "${xops_cwd:-.}"; then
 	announce "$xops_mark" cwd
@@ -19,7 +24,7 @@ if ! cd "${xops_cwd:-.}"; then
 fi
 
 refuse() {
-	echo "the account is not allowed to run this command as root"
+	echo "the account is not allowed to run this command as ${xops_user:-root}"
 	exit 1
 }
 
@@ -28,16 +33,16 @@ if [ -n "$xops_prompt" ]; then
 	if ! sudo -n -l >/dev/null 2>&1; then
 		# sudo remembers no password, and every rule needs one.
 		announce "$xops_mark" again
-		sudo -S -p "$xops_prompt" -l -- "$@" >/dev/null || refuse
+		sudo -S -p "$xops_prompt" -l "$@" >/dev/null || refuse
 		announce "$xops_mark" last || exit
-		sudo -S -p "$xops_prompt" -- "$@"
+		sudo -S -p "$xops_prompt" "$@"
 		exit
 	fi
 fi
 
-sudo -n -l -- "$@" >/dev/null || refuse
+sudo -n -l "$@" >/dev/null || refuse
 announce "$xops_mark" ready || exit
 [ "$xops_input" = none ] && exec </dev/null
 [ "$xops_input" = stream ] && exec 2>/dev/null
-sudo -n -- "$@"
+sudo -n "$@"
 exit

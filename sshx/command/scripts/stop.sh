@@ -1,5 +1,5 @@
 #!/bin/sh
-# Usage: stop.sh PID PARENT SECONDS TOKEN
+# Usage: stop.sh PID PARENT SECONDS TOKEN [shielded]
 # Ends a command by TERM and, SECONDS later, by KILL. It may run as root.
 # Exits with 0 if every process was seen to end, 3 if the command was not found
 # and nothing was signalled, and 4 if a process survived.
@@ -104,6 +104,10 @@ end() {
 
 # The PID may have been given to another process since. Its parent tells.
 row=$(process_table | grep "^$pid:$parent:") || exit 3
+# A shielded command may be looked for after a reboot, when both could have been.
+if [ -n "${5-}" ]; then
+	{ cat "/proc/$parent/cmdline" || ps -ww -o args= -p "$parent"; } 2>/dev/null | grep -q "shield[-]$4" || exit 3
+fi
 split_row "$row"
 session=$row_session
 
