@@ -38,10 +38,14 @@ func (o Operation) Nodes() []string {
 	return asked.Nodes
 }
 
-// What is the command, or else the paths, or else the error.
+// What is the paths and the command, or else the error.
 func (o Operation) What() string {
 	asked := o.Asked()
-	return cmp.Or(asked.Command, strings.Join(asked.Paths, " "), o.Lines[len(o.Lines)-1].Error, asked.Details)
+	paths := strings.Join(asked.Paths, " ")
+	if paths != "" && asked.Command != "" && IsChange(asked) {
+		return paths + "; " + asked.Command
+	}
+	return cmp.Or(asked.Command, paths, o.Lines[len(o.Lines)-1].Error, asked.Details)
 }
 
 // Approval says who approved, if anyone did. A client names itself, so its name is left out.

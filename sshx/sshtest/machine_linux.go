@@ -25,6 +25,7 @@ func Machine(t testing.TB) *Host {
 	}
 	s := newSandbox(t)
 	s.addAccounts(Need(t, "bash"))
+	s.appendTo("etc/sudoers", "Defaults secure_path=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin\n") // as on Debian
 	check(t, os.Chmod(s.host.Home, 0o777))
 	sshd, err := configureSSHD(s.host, Need(t, "sshd"), nil)
 	check(t, err)
