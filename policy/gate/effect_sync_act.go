@@ -168,6 +168,7 @@ func (t *syncTask) apply(
 	outcome, err := source.Apply(ctx, t.dest(target, remote, at), tree.Hooks{Admit: admit, Keep: keep})
 	if err == nil {
 		t.look.gate.syncs.forget(t.memoryKey(target))
+		t.look.gate.syncs.forget(t.memoryKey(nil))
 	}
 	return outcome, err
 }

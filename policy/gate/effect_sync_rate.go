@@ -185,16 +185,16 @@ func (t *syncTask) admit(target *syncTarget, fresh *tree.Plan) error {
 	if unnamed := approved.notes.lacking(found); unnamed != nil {
 		return t.askAgain(target, unnamed)
 	}
-	return nil
+	return t.source.refusal
 }
 
 // askAgain has the next form for this sync name what only an approval could bring
 // to light. A nil target stands for the source.
 func (t *syncTask) askAgain(target *syncTarget, unnamed syncNotes) error {
 	t.look.gate.syncs.remember(t.memoryKey(target), unnamed)
-	return fault.New(fault.PathChanged, "nothing was done: where XOps could not look before approval, it has found %d "+
-		"paths that the form did not name, such as %q (%s); repeat this call, and its form names them",
-		len(unnamed), strings.TrimPrefix(unnamed[0].name, "/"), unnamed[0].why)
+	return fault.New(fault.PathChanged, "nothing was done: where XOps could not look before approval, it has found paths "+
+		"that the form did not name, such as %q (%s); repeat this call, and its form names them",
+		strings.TrimPrefix(unnamed[0].name, "/"), unnamed[0].why)
 }
 
 func (t *syncTask) memoryKey(target *syncTarget) string {

@@ -23,6 +23,9 @@ type syncSource struct {
 	at    sighting
 
 	secrets syncNotes
+	// refusal is set after approval if it has secrets that the form did not name.
+	// The nodes are still compared, so that the next form lacks nothing.
+	refusal error
 }
 
 // newSyncSource adds a source's node to the summary.
@@ -145,7 +148,7 @@ func (t *syncTask) confirmSource(ctx context.Context, permit *Permit) (*tree.Sou
 		return confirmed, err
 	}
 	if unnamed := s.secrets.lacking(t.secretsIn(confirmed)); unnamed != nil {
-		return nil, t.askAgain(nil, unnamed)
+		s.refusal = t.askAgain(nil, unnamed)
 	}
 	return confirmed, nil
 }

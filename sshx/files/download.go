@@ -20,6 +20,7 @@ const endBytes = 4096
 type Source struct {
 	Path    string
 	Size    int64
+	From    int64 // Fetch leaves out the bytes before it
 	ModTime time.Time
 	Ends    string // from Sample; without it, a file that grew before Fetch counts as changed
 }
@@ -145,8 +146,8 @@ func (d *download) run(ctx context.Context, w io.Writer) error {
 		_, err := d.firstEnds()
 		return err
 	}
-	held := &holdBack{w: w, left: d.source.Size, check: checkFirst}
-	reached, err := d.stripes.fetch(ctx, held, 0, d.source.Size)
+	held := &holdBack{w: w, left: d.source.Size - d.source.From, check: checkFirst}
+	reached, err := d.stripes.fetch(ctx, held, d.source.From, d.source.Size)
 	if err != nil {
 		return err
 	}

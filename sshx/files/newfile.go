@@ -45,15 +45,16 @@ const (
 	markBytes = 32
 )
 
-// storeSpread is store for the whole file, with the help of a route's lanes.
-func (file *newFile) storeSpread(ctx context.Context, lanes *route, r io.Reader, size int64) error {
+// storeSpread is store with the help of a route's lanes. r gives the file's head, and
+// then all from an offset, which is headBytes for a whole file.
+func (file *newFile) storeSpread(ctx context.Context, lanes *route, r io.Reader, from, size int64) error {
 	head, err := readBlock(r, headBytes)
 	if err != nil {
 		return err
 	}
 	marks := &marks{first: file.first}
 	file.stripes.spread(lanes, openRead|openWrite, marks.prove)
-	if err := file.stripes.store(ctx, r, headBytes, size); err != nil {
+	if err := file.stripes.store(ctx, r, from, size); err != nil {
 		return err
 	}
 	file.stripes.stopJoins()

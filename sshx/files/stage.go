@@ -200,7 +200,7 @@ func (s *Staged) Fill(ctx context.Context, r io.Reader) error {
 
 func (s *Staged) fillFrom(ctx context.Context, r io.Reader) (err error) {
 	if s.canSpread() {
-		err = s.file.storeSpread(ctx, s.route, r, s.size)
+		err = s.file.storeSpread(ctx, s.route, r, headBytes, s.size)
 	} else {
 		err = s.file.stripes.store(ctx, r, 0, s.size)
 	}

@@ -8,12 +8,12 @@ import (
 	"io/fs"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
 
-	"xops/internal/base/digest"
 	"xops/internal/base/fault"
 )
 
@@ -27,6 +27,8 @@ type TreeFile struct {
 	Mode    fs.FileMode
 	ModTime time.Time
 	SHA256  string
+	// Arrived is the size of the file's PartName, if an earlier call left that on a server that Obeys.
+	Arrived int64
 }
 
 // A Supply calls put once with the content of each wanted file, in any order and
@@ -49,33 +51,58 @@ type filling struct {
 	packers *packers        // nil if tar is not used
 	writes  *errgroup.Group // of small files
 
+	sent atomic.Int64 // bytes of content
+
 	mu       sync.Mutex
 	unpacked []int // the files that went over SFTP, and have yet to be checked
 }
 
-// Fill makes new files below root, a private directory that has their parents.
-// When it returns nil, each is on disk and was seen there to have its digest.
-func (b *Batch) Fill(ctx context.Context, root string, files []TreeFile, supply Supply) error {
+// Fill makes new files below root, a private directory that has their parents, and
+// returns how many bytes it sent. Unless it fails, each file is on disk and was
+// seen there to have its digest.
+func (b *Batch) Fill(ctx context.Context, root string, files []TreeFile, supply Supply) (sent int64, err error) {
 	f := &filling{Batch: b, root: root, wants: files}
-	all := make([]int, len(files))
+	err = f.run(ctx, supply)
+	return f.sent.Load(), err
+}
+
+func (f *filling) run(ctx context.Context, supply Supply) error {
+	all := make([]int, len(f.wants))
 	for i := range all {
 		all[i] = i
 	}
-	f.packers = b.startPackers(ctx, root, files)
+	f.packers = f.startPackers(ctx, f.root, f.wants)
 	defer f.packers.close()
 	if err := f.send(ctx, all, supply); err != nil {
 		return err
 	}
-
-	// tar's own words are not kept, so SFTP finds out what is wrong, if anything is.
 	failed := f.packers.finish(ctx)
 	f.packers = nil
-	if len(failed) > 0 {
-		if err := f.sendAgain(ctx, failed, supply); err != nil {
-			return err
-		}
+	spoilt, err := f.checkUnpacked(ctx)
+	if err != nil {
+		return err
 	}
-	return f.checkUnpacked(ctx)
+	for _, i := range spoilt {
+		if f.wants[i].Arrived == 0 {
+			return ErrDigest(f.root + f.wants[i].Name)
+		}
+		f.wants[i].Arrived = 0
+	}
+
+	// What tar has failed on goes over SFTP, which says what is wrong, if anything is.
+	// So does a file whose earlier part turns out to be of no use.
+	again := slices.Concat(failed, spoilt)
+	if len(again) == 0 {
+		return nil
+	}
+	if err := f.sendAgain(ctx, again, supply); err != nil {
+		return err
+	}
+	spoilt, err = f.checkUnpacked(ctx)
+	if err == nil && spoilt != nil {
+		return ErrDigest(f.root + f.wants[spoilt[0]].Name)
+	}
+	return err
 }
 
 func (f *filling) send(ctx context.Context, wanted []int, supply Supply) error {
@@ -104,6 +131,9 @@ func (f *filling) sendAgain(ctx context.Context, wanted []int, supply Supply) er
 
 func (f *filling) put(ctx context.Context, index int, content io.Reader) error {
 	file := f.wants[index]
+	if file.Size <= SmallFile {
+		f.sent.Add(file.Size)
+	}
 	packed, err := f.packers.put(ctx, index, file, content)
 	if packed || err != nil {
 		return err
@@ -147,40 +177,31 @@ func (f *filling) write(ctx context.Context, name string, data []byte) error {
 	return blocks.finish(ctx)
 }
 
-func (f *filling) upload(ctx context.Context, file TreeFile, content io.Reader) error {
-	staged, err := f.files.Stage(ctx, f.root+file.Name, StageOptions{ID: digest.Random(16), Size: file.Size})
-	if err != nil {
-		return err
-	}
-	defer staged.Abort(ctx)
-	if err := staged.Fill(ctx, content); err != nil {
-		return err
-	}
-	return staged.Commit(ctx)
-}
-
-// checkUnpacked does what tree.sh does for the files that it unpacks.
-func (f *filling) checkUnpacked(ctx context.Context) error {
-	slices.Sort(f.unpacked)
-	var written []Entry
-	var modes, times []Op
-	for _, i := range f.unpacked {
-		file := f.wants[i]
-		written = append(written, Entry{Name: file.Name, FileInfo: FileInfo{Size: file.Size}})
-		modes = append(modes, f.BestEffort(ModeOp(f.root+file.Name, file.Mode)))
-		times = append(times, f.BestEffort(TimeOp(f.root+file.Name, false, file.ModTime)))
+// checkUnpacked does what tree.sh does for the files that it unpacks. It returns
+// those that do not have their digest.
+func (f *filling) checkUnpacked(ctx context.Context) (spoilt []int, err error) {
+	unpacked := f.unpacked
+	f.unpacked = nil
+	written := make([]Entry, len(unpacked))
+	for k, i := range unpacked {
+		written[k] = Entry{Name: f.wants[i].Name, FileInfo: FileInfo{Size: f.wants[i].Size}}
 	}
 	sums, err := f.Digests(ctx, f.root, written, false)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	for k, i := range f.unpacked {
-		if sums[k] != f.wants[i].SHA256 {
-			return ErrDigest(f.root + f.wants[i].Name)
+	var modes, times []Op
+	for k, i := range unpacked {
+		file := f.wants[i]
+		if sums[k] != file.SHA256 {
+			spoilt = append(spoilt, i)
+			continue
 		}
+		modes = append(modes, f.BestEffort(ModeOp(f.root+file.Name, file.Mode)))
+		times = append(times, f.BestEffort(TimeOp(f.root+file.Name, false, file.ModTime)))
 	}
 	_, err = f.Do(ctx, modes, times)
-	return err
+	return spoilt, err
 }
 
 // BestEffort lets a server that is not OpenSSH refuse op, since some keep no modes

@@ -137,7 +137,7 @@ func (s *syncing) checkMade(ctx context.Context, made []*Entry, pathOf func(name
 		case e.isLink():
 		case !s.Owner.HeldBy(info):
 			return fault.New(fault.SFTPFailed, "the server has not given %q its owner; leave out owner", s.path(e.Name))
-		case info.Mode&^e.Mode&0o066 != 0:
+		case info.Mode&^e.Mode&0o066 != 0 && s.plan.find(e.Name).Kind != Adjust: // which was as open before
 			return fault.New(fault.NotPrivate, "the server ignores modes, and gives %q mode %s, which opens it to more "+
 				"accounts than the source's %s; exclude it", s.path(e.Name), files.ModeText(info.Mode), files.ModeText(e.Mode))
 		case info.Mode != s.stagedMode(e):

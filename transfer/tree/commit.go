@@ -34,8 +34,8 @@ func (s *syncing) commit(ctx context.Context) error {
 		return fault.Unknown("the node stopped answering while the paths in %q were changed, so each is either old or "+
 			"new; the same call finishes the work", s.At.Path)
 	case done > 0:
-		return fault.Partial(fault.CodeOf(err), "the sync of %q stopped partway, and each path is either old or new: %v",
-			s.At.Path, err)
+		return fault.Partial(fault.CodeOf(err), "the sync of %q stopped partway, and each path is either old or new: %s",
+			s.At.Path, strings.TrimPrefix(err.Error(), fault.CodeOf(err).String()+": "))
 	}
 	return err
 }

@@ -209,7 +209,8 @@ func (o *localOrigin) read(ctx context.Context, wanted []*Entry, take takeFunc) 
 			return err
 		}
 		defer file.Close()
-		return take(i, &localReader{ctx: ctx, file: file, path: t.path + wanted[i].Name, left: wanted[i].Size})
+		e := wanted[i]
+		return take(i, &localReader{ctx: ctx, file: file, path: t.path + e.Name, size: e.Size, left: e.Size})
 	})
 }
 
@@ -233,10 +234,10 @@ func (t *localTree) openListed(listed *Entry) (*os.File, error) {
 
 // A localReader gives as many bytes as were listed, or an error that says why not.
 type localReader struct {
-	ctx  context.Context
-	file *os.File
-	path string
-	left int64
+	ctx        context.Context
+	file       *os.File
+	path       string
+	size, left int64
 }
 
 func (r *localReader) Read(p []byte) (int, error) {
@@ -255,4 +256,12 @@ func (r *localReader) Read(p []byte) (int, error) {
 		return n, errLocal(r.path, err)
 	}
 	return n, nil
+}
+
+func (r *localReader) SkipTo(offset int64) error {
+	if _, err := r.file.Seek(offset, io.SeekStart); err != nil {
+		return errLocal(r.path, err)
+	}
+	r.left = r.size - offset
+	return nil
 }

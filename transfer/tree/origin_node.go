@@ -4,10 +4,13 @@ import (
 	"bytes"
 	"context"
 	"io"
+	"time"
 
 	"xops/internal/base/fault"
 	"xops/sshx/files"
 )
+
+const fetchGrace = time.Second
 
 // A nodeOrigin is a file or a directory on a node. Its content passes through
 // memory, and touches no disk of this machine.
@@ -120,7 +123,10 @@ func (o *nodeOrigin) read(ctx context.Context, wanted []*Entry, take takeFunc) e
 	return eachFile(ctx, wanted, batch.AtOnce(), func(ctx context.Context, i int) error {
 		e := wanted[i]
 		if e.Size > files.SmallFile {
-			return o.stream(ctx, e, func(content io.Reader) error { return take(i, content) })
+			arriving := &nodeReader{ctx: ctx, remote: o.remote}
+			arriving.start(files.Source{Path: o.at.Path + e.Name, Size: e.Size, ModTime: e.modTime()})
+			defer arriving.close()
+			return take(i, arriving)
 		}
 		return holding(ctx, readRoom, e.Size, func() error {
 			content, err := batch.ReadSmall(ctx, o.at.Path+e.Name, e.info())
@@ -132,20 +138,47 @@ func (o *nodeOrigin) read(ctx context.Context, wanted []*Entry, take takeFunc) e
 	})
 }
 
-// stream lets use read a large file as it arrives. A failure reaches it as an error of reading.
-func (o *nodeOrigin) stream(ctx context.Context, e *Entry, use func(io.Reader) error) error {
-	ctx, stop := context.WithCancel(ctx)
+// A nodeReader gives a large file as it arrives. A failure is an error of reading.
+type nodeReader struct {
+	ctx    context.Context
+	remote *files.Files
+
+	source  files.Source
+	content *io.PipeReader
+	stop    context.CancelFunc
+	ended   chan struct{}
+}
+
+func (r *nodeReader) start(source files.Source) {
+	ctx, stop := context.WithCancel(r.ctx)
 	content, arriving := io.Pipe()
 	ended := make(chan struct{})
+	r.source, r.content, r.stop, r.ended = source, content, stop, ended
 	go func() {
 		defer close(ended)
-		source := files.Source{Path: o.at.Path + e.Name, Size: e.Size, ModTime: e.modTime()}
-		_, err := o.remote.Fetch(ctx, source, arriving, nil)
+		_, err := r.remote.Fetch(ctx, source, arriving, nil)
 		arriving.CloseWithError(err)
 	}()
-	err := use(content)
-	content.Close()
-	stop()
-	<-ended
-	return err
+}
+
+func (r *nodeReader) Read(p []byte) (int, error) { return r.content.Read(p) }
+
+func (r *nodeReader) SkipTo(offset int64) error {
+	r.close()
+	rest := r.source
+	rest.From = offset
+	r.start(rest)
+	return nil
+}
+
+// close lets a fetch that is about to write fail by itself. To cancel one that
+// waits for a reply costs its channel, which others may be using.
+func (r *nodeReader) close() {
+	r.content.Close()
+	select {
+	case <-r.ended:
+	case <-time.After(fetchGrace):
+	}
+	r.stop()
+	<-r.ended
 }

@@ -113,8 +113,9 @@ func (c *comparison) isOldDir(name string) bool {
 // fillStage builds all that is placed, checked and synced, with its attributes.
 func (s *syncing) fillStage(ctx context.Context, resumed *files.FileInfo) (err error) {
 	var arrived map[string]bool
+	var parts map[string]int64
 	if resumed != nil {
-		arrived, err = s.sortOutStage(ctx, *resumed)
+		arrived, parts, err = s.sortOutStage(ctx, *resumed)
 		if err != nil {
 			return err
 		}
@@ -136,10 +137,10 @@ func (s *syncing) fillStage(ctx context.Context, resumed *files.FileInfo) (err e
 			makeDir(e.Name)
 		case e.isFile() && !arrived[e.Name]:
 			sending = append(sending, s.original(e))
-			wants = append(wants, files.TreeFile{
-				Name: stagedRoot + e.Name, Size: e.Size, Mode: e.Mode, ModTime: e.modTime(), SHA256: e.SHA256,
-			})
-			s.sent += e.Size
+			file := stagedFile(e)
+			file.Arrived = parts[e.Name]
+			wants = append(wants, file)
+			s.Files.Warm(e.Size)
 		}
 	}
 	if err := s.checkServer(ctx); err != nil {
@@ -148,10 +149,15 @@ func (s *syncing) fillStage(ctx context.Context, resumed *files.FileInfo) (err e
 	if _, err := s.batch.Do(ctx, dirs); err != nil {
 		return err
 	}
-	if err := s.batch.Fill(ctx, s.stage, wants, s.source.supply(sending)); err != nil {
+	s.sent, err = s.batch.Fill(ctx, s.stage, wants, s.source.supply(sending))
+	if err != nil {
 		return err
 	}
 	return s.finishStage(ctx, arrived, resumed)
+}
+
+func stagedFile(e *Entry) files.TreeFile {
+	return files.TreeFile{Name: stagedRoot + e.Name, Size: e.Size, Mode: e.Mode, ModTime: e.modTime(), SHA256: e.SHA256}
 }
 
 // original is the source's own entry, which has another name if shape has put it in a directory.
@@ -163,49 +169,67 @@ func (c *comparison) original(e *Entry) *Entry {
 }
 
 // sortOutStage empties an earlier call's staging directory of all but what this
-// call would make, and returns the names of that.
-func (s *syncing) sortOutStage(ctx context.Context, stage files.FileInfo) (arrived map[string]bool, err error) {
+// call would make. It returns the entries that have arrived, and the size of those
+// large files that have in part.
+func (s *syncing) sortOutStage(ctx context.Context, stage files.FileInfo) (arrived map[string]bool, parts map[string]int64, err error) {
 	found, err := s.listStage(ctx, stage)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
+	wanted := s.byStagedName()
+	arrived = map[string]bool{}
+	parts = map[string]int64{}
+	kept := map[string]bool{"": true}
+	var whole []files.Entry
+	for _, item := range found {
+		e := wanted[item.Name]
+		switch {
+		case e == nil || e.isLink() || e.Mode.Type() != item.Mode.Type():
+		case e.isDir():
+			arrived[e.Name] = true
+			kept[item.Name] = true
+		case item.Name != stagedRoot+e.Name && item.Size > 0 && item.Size <= e.Size:
+			parts[e.Name] = item.Size
+			kept[item.Name] = true
+		case item.Size == e.Size:
+			whole = append(whole, item.Entry)
+		}
+	}
+	sums, err := s.batch.Digests(ctx, s.stage, whole, true)
+	if err != nil {
+		return nil, nil, err
+	}
+	var reused []string
+	for i, item := range whole {
+		e := wanted[item.Name]
+		if sums[i] == e.SHA256 {
+			arrived[e.Name] = true
+			kept[item.Name] = true
+			delete(kept, stagedFile(e).PartName())
+			reused = append(reused, item.Name)
+		}
+	}
+	useless := slices.DeleteFunc(found, func(item files.TreeEntry) bool { return kept[item.Name] })
+	if _, err := s.batch.Do(ctx, removals(s.stage, useless)); err != nil {
+		return nil, nil, err
+	}
+	return arrived, parts, s.batch.Sync(ctx, s.stage, reused)
+}
+
+// byStagedName has all that belongs in the staging directory, and each large file
+// also under the name of its part.
+func (s *syncing) byStagedName() map[string]*Entry {
 	wanted := map[string]*Entry{}
 	for _, dir := range s.mirrors() {
 		wanted[stagedRoot+dir] = new(impliedDir(dir))
 	}
 	for _, e := range s.placed {
 		wanted[stagedRoot+e.Name] = e
-	}
-	arrived = map[string]bool{}
-	var whole []files.Entry
-	for _, item := range found {
-		e := wanted[item.Name]
-		switch {
-		case e == nil:
-		case e.isDir() && item.Mode.IsDir():
-			arrived[e.Name] = true
-		case e.isFile() && item.Mode.IsRegular() && item.Size == e.Size:
-			whole = append(whole, item.Entry)
+		if e.Size > files.SmallFile && s.batch.Obeys() {
+			wanted[stagedFile(e).PartName()] = e
 		}
 	}
-	sums, err := s.batch.Digests(ctx, s.stage, whole, true)
-	if err != nil {
-		return nil, err
-	}
-	var reused []string
-	for i, item := range whole {
-		if e := wanted[item.Name]; sums[i] == e.SHA256 {
-			arrived[e.Name] = true
-			reused = append(reused, item.Name)
-		}
-	}
-	useless := slices.DeleteFunc(found[1:], func(item files.TreeEntry) bool {
-		return wanted[item.Name] != nil && arrived[wanted[item.Name].Name]
-	})
-	if _, err := s.batch.Do(ctx, removals(s.stage, useless)); err != nil {
-		return nil, err
-	}
-	return arrived, s.batch.Sync(ctx, s.stage, reused)
+	return wanted
 }
 
 // listStage also opens to their owner the directories that have their last modes already.

@@ -38,6 +38,9 @@ func TestHostsThatLackOneRequest(t *testing.T) {
 			for _, b := range behaviours {
 				s.try(t, b, expect)
 			}
+			if expect == works {
+				s.tryAll(t, "sync", slices.Concat(syncingTrees(), syncingLinks), works)
+			}
 		})
 	}
 }

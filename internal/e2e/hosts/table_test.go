@@ -143,6 +143,10 @@ var features = []feature{
 	{"upload", "Upload", uploads, needsSFTP.and(rclone, warns)},
 	{"overwrite", "Upload over a file", uploadsOverFiles, needsSFTP.and(rclone, warns)},
 	{"download", "Download", downloads, needsSFTP},
+	{"sync", "Sync", syncingTrees(), needsSFTP},
+	{"sync-modes", "Sync private files", syncingModes, needsSFTP.and(rclone, "not_private")},
+	{"sync-links", "Sync links", syncingLinks, needsLinks.and(proFTPD, "sftp_failed")},
+	{"sync-sudo", "Sync with `sudo`", syncingAsRoot, needsSudo.and(noSFTP, "sftp_unavailable")},
 }
 
 func TestHostsOfEachKind(t *testing.T) {
