@@ -5,47 +5,68 @@ import (
 	"io"
 	"maps"
 	"slices"
-	"time"
+
+	"xops/sshx"
 )
 
 // Collect has the spool removed. Call it after Done, once the end is recorded.
 // It does not wait, and does nothing for a command that may still be running.
-func (p *Process) Collect() {
+//
+// The channel is closed when the spool is gone or has been left to the sweep. It
+// stays open if the pool closes first: the next process may then call Discard.
+func (p *Process) Collect() <-chan struct{} {
 	s := p.shielded
 	if s == nil || !isClosed(p.done) || !isClosed(s.stream.exited) {
-		return
+		nothing := make(chan struct{})
+		close(nothing)
+		return nothing
 	}
-	s.collect.Do(func() {
-		r := p.runner
-		over := make(chan struct{})
-		r.mu.Lock()
-		r.collecting[s] = over
-		r.mu.Unlock()
-		close(s.collectNow)
-		go func() {
-			<-s.finished
-			if !s.isCollected {
-				s.collectAnew()
-			}
-			r.mu.Lock()
-			delete(r.collecting, s)
-			r.mu.Unlock()
-			close(over)
-		}()
-	})
+	s.collect.Do(s.startCollecting)
+	return s.collected
+}
+
+// Discard is Collect for a command whose end an earlier process has recorded.
+// ctx only names the caller.
+func (r *Runner) Discard(ctx context.Context, n *sshx.Node, h Handle) <-chan struct{} {
+	s := newShielded(newProcess(r, nil, sshx.CallerOf(ctx), io.Discard), n, Shield{Handle: h}, io.Discard)
+	close(s.finished)
+	s.isCollected = h.Attached || h.validate() != nil
+	s.startCollecting()
+	return s.collected
 }
 
 // AwaitCollected waits until every Collect so far has reached its node, or ctx ends.
 func (r *Runner) AwaitCollected(ctx context.Context) {
 	r.mu.Lock()
-	pending := slices.Collect(maps.Values(r.collecting))
+	pending := slices.Collect(maps.Keys(r.collecting))
 	r.mu.Unlock()
-	for _, over := range pending {
+	for _, s := range pending {
 		select {
-		case <-over:
+		case <-s.collected:
+		case <-r.pool.Context().Done():
 		case <-ctx.Done():
 		}
 	}
+}
+
+func (s *shielded) startCollecting() {
+	r := s.process.runner
+	r.mu.Lock()
+	r.collecting[s] = true
+	r.mu.Unlock()
+	close(s.collectNow)
+	go func() {
+		<-s.finished
+		if !s.isCollected {
+			s.collectAnew()
+		}
+		r.mu.Lock()
+		delete(r.collecting, s)
+		r.mu.Unlock()
+		if s.isCollected || r.pool.Context().Err() == nil {
+			close(s.collected)
+		}
+	}()
 }
 
 // collectOn tells the shield that still listens on the command's own channel.
@@ -61,8 +82,9 @@ func (s *shielded) collectAnew() {
 	ctx, cancel := context.WithTimeout(s.callerContext(), s.process.runner.awayLimit)
 	defer cancel()
 	req := s.ownRequest(scriptArgv(collectScript(), s.handle.ID))
-	for pause := firstRetryPause; ctx.Err() == nil; pause = min(2*pause, time.Minute) {
+	for pause := firstRetryPause; ctx.Err() == nil; pause = min(2*pause, maxRetryPause) {
 		run := s.runOwn(ctx, req, io.Discard)
+		s.isCollected = run.OK()
 		if run.shellEnded || s.isFinal(run.Err) {
 			return
 		}

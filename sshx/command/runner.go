@@ -18,8 +18,8 @@ type Runner struct {
 	awayLimit time.Duration
 
 	mu         sync.Mutex
-	collecting map[*shielded]chan struct{} // each is closed when its spool is gone, or given up
-	methods    map[methodKey]method        // the last that worked, so that attempts are not wasted again
+	collecting map[*shielded]bool   // those whose spool is being removed
+	methods    map[methodKey]method // the last that worked, so that attempts are not wasted again
 }
 
 // NewRunner uses no network.
@@ -29,7 +29,7 @@ func NewRunner(pool *sshx.Pool) *Runner {
 		passwords:  passwordGuard{now: time.Now, records: map[string]*passwordRecord{}},
 		killAfter:  defaultKillAfter,
 		awayLimit:  defaultAwayLimit,
-		collecting: map[*shielded]chan struct{}{},
+		collecting: map[*shielded]bool{},
 		methods:    map[methodKey]method{},
 	}
 }

@@ -37,6 +37,7 @@ type shielded struct {
 
 	collect     sync.Once
 	collectNow  chan struct{}
+	collected   chan struct{}
 	isCollected bool          // may be read after finished
 	finished    chan struct{} // the goroutine that runs the Process has ended
 }
@@ -53,6 +54,7 @@ func newShielded(p *Process, n *sshx.Node, s Shield, output io.Writer) *shielded
 		detached:     make(chan struct{}),
 		attached:     make(chan struct{}),
 		collectNow:   make(chan struct{}),
+		collected:    make(chan struct{}),
 		finished:     make(chan struct{}),
 	}
 }

@@ -57,10 +57,10 @@ func TestWindowFollowsTheLink(t *testing.T) {
 		rate                  float64
 		least, most           int
 	}{
-		{40 * time.Millisecond, 0, 400e6, 16e6, maxWindow},                                    // full speed
-		{40 * time.Millisecond, 0, 700e3, 70e3, 140e3},                                 // room to repair a loss
-		{50 * time.Millisecond, 0, 32e3, 0, laterWindow},                                      // replies keep coming
-		{200 * time.Millisecond, 0, 1.25e6, 300e3, 500e3},                                     // full speed, and under a round trip of queue
+		{40 * time.Millisecond, 0, 400e6, 16e6, maxWindow},                          // full speed
+		{40 * time.Millisecond, 0, 700e3, 70e3, 140e3},                              // room to repair a loss
+		{50 * time.Millisecond, 0, 32e3, 0, laterWindow},                            // replies keep coming
+		{200 * time.Millisecond, 0, 1.25e6, 300e3, 500e3},                           // full speed, and under a round trip of queue
 		{time.Millisecond, 10 * time.Millisecond, 100e6, 2 * maxBlock, firstWindow}, // whole blocks
 	} {
 		f := &flow{handles: make([]handle, firstLanes), window: startWindow}

@@ -32,6 +32,8 @@ type Link struct {
 	rate   int
 	isDown atomic.Bool
 
+	onChunk atomic.Pointer[func()]
+
 	mu     sync.Mutex
 	lines  map[*line]bool
 	freeAt [2]time.Time // when each direction has sent all it was given
@@ -118,6 +120,30 @@ func (l *Link) Down() (restore func()) {
 	return func() { l.isDown.Store(false) }
 }
 
+// AtChunk calls f once, when so many pieces of data have passed either way and
+// the next is about to. The result calls that off, and reports whether it was in time.
+func (l *Link) AtChunk(passed int64, f func()) (callOff func() bool) {
+	var seen atomic.Int64
+	var once sync.Once
+	l.onChunk.Store(new(func() {
+		if seen.Add(1) == passed+1 {
+			once.Do(f)
+		}
+	}))
+	return func() (inTime bool) {
+		once.Do(func() { inTime = true })
+		return inTime
+	}
+}
+
+// Silence is Down, except that the connections that exist lose their data and
+// do not close, as when a cable is pulled.
+func (l *Link) Silence() (restore func()) {
+	l.isDown.Store(true)
+	l.Freeze()
+	return func() { l.isDown.Store(false) }
+}
+
 // Freeze makes the connections that exist lose all data, without closing. New ones work.
 func (l *Link) Freeze() { l.each(func(one *line) { one.frozen.Store(true) }) }
 
@@ -135,6 +161,9 @@ func (l *Link) carry(ctx context.Context, this *line, direction int, to, from ne
 	go l.readChunks(ctx, direction, from, queue)
 	for c := range queue {
 		time.Sleep(time.Until(c.due))
+		if f := l.onChunk.Load(); f != nil && !this.frozen.Load() {
+			(*f)()
+		}
 		if this.frozen.Load() {
 			continue
 		}

@@ -32,6 +32,7 @@ type node struct {
 	program string // OpenSSH's sftp-server, or "" for pkg/sftp, which gets the plain path
 	lastPID atomic.Int64
 	running sync.Map // PID to *process
+	spools  sync.Map // the ID of a shielded command to its *spool
 	busy    atomic.Int64
 }
 
@@ -49,20 +50,21 @@ const (
 var (
 	marked   = regexp.MustCompile(`xops-[0-9a-f]{16}`)
 	guarded  = regexp.MustCompile(`xops_nonce=\W*([0-9a-f]{32})`)
-	stopping = regexp.MustCompile(`' sh (\d+) \d+ \d+ [0-9a-f]{16}$`)
+	stopping = regexp.MustCompile(`' sh (\d+) \d+ \d+ ([0-9a-f]{16}|[0-9a-f]{24} shielded)$`)
 )
 
 func (n *node) exec(ctx context.Context, _ *sshtest.Host, line string, channel ssh.Channel) int {
 	n.busy.Add(1)
 	defer n.busy.Add(-1)
-	o, pid := n.ledger.find(line), fmt.Sprint(n.lastPID.Add(1)+1)
+	o := n.ledger.find(line)
+	if m := shielding.FindStringSubmatch(line); m != nil && o != nil {
+		return n.shield(ctx, o, marked.FindString(line), m[1], channel)
+	}
 	if o != nil {
 		n.ledger.record(o, n.id, true)
 	}
-	ctx, stop := context.WithCancel(ctx)
-	p := &process{stop, make(chan struct{})}
-	n.running.Store(pid, p)
-	defer func() { n.running.Delete(pid); stop(); close(p.gone) }()
+	ctx, pid, end := n.spawn(ctx)
+	defer end()
 	asksForShell := strings.HasSuffix(line, " sh")
 	if asksForShell && n.blind {
 		return notFound
@@ -76,15 +78,11 @@ func (n *node) exec(ctx context.Context, _ *sshtest.Host, line string, channel s
 
 	switch m := stopping.FindStringSubmatch(line); {
 	case o != nil:
-		status := o.exit
-		select {
-		case <-time.After(o.lasts):
-			io.WriteString(channel, o.output())
-		case <-ctx.Done():
-			status = terminated
-		}
-		o.with(func() { o.ended[n.id] = status })
-		return status
+		return n.play(ctx, o, channel)
+	case following.MatchString(line):
+		n.follow(following.FindStringSubmatch(line)[1], channel)
+	case collecting.MatchString(line):
+		n.spools.Delete(collecting.FindStringSubmatch(line)[1])
 	case m != nil:
 		target, ok := n.running.Load(m[1])
 		if !ok {
@@ -100,6 +98,32 @@ func (n *node) exec(ctx context.Context, _ *sshtest.Host, line string, channel s
 		return notFound
 	}
 	return 0
+}
+
+// spawn makes a process that can be stopped until end is called.
+func (n *node) spawn(ctx context.Context) (_ context.Context, pid string, end func()) {
+	pid = fmt.Sprint(n.lastPID.Add(1) + 1)
+	ctx, stop := context.WithCancel(ctx)
+	p := &process{stop, make(chan struct{})}
+	n.running.Store(pid, p)
+	return ctx, pid, func() {
+		n.running.Delete(pid)
+		stop()
+		close(p.gone)
+	}
+}
+
+// play returns the exit status of an op's command.
+func (n *node) play(ctx context.Context, o *op, output io.Writer) int {
+	status := o.exit
+	select {
+	case <-time.After(o.lasts):
+		io.WriteString(output, o.output())
+	case <-ctx.Done():
+		status = terminated
+	}
+	o.with(func() { o.ended[n.id] = status })
+	return status
 }
 
 // plainFile is what inspect.sh prints of a file with no ACL, link, attribute or mount.
