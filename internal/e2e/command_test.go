@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -217,15 +218,15 @@ func TestLongOutputIsCutCountedAndPaged(t *testing.T) {
 		t.Errorf("escapes swelled a result to %d", len(result.Content[0].Text))
 	}
 
-	// Together these would hold 70 MiB, so the older ones shrink to their ends.
+	// Together these hold 70 MiB, which are on disk.
 	var jobs []string
 	yes := "yes '" + strings.Repeat("y ", 49) + "y'" // lines of 100 bytes, since masking takes time for each
 	for range 14 {
 		jobs = append(jobs, r.command("ssh_run", Args{"command": yes + " | head -c 5000000; exit 6"}).JobID)
 	}
-	oldest, newest := r.command("job_status", Args{"jobID": jobs[0], "offset": 100000}), r.command("job_status", Args{"jobID": jobs[13], "offset": 100000})
-	if *oldest.ExitCode != 6 || oldest.OmittedBytes == 0 || oldest.Output == "" || newest.OmittedBytes != 0 {
-		t.Errorf("paging skipped %d bytes of the oldest job and %d of the newest", oldest.OmittedBytes, newest.OmittedBytes)
+	oldest := r.command("job_status", Args{"jobID": jobs[0], "offset": 2_000_000})
+	if *oldest.ExitCode != 6 || oldest.OmittedBytes != 0 || !strings.HasPrefix(oldest.Output, "y y ") {
+		t.Errorf("paging skipped %d bytes of the oldest job, want none", oldest.OmittedBytes)
 	}
 
 	if got = r.command("ssh_run", Args{"command": yes + " | head -c 200000000; echo end"}); !strings.HasSuffix(got.Output, "y\nend\n") || got.OmittedBytes < 199_968_000 {
@@ -270,7 +271,7 @@ func TestOnlySafeCommandsAreHeldToTheToolTimeout(t *testing.T) {
 }
 
 func TestACancelledCallStopsItsCommand(t *testing.T) {
-	r, h := onRealSSH(t, "http", "")
+	r, h := onRealSSH(t, "stdio", "")
 	ctx, cancel := context.WithCancel(t.Context())
 	go r.Call(ctx, "xops_ssh_run", Args{"nodeID": "web", "command": "trap 'touch ~/stopped; exit' TERM; touch ~/up; sleep 50 & wait"}, nil)
 	awaitCondition(t, "the start", isThere(h.Home+"/up"))
@@ -278,10 +279,10 @@ func TestACancelledCallStopsItsCommand(t *testing.T) {
 	awaitCondition(t, "TERM", isThere(h.Home+"/stopped"))
 }
 
-func TestShutdownStopsReadsAndNeverSignalsAChange(t *testing.T) {
+func TestShutdownStopsReadsAndLeavesChangesToTheNextProcess(t *testing.T) {
 	onBothTransports(t, func(t *testing.T, transport string) {
 		t.Parallel()
-		r, h := onRealSSH(t, transport, "mcp: {shutdown_timeout: 4s}") // in which the read must be stopped
+		r, h := onRealSSH(t, transport, "mcp: {shutdown_timeout: 1h}")
 		change := func(name string) string {
 			return fmt.Sprintf("trap 'touch ~/signalled' TERM HUP; touch ~/%s; %s; touch ~/%[1]s.finished", name, untilGo)
 		}
@@ -295,14 +296,13 @@ func TestShutdownStopsReadsAndNeverSignalsAChange(t *testing.T) {
 		sayGo(t, h)
 		awaitCondition(t, "the change to finish", isThere(h.Home+"/up.finished"))
 		awaitCondition(t, "the other change to finish", isThere(h.Home+"/attended.finished"))
-		ends := map[string]string{}
-		for _, e := range r.audit() {
-			if e.DurationMS != nil {
-				ends[e.Tool] += e.Outcome + " " + e.Signal
-			}
+		if got := r.ends(); !slices.Equal(got, []string{"web failed TERM"}) {
+			t.Errorf("the log has the ends %q, want only that of the read", got)
 		}
-		if ends["xops_ssh_run"] != "unknown unknown " || ends["xops_ssh_query"] != "failed TERM" || isThere(h.Home+"/signalled")() {
-			t.Errorf("audited %v", ends)
+		r.serve(transport)
+		r.awaitEnds("web failed TERM", "web executed 0", "web executed 0")
+		if isThere(h.Home + "/signalled")() {
+			t.Error("a change was signalled")
 		}
 	})
 }
@@ -312,8 +312,8 @@ func TestShutdownDoesNotWaitForOneCallBeforeItBegins(t *testing.T) {
 		r, h := onRealSSH(t, transport, "mcp: {shutdown_timeout: 1h}")
 		read := r.command("ssh_query", Args{"command": "echo up; " + endlessRead(t), "waitSeconds": 0})
 		awaitCondition(t, "the read", func() bool { return r.command("job_status", Args{"jobID": read.JobID, "waitSeconds": 0}).Output != "" })
-		go r.Call(t.Context(), "xops_ssh_run", Args{"nodeID": "web", "command": "touch ~/up; " + untilGo, "waitSeconds": 3600}, nil)
-		awaitCondition(t, "the change", isThere(h.Home+"/up"))
+		go r.Call(t.Context(), "xops_ssh_run", Args{"nodeID": "web", "command": "touch ~/up; " + untilGo, "tty": true, "waitSeconds": 3600}, nil)
+		awaitCondition(t, "the change, which is attached", isThere(h.Home+"/up"))
 		stopped := make(chan error)
 		go func() { stopped <- r.Stop() }()
 		ends := func() (tools []string) {

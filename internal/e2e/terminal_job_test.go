@@ -158,8 +158,8 @@ func TestOnlyAnEndpointWithCommandsCanType(t *testing.T) {
 }
 
 func TestRunAsIsRatedShownAndLoggedAsSudoIs(t *testing.T) {
-	node, config := recorder(t)
-	r := start(t, "stdio", "guardrail: {allowed_commands: ['touch *', 'sudo touch *']}\n"+config)
+	node := sshtest.InProcess(t, sshtest.Options{})
+	r := start(t, "stdio", "guardrail: {allowed_commands: ['touch *', 'sudo touch *']}\n"+witnessConfig+node.YAML("web"))
 	var shown string
 	r.Form = func(message string) bool { shown = message; return false }
 	for _, command := range []string{"id", "touch x"} {
@@ -177,4 +177,16 @@ func TestRunAsIsRatedShownAndLoggedAsSudoIs(t *testing.T) {
 		r.refuses("ssh_run", Args{"nodeID": "web", "command": "id", "runAs": name}, "invalid_arguments")
 	}
 	wantRuns(t, node)
+}
+
+func TestRunAsRunsAsThatAccount(t *testing.T) {
+	t.Parallel()
+	h := sshtest.Accounts(t)
+	r := start(t, "stdio", "nodes:\n"+h.As("trusted").YAML("web", "sudo_mode: sudoer"))
+	for _, args := range []Args{{"command": "id -un"}, {"command": "sh -c 'id -un'"}, {"command": "id -un", "tty": true}} {
+		args["runAs"], args["cwd"] = "plain", "/"
+		if got := r.command("ssh_run", args); got.Output != "plain\n" {
+			t.Errorf("%v: got %+v, want the account's name", args, got)
+		}
+	}
 }

@@ -44,7 +44,7 @@ func (t *Table) AdoptOrphans(adopter Adopter) {
 
 // Tidy removes the ended jobs that are too old, and what crashes have left.
 func (t *Table) Tidy(limits Limits) {
-	t.dir.prune(limits.Jobs, "")
+	t.dir.prune(limits.Jobs, nil)
 	t.dir.removeStrays()
 }
 

@@ -124,25 +124,28 @@ func readHeader(path string) (header, error) {
 	return parseHeader(first)
 }
 
-// prune removes the ended jobs that are too old, and others until no more than
-// room are left. The job with the ID spared has only just ended.
-func (d directory) prune(room int, spared string) {
+// prune removes the ended jobs that are too old, and others until those that are
+// left fit into limit beside the running ones, which are given by their IDs. One
+// of those may have just ended, and then counts as the newest.
+func (d directory) prune(limit int, running []string) {
 	headers, _ := d.endedHeaders() // what cannot be read is left
 	var bytes int64
-	var left []header
+	var left, justEnded []header
 	for _, h := range headers {
-		if time.Since(h.Ended) > keepEnded {
+		switch {
+		case time.Since(h.Ended) > keepEnded:
 			d.removeEnded(h.ID)
 			continue
-		}
-		bytes += h.DiskBytes
-		if h.ID == spared {
-			room--
-		} else {
+		case slices.Contains(running, h.ID):
+			justEnded = append(justEnded, h)
+		default:
 			left = append(left, h)
 		}
+		bytes += h.DiskBytes
 	}
-	for len(left) > 0 && (len(left) > room || bytes > maxEndedBytes) {
+	left = append(left, justEnded...)
+	room := limit - (len(running) - len(justEnded))
+	for len(left) > 1 && (len(left) > room || bytes > maxEndedBytes) {
 		index := oldestOfMost(left, func(h header) Owner { return h.Owner })
 		d.removeEnded(left[index].ID)
 		bytes -= left[index].DiskBytes

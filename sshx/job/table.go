@@ -1,7 +1,6 @@
 package job
 
 import (
-	"os"
 	"slices"
 	"sync"
 	"time"
@@ -116,52 +115,47 @@ func (t *Table) Leave(j *Job, keep bool, limits Limits) {
 		t.settle(j, limits)
 	} else {
 		j.keepRunning()
-		t.makeRoom(limits, nil)
+		t.makeRoom(limits, j)
 	}
 }
 
 // settle is [Job.settle] and what follows from it for the table.
 func (t *Table) settle(j *Job, limits Limits) {
 	onlyHere := j.settle()
-	if !onlyHere {
-		t.mu.Lock()
-		t.jobs = slices.DeleteFunc(t.jobs, func(other *Job) bool { return other == j })
-		t.mu.Unlock()
-	}
 	if j.kept {
 		t.makeRoom(limits, j)
 	}
+	if !onlyHere {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		t.remove(j)
+	}
 }
 
-// makeRoom has ended jobs give way until all fit, but never the one that has just ended.
-func (t *Table) makeRoom(limits Limits, justEnded *Job) {
+// remove takes a job out of this process. The lock is held.
+func (t *Table) remove(j *Job) {
+	t.jobs = slices.DeleteFunc(t.jobs, func(other *Job) bool { return other == j })
+}
+
+// makeRoom has ended jobs give way, here and on disk, until the newest fits.
+func (t *Table) makeRoom(limits Limits, newest *Job) {
 	t.mu.Lock()
-	room := limits.Jobs
+	var running []string
 	var ended []*Job
 	for _, j := range t.jobs {
-		switch {
-		case j == justEnded:
-		case j.finished():
+		if j.finished() && j != newest {
 			ended = append(ended, j)
-		default:
-			room--
+		} else {
+			running = append(running, j.ID)
 		}
 	}
-	for len(ended) > max(room, 0) {
+	for len(ended) > max(limits.Jobs-len(running), 0) {
 		index := oldestOfMost(ended, func(j *Job) Owner { return j.Owner })
-		t.jobs = slices.DeleteFunc(t.jobs, func(j *Job) bool { return j == ended[index] })
-		if !t.dir.hasEnded(ended[index].ID) {
-			os.RemoveAll(t.dir.outputs(ended[index].ID))
-		}
+		t.remove(ended[index]) // any file of it that has no record is a stray from now on
 		ended = slices.Delete(ended, index, index+1)
 	}
 	t.mu.Unlock()
-
-	spared := ""
-	if justEnded != nil {
-		spared = justEnded.ID
-	}
-	t.dir.prune(room, spared)
+	t.dir.prune(limits.Jobs, running)
 }
 
 // Close shuts every job down, and waits until each is recorded or left to the next process.
