@@ -49,7 +49,7 @@ var allowedImports = []struct{ pkg, imports string }{
 	{"policy/inspect", "policy policy/readonly"},
 	{"policy/describe", "policy policy/shell"},
 	{"transfer/change", "policy sshx/command sshx/files sshx/files/edit store"},
-	{"transfer/tree", "sshx/files transfer/change transfer/local"},
+	{"transfer/tree", "policy sshx/files transfer/change transfer/local"},
 	{"policy/gate", "policy policy/describe policy/inspect policy/mask policy/readonly sshx sshx/command sshx/files sshx/files/edit sshx/job store store/team transfer/change transfer/local transfer/tree"},
 
 	{"transfer/meter", ""},
@@ -69,7 +69,7 @@ var allowedImports = []struct{ pkg, imports string }{
 	{"internal/console", "internal/console/markup internal/history mcp/front policy/gate sshx/job store store/team"},
 	{"internal/config", "internal/console mcp/front mcp/tools policy policy/gate sshx sshx/command sshx/hostkey sshx/secret store store/team transfer"},
 	{"internal/doctor", "internal/config internal/console/webhook mcp/front sshx sshx/command sshx/files sshx/secret store store/team store/team transfer"},
-	{"internal/serve", "internal/config internal/console internal/console/webhook mcp mcp/front mcp/tools mcp/tools/tool policy/gate sshx sshx/command sshx/files sshx/job store store/team transfer transfer/change"},
+	{"internal/serve", "internal/config internal/console internal/console/webhook mcp mcp/front mcp/tools mcp/tools/tool policy/gate sshx sshx/command sshx/files sshx/job store store/team transfer transfer/change transfer/tree"},
 	{"internal/cli", "internal/clientsetup internal/config internal/console internal/doctor internal/history internal/serve mcp/front policy policy/gate " +
 		"sshx sshx/command sshx/job store store/team transfer transfer/change transfer/client transfer/local"},
 	{".", "internal/cli"},

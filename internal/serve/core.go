@@ -22,6 +22,7 @@ import (
 	"xops/store/team"
 	"xops/transfer"
 	"xops/transfer/change"
+	"xops/transfer/tree"
 )
 
 // A Core is the gateway without its transport.
@@ -52,7 +53,7 @@ func NewCore(c *config.Config) *Core {
 	core := &Core{
 		Requests: gate.NewRequests(c.ApprovalsDir),
 		Audit:    store.NewAudit(c.AuditLog, c.AuditMaxBytes),
-		Changes:  change.New(change.Options{Dir: c.ChangesDir}),
+		Changes:  change.New(change.Options{Dir: c.ChangesDir, Reverse: reversals}),
 		started:  c,
 		pool:     sshx.NewPool(sshx.PoolOptions{}),
 		locks:    transfer.NewLocks(c.StateDir),
@@ -186,3 +187,6 @@ func ConfigFlag(c *config.Config) string {
 	}
 	return " --config " + shellquote.Quote(c.Path)
 }
+
+// reversals take back the steps that package change does not define.
+var reversals = map[string]func(change.Entry) (change.Step, error){change.SyncAction: tree.Reverse}

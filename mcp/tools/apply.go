@@ -53,7 +53,7 @@ type applyInput struct {
 }
 
 type stepInput struct {
-	Action         string    `json:"action" required:"true" enum:"edit,write,mkdir,remove,link,run"`
+	Action         string    `json:"action" required:"true" enum:"edit,write,mkdir,remove,link,run,sync"`
 	Path           string    `json:"path"`
 	OldText        *fileText `json:"oldText" doc:"edit: exact, occurs once."`
 	NewText        *fileText `json:"newText"`
@@ -67,6 +67,7 @@ type stepInput struct {
 	TimeoutSeconds int       `json:"timeoutSeconds" min:"0"`
 	RunAs          string    `json:"runAs"`
 	InPlace        bool      `json:"inPlace" hidden:"true"`
+	syncSourceInput
 }
 
 // stepFields are the fields of each action. Those that it needs come before the slash.
@@ -78,6 +79,7 @@ func stepFields(action string) (needed, optional []string) {
 		"remove": "path /",
 		"link":   "path target /",
 		"run":    "command / undoCommand retrySeconds timeoutSeconds runAs",
+		"sync":   "path / localPath fromNodeID fromPath unpack owner exclude delete",
 	}[action]
 	before, after, _ := strings.Cut(fields, "/")
 	return strings.Fields(before), strings.Fields(after)
@@ -98,6 +100,12 @@ func (in stepInput) given() map[string]bool {
 		"timeoutSeconds": in.TimeoutSeconds != 0,
 		"runAs":          in.RunAs != "",
 		"inPlace":        in.InPlace,
+		"localPath":      in.LocalPath != "",
+		"fromNodeID":     in.FromNodeID != "",
+		"fromPath":       in.FromPath != "",
+		"unpack":         in.Unpack,
+		"exclude":        len(in.Exclude) > 0,
+		"delete":         in.Delete,
 	}
 }
 
@@ -138,7 +146,7 @@ func (in stepInput) permissions() (change.Permissions, error) {
 	return permissions, nil
 }
 
-func (in stepInput) step(limits gate.Limits) (change.Step, error) {
+func (in stepInput) step(r tool.Request) (change.Step, error) {
 	if err := in.checkFields(); err != nil {
 		return nil, err
 	}
@@ -157,8 +165,11 @@ func (in stepInput) step(limits gate.Limits) (change.Step, error) {
 		return change.Remove{Path: in.Path}, nil
 	case "link":
 		return change.Link{Path: in.Path, Target: in.Target}, nil
+	case "sync":
+		spec, err := in.spec(r, in.Path, in.Owner)
+		return gate.SyncStep{SyncSpec: spec}, err
 	}
-	return in.run(limits)
+	return in.run(r.Limits())
 }
 
 func (in stepInput) run(limits gate.Limits) (change.Step, error) {
@@ -203,7 +214,7 @@ func planApply(r tool.Request, in applyInput) (gate.Operation, error) {
 	}
 	commandBytes := 0
 	for i, given := range in.Steps {
-		step, err := given.step(r.Limits())
+		step, err := given.step(r)
 		if err != nil {
 			return gate.Operation{}, change.Within(fmt.Sprintf("step %d", i+1), err)
 		}

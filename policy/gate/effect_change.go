@@ -41,6 +41,7 @@ type changeProposal struct {
 	undoes   *change.Record // nil unless it is an undo
 	operator string         // who undoes it from a shell, if anyone
 	judge    func(commandInShell) step
+	syncs    []*changeSync
 	shown    []ShownStep
 	verdict  ChangeVerdict // of a dry run: what the change itself would get
 }
@@ -106,6 +107,8 @@ func (c *changeProposal) checkStep(step change.Step) error {
 		return Run{RunAs: step.RunAs}.check()
 	case change.Write, change.Edit, change.MakeDir, change.Remove, change.Link:
 		return change.Check(step)
+	case SyncStep:
+		return nil // bindSyncs checks it
 	case change.Append, change.Move, change.Copy:
 		if c.alone {
 			return change.Check(step)
@@ -130,6 +133,9 @@ func (c *changeProposal) propose(ctx context.Context) (*proposal, error) {
 			return nil, err
 		}
 	}
+	if err := c.bindSyncs(ctx); err != nil {
+		return nil, err
+	}
 	c.judge = onceEach(look.judgeStep)
 	err := c.eachMember(ctx, c.rate)
 	c.describePaths()
@@ -149,6 +155,13 @@ func (c *changeProposal) propose(ctx context.Context) (*proposal, error) {
 	err = c.eachMember(ctx, func(ctx context.Context, m *changeMember) error { return previewing.Preview(ctx, m.plan) })
 	if err != nil {
 		return nil, err
+	}
+	if c.syncs != nil {
+		proposed.ratings = c.rateSyncs(proposed.ratings)
+		decision, _ = look.decide(proposed.ratings)
+	}
+	if decision == policy.Deny {
+		return &proposal{ratings: proposed.ratings}, nil
 	}
 	var plans []*change.Plan
 	for _, m := range c.members {
@@ -356,6 +369,7 @@ func (c *changeProposal) dryRun(decision policy.Decision) *proposal {
 	if c.unmasked() != nil {
 		c.verdict = ChangeVerdict{Risk: policy.Dangerous, Reason: "reveals secrets to the caller", NeedsApproval: true}
 	}
+	summary.needsPerson = false // which a secret in the source of a sync has set
 	summary.Effect = policy.EffectRead.String()
 	summary.Does = "only previews a change, and does none of it"
 	proposed := &proposal{open: c}

@@ -44,6 +44,10 @@ func (p *Permit) Change(ctx context.Context, progress *change.Progress) (results
 	if c.DryRun {
 		return nil, errWrongPermit
 	}
+	defer c.closeSyncs()
+	if err := c.confirmSyncs(ctx, p); err != nil {
+		return nil, p.trail.mask.error(err)
+	}
 	results, err = p.gate.options.Changes.Apply(ctx, p.lend(c, progress))
 	if err != nil {
 		return nil, p.trail.mask.error(err)

@@ -52,9 +52,10 @@ type Sync struct {
 // A syncTask is a source that has been scanned, and what it would do to each node.
 type syncTask struct {
 	SyncSpec
-	look   *Look
-	sudo   bool
-	source *syncSource
+	look     *Look
+	sudo     bool
+	source   *syncSource
+	undoable bool // it is a step of a change
 
 	mu      sync.Mutex
 	plans   map[string]*syncPlan // equal ones are kept once
@@ -68,6 +69,10 @@ type syncTarget struct {
 	owner   *files.Access // nil until it has been looked up
 	plan    *syncPlan
 	leftOut error // why nothing is done here
+
+	// These are for a step of a change.
+	unsettled bool // an earlier step may change what is there
+	keeping   tree.Keeping
 }
 
 // A syncProposal is a Sync whose nodes have been compared.
@@ -202,8 +207,6 @@ func (l *Look) sightQuietly(ctx context.Context, n *sshx.Node, p place, asRoot b
 	return quiet.sight(ctx, l.gate.options.Files.On(n, false), p, asRoot)
 }
 
-func (t *syncTask) place() place { return place{name: t.Path, access: policy.Write, follow: true} }
-
 func (t *syncTask) reach(ctx context.Context, target *syncTarget) (err error) {
 	if t.sudo {
 		if err := command.CheckFileSudo(target.node); err != nil {
@@ -251,7 +254,7 @@ func bothNames(at files.Location, name string) []string {
 }
 
 func (t *syncTask) dest(target *syncTarget, remote *files.Files, at files.Location) tree.Dest {
-	d := tree.Dest{Files: remote, At: at, IsDir: strings.HasSuffix(t.Path, "/"), Delete: t.Delete, Machine: target.node.Machine()}
+	d := tree.Dest{Files: remote, At: at, IsDir: strings.HasSuffix(t.Path, "/"), Delete: t.Delete, Undoable: t.undoable}
 	if target.owner != nil {
 		d.Owner = *target.owner
 	}
@@ -274,21 +277,23 @@ func (t *syncTask) compare(ctx context.Context, target *syncTarget) error {
 	remote := t.look.gate.options.Files.On(target.node, false)
 	sight, hidden := t.sightOn(target.node, target.at)
 	if t.look.readsUnasked(target.node) {
-		if err := t.lookUpOwner(ctx, target); err != nil {
+		err := t.lookUpOwner(ctx, target)
+		if err != nil && !(target.unsettled && fault.Is(err, fault.NotFound)) { // an earlier step may add the owner
 			return err
 		}
 	}
 	d := t.dest(target, remote, target.at.Location)
 	d.Hidden = hidden
-	if !hidden && !t.sudo && d.At.Missing == 1 {
+	if !hidden && !t.sudo && !target.unsettled && d.At.Missing == 1 {
 		if err := remote.CheckWritable(ctx, d.At); err != nil {
 			return err
 		}
 	}
-	plan, err := t.source.Compare(ctx, d, sight)
+	plan, keeping, err := t.source.Compare(ctx, d, sight)
 	if err != nil {
 		return err
 	}
+	target.keeping = keeping
 	target.plan, err = t.rate(plan, target)
 	return err
 }

@@ -9,6 +9,7 @@ import (
 
 	"xops/internal/base/fault"
 	"xops/sshx/files"
+	"xops/transfer/change"
 	"xops/transfer/tree"
 )
 
@@ -134,7 +135,7 @@ func (p *Permit) syncNode(ctx context.Context, t *syncTask, source *tree.Source,
 }
 
 func syncDetails(outcome tree.Outcome, source *tree.Source) string {
-	return fmt.Sprintf("%v; %d bytes sent; sha256 of the source's list: %s", outcome.Counts, outcome.Sent, source.Digest())
+	return fmt.Sprintf("%v; sha256 of the source's list: %s", outcome, source.Digest())
 }
 
 func (p *Permit) lockAndSync(ctx context.Context, t *syncTask, source *tree.Source, target *syncTarget) (tree.Outcome, error) {
@@ -157,15 +158,16 @@ func (p *Permit) lockAndSync(ctx context.Context, t *syncTask, source *tree.Sour
 	return t.apply(ctx, source, target, remote, at, nil)
 }
 
-// apply syncs one node whose path is locked, and has been resolved again.
+// apply syncs one node whose path is locked, and has been resolved again. w is nil
+// unless that is a step of a change.
 func (t *syncTask) apply(
-	ctx context.Context, source *tree.Source, target *syncTarget, remote *files.Files, at files.Location, keep tree.Keeper,
+	ctx context.Context, source *tree.Source, target *syncTarget, remote *files.Files, at files.Location, w *change.Work,
 ) (tree.Outcome, error) {
 	if err := t.lookUpOwner(ctx, target); err != nil {
 		return tree.Outcome{}, err
 	}
 	admit := func(fresh *tree.Plan) error { return t.admit(target, fresh) }
-	outcome, err := source.Apply(ctx, t.dest(target, remote, at), tree.Hooks{Admit: admit, Keep: keep})
+	outcome, err := source.Apply(ctx, t.dest(target, remote, at), admit, w)
 	if err == nil {
 		t.look.gate.syncs.forget(t.memoryKey(target))
 		t.look.gate.syncs.forget(t.memoryKey(nil))

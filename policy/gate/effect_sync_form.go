@@ -38,12 +38,20 @@ func (t *syncTask) describe(targets []*syncTarget) ([]Fact, error) {
 		nodes[target.plan] = append(nodes[target.plan], target.node.ID)
 	}
 	for _, plan := range plans {
-		on := "on " + strings.Join(nodes[plan], ", ")
-		facts = append(facts, Fact{Label: "Changes", Value: on + ": " + strings.Join(plan.overview(), "\n")})
-		facts = withList(facts, "DELETED "+text.Clip(on, maxReminderBytes), plan.deletions())
-		facts = withList(facts, "SENSITIVE "+text.Clip(on, maxReminderBytes), plan.sensitive())
+		facts = append(facts, plan.describe("on "+strings.Join(nodes[plan], ", "))...)
 	}
 	return facts, checkNameable(facts)
+}
+
+// describe takes the words that say on which nodes, if any are needed.
+func (p *syncPlan) describe(on string) []Fact {
+	overview := p.overview()
+	if on != "" {
+		overview[0] = on + ": " + overview[0]
+	}
+	facts := withList(nil, "Changes", overview)
+	facts = withList(facts, "DELETED "+text.Clip(on, maxReminderBytes), p.deletions())
+	return withList(facts, "SENSITIVE "+text.Clip(on, maxReminderBytes), p.sensitive())
 }
 
 func checkNameable(facts []Fact) error {

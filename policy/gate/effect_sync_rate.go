@@ -172,7 +172,7 @@ func (t *syncTask) admit(target *syncTarget, fresh *tree.Plan) error {
 		if approved.Lists(change) {
 			continue
 		}
-		if !approved.Hides(change.Name) {
+		if !approved.Hides(change.Name) && !target.unsettled {
 			return fault.New(fault.FileChanged, "%q has changed since the sync was approved, so nothing was done; call again",
 				target.at.Path+change.Name)
 		}

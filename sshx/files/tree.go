@@ -32,6 +32,9 @@ func (f *Files) Batch(ctx context.Context) (*Batch, error) {
 	return &Batch{files: f, client: r.client, route: r}, nil
 }
 
+// Machine is that of the node: see [sshx.Node.Machine].
+func (f *Files) Machine() string { return f.node.Machine() }
+
 // Close may be called once.
 func (b *Batch) Close() {
 	if spare := b.spare; spare != nil {

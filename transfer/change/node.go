@@ -203,7 +203,7 @@ func (n *nodeRun) applyGroup(ctx context.Context, first, end int) (failed int, e
 		return first, err
 	}
 	step := n.Plan.Steps[first].Step
-	if _, isRun := step.(Run); !isRun {
+	if _, isRun := step.(Run); !isRun && step.Action() != SyncAction {
 		var cancel context.CancelFunc
 		ctx, cancel = n.limited(ctx)
 		defer cancel()

@@ -329,7 +329,7 @@ func Allot(plans []*Plan, limits Limits) {
 
 func (p Preview) contentDigest() string {
 	if len(p.expect) == 0 {
-		return ""
+		return p.KeepKey
 	}
 	return p.expect[0].SHA256
 }

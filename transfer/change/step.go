@@ -102,9 +102,10 @@ type Preview struct {
 	// it again in Apply.
 	Version string
 
-	Keep   int64  // bytes of old content
-	Lost   string // why the step cannot be undone, if so
-	Unseen bool   // what it replaces could not be looked at
+	Keep    int64  // bytes of old content
+	KeepKey string // for a step from another package: equal where that content is
+	Lost    string // why the step cannot be undone, if so
+	Unseen  bool   // what it replaces could not be looked at
 	// Private is the step's own, for its Apply.
 	Private any
 

@@ -9,22 +9,15 @@ import (
 
 	"xops/internal/base/fault"
 	"xops/sshx/files"
+	"xops/transfer/change"
 )
-
-// Hooks are asked before Apply changes anything, and stop it by an error.
-type Hooks struct {
-	Admit func(*Plan) error
-	Keep  Keeper // nil if no way back is wanted
-}
-
-// A Keeper saves what a way back needs.
-type Keeper func(context.Context, *comparison) error
 
 // An Outcome is what a sync did on one node.
 type Outcome struct {
 	Counts
-	Sent    int64 // bytes of files
-	Warning string
+	NeededNothing bool
+	Sent          int64 // bytes of files
+	Warning       string
 }
 
 // A syncing is one source on its way to one destination.
@@ -36,36 +29,51 @@ type syncing struct {
 	warnings []string
 }
 
-// Apply makes d hold what s does. s must come from Confirm. Unless the error says
-// that it had an effect, the destination is as it was.
-func (s *Source) Apply(ctx context.Context, d Dest, hooks Hooks) (outcome Outcome, err error) {
+// Apply makes d hold what s does, if admit lets it. s must come from Confirm. Unless
+// w is nil, the sync is a step of that change, and keeps its way back there. Unless
+// the error says that it had an effect, the destination is as it was.
+func (s *Source) Apply(ctx context.Context, d Dest, admit func(*Plan) error, w *change.Work) (outcome Outcome, err error) {
 	err = s.comparing(ctx, d, nil, func(c *comparison) error {
-		if err := hooks.Admit(&c.plan); err != nil {
+		if err := admit(&c.plan); err != nil {
 			return err
 		}
-		if hooks.Keep != nil && !c.plan.Empty() {
-			if err := hooks.Keep(ctx, c); err != nil {
-				return err
-			}
-		}
-		run := &syncing{comparison: c, stage: c.stagePath()}
-		err := run.carryOut(ctx)
-		outcome = Outcome{Counts: c.plan.Counts, Sent: run.sent, Warning: strings.Join(run.warnings, "; ")}
+		outcome, err = c.apply(ctx, w)
 		return err
 	})
 	return outcome, err
 }
 
-func (s *syncing) carryOut(ctx context.Context) error {
-	if s.plan.Empty() {
-		return nil
+func (c *comparison) apply(ctx context.Context, w *change.Work) (Outcome, error) {
+	if c.plan.Empty() {
+		return Outcome{Counts: c.plan.Counts, NeededNothing: true}, nil
 	}
-	replaces := false
-	for _, change := range s.plan.Changes {
-		if change.Kind == Add || change.Kind == Replace {
-			s.placed = append(s.placed, s.wanted.find(change.Name))
+	if w != nil {
+		if err := c.record(ctx, w); err != nil {
+			return Outcome{}, err
 		}
-		replaces = replaces || change.Kind == Replace
+	}
+	run := &syncing{comparison: c, stage: c.stagePath()}
+	err := run.carryOut(ctx)
+	return Outcome{Counts: c.plan.Counts, Sent: run.sent, Warning: strings.Join(run.warnings, "; ")}, err
+}
+
+// AsStep gives the outcome to a change, which is told its warning.
+func (o Outcome) AsStep(w *change.Work) change.Outcome {
+	if o.Warning != "" {
+		w.Warn("%s", o.Warning)
+	}
+	return change.Outcome{Unchanged: o.NeededNothing, Details: o.String(), Entries: o.Added + o.Changed + o.Deleted}
+}
+
+func (o Outcome) String() string { return fmt.Sprintf("%v; %d bytes sent", o.Counts, o.Sent) }
+
+func (s *syncing) carryOut(ctx context.Context) error {
+	replaces := false
+	for _, planned := range s.plan.Changes {
+		if planned.Kind == Add || planned.Kind == Replace {
+			s.placed = append(s.placed, s.wanted.find(planned.Name))
+		}
+		replaces = replaces || planned.Kind == Replace
 	}
 	if s.placed == nil {
 		return s.commit(ctx)

@@ -36,6 +36,9 @@ func (s *syncing) finishStage(ctx context.Context, arrived map[string]bool, resu
 		old := s.old(e.Name)
 		inherits := old != nil && old.Mode.Type() == e.Mode.Type()
 		switch {
+		case s.source.past != nil && !e.implied:
+			inherits = true
+			base = e.info()
 		case inherits:
 			base = old.FileInfo
 		case arrived[e.Name]: // the earlier call may have given it another owner

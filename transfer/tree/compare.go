@@ -34,8 +34,8 @@ type Dest struct {
 	IsDir  bool
 	Owner  files.Access
 	Delete bool
-	// Machine names the SSH server, so that two which share a disk stage apart.
-	Machine string
+	// Undoable says that the sync is a step of a change.
+	Undoable bool
 }
 
 // A comparison is a source beside what one destination holds.
@@ -53,12 +53,15 @@ type comparison struct {
 }
 
 // Compare says what a sync to d would change. It changes nothing.
-func (s *Source) Compare(ctx context.Context, d Dest, sight *Sight) (plan *Plan, err error) {
+func (s *Source) Compare(ctx context.Context, d Dest, sight *Sight) (plan *Plan, keeping Keeping, err error) {
 	err = s.comparing(ctx, d, sight, func(c *comparison) error {
 		plan = new(c.plan) // a copy, so that the listing is not kept
+		if d.Undoable {
+			keeping = c.keeping()
+		}
 		return nil
 	})
-	return plan, err
+	return plan, keeping, err
 }
 
 // comparing holds room for the listing while use has it. A destination that is
@@ -218,10 +221,11 @@ func (c *comparison) unseen(name string) bool {
 // can show that it does.
 func (c *comparison) digestFound(ctx context.Context) error {
 	var asked []files.Entry
-	for _, e := range c.wanted {
-		old := c.old(e.Name)
-		mayEqual := old != nil && old.Mode.IsRegular() && old.Size == e.Size && e.SHA256 != ""
-		if mayEqual && c.sight.mayRead(c.path(e.Name)) {
+	for i := range c.found {
+		old := &c.found[i]
+		e := c.wanted.find(old.Name)
+		mayEqual := e != nil && e.SHA256 != "" && old.Size == e.Size || c.source.past.mayBeAsLeft(old)
+		if old.Mode.IsRegular() && mayEqual && c.sight.mayRead(c.path(old.Name)) {
 			asked = append(asked, old.Entry)
 		}
 	}
@@ -283,6 +287,9 @@ func (c *comparison) wantedAccess(e *Entry, old *files.TreeEntry) *files.FileInf
 		return &wanted
 	}
 	wanted = *c.Owner.Over(&wanted)
+	if c.source.past != nil {
+		wanted.UID, wanted.GID = e.uid, e.gid
+	}
 	if e.isFile() || e.isDir() && e.Name != "" {
 		wanted.Mode = e.Mode
 	}

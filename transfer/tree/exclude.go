@@ -13,7 +13,10 @@ const (
 )
 
 // Exclude names what is neither sent nor deleted. The zero value names nothing.
-type Exclude struct{ patterns []pattern }
+type Exclude struct {
+	patterns []pattern
+	allBut   func(name string) bool // unless nil, every name that it does not accept
+}
 
 type pattern struct {
 	globs    []string // one for each name; "**" stands for any number of names
@@ -71,6 +74,9 @@ func (e Exclude) matches(name string, isDir bool) bool {
 	}
 	if isDir && isStageName(path.Base(name)) {
 		return true
+	}
+	if e.allBut != nil {
+		return !e.allBut(name)
 	}
 	if e.patterns == nil {
 		return false

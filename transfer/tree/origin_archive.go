@@ -35,7 +35,7 @@ func (o *archiveOrigin) Path() string { return o.file.Path() }
 func (o *archiveOrigin) digest(context.Context, []*Entry) error { return nil }
 
 func (o *archiveOrigin) list(ctx context.Context, exclude Exclude, earlier *Source) (listing, error) {
-	everything := Exclude{patterns: []pattern{{globs: []string{"*"}}}}
+	everything := Exclude{allBut: func(string) bool { return false }}
 	outer, err := o.file.list(ctx, everything, nil)
 	if err != nil || outer.entries == nil {
 		return listing{}, err

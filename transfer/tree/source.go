@@ -96,13 +96,18 @@ func (s *Sight) rootFollows() bool        { return s != nil && s.RootFollows }
 
 // An Origin is where a source lies: see [Local], [OnNode] and [Unpacked].
 type Origin interface {
-	// Path is the origin's own, with its links resolved.
-	Path() string
+	reader
 	// list leaves out the digests that cost extra, and returns no entry if not even
 	// the root may be seen. earlier is the last scan, or nil.
 	list(ctx context.Context, exclude Exclude, earlier *Source) (listing, error)
 	// digest sets the SHA256 of those files that may be read.
 	digest(ctx context.Context, wanted []*Entry) error
+}
+
+// A reader has the content of a source's files.
+type reader interface {
+	// Path is the source's own, with its links resolved.
+	Path() string
 	// read calls take with each file's index in wanted, perhaps on several goroutines.
 	read(ctx context.Context, wanted []*Entry, take takeFunc) error
 }
@@ -124,9 +129,10 @@ const whySpecial = "a device, pipe or socket"
 // A Source is what an origin held when it was scanned.
 type Source struct {
 	listing
-	origin  Origin
+	origin  reader
 	exclude Exclude
 	cache   cache
+	past    *pastState // set if it takes a sync back; its entries then have their owners
 }
 
 // Scan lists an origin, and takes the digest of each file.
@@ -136,7 +142,7 @@ func Scan(ctx context.Context, origin Origin, exclude Exclude) (*Source, error) 
 		return nil, err
 	}
 	s := &Source{listing: found, origin: origin, exclude: exclude}
-	return s, s.complete(ctx)
+	return s, s.complete(ctx, origin)
 }
 
 // Confirm scans an origin that may now be seen whole. It fails unless that still
@@ -162,7 +168,7 @@ func (s *Source) Confirm(ctx context.Context, origin Origin) (*Source, error) {
 		}
 	}
 	confirmed := &Source{listing: found, origin: origin, exclude: s.exclude}
-	return confirmed, confirmed.complete(ctx)
+	return confirmed, confirmed.complete(ctx, origin)
 }
 
 func errSourceChanged(path string) error {
@@ -181,7 +187,7 @@ func (s *Source) hides(name string) bool {
 	return s.Hidden()
 }
 
-func (s *Source) complete(ctx context.Context) error {
+func (s *Source) complete(ctx context.Context, origin Origin) error {
 	limits := tally{maxBytes: MaxBytes}
 	var lacking []*Entry
 	for i := range s.entries {
@@ -196,7 +202,7 @@ func (s *Source) complete(ctx context.Context) error {
 	if lacking == nil {
 		return nil
 	}
-	return s.origin.digest(ctx, lacking)
+	return origin.digest(ctx, lacking)
 }
 
 // A tally holds a listing to the limits as it grows.

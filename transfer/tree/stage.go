@@ -28,13 +28,13 @@ func isStageName(name string) bool {
 }
 
 // stagePath is in a directory that exists, and else beside the destination, so
-// that a rename reaches from there.
+// that a rename reaches from there. Two hosts that share a disk stage apart.
 func (c *comparison) stagePath() string {
 	dir := c.At.Path
 	if !c.At.IsDir() {
 		dir = path.Dir(dir)
 	}
-	return path.Join(dir, stagePrefix+digest.Of(c.Machine, c.At.Path)[:stageDigits])
+	return path.Join(dir, stagePrefix+digest.Of(c.Files.Machine(), c.At.Path)[:stageDigits])
 }
 
 func (s *syncing) staged(name string) string { return s.stage + stagedRoot + name }
