@@ -82,6 +82,7 @@ func (s *server) run(ctx context.Context, t transport) error {
 	defer beginShutdown()
 
 	go s.core.Gate.FollowOrphans(shutdown)
+	go s.core.Gate.TendChanges(shutdown)
 
 	// Work winds down beside the transport, since open calls wait for it.
 	woundDown := make(chan struct{})

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"xops/internal/base/fault"
 	"xops/internal/base/text"
 	"xops/store"
 	"xops/transfer/change"
@@ -92,6 +91,7 @@ func (p *Permit) lend(c *changeProposal, progress *change.Progress) change.Chang
 			Plan:    m.plan,
 			Files:   p.gate.options.Files.On(m.node, c.Sudo),
 			Guard:   p.guardMeans(m, c.Sudo),
+			Attach:  p.gate.attachTo(m.node),
 			Check:   func() error { return p.checkCurrent(m.node) },
 			Run:     func(ctx context.Context, launch change.Launch) change.Ran { return p.runStep(ctx, m, launch) },
 		})
@@ -163,28 +163,4 @@ func (p *Permit) wholeLine(id string, results []change.NodeResult) store.Entry {
 		outcome = outcomeFailed
 	}
 	return p.trail.closingLine(outcome, nil, fmt.Sprintf("change %s: %s", id, change.CountStates(states)))
-}
-
-// CloseInterrupted gives each change that a crash cut short its line in the log,
-// and returns their records. It reaches no node.
-func (g *Gate) CloseInterrupted(ctx context.Context) []*change.Record {
-	records := g.options.Changes.Interrupted(ctx)
-	for _, r := range records {
-		t := &trail{audit: g.options.Audit, entry: store.Entry{
-			OpID:     r.OperationID,
-			Tool:     r.Tool,
-			Endpoint: r.Endpoint,
-			Person:   r.Person,
-			Sudo:     r.Sudo,
-			Decision: decisionAllow,
-			Details:  fmt.Sprintf("change %s: %s", r.ID, change.CountStates(r.States())),
-		}}
-		var nodes []string
-		for _, n := range r.Nodes {
-			nodes = append(nodes, n.ID)
-		}
-		setNodes(&t.entry, nodes)
-		t.record(t.line(outcomeUnknown, fault.Unknown("the gateway ended during the change, and nothing was resumed")))
-	}
-	return records
 }

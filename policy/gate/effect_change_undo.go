@@ -33,15 +33,10 @@ func (e Undo) propose(ctx context.Context, look *Look) (*proposal, error) {
 	if err := record.CheckUndoable(look.snapshot.changeLimits()); err != nil {
 		return nil, err
 	}
-	for _, node := range e.Nodes {
-		if !slices.ContainsFunc(record.Nodes, func(listed change.ListedNode) bool { return listed.ID == node.id }) {
-			return nil, fault.New(fault.InvalidArguments, "change %s was not made on %s; leave that node out", record.ID, node.id)
-		}
-	}
 
 	// Nodes that are undone stay so, or a failure would bring back what was to go.
 	c := &changeProposal{Change: Change{Sudo: record.Sudo, Reason: e.Reason, StopOnly: true}, look: look, undoes: record, operator: e.operator}
-	var why string
+	why := "it was made on none of these nodes"
 	for _, result := range record.Results {
 		if e.Nodes != nil && !slices.Contains(e.Nodes, Node{result.ID}) {
 			continue
@@ -51,7 +46,7 @@ func (e Undo) propose(ctx context.Context, look *Look) (*proposal, error) {
 			return nil, err
 		}
 		if undoing.Steps == nil {
-			why = max(why, undoing.WhyNot)
+			why = undoing.WhyNot
 			continue
 		}
 		if err := c.addUndoing(undoing); err != nil {
@@ -71,8 +66,7 @@ func (c *changeProposal) addUndoing(undoing change.Undoing) error {
 	m := c.members[len(c.members)-1]
 	m.notes = undoing.Notes
 	if m.node.Account() != undoing.Node.Account {
-		return fault.New(fault.CannotUndo, "the change was made as %s, and the node %s is now %s; leave it out with nodeIDs",
-			undoing.Node.Account, m.node.ID, m.node.Account())
+		return undoing.Node.ErrOtherAccount(m.node.Account())
 	}
 	return nil
 }
@@ -81,17 +75,19 @@ func (c *changeProposal) addUndoing(undoing change.Undoing) error {
 type OperatorsUndo struct {
 	Caller   Caller // an endpoint that has every node
 	ChangeID string
-	Nodes    []string // if any, only on these
+	Nodes    []string // if any, only on these: IDs, globs and tags
 	// Confirm returns nil only if the operator was shown the summary and said yes.
 	Confirm  func(Summary) error
 	Progress *change.Progress
 }
 
+var errNoShell = fault.New(fault.NotPermitted, "only a shell on the gateway can do this to another's change")
+
 // UndoAsOperator takes back any caller's change. The operator is always asked, and
 // what is blocked or frozen stays so.
 func (g *Gate) UndoAsOperator(ctx context.Context, op Operator, undo OperatorsUndo) ([]change.NodeResult, error) {
 	if op.accounts == nil {
-		return nil, fault.New(fault.NotPermitted, "only a shell on the gateway can undo another's change")
+		return nil, errNoShell
 	}
 	if err := g.options.Audit.Check(); err != nil {
 		return nil, errNoLog(err)
@@ -126,12 +122,14 @@ func (g *Gate) UndoAsOperator(ctx context.Context, op Operator, undo OperatorsUn
 
 func (l *Look) proposeUndo(ctx context.Context, op Operator, undo OperatorsUndo) (*proposal, error) {
 	effect := Undo{ChangeID: undo.ChangeID, operator: op.name}
-	for _, name := range undo.Nodes {
-		node, err := l.Node(name)
-		if err != nil {
-			return nil, err
+	patterns, err := l.snapshot.Patterns(undo.Nodes)
+	if err != nil {
+		return nil, err
+	}
+	if patterns != nil {
+		for _, n := range l.endpoint.Nodes.Only(patterns).All() {
+			effect.Nodes = append(effect.Nodes, Node{n.ID})
 		}
-		effect.Nodes = append(effect.Nodes, node)
 	}
 	ctx, cancel := l.snapshot.limited(ctx)
 	defer cancel()

@@ -108,6 +108,8 @@ type Node struct {
 	Run func(context.Context, Launch) Ran
 	// Guard is for confirmSeconds.
 	Guard GuardMeans
+	// Attach serves an undo, for the commands of the change that it takes back.
+	Attach Attach
 }
 
 // A NodeState is how a change stands on a node.

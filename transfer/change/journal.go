@@ -26,8 +26,9 @@ type Head struct {
 	ID      string    `json:"id"`
 	Began   time.Time `json:"began"`
 	Origin
-	Undoes         string       `json:"undoes,omitempty"` // the ID of another change
+	Alone          bool         `json:"alone,omitempty"` // it is the one step of a file tool
 	ConfirmSeconds int          `json:"confirmSeconds,omitempty"`
+	Undoes         string       `json:"undoes,omitempty"` // the ID of another change
 	Nodes          []ListedNode `json:"nodes"`
 	Steps          []ListedStep `json:"steps"` // those of all nodes, each once
 }
@@ -62,7 +63,9 @@ type event struct {
 
 // newHead also returns, for each step of each node, its index among the head's.
 func newHead(c Change) (head Head, listed [][]int) {
-	head = Head{Version: journalVersion, ID: c.Progress.ID(), Began: c.began.UTC(), Origin: c.Origin, ConfirmSeconds: c.ConfirmSeconds}
+	head = Head{Version: journalVersion, ID: c.Progress.ID(), Began: c.began.UTC(), Origin: c.Origin}
+	head.Alone = c.Nodes[0].Plan.outlook.Alone
+	head.ConfirmSeconds = c.ConfirmSeconds
 	if c.Undoes != nil {
 		head.Undoes = c.Undoes.ID
 	}

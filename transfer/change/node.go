@@ -89,6 +89,9 @@ func (n *nodeRun) run(ctx context.Context, judged func()) {
 	}
 	defer unlock()
 
+	if n.change.Undoes != nil {
+		n.stopLeftovers(ctx)
+	}
 	n.applySteps(ctx)
 	n.confirmGuard(ctx)
 	judged()

@@ -47,6 +47,8 @@ type NodeRecord struct {
 	UndoneBy string     `json:"undoneBy,omitempty"`
 	Entries  []*Entry   `json:"entries,omitempty"`
 	Commands []*Command `json:"commands,omitempty"`
+
+	hadEnded bool // it has had a state other than Running
 }
 
 // Stands is the node's state, which an undo has turned into RolledBack.
@@ -120,6 +122,9 @@ func readJournal(path string) (*Record, error) {
 	if err := json.Unmarshal(lines[0], &r.Head); err != nil {
 		return nil, fmt.Errorf("line 1: %w", err)
 	}
+	if len(r.Steps) == 0 {
+		return nil, errors.New("line 1 has no steps")
+	}
 	byID := map[string]*NodeRecord{}
 	for _, listed := range r.Nodes {
 		byID[listed.ID] = &NodeRecord{ListedNode: listed, State: Waiting}
@@ -170,6 +175,7 @@ func (r *Record) take(line []byte, byID map[string]*NodeRecord) error {
 		n.UndoneBy = *ev.UndoneBy
 	default:
 		n.State, n.Step, n.Errors = ev.State, ev.Step, ev.Errors
+		n.hadEnded = n.hadEnded || ev.State != Running
 	}
 	return nil
 }
@@ -270,6 +276,14 @@ func (r *Record) amend(events ...event) error {
 	}
 	j := &journal{kept: store.Kept{Dir: r.dir}, file: file}
 	return j.commit(append(events, event{Finished: r.Finished})...)
+}
+
+// NodeIDs lists the change's nodes.
+func (r *Record) NodeIDs() (ids []string) {
+	for _, n := range r.Nodes {
+		ids = append(ids, n.ID)
+	}
+	return ids
 }
 
 // States returns how the change stands on each node.

@@ -234,6 +234,7 @@ func (n *nodeRun) recordDrafts(changed []*draft) (entries []*Entry, failed int, 
 	for _, d := range changed {
 		w := n.work(d.steps[0], []files.Location{d.at})
 		entry := w.newEntry(Entry{Path: d.at.Path, Before: glance(d.at), After: fileState(nil, d.content), InPlace: d.inPlace})
+		entry.Step = d.steps[len(d.steps)-1] + 1
 		if d.at.Info != nil {
 			entry.After.Access = accessOf(d.access.Over(d.at.Info))
 			if d.old != nil {

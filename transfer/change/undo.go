@@ -59,7 +59,7 @@ func (e *Engine) Undoing(r *Record, n *NodeRecord) (Undoing, error) {
 	for _, note := range n.Commands {
 		run := r.Steps[note.Run].Run
 		if note.Outcome == command.Unknown {
-			u.Notes = append(u.Notes, fmt.Sprintf("the end of step %d was not seen, so it may still be running", note.Step))
+			u.Notes = append(u.Notes, fmt.Sprintf("the end of step %d was not seen; if its command is still running, that is stopped first", note.Step))
 		}
 		switch {
 		case note.Outcome == command.NotStarted || note.Undone:

@@ -14,7 +14,7 @@ import (
 // An Entry says what a step does to one path. It is on disk before that is done.
 type Entry struct {
 	Number int    `json:"number"` // among the node's entries; a later line with the same number replaces it
-	Step   int    `json:"step"`   // counted from 1
+	Step   int    `json:"step"`   // counted from 1; the last, if several were written as one
 	Path   string `json:"path"`
 	Before State  `json:"before,omitzero"`
 	After  State  `json:"after,omitzero"`
