@@ -75,7 +75,7 @@ func (g *Gate) CheckChange(ctx context.Context, op Operator, id string) ([]chang
 		return nil, err
 	}
 	findings, err := g.options.Changes.Check(ctx, r, func(listed change.ListedNode) (change.Witness, error) {
-		n := g.Current().node(listed.ID)
+		n := g.Current().Nodes.Get(listed.ID)
 		if n == nil || n.Account() != listed.Account {
 			return change.Witness{}, fault.New(fault.NodeNotFound, "no node %s is configured as %s any more", listed.ID, listed.Account)
 		}
