@@ -198,7 +198,6 @@ func TestAChangeSetIsOneApprovalAndCanBeUndoneAndRedone(t *testing.T) {
 
 	id := c.apply("applied", steps...).ChangeID
 	form := c.onlyForm()
-	t.Log(form)
 	wantText(t, form, "| -workers 2", "| +port 443", "| -old", "mode 0750", `from "r1" to "r2"`, "| -two", "echo undo")
 	if strings.Count(form, "echo do") != 1 {
 		t.Errorf("want each command once:\n%s", form)
@@ -214,7 +213,6 @@ func TestAChangeSetIsOneApprovalAndCanBeUndoneAndRedone(t *testing.T) {
 
 	undone := c.undo(id)
 	form = c.onlyForm()
-	t.Log(form)
 	wantText(t, form, "| -workers 4", "| +workers 2", "| +old", "echo undo")
 	c.wantPicture(before)
 	c.refuses("undo", Args{"changeID": id}, "cannot_undo")
@@ -357,10 +355,24 @@ type changeFleet struct {
 	homes map[string]string
 }
 
+// hostAtHome is a server on which relative paths start in the test's own home, and not in the account's.
+func hostAtHome(t *testing.T) *sshtest.Host {
+	sshtest.Need(t, "sshd")
+	dir, err := filepath.EvalSymlinks(t.TempDir())
+	check(t, err)
+	h, err := sshtest.StartOpenSSH(dir, nil, "Subsystem sftp internal-sftp -d "+dir+"/home")
+	check(t, err)
+	t.Cleanup(h.Close)
+	if h.Home != dir+"/home" {
+		t.Fatalf("the home is %s, want it in %s", h.Home, dir)
+	}
+	return h
+}
+
 func openChangeFleet(t *testing.T) changeFleet {
 	config, homes := "nodes:\n", map[string]string{}
 	for _, name := range []string{"a", "b", "c", "d"} {
-		h := sshtest.OpenSSH(t)
+		h := hostAtHome(t)
 		config += h.YAML(name, "tags: [all]")
 		homes[name] = h.Home
 	}
@@ -416,7 +428,6 @@ func TestAChangeGoesThroughAFleetWithCare(t *testing.T) {
 	*forms = nil
 	f.change("apply", set(nil), "a,b,c,d:applied")
 	form := (*forms)[0]
-	t.Log(form)
 	wantText(t, form, "Step 1 on a, c, d", "Step 1 on b", "and more")
 	if strings.Count(form, "| +new") != 2 || strings.Count(form, "~/fails") != 1 {
 		t.Errorf("want two diffs and one command:\n%s", form)
@@ -433,4 +444,16 @@ func TestAChangeGoesThroughAFleetWithCare(t *testing.T) {
 	if isThere(f.homes["b"] + "/ran")() {
 		t.Error("a command ran on the node whose file had changed")
 	}
+}
+
+func TestNodesThatShareAFileChangeItOnce(t *testing.T) {
+	t.Parallel()
+	h := hostAtHome(t)
+	r := start(t, "stdio", "nodes:\n"+h.YAML("a")+h.YAML("b"))
+	check(t, os.WriteFile(h.Home+"/conf", []byte("a\n"), 0o644))
+	steps := []Args{editStep("conf", "a", "a\na"), linkStep("l", "conf"), writeStep("conf2", "x")}
+	id := r.change("apply", Args{"nodeIDs": []string{"a", "b"}, "steps": steps}, "a:applied b:applied").ChangeID
+	wantFile(t, h.Home+"/conf", []byte("a\na\n"))
+	r.change("undo", Args{"changeID": id}, "a:applied")
+	wantFile(t, h.Home+"/conf", []byte("a\n"))
 }

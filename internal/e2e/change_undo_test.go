@@ -12,7 +12,6 @@ import (
 	"testing"
 
 	"xops/internal/base/digest"
-	"xops/sshx/sshtest"
 )
 
 func (c changeRig) tool(name string, args Args) (changeID string) {
@@ -30,7 +29,6 @@ func TestEachFileToolCanBeUndoneAndRedone(t *testing.T) {
 		c.put("f", "one\ntwo\n")
 		c.put("g", "other\n")
 		c.put("tree/sub/f", "in a tree\n")
-		c.link("tree/link", "sub/f")
 		check(t, os.Chmod(c.path("g"), 0o640))
 		before := picture(t, c.dir)
 		for _, call := range []struct {
@@ -108,7 +106,7 @@ func TestAnUndoRefusesWhatHasChangedSince(t *testing.T) {
 
 func TestAnUndoIsAskedAboutLikeAnyChange(t *testing.T) {
 	t.Parallel()
-	h := sshtest.OpenSSH(t)
+	h := hostAtHome(t)
 	config := "endpoints:\n  a: {auth: none, packages: ['change:write']}\n  b: {auth: none, packages: ['change:write']}\nnodes:\n" + h.YAML("web")
 	r := start(t, "http", config)
 	a, b := r.at("a", ""), r.at("b", "")
@@ -173,7 +171,7 @@ func TestAChangeShowsNothingThatAReadWouldNot(t *testing.T) {
 
 func TestAnEndpointThatCannotReadLearnsNothingFromAChange(t *testing.T) {
 	t.Parallel()
-	h := sshtest.OpenSSH(t)
+	h := hostAtHome(t)
 	config := "guardrail: {approver: operator}\nendpoints: {a: {packages: ['change:write'], auth: none}}\nnodes:\n"
 	r := start(t, "stdio", config+h.YAML("web"), "--endpoint", "a")
 	check(t, os.WriteFile(h.Home+"/f", []byte("private words\n"), 0o644))
@@ -241,13 +239,11 @@ func TestAfterACrashTheJournalTellsAndUndoWorks(t *testing.T) {
 	f.Stop()
 
 	shown, _ = f.cli(0, "changes", "show", id)
-	t.Log(shown)
 	wantText(t, shown, "a: applied", "b: unknown", "c: skipped", "its end was not seen")
 	listed, _ := f.cli(0, "changes", "list")
 	wantText(t, listed, id, "1 applied, 1 skipped, 1 unknown", "try it")
 	check(t, os.Remove(f.homes["b"]+"/waits"))
 	shown, _ = f.cli(0, "changes", "show", id, "--check")
-	t.Log(shown)
 	wantText(t, shown, "b: applied", "is new")
 
 	f.rig = f.serve("stdio")
@@ -268,6 +264,19 @@ func TestAfterACrashTheJournalTellsAndUndoWorks(t *testing.T) {
 	wantText(t, shown, "a: rolled_back (undone by", "b: rolled_back (undone by")
 }
 
+func TestAnUndoThatFailsSaysSoOfItsChange(t *testing.T) {
+	t.Parallel()
+	c := openChanges(t, "")
+	id := c.apply("applied", writeStep("f", ""), runStep("echo do >> log", "test -e mended")).ChangeID
+	c.change("undo", Args{"changeID": id}, "web:rollback_failed")
+	c.wantMode("f", 0)
+	c.holds("log", "do\n")
+	shown, _ := c.cli(0, "changes", "show", id)
+	wantText(t, shown, "web: rollback_failed")
+	c.put("mended", "")
+	c.undo(id)
+}
+
 func TestAChangeUnderSudoRestoresOwners(t *testing.T) {
 	f := rootsFolder(t, "trusted")
 	c := changeRig{folder: f, forms: f.keepForms()}
@@ -280,6 +289,7 @@ func TestAChangeUnderSudoRestoresOwners(t *testing.T) {
 		withFields(runStep(`test "$(id -un)" = asked`, ""), Args{"runAs": "asked"}),
 	}
 	c.refuses("apply", c.set(writeStep("conf", "")), "permission_denied")
+	c.refuses("apply", c.set(runStep("true", ""), writeStep("new", "")), "permission_denied")
 	c.change("apply", withFields(c.set(append(steps, runStep("false", ""))...), Args{"sudo": true}), "web:rolled_back")
 	c.wantPicture(before)
 	id := c.change("apply", withFields(c.set(steps...), Args{"sudo": true}), "web:applied").ChangeID

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"io/fs"
 	"slices"
 	"strings"
 
@@ -297,14 +298,25 @@ func (c *changeProposal) rate(ctx context.Context, m *changeMember) (err error) 
 		for _, at := range step.At {
 			worst = worst.Max(at.Rating)
 		}
-		if _, isEdit := step.Step.(change.Edit); isEdit { // whether it matches gives content away
-			worst = worst.Max(c.look.snapshot.Rules.RatePath(policy.Read, step.At[0].Named, step.At[0].Path))
-		}
+		worst = worst.Max(c.rateBeyondPlaces(step))
 	}
 	if worst.Risk != policy.Unrated {
 		m.ratings = append(m.ratings, rating{Rating: worst, node: m.node})
 	}
 	return nil
+}
+
+// rateBeyondPlaces rates what a file step does that its paths do not show.
+func (c *changeProposal) rateBeyondPlaces(planned change.PlannedStep) policy.Rating {
+	switch step := planned.Step.(type) {
+	case change.Edit: // whether it matches gives content away
+		return c.look.snapshot.Rules.RatePath(policy.Read, planned.At[0].Named, planned.At[0].Path)
+	case change.Write:
+		if step.Mode != nil && *step.Mode&(fs.ModeSetuid|fs.ModeSetgid) != 0 {
+			return policy.Rating{Risk: policy.Dangerous, Reason: "makes a program that runs with its owner's or group's rights"}
+		}
+	}
+	return policy.Rating{}
 }
 
 // reach keeps the previews from telling the caller what it could not read unasked.

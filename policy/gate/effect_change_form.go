@@ -41,6 +41,11 @@ type ShownStep struct {
 	unseen bool
 }
 
+// namesPath reports whether the fact is a step that shows this path.
+func (f Fact) namesPath(path string) bool {
+	return f.Value == path && strings.HasPrefix(f.Label, "Step ")
+}
+
 func (l *Look) messageMask() messageMask {
 	return messageMask{snapshot: l.snapshot, nodeIDs: l.summary.Nodes}
 }

@@ -22,7 +22,7 @@ type Undo struct {
 
 func (e Undo) propose(ctx context.Context, look *Look) (*proposal, error) {
 	engine, caller := look.gate.options.Changes, look.call.Caller
-	record, err := engine.Read(e.ChangeID)
+	record, err := engine.ReadEnded(ctx, e.ChangeID)
 	if err != nil {
 		return nil, err
 	}

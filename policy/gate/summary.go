@@ -187,7 +187,9 @@ func (s Summary) Text() string {
 		writeBlock(&b, "The first part that is not a proven read", s.Unproven)
 	}
 	for _, path := range s.Paths {
-		writeBlock(&b, "Path", path)
+		if !s.InSteps || !slices.ContainsFunc(s.Facts, func(fact Fact) bool { return fact.namesPath(path) }) {
+			writeBlock(&b, "Path", path)
+		}
 	}
 	for _, fact := range s.Facts {
 		writeBlock(&b, fact.Label, fact.Value)

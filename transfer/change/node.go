@@ -2,7 +2,6 @@ package change
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"sync"
 
@@ -250,7 +249,7 @@ func (n *nodeRun) verify(ctx context.Context) (failed int, err error) {
 		if step.At[0].awaited {
 			return n.checkExpected(ctx, at[0], []State{{Kind: Absent}})
 		}
-		return n.checkExpected(ctx, at[0], step.Preview.expect)
+		return n.checkExpected(ctx, at[0], step.Preview.accepted())
 	})
 }
 
@@ -327,7 +326,7 @@ func (n *nodeRun) record(contents [][]byte, entries ...*Entry) error {
 		n.entries = append(n.entries, entry)
 		entry.Number = len(n.entries)
 		if entry.Lost != "" {
-			n.warn(fmt.Sprintf("the change of %q cannot be undone: %s", entry.Path, entry.Lost))
+			n.warn(entry.cannotUndo())
 		}
 	}
 	err := n.journal.commit(n.entryEvents(entries)...)

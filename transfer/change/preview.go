@@ -192,6 +192,9 @@ func (p *previewer) preview(ctx context.Context, step *PlannedStep) (err error) 
 		if at.Err != nil {
 			return at.Err
 		}
+		if err := p.checkAwaited(ctx, step.Step, seen, at); err != nil {
+			return err
+		}
 		step.At[i].planned = at.planned
 		step.At[i].awaited = at.awaited
 		view.At = append(view.At, at)
@@ -211,6 +214,15 @@ func (p *previewer) preview(ctx context.Context, step *PlannedStep) (err error) 
 		step.Preview.Version = versionOf(step.Preview.expect)
 	}
 	return nil
+}
+
+// checkAwaited refuses a new name in a directory where the account may make none.
+func (p *previewer) checkAwaited(ctx context.Context, step Step, seen, at Sighting) error {
+	_, removes := step.(Remove)
+	if !at.awaited || seen.Missing != 1 || removes || p.plan.outlook.Sudo {
+		return nil
+	}
+	return p.plan.outlook.Files.CheckChangeable(ctx, seen.Location, files.Access{})
 }
 
 // afterEarlierSteps returns a place as its step will find it.

@@ -43,6 +43,9 @@ func previewRewrite(ctx context.Context, v *View, step rewriter) (preview Previe
 		return Preview{}, err
 	}
 	preview.wasRead = true
+	if !v.alone() {
+		preview.result = new(fileState(nil, made.content))
+	}
 	preview.Line = made.line
 	preview.Unmasked = made.unmasked
 	preview.leaves.info.Size = int64(len(made.content))

@@ -89,6 +89,18 @@ func (e *Engine) Read(id string) (*Record, error) {
 	return r, nil
 }
 
+// ReadEnded is Read for a change that should have ended. It outwaits a process that
+// holds the journal of an interrupted one for a moment, which looks like running.
+func (e *Engine) ReadEnded(ctx context.Context, id string) (*Record, error) {
+	const tries, pause = 10, 20 * time.Millisecond
+	for try := 1; ; try++ {
+		r, err := e.Read(id)
+		if err != nil || !r.Running || try == tries || !sleep(ctx, pause) {
+			return r, err
+		}
+	}
+}
+
 // stateOf says what a node's last line means, now that it may have stayed the last.
 func (r *Record) stateOf(n *NodeRecord) NodeState {
 	switch {
@@ -275,7 +287,14 @@ func (r *Record) amend(events ...event) error {
 		r.Finished = time.Now().UTC()
 	}
 	j := &journal{kept: store.Kept{Dir: r.dir}, file: file}
-	return j.commit(append(events, event{Finished: r.Finished})...)
+	if err := j.commit(append(events, event{Finished: r.Finished})...); err != nil {
+		return err
+	}
+	info, err := file.Stat()
+	if err == nil {
+		r.length = info.Size()
+	}
+	return err
 }
 
 // NodeIDs lists the change's nodes.

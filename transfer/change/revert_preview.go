@@ -69,6 +69,12 @@ func (s revert) Preview(ctx context.Context, v *View) (Preview, error) {
 		preview.Lost = "it is too large to keep"
 	}
 	preview.wasRead = isSeen && at.Readable && (content != nil || at.Info == nil)
+	if at.planned && at.content != nil {
+		preview.wasRead, content = true, at.content
+	}
+	if s.entry.WasRead && s.entry.Content != "" && s.entry.Before.size() <= smallFile {
+		preview.leaves = &trace{path: at.Path, info: new(files.FileInfo), content: notNil(old.Items[0].Data)}
+	}
 	preview.Diff, err = s.diff(v, old, content, preview.wasRead)
 	return preview, err
 }

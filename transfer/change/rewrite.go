@@ -175,11 +175,7 @@ func (n *nodeRun) rewriteDraft(ctx context.Context, index int, d *draft) error {
 	if d.content != nil && at.Info != nil {
 		now.SHA256 = digest.Sum(d.content)
 	}
-	if !n.stillApproved(ctx, planned, now) {
-		return files.ErrChanged(at.Path)
-	}
-
-	made, err := step.rewrite(n.masks(), at, d.content, n.alone())
+	made, err := n.rewriteAsApproved(ctx, planned, at, d.content, now)
 	if err != nil {
 		return err
 	}
@@ -211,6 +207,17 @@ func (n *nodeRun) rewriteDraft(ctx context.Context, index int, d *draft) error {
 		GID:  lastSet(d.access.GID, access.GID),
 	}
 	return nil
+}
+
+// rewriteAsApproved refuses a file that has changed, unless into the very content that the step would give it.
+func (n *nodeRun) rewriteAsApproved(ctx context.Context, planned PlannedStep, at files.Location, content []byte, now State) (rewritten, error) {
+	switch result := planned.Preview.result; {
+	case n.stillApproved(ctx, planned, now):
+		return planned.Step.(rewriter).rewrite(n.masks(), at, content, n.alone())
+	case result != nil && result.admits(now):
+		return rewritten{content: content}, nil
+	}
+	return rewritten{}, files.ErrChanged(at.Path)
 }
 
 func lastSet[T any](earlier, later *T) *T {

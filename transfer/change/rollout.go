@@ -27,6 +27,12 @@ func (e *Engine) Apply(ctx context.Context, c Change) ([]NodeResult, error) {
 	if err != nil {
 		return nil, err
 	}
+	if c.Undoes != nil {
+		if err := c.Undoes.markUndoing(head); err != nil {
+			j.discard()
+			return nil, errNoJournal(err)
+		}
+	}
 	runs := make([]*nodeRun, len(c.Nodes))
 	for i, node := range c.Nodes {
 		runs[i] = e.newNodeRun(&c, j, node, listed[i])

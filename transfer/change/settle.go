@@ -47,6 +47,10 @@ func (n *nodeRun) settleEntry(ctx context.Context, entry *Entry, commanded bool)
 	if isOthers || planned.admits(now) && planned.Access != nil {
 		return
 	}
+	if planned.Kind == Tree && now.Kind == Directory {
+		entry.Lost = "the copy is too large, or too private, to tell later whether it has changed"
+		n.warn(entry.cannotUndo())
+	}
 	entry.After = now
 	n.journal.add(event{Node: n.ID, Entry: entry})
 }

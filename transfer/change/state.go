@@ -201,7 +201,9 @@ func observe(ctx context.Context, remote *files.Files, at files.Location, states
 			var image files.Image
 			image, err = remote.Capture(ctx, at, like.size())
 			if err == nil {
+				stamp := now.Stamp
 				now = imageState(at, image)
+				now.Stamp = stamp
 			}
 		case at.IsDir() && like.Kind == Tree:
 			now, err = survey(ctx, remote, at)

@@ -3,6 +3,7 @@ package change
 import (
 	"cmp"
 	"context"
+	"slices"
 	"strings"
 
 	"xops/internal/base/fault"
@@ -110,9 +111,18 @@ type Preview struct {
 	Private any
 
 	expect  []State // the main place must be in one of these, if there are any
+	result  *State  // what it makes of the main place, which another node that shares it may have done
 	leaves  *trace  // what is at the main place afterwards; nil if that is not known
 	allNew  bool    // the diff has only the new content
 	wasRead bool    // the old content is what the caller could read unasked
+}
+
+// accepted are the states in which the step may find its main place. None mean any.
+func (p Preview) accepted() []State {
+	if p.expect == nil || p.result == nil {
+		return p.expect
+	}
+	return append(slices.Clone(p.expect), *p.result)
 }
 
 // An Outcome is what a step did.

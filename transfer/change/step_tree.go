@@ -138,6 +138,7 @@ func (s Remove) Preview(ctx context.Context, v *View) (Preview, error) {
 	}
 	preview.Unchanged = at.Told && at.Info == nil
 	preview.leaves = &trace{path: at.Path}
+	preview.result = &State{Kind: Absent}
 	if !v.alone() && !at.planned && (at.Told || at.Info != nil) {
 		preview.expect = []State{now}
 	}
@@ -247,6 +248,7 @@ func (s Link) Preview(ctx context.Context, v *View) (Preview, error) {
 		return Preview{}, err
 	}
 	preview.expect = []State{now}
+	preview.result = &State{Kind: Symlink, Target: s.Target}
 	preview.Unchanged = now.Target == s.Target
 	if now.Kind == Symlink && !preview.Unchanged {
 		preview.Does = fmt.Sprintf("switch the link from %q to %q", now.Target, s.Target)
@@ -267,7 +269,7 @@ func (s Link) Apply(ctx context.Context, w *Work) (Outcome, error) {
 	if err != nil {
 		return outcome, err
 	}
-	if !admitsAny(w.Approved.expect, now) {
+	if !admitsAny(w.Approved.accepted(), now) {
 		return outcome, files.ErrChanged(at.Path)
 	}
 	outcome.Unchanged = now.Target == s.Target

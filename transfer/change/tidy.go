@@ -65,9 +65,14 @@ func (e *Engine) tidy(limits Limits) {
 		total += s.bytes
 	}
 	slices.SortFunc(all, func(a, b stored) int { return a.updated.Compare(b.updated) })
-	for _, s := range all {
+	goal := limits.MaxBytes
+	if total > goal {
+		goal -= goal / recountShare // or each change from now on would have to count
+	}
+	for i, s := range all {
 		hasExpired := time.Since(s.updated) > limits.Retention
-		if !hasExpired && (total <= limits.MaxBytes || s.bytes == 0) {
+		isNewest := i == len(all)-1 // whose approver was told that it can be undone
+		if !hasExpired && (total <= goal || s.bytes == 0 || isNewest) {
 			continue
 		}
 		removed, removeErr := s.remove(hasExpired)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"log"
+	"slices"
 	"strings"
 	"time"
 
@@ -78,20 +79,36 @@ func (e *Engine) Undoing(r *Record, n *NodeRecord) (Undoing, error) {
 	return u, nil
 }
 
-// markUndone notes on a claimed record the nodes that an undo has taken back. If
-// that record is itself an undo, the change before it stands again, and so on.
+// markUndoing says on a claimed record that an undo is about to start. Should that
+// be cut short, the record must not go on saying that the change stands.
+func (r *Record) markUndoing(undo Head) error {
+	var marks []event
+	for _, n := range undo.Nodes {
+		marks = append(marks, event{Node: n.ID, State: Unknown, Errors: []string{"change " + undo.ID + " has begun to undo it"}})
+	}
+	return r.amend(marks...)
+}
+
+// markUndone notes on that record what came of the undo. If the record is itself an
+// undo, the change before it stands again, and so on.
 func (e *Engine) markUndone(r *Record, by string, runs []*nodeRun) {
 	var nodes []string
+	var marks []event
 	for _, n := range runs {
-		if n.result.State == Applied {
+		was := r.Results[slices.Index(r.Nodes, ListedNode{ID: n.ID, Account: n.Account})]
+		mark := event{Node: n.ID, State: was.State, Step: was.Step, Errors: was.Errors}
+		switch n.result.State {
+		case Applied:
 			nodes = append(nodes, n.ID)
+			marks = append(marks, event{Node: n.ID, UndoneBy: new(by)})
+		case RollbackFailed, Unknown:
+			mark.State = n.result.State
+			mark.Errors = []string{"change " + by + " has undone only part of it"}
 		}
+		marks = append(marks, mark)
 	}
-	if nodes == nil {
-		return
-	}
-	err := r.markUndone(nodes, by)
-	for err == nil && r.Undoes != "" {
+	err := r.amend(marks...)
+	for err == nil && nodes != nil && r.Undoes != "" {
 		if by != "" {
 			by = ""
 		} else {
@@ -114,13 +131,9 @@ func (e *Engine) readAndMark(id string, nodes []string, by string) (*Record, err
 		return nil, err
 	}
 	defer release()
-	return r, r.markUndone(nodes, by)
-}
-
-func (r *Record) markUndone(nodes []string, by string) error {
 	var marks []event
 	for _, node := range nodes {
 		marks = append(marks, event{Node: node, UndoneBy: &by})
 	}
-	return r.amend(marks...)
+	return r, r.amend(marks...)
 }

@@ -51,6 +51,10 @@ const (
 // stands reports whether there may be something to take back.
 func (e *Entry) stands() bool { return e.Stage == Begun || e.Stage == Done }
 
+func (e *Entry) cannotUndo() string {
+	return fmt.Sprintf("the change of %q cannot be undone: %s", e.Path, e.Lost)
+}
+
 const tempIDBytes = 16
 
 // A Work is what a step's Apply works with.
@@ -142,7 +146,7 @@ func (n *nodeRun) shownDiff(entry *Entry, steps ...int) [][]byte {
 
 // checkExpected refuses a main place that is no longer as the approver saw it.
 func (w *Work) checkExpected(ctx context.Context) error {
-	return w.node.checkExpected(ctx, w.At[len(w.At)-1], w.Approved.expect)
+	return w.node.checkExpected(ctx, w.At[len(w.At)-1], w.Approved.accepted())
 }
 
 // planToKeep finds room for a file's content, and names it in the entry. unread
