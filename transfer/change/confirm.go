@@ -82,7 +82,7 @@ func partFor(entry *Entry) guardPart {
 	case isOnlyDir && entry.Before.Kind == Directory:
 		return accessPart(entry.Path, *entry.Before.Access)
 	}
-	return copyPart(entry.Path)
+	return copyPart(entry.Path, entry.Before.Kind)
 }
 
 // noteWrite follows each file step.

@@ -99,8 +99,9 @@ arm() {
 }
 
 # hold [KIND NUMBER PATH LINE]... adds lines to the plan of the rollback, after
-# copying each path whose KIND is "copy". The renewal that follows shows that
-# they were there before any rollback began.
+# copying each path unless KIND is "call". A path must be "present" or "absent" if
+# KIND says so, since SFTP may show other files than this shell. The renewal that
+# follows shows that the lines were there before any rollback began.
 hold() {
 	while test $# -gt 0; do
 		hold_one "$@" || answer cannot_hold
@@ -110,12 +111,12 @@ hold() {
 }
 
 hold_one() {
-	if test "$1" != copy; then
+	if test "$1" = call; then
 		:
 	elif test -e "$3" || test -L "$3"; then
-		cp -a -- "$3" "$dir/kept/$2" || return
+		test "$1" != absent && cp -a -- "$3" "$dir/kept/$2" || return
 	else
-		true >"$dir/kept/$2.absent" || return
+		test "$1" != present && true >"$dir/kept/$2.absent" || return
 	fi
 	printf '%s\n' "$4" >"$dir/kept/next" && mv "$dir/kept/next" "$dir/kept/plan.$2"
 }

@@ -151,7 +151,7 @@ func (g *guard) renew(ctx context.Context, limit time.Duration, verb string, arg
 		return nil
 	case guardNoRoom, guardCannotHold:
 		return fault.New(fault.NotConfirmed, "the node cannot keep what its own rollback needs in any of %s; "+
-			"check for a full disk, or a file that the account may not read", g.places)
+			"check for a full disk, a file that the account may not read, or SFTP that shows other files than the shell", g.places)
 	case guardOrphaned, guardGone:
 		return fault.New(fault.NotConfirmed, "the process that would roll the node back has ended; "+
 			"look for a reboot, or for what ends an account's processes")
@@ -193,12 +193,21 @@ func (g *guard) arm(ctx context.Context) error {
 // A guardPart is one thing that the node would take back.
 type guardPart struct {
 	copies string   // a path that is copied first, or ""
+	finds  string   // there: "present", "absent" or "either"
 	call   []string // of a function of confirm_watch.sh
 	takes  time.Duration
 }
 
 // copyPart is for a path that is about to be written, switched or removed.
-func copyPart(path string) guardPart { return guardPart{copies: path} }
+func copyPart(path string, holds Kind) guardPart {
+	switch holds {
+	case "":
+		return guardPart{copies: path, finds: "either"}
+	case Absent:
+		return guardPart{copies: path, finds: "absent"}
+	}
+	return guardPart{copies: path, finds: "present"}
+}
 
 func madeDirPart(path string) guardPart { return guardPart{call: []string{"remove_dir", path}} }
 
@@ -224,7 +233,7 @@ func (g *guard) hold(ctx context.Context, parts ...guardPart) error {
 		g.undoTime += part.takes
 		number := partName(g.parts)
 		if part.copies != "" {
-			args = append(args, "copy", number, part.copies, shellquote.Quote("put_back", number, part.copies))
+			args = append(args, part.finds, number, part.copies, shellquote.Quote("put_back", number, part.copies))
 		} else {
 			args = append(args, "call", number, "", shellquote.Quote(part.call...))
 		}

@@ -107,20 +107,25 @@ func TestAGuardTakesBackEachKindOfStep(t *testing.T) {
 				part   guardPart
 				script string
 			}{
-				{copyPart(d.dir + "/conf"), "echo new >conf; chmod 600 conf"},
+				{copyPart(d.dir+"/conf", ""), "echo new >conf; chmod 600 conf"},
 				{d.undo("cat conf >>undone"), ":"},
-				{copyPart(d.dir + "/conf"), "echo newer >conf"},
-				{copyPart(d.dir + "/" + odd), "rm it*"},
-				{copyPart(d.dir + "/current"), "ln -sfn two current"},
-				{copyPart(d.dir + "/tree"), "rm -r tree"},
-				{copyPart(d.dir + "/tree"), "echo file >tree"},
+				{copyPart(d.dir+"/conf", ""), "echo newer >conf"},
+				{copyPart(d.dir+"/"+odd, ""), "rm it*"},
+				{copyPart(d.dir+"/current", ""), "ln -sfn two current"},
+				{copyPart(d.dir+"/tree", ""), "rm -r tree"},
+				{copyPart(d.dir+"/tree", ""), "echo file >tree"},
 				{madeDirPart(d.dir + "/made"), "mkdir made"},
-				{copyPart(d.dir + "/made/new"), "echo new >made/new"},
+				{copyPart(d.dir+"/made/new", ""), "echo new >made/new"},
 				{accessPart(d.dir+"/open", open), "chmod 2700 open"},
 				{d.undo("echo second >>undone"), ":"},
 			} {
 				d.must(d.hold(t.Context(), step.part))
 				d.sh(step.script)
+			}
+			for name, kind := range map[string]Kind{"/conf": Absent, "/none": File} {
+				if err := d.hold(t.Context(), copyPart(d.dir+name, kind)); !fault.Is(err, fault.NotConfirmed) {
+					t.Errorf("holding %s, which is not %s, got %v", name, kind, err)
+				}
 			}
 			if info, err := os.Stat(d.onNode()); err != nil || info.Mode().Perm() != 0o700 {
 				t.Errorf("the guard's directory is %v (%v), want it private", info, err)
@@ -132,7 +137,7 @@ func TestAGuardTakesBackEachKindOfStep(t *testing.T) {
 			if got := d.sh("cat undone"); got != "old\nsecond\n" {
 				t.Errorf("the commands wrote %q, want them in order, after the files", got)
 			}
-			if err := d.hold(t.Context(), copyPart(d.dir+"/conf")); !fault.Is(err, fault.NotConfirmed) {
+			if err := d.hold(t.Context(), copyPart(d.dir+"/conf", "")); !fault.Is(err, fault.NotConfirmed) {
 				t.Errorf("a step after the rollback got %v, want a refusal", err)
 			}
 			d.forget(t.Context())
@@ -150,7 +155,7 @@ func TestConfirmationAndRollbackExcludeEachOther(t *testing.T) {
 		all.Go(func() {
 			t.Run(fmt.Sprint(i), func(t *testing.T) {
 				d := newGuardedDir(t, 600, false)
-				d.must(d.hold(t.Context(), copyPart(d.dir+"/made")))
+				d.must(d.hold(t.Context(), copyPart(d.dir+"/made", "")))
 				d.sh("touch made")
 				var both sync.WaitGroup
 				var confirmed guardReport

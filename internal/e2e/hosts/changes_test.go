@@ -138,6 +138,7 @@ var changeSetOwners = []behaviour{
 		{"action": "write", "path": "conf", "content": newText, "owner": "root:root"},
 		{"action": "write", "path": "given", "content": "", "owner": "trusted"},
 		{"action": "mkdir", "path": "dir", "owner": "trusted"},
+		{"action": "run", "command": "test -O conf", "undoCommand": "true"},
 	}, tree{"conf": file(newText).ofRoot(), "given": file(""), "dir": directory}),
 	rollsBack("by the node, as root", everything, args{"sudo": true, "confirmSeconds": 30}, everyStep),
 }
