@@ -24,10 +24,10 @@ func (c *changeProposal) checkGuardable(ctx context.Context, m *changeMember) er
 	if shell.Argv("") == nil {
 		return fault.New(fault.InvalidExecution, "confirmSeconds needs a Unix shell, and this node has %s; leave it out", shell)
 	}
-	for key, s := range m.commands {
-		if key.undo && s.command.Sudo && !c.Sudo {
-			return fault.New(fault.InvalidArguments, "step %d has runAs and an undoCommand, which the node can only run "+
-				"by itself as root; with confirmSeconds, pass sudo: true", key.step+1)
+	for _, s := range m.commands {
+		if s.command.Sudo && !c.Sudo {
+			return fault.New(fault.InvalidArguments, "a step has runAs, and the node can only take that back "+
+				"by itself as root; with confirmSeconds, pass sudo: true")
 		}
 	}
 	if c.Sudo {

@@ -77,3 +77,9 @@ func (s Shell) Argv(text string) []string {
 	}
 	return append([]string{name}, textOption(text)...)
 }
+
+var stopSpooledScript = lazily("spool.sh", "stop_spooled.sh")
+
+// StopArgv is a program with which the node itself ends the shielded command, if
+// that is still running. It must be started as the command's user.
+func (h Handle) StopArgv() []string { return scriptArgv(stopSpooledScript(), h.ID, stopScript) }

@@ -3,7 +3,6 @@ package change
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -40,12 +39,9 @@ type guarding struct {
 	*guard
 	entryParts   map[*Entry]int
 	commandParts map[*Command]int
+	lastTry      string    // the ID of the last command's handle
 	lastWrite    time.Time // when a file step last ended
 }
-
-// errOvertaken is why a command is stopped that still runs when the node rolls back.
-var errOvertaken = fault.Partial(fault.NotConfirmed, "the command was still running when the node, "+
-	"having lost XOps for confirmSeconds, began to roll itself back")
 
 // armGuard comes before the first step.
 func (n *nodeRun) armGuard(ctx context.Context) error {
@@ -92,32 +88,25 @@ func (n *nodeRun) noteWrite() {
 	}
 }
 
-// guardTry comes before each try of a command. The first hands the node its undoCommand.
-func (n *nodeRun) guardTry(note *Command) error {
+// guardTry comes before each try of a command, and at each update of its handle.
+// The node gets the means to stop it, and at first its undoCommand.
+func (n *nodeRun) guardTry(note *Command, handle command.Handle) error {
 	g := n.guarding
-	if g == nil {
+	switch {
+	case g == nil || handle.ID == g.lastTry && !handle.Attached:
 		return nil
+	case handle.Attached:
+		return fault.New(fault.NotConfirmed, "the command was not run: it cannot be detached from the connection on this node, "+
+			"so the node could not stop it to roll itself back; leave confirmSeconds out")
 	}
-	var parts []guardPart
+	g.lastTry = handle.ID
+	parts := []guardPart{stopPart(handle)}
 	undo, hasUndo := n.Guard.Undos[note.Step-1]
 	if _, isHeld := g.commandParts[note]; hasUndo && !isHeld {
 		g.commandParts[note] = g.parts + 1
 		parts = append(parts, commandPart(undo.Argv, undo.RunAs, undo.Timeout))
 	}
 	return g.hold(context.Background(), parts...)
-}
-
-// untilOvertaken returns a context that also ends when the node is found to have begun its rollback.
-func (n *nodeRun) untilOvertaken(ctx context.Context) (_ context.Context, release func()) {
-	if n.guarding == nil {
-		return ctx, func() {}
-	}
-	ctx, cancel := context.WithCancelCause(ctx)
-	stop := context.AfterFunc(n.guarding.lapsed, func() { cancel(errOvertaken) })
-	return ctx, func() {
-		stop()
-		cancel(nil)
-	}
 }
 
 // confirmGuard follows the last step, and sets the result's error unless it succeeds.
@@ -134,6 +123,9 @@ func (n *nodeRun) confirmGuard(ctx context.Context) {
 func (n *nodeRun) recoverGuarded(ctx context.Context) {
 	g := n.guarding
 	report, err := g.rollBack(ctx, n.needlessParts()...)
+	if report.hasLapsed && !fault.Is(n.result.Err, fault.NotConfirmed) { // which may be why the step failed
+		n.result.Err = fmt.Errorf("%w; then %w", errNotConfirmed(g.seconds, nil), n.result.Err)
+	}
 	switch {
 	case err != nil:
 		n.result.State = Unknown
@@ -159,6 +151,9 @@ func (n *nodeRun) needlessParts() (numbers []int) {
 			numbers = append(numbers, number)
 		}
 	}
+	if !slices.ContainsFunc(n.commands, func(note *Command) bool { return note.Outcome == command.Unknown }) {
+		numbers = append(numbers, stopNumber)
+	}
 	for note, number := range n.guarding.commandParts {
 		if note.Outcome == command.NotStarted {
 			numbers = append(numbers, number)
@@ -172,7 +167,7 @@ func errOwnRollback(state guardState, name string) error {
 	if state == guardInterrupted {
 		how = "the node's own rollback was cut short"
 	}
-	return fault.Partial(fault.StepFailed, "%s; undo the change, or see %s.* in the node's /var/tmp", how, name)
+	return fault.Partial(fault.StepFailed, "%s; undo the change, or see %s.* in the node's $TMPDIR or /var/tmp", how, name)
 }
 
 // takeOwnRollback enters that the node has rolled itself back.
@@ -196,10 +191,6 @@ func (n *nodeRun) takeOwnRollback(ctx context.Context) {
 	for _, note := range n.startedCommands() {
 		if _, hasUndo := n.Guard.Undos[note.Step-1]; !hasUndo {
 			n.result.NotUndone = append(n.result.NotUndone, note.Step)
-		}
-		if note.Outcome == command.Unknown || errors.Is(n.result.Err, errOvertaken) {
-			n.result.State = Unknown
-			n.result.RollbackErr = fault.Unknown("the node has rolled itself back, but a command may have run on after that; look at the node")
 		}
 	}
 }

@@ -1,8 +1,9 @@
 #!/bin/sh
 # What the gateway asks of a guard. Usage: PLACES NAME VERB [ARGUMENT...]
 #
-# A guard is a private directory NAME.UID in one of PLACES, and the process of
-# confirm_watch.sh. One empty file in it is the state, and changes only by a rename:
+# A guard is a private directory NAME.UID in $TMPDIR or one of PLACES, and the
+# process of confirm_watch.sh.
+# One empty file in it is the state, and changes only by a rename:
 #
 #   armed.N --> armed.N+1     the gateway renews the time
 #           --> confirmed     the gateway has logged in afresh
@@ -12,6 +13,8 @@
 #
 # Of two renames of one name only one succeeds, so all of these exclude each other.
 # Every verb ends by printing "guard STATE", and what the rollback has printed.
+#
+# shellcheck disable=SC3065,SC3067 # every sh that we know has test -k and -O
 places=$1
 name=$2.$(id -u)
 verb=$3
@@ -22,12 +25,15 @@ answer() {
 	exit
 }
 
+# is_safe PLACE says that no other account can swap a directory there.
+is_safe() {
+	test "${1#/}" != "$1" && { test -k "$1" || test -O "$1"; }
+}
+
 find_guard() {
-	for place in $places; do
+	for place in "$TMPDIR" $places; do
 		dir=$place/$name
-		# Every sh that has been met knows -O.
-		# shellcheck disable=SC3067
-		test -d "$dir" && test ! -L "$dir" && test -O "$dir" && return
+		is_safe "$place" && test -d "$dir" && test ! -L "$dir" && test -O "$dir" && return
 	done
 	answer gone
 }
@@ -76,6 +82,7 @@ tell_state() {
 	fi
 	for state in confirmed released rolled_back rollback_failed; do
 		if test -e "$dir/$state"; then
+			test -e "$dir/lapsed" && state="$state lapsed"
 			echo "guard $state"
 			test ! -e "$dir/log" || head -c 65536 "$dir/log"
 			exit
@@ -86,9 +93,10 @@ tell_state() {
 
 # arm SECONDS SCRIPT
 arm() {
-	for place in $places ''; do
-		test "$place" || answer no_room
+	for place in "$TMPDIR" $places none; do
+		test "$place" != none || answer no_room
 		dir=$place/$name
+		is_safe "$place" || continue
 		mkdir -m 700 "$dir" || continue
 		mkdir "$dir/kept" && printf '%s' "$2" >"$dir/watch" && true >"$dir/armed.0" && break
 		rm -rf "$dir"
@@ -110,6 +118,13 @@ hold() {
 	move_on
 }
 
+# drop NUMBER... takes lines out of the plan, unless the rollback has begun.
+drop() {
+	for number; do
+		move_on && rm -f "$dir/kept/plan.$number"
+	done
+}
+
 hold_one() {
 	if test "$1" = call; then
 		:
@@ -128,13 +143,10 @@ fi
 find_guard
 case $verb in
 hold) move_on && hold "$@" ;;
-renew) move_on ;;
+renew) move_on && drop "$@" ;;
 confirm) move_on confirmed && rm -rf "$dir/kept" ;;
 roll_back)
-	# The arguments are the numbers of steps that were held, and then not taken.
-	for number; do
-		move_on && rm -f "$dir/kept/plan.$number"
-	done
+	drop "$@"
 	if watcher_lives; then
 		move_on rolling_back
 	else

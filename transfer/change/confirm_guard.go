@@ -62,8 +62,9 @@ func (s guardState) isPending() bool { return s == guardArmed || s == guardRolli
 
 // A guardReport is a state, and what the node's rollback printed.
 type guardReport struct {
-	state  guardState
-	output string
+	state     guardState
+	output    string
+	hasLapsed bool // the rollback began because the time was up
 }
 
 // A guard is the means by which one node rolls itself back, unless we log in
@@ -78,8 +79,6 @@ type guard struct {
 	parts        int           // that the node holds
 	undoTime     time.Duration // that its undoCommands may take in all
 	stopRenewing func()
-	lapsed       context.Context // ends when a renewal finds that the rollback has begun
-	lapse        func()
 
 	mu          sync.Mutex
 	renewed     time.Time // when the node was last seen to start its count again
@@ -87,7 +86,7 @@ type guard struct {
 }
 
 func newGuard(changeID, nodeID string, seconds int, run func(context.Context, command.Script) (string, error)) *guard {
-	g := &guard{
+	return &guard{
 		name:         ".xops-guard-" + digest.Of(changeID, nodeID)[:24],
 		places:       guardPlaces,
 		seconds:      seconds,
@@ -95,8 +94,6 @@ func newGuard(changeID, nodeID string, seconds int, run func(context.Context, co
 		stopRenewing: func() {},
 		renewed:      time.Now(),
 	}
-	g.lapsed, g.lapse = context.WithCancel(context.Background())
-	return g
 }
 
 // wasRenewedAfter shows that no rollback had begun by then.
@@ -132,7 +129,8 @@ func (g *guard) send(ctx context.Context, limit time.Duration, afresh bool, verb
 	if len(output) >= maxGuardOutput { // the last line is cut, and a secret in it would not be known as one
 		output = output[:strings.LastIndexByte(output, '\n')+1]
 	}
-	return guardReport{state: guardState(state), output: output}, nil
+	state, hasLapsed := strings.CutSuffix(state, " lapsed")
+	return guardReport{state: guardState(state), output: output, hasLapsed: hasLapsed}, nil
 }
 
 // renew sends a verb that starts the node's count again, and wants the guard armed.
@@ -150,13 +148,12 @@ func (g *guard) renew(ctx context.Context, limit time.Duration, verb string, arg
 		g.renewalSent = sent
 		return nil
 	case guardNoRoom, guardCannotHold:
-		return fault.New(fault.NotConfirmed, "the node cannot keep what its own rollback needs in any of %s; "+
+		return fault.New(fault.NotConfirmed, "the node cannot keep what its own rollback needs in $TMPDIR or any of %s; "+
 			"check for a full disk, a file that the account may not read, or SFTP that shows other files than the shell", g.places)
 	case guardOrphaned, guardGone:
 		return fault.New(fault.NotConfirmed, "the process that would roll the node back has ended; "+
 			"look for a reboot, or for what ends an account's processes")
 	}
-	g.lapse()
 	return errNotConfirmed(g.seconds, nil)
 }
 
@@ -196,6 +193,7 @@ type guardPart struct {
 	finds  string   // there: "present", "absent" or "either"
 	call   []string // of a function of confirm_watch.sh
 	takes  time.Duration
+	isStop bool
 }
 
 // copyPart is for a path that is about to be written, switched or removed.
@@ -221,6 +219,13 @@ func commandPart(argv []string, runAs string, timeout time.Duration) guardPart {
 	return guardPart{call: call, takes: timeout}
 }
 
+const stopNumber = 0
+
+// stopPart ends a step that still runs. It takes the place of the one before.
+func stopPart(handle command.Handle) guardPart {
+	return guardPart{call: append([]string{"stop", handle.RunAs}, handle.StopArgv()...), isStop: true}
+}
+
 // partName pads a number, so that a listing has the parts in order.
 func partName(number int) string { return fmt.Sprintf("%07d", number) }
 
@@ -229,9 +234,12 @@ func partName(number int) string { return fmt.Sprintf("%07d", number) }
 func (g *guard) hold(ctx context.Context, parts ...guardPart) error {
 	var args []string
 	for _, part := range parts {
-		g.parts++
+		number := partName(stopNumber)
+		if !part.isStop {
+			g.parts++
+			number = partName(g.parts)
+		}
 		g.undoTime += part.takes
-		number := partName(g.parts)
 		if part.copies != "" {
 			args = append(args, part.finds, number, part.copies, shellquote.Quote("put_back", number, part.copies))
 		} else {
@@ -247,7 +255,7 @@ func (g *guard) confirm(ctx context.Context) error {
 	g.stopRenewing()
 	// The last step may have used up most of a period. A node that is cut off does not hear this.
 	settled := time.Now().Add(min(settleTime, g.period()/4))
-	g.renew(ctx, min(askTimeout, g.period()/4), "renew")
+	g.renew(ctx, min(askTimeout, g.period()/4), "renew", partName(stopNumber))
 	sleep(ctx, time.Until(settled))
 
 	var cause error

@@ -45,9 +45,8 @@ set_access() {
 	test ! -L "$1" && chown -h -- "$2" "$1" && chmod -- "$3" "$1"
 }
 
-# undo SECONDS USER PROGRAM [ARGUMENT...] runs an undoCommand. USER may be empty.
-undo() {
-	test "$phase" = commands || return 0
+# run_as SECONDS USER PROGRAM [ARGUMENT...] takes an empty USER for this one.
+run_as() {
 	limit=$1
 	user=$2
 	shift 2
@@ -62,8 +61,18 @@ undo() {
 	"$@"
 }
 
-# The files in reverse order, then the commands in their own. A failure stops
-# nothing, since what follows may be what lets XOps in again.
+# stop USER PROGRAM [ARGUMENT...] ends the step that may still be running.
+stop() {
+	test "$phase" != stop || run_as 30 "$@"
+}
+
+# undo SECONDS USER PROGRAM [ARGUMENT...] runs an undoCommand.
+undo() {
+	test "$phase" != commands || run_as "$@"
+}
+
+# First the running step ends. Then come the files in reverse order, and the commands
+# in their own. A failure stops nothing, since what follows may let XOps in again.
 roll_back() {
 	outcome=rolled_back
 	forwards=
@@ -73,6 +82,7 @@ roll_back() {
 		forwards="$forwards ${plan##*.}"
 		backwards="${plan##*.} $backwards"
 	done
+	follow stop "$forwards"
 	follow files "$backwards"
 	follow commands "$forwards"
 	test "$outcome" = rollback_failed || rm -rf "$dir/kept"
@@ -97,7 +107,7 @@ while test -d "$dir" && test ! -e "$dir/confirmed" && test ! -e "$dir/released";
 		for armed in "$dir"/armed.*; do :; done
 		waited=0
 	elif test "$waited" -ge "$seconds"; then
-		mv "$armed" "$dir/rolling_back" 2>/dev/null
+		mv "$armed" "$dir/rolling_back" 2>/dev/null && true >"$dir/lapsed"
 	fi
 	if test -e "$dir/rolling_back"; then
 		roll_back

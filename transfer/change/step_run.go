@@ -74,13 +74,14 @@ func (s Run) Preview(context.Context, *View) (Preview, error) {
 
 func (s Run) Apply(ctx context.Context, w *Work) (Outcome, error) {
 	n := w.node
-	ctx, release := n.untilOvertaken(ctx)
-	defer release()
 	note := &Command{Step: w.index + 1, Run: n.listed[w.index], Outcome: command.NotStarted}
 	n.commands = append(n.commands, note)
 	launch := Launch{
 		Step: w.index,
 		Store: func(handle command.Handle) error {
+			if err := n.guardTry(note, handle); err != nil {
+				return err
+			}
 			return n.noteCommand(note, true, func() { note.Handle, note.Outcome, note.ExitCode = handle, command.Unknown, nil })
 		},
 		Ended: func(end command.Result) {
@@ -89,9 +90,6 @@ func (s Run) Apply(ctx context.Context, w *Work) (Outcome, error) {
 	}
 	deadline := time.Now().Add(time.Duration(s.RetrySeconds) * time.Second)
 	for pause := firstRetryPause; ; pause = min(2*pause, longestRetryPause) {
-		if err := n.guardTry(note); err != nil {
-			return Outcome{}, err
-		}
 		ran := n.Run(ctx, launch)
 		err := ran.failure("the command")
 		if err == nil {

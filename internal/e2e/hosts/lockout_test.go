@@ -32,7 +32,7 @@ type space struct {
 }
 
 func newSpace(t *testing.T) space {
-	const init = "mount -t tmpfs none /var/tmp && ip link set lo up && echo up && cat"
+	const init = "ip link set lo up && echo up && cat"
 	holder := exec.Command("unshare", "--net", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc", "sh", "-c", init)
 	keep, err := holder.StdinPipe()
 	check(t, err)
@@ -126,12 +126,17 @@ func (i *island) run(command string) string {
 	return r.Output
 }
 
-// state is all that a lock-out below changes, and what a guard leaves.
+// state is all that a lock-out below changes.
 func (i *island) state() string {
 	return i.node.sh(i.node.enter(), fmt.Sprintf("%s list ruleset; ls %s; cat %s/sshd_config", i.nft, i.host.Home, i.host.Dir))
 }
 
-func (i *island) leftovers() string { return i.node.sh(i.node.enter(), "ls -A /var/tmp") }
+func (i *island) awaitTidy() {
+	i.await("an empty temporary directory", func() bool {
+		left, _ := os.ReadDir(i.host.Temp)
+		return len(left) == 0
+	})
+}
 
 func (i *island) await(what string, done func() bool) {
 	i.t.Helper()
@@ -206,9 +211,26 @@ func TestHostsThatAreCutOffRollThemselvesBack(t *testing.T) {
 		wantEqual(i.t, "outcome", r.Status+" "+r.state(), "failed rolled_back")
 		wantText(i.t, r.Results[0].Error, "not_confirmed")
 		wantEqual(i.t, "the node", i.state(), before)
-		wantEqual(i.t, "left on the node", i.leftovers(), "")
+		i.awaitTidy()
 		i.startServer()
 		wantEqual(i.t, "a new login", i.run("echo in"), "in\n")
+	})
+}
+
+func TestHostsStopTheStepThatCutsThemOff(t *testing.T) {
+	slow := func(i *island) []args {
+		steps := i.firewall("meta l4proto tcp drop")
+		steps[1]["command"] = steps[1]["command"].(string) + " && sleep 600 && touch " + i.host.Local("late")
+		return steps
+	}
+	together(t, map[string]func(*island) []args{"a slow firewall": slow}, func(i *island, steps []args) {
+		before := i.state()
+		r, err := i.apply(steps)
+		check(i.t, err)
+		wantEqual(i.t, "outcome", r.Status+" "+r.state(), "failed rolled_back")
+		wantText(i.t, r.Results[0].Error, "not_confirmed")
+		wantEqual(i.t, "the node", i.state(), before)
+		wantEqual(i.t, "the step is running", strings.Contains(i.node.sh(i.node.enter(), "ps ax"), "sleep 600"), false)
 	})
 }
 
@@ -247,7 +269,7 @@ func TestHostsThatStayOpenKeepTheirChange(t *testing.T) {
 		r, err := i.apply(steps)
 		check(i.t, err)
 		wantEqual(i.t, "outcome", r.Status+" "+r.state(), "success applied")
-		wantEqual(i.t, "left on the node", i.leftovers(), "")
+		i.awaitTidy()
 		i.await("the watcher's end", func() bool { return !strings.Contains(i.node.sh(i.node.enter(), "ps ax"), ".xops-guard") })
 		if i.state() == before {
 			i.t.Error("the change is gone")
