@@ -35,6 +35,7 @@ var parts = []struct {
 	{"lossy", bulkLossy},
 	{"sync-release", syncRelease}, {"sync-files", syncSmallFiles}, {"sync-large", syncLargeFiles}, {"sync-nodes", syncNodeToNode},
 	{"slow", slowLink}, {"busy", commandDuringBulk}, {"protocol", protocol}, {"memory", memory}, {"start", start}, {"growth", growth},
+	{"change", changeSets},
 }
 
 func main() {
