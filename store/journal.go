@@ -22,6 +22,7 @@ const MaxJournal = 32 << 20
 // to, and that any may read. The hold ends with Close, or with the process.
 type Journal struct {
 	file     *os.File
+	path     string // which only the holder changes, by Move
 	syncName func() error
 
 	mu   sync.Mutex
@@ -30,7 +31,7 @@ type Journal struct {
 
 func newJournal(file *os.File, size int) *Journal {
 	syncName := sync.OnceValue(func() error { return SyncDir(filepath.Dir(file.Name())) })
-	return &Journal{file: file, syncName: syncName, size: int64(size)}
+	return &Journal{file: file, path: file.Name(), syncName: syncName, size: int64(size)}
 }
 
 // CreateJournal makes and holds an empty journal, and its directory. Until it has
@@ -122,12 +123,24 @@ func (j *Journal) Sync() error {
 // Close lets another process claim the journal.
 func (j *Journal) Close() error { return j.file.Close() }
 
+// Move gives a journal that is no longer written another path, and goes on holding it.
+func (j *Journal) Move(path string) error {
+	if err := MakeDir(filepath.Dir(path)); err != nil {
+		return err
+	}
+	if err := os.Rename(j.path, path); err != nil {
+		return err
+	}
+	j.path = path
+	return nil
+}
+
 // Remove deletes the journal, and closes it.
 func (j *Journal) Remove() error {
-	err := os.Remove(j.file.Name())
+	err := os.Remove(j.path)
 	j.file.Close()
 	if err != nil {
-		return os.Remove(j.file.Name()) // Windows removes no open file
+		return os.Remove(j.path) // Windows removes no open file
 	}
 	return nil
 }

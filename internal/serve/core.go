@@ -93,6 +93,7 @@ func (core *Core) Close() {
 	core.jobs.Close()
 	ctx, cancel := context.WithTimeout(context.Background(), collectPatience)
 	defer cancel()
+	core.jobs.AwaitSpools(ctx)
 	core.commands.AwaitCollected(ctx)
 	core.pool.Close()
 	core.webhook.Close()

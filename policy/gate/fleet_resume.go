@@ -98,7 +98,29 @@ func (g *Gate) FollowOrphans(ctx context.Context) {
 }
 
 func (g *Gate) adopter() job.Adopter {
-	return job.Adopter{Revive: g.revive, Limits: job.Limits{Jobs: g.Current().Limits.MaxJobs}}
+	return job.Adopter{Revive: g.revive, Discard: g.discard, Limits: job.Limits{Jobs: g.Current().Limits.MaxJobs}}
+}
+
+// nodeOf returns the node that a command was sent to, or nil if that is no longer configured.
+func (s *Snapshot) nodeOf(nodeID string, sent sending) *sshx.Node {
+	n := s.Nodes.Get(nodeID)
+	if n == nil || targetOf(n) != sent.Target {
+		return nil
+	}
+	return n
+}
+
+// discard leaves the spool on a node that is gone to that node's own sweep.
+func (g *Gate) discard(nodeID string, sent json.RawMessage) <-chan struct{} {
+	var s sending
+	err := json.Unmarshal(sent, &s)
+	n := g.Current().nodeOf(nodeID, s)
+	if err != nil || n == nil {
+		nothingToDo := make(chan struct{})
+		close(nothingToDo)
+		return nothingToDo
+	}
+	return g.options.Commands.Discard(context.Background(), n, s.Handle)
 }
 
 // A revival follows a job that another process was permitted to start.
@@ -173,13 +195,12 @@ func (r *revival) findNodes() bool {
 		if json.Unmarshal(sent, &r.sendings[index]) != nil {
 			return false
 		}
-		n := r.snapshot.Nodes.Get(r.orphan.Nodes[index].ID)
-		if n == nil || targetOf(n) != r.sendings[index].Target {
+		r.nodes[index] = r.snapshot.nodeOf(r.orphan.Nodes[index].ID, r.sendings[index])
+		if r.nodes[index] == nil {
 			missing++
-			continue
+		} else {
+			found++
 		}
-		r.nodes[index] = n
-		found++
 	}
 	return missing == 0 || found > 0 || r.orphan.Cancelled || time.Since(r.orphan.Began) > r.orphan.Timeout
 }

@@ -31,7 +31,10 @@ type Adopter struct {
 	// Revive returns the functions of a Spec, or false to leave the job to
 	// another process or a later time.
 	Revive func(Orphan) (Spec, bool)
-	Limits Limits
+	// Discard has a node remove the spool that was named to [Sink.Sending], and
+	// closes the channel when no more can be done. It does not wait.
+	Discard func(nodeID string, sent json.RawMessage) <-chan struct{}
+	Limits  Limits
 }
 
 // AdoptOrphans follows each job that no process does. It creates nothing if there is none.
@@ -40,6 +43,7 @@ func (t *Table) AdoptOrphans(adopter Adopter) {
 	for _, id := range ids {
 		t.adopt(id, adopter)
 	}
+	t.adoptSpools(adopter)
 }
 
 // Tidy removes the ended jobs that are too old, and what crashes have left.
@@ -64,8 +68,7 @@ func (t *Table) adopt(id string, adopter Adopter) *Job {
 	var j *Job
 	switch {
 	case errors.Is(err, errEmptyRecord) && isOlder(path, keepStray), err == nil && t.dir.hasEnded(id):
-		journal.Remove()
-		t.dir.removeMarks(id)
+		t.retire(id, journal, r.discardSpools(adopter))
 		return nil
 	case err == nil:
 		t.dir.addView(&r)
@@ -109,6 +112,7 @@ func (t *Table) resume(r record, journal *store.Journal, adopter Adopter) *Job {
 	if err != nil {
 		return nil
 	}
+	j.removals = r.discardSpools(adopter)
 	go t.follow(j, adopter.Limits, func() { j.resumeAll(spec, orphan.Sent) })
 	return j
 }

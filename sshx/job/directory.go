@@ -32,6 +32,7 @@ const (
 //	open/ID.jsonl   the record of a job that has not ended, locked by its follower
 //	open/ID.*       its marks, and the view of its output so far
 //	ended/ID.jsonl  the record of one that has, which never changes
+//	spools/ID.jsonl the open record of one that has, until its spools are gone
 //	output/ID/N     the output of run N, if it is long
 type directory string
 

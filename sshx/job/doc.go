@@ -27,6 +27,7 @@
 //
 // Each job has one goroutine that starts its nodes in order, one for each node
 // that is under way, and one that looks for marks; all end before [Job.Done] is
-// closed. Locks are taken in the order Table.adopting, Job.recording, Table.mu,
-// Job.mu, Output.mu. None is held while waiting for a node.
+// closed. One more waits for its spools to go (spools.go). Locks are taken in the
+// order Table.adopting, Job.recording, Table.mu, Job.mu, Output.mu. None is held
+// while waiting for a node.
 package job

@@ -52,6 +52,7 @@ type Job struct {
 	changed     chan struct{} // closed and replaced when a run changes its status
 	recordErr   error
 	cancelledBy string
+	removals    []removal // of its spools
 }
 
 func newJob(about About, dir directory) *Job {

@@ -55,40 +55,42 @@ func (j *Job) keepRunning() {
 	j.saveView()
 }
 
-// settle gives up the record of a job that is done, and that no call holds. It
+// giveUpRecord is for a job that is done, and that no call holds. It
 // reports whether what may yet be asked for is in this process alone.
-func (j *Job) settle() (onlyHere bool) {
+func (t *Table) giveUpRecord(j *Job) (onlyHere bool) {
 	defer func() { j.journal = nil }()
-	runs := j.Runs()
-	unfinished := slices.ContainsFunc(runs, func(run Run) bool { return !run.logged })
+	retire := func() {
+		if j.journal != nil {
+			t.retire(j.ID, j.journal, j.removals)
+		}
+	}
+	unfinished := slices.ContainsFunc(j.Runs(), func(run Run) bool { return !run.logged })
 	switch {
 	case unfinished && j.journal != nil:
 		j.keepRunning()
 		j.journal.Close()
 		return false
 	case !j.kept:
-		j.removeOpenRecord()
+		retire()
 		os.RemoveAll(j.dir.outputs(j.ID))
 		return false
 	}
 
+	err := j.writeEndedRecord()
+	if err != nil && j.journal != nil {
+		j.journal.Close() // the open record has all the ends, and whoever adopts it tries again
+		return true
+	}
+	retire()
+	return err != nil || j.Revealed
+}
+
+func (j *Job) writeEndedRecord() error {
+	runs := j.Runs()
 	first := header{Version: recordVersion, About: j.About, Status: StatusOf(runs), Ended: time.Now().UTC()}
 	first.Unconfirmed = anyUnconfirmed(runs)
 	for _, run := range runs {
 		first.DiskBytes += min(run.End.OutputBytes, maxOutputBytes, int64(maxFleetBytes/len(runs)))
 	}
-	err := store.WriteJournal(j.dir.endedRecord(j.ID), append([]any{first}, j.endLines(runs)...)...)
-	if err != nil && j.journal != nil {
-		j.journal.Close() // the open record has all the ends, and whoever adopts it tries again
-		return true
-	}
-	j.removeOpenRecord()
-	return err != nil || j.Revealed
-}
-
-func (j *Job) removeOpenRecord() {
-	if j.journal != nil {
-		j.journal.Remove() // one that stays is adopted, and found to have ended
-		j.dir.removeMarks(j.ID)
-	}
+	return store.WriteJournal(j.dir.endedRecord(j.ID), append([]any{first}, j.endLines(runs)...)...)
 }

@@ -263,7 +263,7 @@ func (r *runner) finish(end End) {
 	}
 	j.publish(r.index, end, err == nil)
 	if r.process != nil {
-		r.process.Collect()
+		j.awaitRemoval(r.process.Collect())
 	}
 }
 

@@ -1,6 +1,7 @@
 package job
 
 import (
+	"context"
 	"slices"
 	"sync"
 	"time"
@@ -27,10 +28,14 @@ type Table struct {
 	mu     sync.Mutex
 	jobs   []*Job // oldest first; a finished one only if the disk does not have all of it
 	closed bool
+	// retiring has, for each record that waits for spools to go, its end and the way to give up.
+	retiring map[chan struct{}]context.CancelFunc
 }
 
 // NewTable returns the table for the records in dir, which it makes at first need.
-func NewTable(dir string) *Table { return &Table{dir: directory(dir)} }
+func NewTable(dir string) *Table {
+	return &Table{dir: directory(dir), retiring: map[chan struct{}]context.CancelFunc{}}
+}
 
 // CheckRoom returns an error if owner could not start a job now.
 func (t *Table) CheckRoom(owner Owner, limits Limits) error {
@@ -119,9 +124,9 @@ func (t *Table) Leave(j *Job, keep bool, limits Limits) {
 	}
 }
 
-// settle is [Job.settle] and what follows from it for the table.
+// settle moves a job that is done, and that no call holds, out of this process.
 func (t *Table) settle(j *Job, limits Limits) {
-	onlyHere := j.settle()
+	onlyHere := t.giveUpRecord(j)
 	if j.kept {
 		t.makeRoom(limits, j)
 	}
