@@ -60,7 +60,7 @@ func TestDemo(t *testing.T) {
 	}
 	for _, want := range []string{
 		"approval_required", "[the demo approves]", `"output":"made it\n"`, `"state":"completed"`,
-		`"content":"Hello from XOps.\n"`, "blocked", "head: ",
+		`"content":"Hello from XOps.\n"`, "blocked", "head: ", `"state":"rolled_back"`, "the greeting is gone",
 	} {
 		if !strings.Contains(out.String(), want) {
 			t.Errorf("%s is missing from:\n%s", want, &out)

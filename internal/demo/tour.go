@@ -49,6 +49,9 @@ func (t *tour) take(nodeHome string) {
 	t.title("An upload is prepared over MCP, then sent, verified and committed")
 	t.upload(filepath.Join(nodeHome, "releases", "hello.txt"), []byte("Hello from XOps.\n"))
 
+	t.title("A change set checks itself, and a failed check takes it back")
+	t.failedChange(filepath.Join(nodeHome, "releases", "hello.txt"))
+
 	t.title("Some commands nobody can approve")
 	t.xops("", "policy", "check", "sudo mkfs.ext4 /dev/sda")
 
@@ -68,6 +71,21 @@ func (t *tour) upload(remotePath string, content []byte) {
 	})
 	t.xops(task, "transfer", "upload", "--server", t.origin, "--task", "-", "--file", "hello.txt")
 	t.call("read_file", e2e.Args{"nodeID": "demo", "path": remotePath})
+}
+
+// failedChange breaks the file that was uploaded, and shows that it is whole afterwards.
+func (t *tour) failedChange(remotePath string) {
+	greets := "grep Hello " + shellquote.Quote(remotePath) + " || { echo the greeting is gone; false; }"
+	result, err := t.send("apply", e2e.Args{"nodeID": "demo", "reason": "shorten the greeting", "steps": []e2e.Args{
+		{"action": "edit", "path": remotePath, "oldText": "Hello", "newText": "Hi"},
+		{"action": "run", "command": greets},
+	}})
+	if err != nil || !strings.Contains(result, `"rolled_back"`) {
+		t.fail(fmt.Errorf("xops_apply gave %s and %v, not a rollback", result, err))
+	}
+	t.quote(result)
+	t.call("read_file", e2e.Args{"nodeID": "demo", "path": remotePath})
+	t.xops("", "changes", "list")
 }
 
 // fail keeps the first error.

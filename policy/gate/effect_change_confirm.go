@@ -60,20 +60,3 @@ func (g *Gate) guardMeans(n *sshx.Node, sudo bool, masks messageMask) change.Gua
 		Mask: masks.text,
 	}
 }
-
-// AskGuards completes the record of a change with confirmSeconds whose end was
-// not seen, for an operator at a shell. On a node it only reads the state of the
-// guard, and removes one that has ended.
-func (g *Gate) AskGuards(ctx context.Context, op Operator, r *change.Record) error {
-	if op.accounts == nil {
-		return fault.New(fault.NotPermitted, "only a shell on the gateway can ask the nodes of a change")
-	}
-	snapshot := g.Current()
-	return g.options.Changes.AskGuards(ctx, r, func(listed change.ListedNode) *change.GuardMeans {
-		n := snapshot.Nodes.Get(listed.ID)
-		if n == nil || n.Account() != listed.Account {
-			return nil
-		}
-		return new(g.guardMeans(n, r.Sudo, messageMask{snapshot: snapshot}))
-	})
-}

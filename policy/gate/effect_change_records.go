@@ -79,7 +79,7 @@ func (g *Gate) CheckChange(ctx context.Context, op Operator, id string) ([]chang
 		if n == nil || n.Account() != listed.Account {
 			return change.Witness{}, fault.New(fault.NodeNotFound, "no node %s is configured as %s any more", listed.ID, listed.Account)
 		}
-		return change.Witness{Files: g.options.Files.On(n, r.Sudo), Attach: g.attachTo(n)}, nil
+		return change.Witness{Files: g.options.Files.On(n, r.Sudo), Attach: g.attachTo(n), Guard: g.guardMeans(n, r.Sudo, g.maskOf(r))}, nil
 	})
 	t.record(t.line(outcomeOf(err), err))
 	for _, finding := range findings {

@@ -27,6 +27,7 @@ type Attach func(context.Context, command.Handle) *command.Process
 type Witness struct {
 	Files  *files.Files
 	Attach Attach
+	Guard  GuardMeans
 }
 
 // A Finding is what a look shows of one node.
@@ -36,7 +37,7 @@ type Finding struct {
 }
 
 // Check asks the nodes whose state is unknown what their paths hold and how their
-// commands ended. It changes nothing there. What it learns for good goes into the
+// commands ended. It changes nothing there, but to remove a guard that has ended. What it learns for good goes into the
 // journal and into r.
 func (e *Engine) Check(ctx context.Context, r *Record, witnessOf func(ListedNode) (Witness, error)) ([]Finding, error) {
 	release, err := e.claim(ctx, r)
@@ -52,6 +53,7 @@ func (e *Engine) Check(ctx context.Context, r *Record, witnessOf func(ListedNode
 	}
 	findings := make([]Finding, len(unknown))
 	learned := make([][]event, len(unknown))
+	afterwards := make([]func(context.Context), len(unknown))
 	var underWay errgroup.Group
 	underWay.SetLimit(DefaultBatch)
 	for i, n := range unknown {
@@ -65,6 +67,7 @@ func (e *Engine) Check(ctx context.Context, r *Record, witnessOf func(ListedNode
 				check.note("it could not be looked at: %v", err)
 			}
 			findings[i], learned[i] = Finding{Node: n.ID, Notes: check.notes}, check.learned
+			afterwards[i] = check.afterwards
 			return nil
 		})
 	}
@@ -76,7 +79,18 @@ func (e *Engine) Check(ctx context.Context, r *Record, witnessOf func(ListedNode
 	if lines == nil {
 		return findings, nil
 	}
-	return findings, r.amend(lines...)
+	if err := r.amend(lines...); err != nil {
+		return findings, err
+	}
+	for _, tidyUp := range afterwards {
+		if tidyUp != nil {
+			underWay.Go(func() error {
+				tidyUp(ctx)
+				return nil
+			})
+		}
+	}
+	return findings, underWay.Wait()
 }
 
 type nodeCheck struct {
@@ -84,6 +98,8 @@ type nodeCheck struct {
 	node    *NodeRecord
 	notes   []string
 	learned []event
+	// afterwards, if set, tidies up once what was learned is on disk.
+	afterwards func(context.Context)
 }
 
 func (c *nodeCheck) note(format string, args ...any) {
@@ -93,6 +109,10 @@ func (c *nodeCheck) note(format string, args ...any) {
 func (c *nodeCheck) run(ctx context.Context, witness Witness) error {
 	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 	defer cancel()
+	isFinal, err := c.askGuard(ctx, witness.Guard)
+	if isFinal || err != nil {
+		return err
+	}
 	allStand := true
 	lastStep := 0
 	for i, entry := range c.node.Entries {

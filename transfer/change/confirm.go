@@ -7,8 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"xops/internal/base/fault"
 	"xops/internal/base/text"
 	"xops/sshx/command"
@@ -219,86 +217,4 @@ func (n *nodeRun) forgetGuard(ctx context.Context) {
 	if n.result.State != Unknown {
 		n.guarding.forget(context.WithoutCancel(ctx))
 	}
-}
-
-// AwaitsGuard reports whether asking the node could tell more than the record does.
-func (r *Record) AwaitsGuard(n *NodeRecord) bool {
-	return r.ConfirmSeconds > 0 && !r.Running && n.Stands() == Unknown
-}
-
-// AskGuards asks each node that AwaitsGuard what its guard has done, and enters
-// that in the journal and in r. A node that tells nothing final stays unknown, and
-// r alone gets the reason. means gives nil for a node that is not to be asked.
-func (e *Engine) AskGuards(ctx context.Context, r *Record, means func(ListedNode) *GuardMeans) error {
-	if !slices.ContainsFunc(r.Results, r.AwaitsGuard) {
-		return nil
-	}
-	release, err := e.claim(ctx, r)
-	if err != nil {
-		return err
-	}
-	defer release()
-	guards := make([]*guard, len(r.Results))
-	learnt := make([][]event, len(r.Results))
-	var asking errgroup.Group
-	asking.SetLimit(guardsAtOnce)
-	for i, n := range r.Results {
-		if lent := means(n.ListedNode); lent != nil && r.AwaitsGuard(n) {
-			guards[i] = newGuard(r.ID, n.ID, r.ConfirmSeconds, lent.Run)
-			asking.Go(func() error {
-				learnt[i] = n.learnFrom(ctx, guards[i], lent.Mask)
-				return nil
-			})
-		}
-	}
-	asking.Wait()
-	events := slices.Concat(learnt...)
-	if len(events) == 0 {
-		return nil
-	}
-	if err := r.amend(events...); err != nil {
-		return err
-	}
-	for i, g := range guards {
-		if learnt[i] != nil {
-			asking.Go(func() error {
-				g.forget(ctx)
-				return nil
-			})
-		}
-	}
-	return asking.Wait()
-}
-
-const guardsAtOnce = 64
-
-// learnFrom updates the record of a node, and returns the lines that say so.
-func (n *NodeRecord) learnFrom(ctx context.Context, g *guard, mask func(string) string) (events []event) {
-	report, err := g.send(ctx, loginTimeout, true, "state")
-	var note string
-	switch {
-	case err != nil:
-		note = fmt.Sprintf("the node rolls itself back unless it was confirmed, and cannot be asked now: %v", err)
-	case report.state == guardConfirmed:
-		n.State = Applied
-		n.Errors = nil
-	case report.state == guardRolledBack:
-		n.State = RolledBack
-		note = "XOps did not confirm in time, and the node has taken the change back by itself"
-		events = restoredEvents(n.ID, n.Entries, n.Commands)
-	case report.state == guardRollbackFailed || report.state == guardInterrupted:
-		n.State = RollbackFailed
-		note = errOwnRollback(report.state, g.name).Error() + ": " + report.output
-	case report.state.isPending():
-		note = "the node is about to roll itself back, or is doing so; ask again shortly"
-	default:
-		note = "the node will not roll itself back, since its guard has ended; undo the change"
-	}
-	if note != "" {
-		n.Errors = []string{text.Clip(mask(note), maxRecordedError)}
-	}
-	if n.State == Unknown {
-		return nil
-	}
-	return append(events, event{Node: n.ID, State: n.State, Step: n.Step, Errors: n.Errors})
 }

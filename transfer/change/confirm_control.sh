@@ -7,7 +7,7 @@
 #
 #   armed.N --> armed.N+1     the gateway renews the time
 #           --> confirmed     the gateway has logged in afresh
-#           --> released      the watcher is dead, so the gateway rolls back
+#           --> released      the gateway takes the change back itself
 #           --> rolling_back  armed.N has stood for too long, or a step has failed
 #                 --> rolled_back, rollback_failed
 #
@@ -145,6 +145,7 @@ case $verb in
 hold) move_on && hold "$@" ;;
 renew) move_on && drop "$@" ;;
 confirm) move_on confirmed && rm -rf "$dir/kept" ;;
+release) move_on released ;;
 roll_back)
 	drop "$@"
 	if watcher_lives; then

@@ -50,7 +50,7 @@ const (
 	guardRolledBack     guardState = "rolled_back"
 	guardRollbackFailed guardState = "rollback_failed"
 	guardOrphaned       guardState = "orphaned"    // armed, but its watcher is dead
-	guardReleased       guardState = "released"    // it was orphaned, and the rollback is ours
+	guardReleased       guardState = "released"    // it was orphaned, or an undo has done its work
 	guardInterrupted    guardState = "interrupted" // its watcher died during the rollback
 	guardGone           guardState = "gone"        // it was never made, or has been removed
 	guardNoRoom         guardState = "no_room"
@@ -171,6 +171,11 @@ func (g *guard) arm(ctx context.Context) error {
 	if err := g.renew(ctx, loginTimeout, "arm", strconv.Itoa(g.seconds), guardWatch); err != nil {
 		return err
 	}
+	g.keepRenewing(ctx)
+	return nil
+}
+
+func (g *guard) keepRenewing(ctx context.Context) {
 	ctx, cancel := context.WithCancel(ctx)
 	var renewing sync.WaitGroup
 	renewing.Go(func() {
@@ -184,7 +189,6 @@ func (g *guard) arm(ctx context.Context) error {
 		cancel()
 		renewing.Wait()
 	}
-	return nil
 }
 
 // A guardPart is one thing that the node would take back.

@@ -82,6 +82,10 @@ roll_back() {
 		forwards="$forwards ${plan##*.}"
 		backwards="${plan##*.} $backwards"
 	done
+	if test -z "$forwards"; then
+		rm -rf "$dir" # no step began, so nobody may come to ask
+		return
+	fi
 	follow stop "$forwards"
 	follow files "$backwards"
 	follow commands "$forwards"

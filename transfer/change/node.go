@@ -87,6 +87,8 @@ func (n *nodeRun) run(ctx context.Context, judged func()) {
 		return
 	}
 	defer unlock()
+	endOldGuard := n.holdOffOldGuard(ctx)
+	defer endOldGuard()
 
 	if n.change.Undoes != nil {
 		n.stopLeftovers(ctx)

@@ -76,13 +76,14 @@ type island struct {
 	gateway *e2e.Gateway
 	server  *e2e.Server
 	nft     string
+	seconds int // of confirmSeconds
 }
 
 func newIsland(t *testing.T) *island {
 	if os.Getuid() != 0 {
 		t.Skip("this test needs root, for networks of its own")
 	}
-	i := &island{t: t, nft: sshtest.Need(t, "nft"), node: newSpace(t)}
+	i := &island{t: t, nft: sshtest.Need(t, "nft"), node: newSpace(t), seconds: confirmSeconds}
 	near := newSpace(t)
 	near.sh(near.enterNetwork(), fmt.Sprintf("ip link add name near type veth peer name far netns %d\n", i.node.pid)+
 		"ip address add 192.0.2.1/24 dev near; ip link set near up")
@@ -165,7 +166,7 @@ func (i *island) sshdSetting(line string) []args {
 }
 
 func (i *island) apply(steps []args) (r changeReply, err error) {
-	call := args{"nodeID": "web", "steps": steps, "confirmSeconds": confirmSeconds, "waitSeconds": 120}
+	call := args{"nodeID": "web", "steps": steps, "confirmSeconds": i.seconds, "waitSeconds": 120}
 	err = i.server.Call(i.t.Context(), "xops_apply", call, &r)
 	return r, err
 }
@@ -237,22 +238,48 @@ func TestHostsStopTheStepThatCutsThemOff(t *testing.T) {
 func TestHostsRollThemselvesBackWithTheGatewayKilled(t *testing.T) {
 	together(t, lockOuts, func(i *island, steps []args) {
 		before := i.state()
-		go i.apply(append(steps, args{"action": "run", "command": "sleep 1"}))
-		i.await("the lock-out", func() bool {
-			_, err := os.Stat(i.host.Dir + "/loaded")
-			return err == nil
-		})
-		i.server.Kill()
+		i.applyUntilKilled(append(steps, args{"action": "run", "command": "sleep 1"}))
 		if i.state() == before {
 			i.t.Fatal("the change was gone before the gateway was")
 		}
 		i.await("the rollback", func() bool { return i.state() == before })
 
 		id := changeID.FindString(i.xops("changes", "list"))
-		i.await("the truth in the journal", func() bool { return strings.Contains(i.xops("changes", "show", id), "rolled_back") })
+		i.await("the truth in the journal", func() bool { return strings.Contains(i.xops("changes", "show", id, "--check"), "web: rolled_back") })
+		wantText(i.t, i.xops("changes", "show", id), "web: rolled_back")
 		i.startServer()
 		wantEqual(i.t, "a new login", i.run("echo in"), "in\n")
 	})
+}
+
+func TestHostsLoseTheirGuardToAnUndo(t *testing.T) {
+	harmless := func(i *island) []args { return i.firewall("tcp dport 23 drop") }
+	together(t, map[string]func(*island) []args{"a firewall": harmless}, func(i *island, steps []args) {
+		before := i.state()
+		i.seconds = 600
+		i.applyUntilKilled(append(steps, args{"action": "run", "command": "sleep 1"}))
+		i.startServer()
+		id := changeID.FindString(i.xops("changes", "list"))
+		wantText(i.t, i.xops("changes", "show", id, "--check"), "web: unknown", "about to roll itself back")
+		var r changeReply
+		check(i.t, i.server.Call(i.t.Context(), "xops_undo", args{"changeID": id}, &r))
+		wantEqual(i.t, "the node", r.Status+i.state(), "success"+before)
+		i.awaitNoWatcher()
+	})
+}
+
+func (i *island) applyUntilKilled(steps []args) {
+	server := i.server
+	go server.Call(i.t.Context(), "xops_apply", args{"nodeID": "web", "steps": steps, "confirmSeconds": i.seconds}, nil)
+	i.await("the change", func() bool {
+		_, err := os.Stat(i.host.Dir + "/loaded")
+		return err == nil
+	})
+	server.Kill()
+}
+
+func (i *island) awaitNoWatcher() {
+	i.await("the watcher's end", func() bool { return !strings.Contains(i.node.sh(i.node.enter(), "ps axww"), ".xops-guard") })
 }
 
 var changeID = regexp.MustCompile(`\b[0-9a-f]{12,}\b`)
@@ -270,7 +297,7 @@ func TestHostsThatStayOpenKeepTheirChange(t *testing.T) {
 		check(i.t, err)
 		wantEqual(i.t, "outcome", r.Status+" "+r.state(), "success applied")
 		i.awaitTidy()
-		i.await("the watcher's end", func() bool { return !strings.Contains(i.node.sh(i.node.enter(), "ps ax"), ".xops-guard") })
+		i.awaitNoWatcher()
 		if i.state() == before {
 			i.t.Error("the change is gone")
 		}

@@ -76,7 +76,9 @@ func syncingTrees() []behaviour {
 		{"a repeat sends nothing", func(n *node) {
 			n.plant(release())
 			n.do(syncs(nil))
-			var again struct{ Results []struct{ Added, Changed int } }
+			var again struct {
+				Results []struct{ Added, Changed int }
+			}
 			check(n.t, n.stdio.Call(n.t.Context(), "xops_sync",
 				n.complete(args{"fromNodeID": "web", "fromPath": n.path("from"), "path": "to"}), &again))
 			wantEqual(n.t, "added and changed", again.Results[0].Added+again.Results[0].Changed, 0)
