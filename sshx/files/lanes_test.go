@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"xops/sshx"
+	"xops/sshx/secret"
 	"xops/sshx/sshtest"
 	"xops/sshx/sshtest/nodetest"
 )
@@ -234,7 +235,11 @@ func TestTransfersShareTheirNodesLanes(t *testing.T) {
 }
 
 func TestLanesRunAsRootUnderSudo(t *testing.T) {
-	s := siteOn(t, sshtest.Accounts(t).As("trusted"))
+	store := &secret.Store{Name: "test", Type: "directory", Path: t.TempDir()}
+	s := siteOn(t, sshtest.Accounts(t).As("asked"), func(n *sshx.Node) {
+		n.PrivilegePassword = &secret.Secret{Store: store, Item: "sudo"}
+	})
+	s.must(os.WriteFile(store.Path+"/sudo", []byte(sshtest.UserPassword), 0o600))
 	s.Files = s.service.On(s.node, true)
 	s.openLanes(2, firstLanes+1+laterLanes)
 	data := noise(large)
