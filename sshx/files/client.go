@@ -27,7 +27,7 @@ const (
 var packetPool = sync.Pool{New: func() any { return new([maxPacket]byte) }}
 
 func newBlock(n int) []byte {
-	if n <= maxPacket/2 { // many small blocks must not each pin a whole packet
+	if n <= maxPacket*7/8 { // many smaller blocks must not each pin a whole packet
 		return make([]byte, n)
 	}
 	return packetPool.Get().(*[maxPacket]byte)[:n]

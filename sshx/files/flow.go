@@ -56,8 +56,14 @@ type block struct {
 func (f *flow) inUse() bool { return f.lost == nil && (f.trunk == nil || !f.trunk.resting.Load()) }
 
 func (f *flow) hasRoom(now time.Time) bool {
-	return f.inUse() && f.bytes < f.window && f.blocks < maxInFlight && !now.Before(f.pauseEnds)
+	return f.inUse() && f.fill() < 1 && f.blocks < maxInFlight && !now.Before(f.pauseEnds)
 }
+
+// fill is the share of the window that is in flight.
+func (f *flow) fill() float64 { return float64(f.bytes) / float64(min(f.window, f.capacity())) }
+
+// capacity is what the flow's channels carry in a round trip, and enough more to keep them busy.
+func (f *flow) capacity() int { return len(f.handles)*firstWindow + startWindow }
 
 func (f *flow) blockSize(serverLimit int) int {
 	size := f.window / minInFlight
@@ -130,6 +136,5 @@ func (f *flow) pace(b block, took, roundTrip time.Duration) {
 
 // carriesIn is what the flow delivers in d, up to what its channels can hold.
 func (f *flow) carriesIn(d time.Duration) int {
-	most := (len(f.handles) + 1) * firstWindow
-	return int(min(f.rate*d.Seconds(), float64(most)))
+	return int(min(f.rate*d.Seconds(), float64(f.capacity())))
 }

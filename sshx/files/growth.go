@@ -11,7 +11,7 @@ const (
 
 	// What all the large transfers of a process have between them.
 	allTrunks  = 48
-	allWindows = 36 << 20
+	allWindows = 28 << 20
 
 	// A file this large on a link this long gets someTrunks without a trial. One
 	// socket's buffers would hold it back, and a trial would take much of its time.

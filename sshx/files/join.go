@@ -40,7 +40,7 @@ var errTooLate = errors.New("the file takes no more lanes")
 func (s *stripes) spread(r *route, flags openFlags, prove proof) {
 	first := s.handles[0]
 	s.flows[0].trunk = r.trunk
-	s.flows[0].window = startWindow
+	s.flows[0].window = r.trunk.windowOr(startWindow)
 	s.joins = &joins{
 		lanes:     r.lanes,
 		spreading: &r.lanes.files.service.spreading,
@@ -172,7 +172,7 @@ func (s *stripes) flowOn(t *trunk) *flow {
 	if at >= 0 {
 		return s.flows[at]
 	}
-	added := &flow{trunk: t, window: laterWindow}
+	added := &flow{trunk: t, window: t.windowOr(laterWindow)}
 	s.flows = append(s.flows, added)
 	return added
 }

@@ -29,7 +29,16 @@ const (
 
 // A trunk is one TCP connection that only lanes use.
 type trunk struct {
-	resting atomic.Bool // it did not help, and gets no more data
+	resting atomic.Bool  // it did not help, and gets no more data
+	window  atomic.Int64 // of the last flow on it, so that the next file need not find it out again
+}
+
+// windowOr is the window with which a flow starts on t, which may be nil.
+func (t *trunk) windowOr(least int) int {
+	if t == nil {
+		return least
+	}
+	return max(int(t.window.Load()), least)
 }
 
 // A lane is one channel of a trunk.
@@ -46,16 +55,17 @@ type laneSet struct {
 	ctx   context.Context // ends when the set is closed
 	stop  context.CancelFunc
 
-	mu      sync.Mutex // guards the rest
-	like    *client    // the shared channel; lanes are started as it was
-	lanes   []lane     // in the order in which they came
-	trunks  []*trunk
-	resting int // of the trunks, the last
-	conns   []*sshx.Conn
-	added   chan struct{} // closed and replaced with each new lane
-	turn    int           // of readyLane
-	opening bool          // further trunks are on their way
-	growth  growth
+	mu       sync.Mutex // guards the rest
+	like     *client    // the shared channel; lanes are started as it was
+	lanes    []lane     // in the order in which they came
+	trunks   []*trunk
+	resting  int // of the trunks, the last
+	conns    []*sshx.Conn
+	added    chan struct{} // closed and replaced with each new lane
+	turn     int           // of readyLane
+	opening  bool          // further trunks are on their way
+	growth   growth
+	expected int64 // bytes that have been announced, and have not moved
 }
 
 func newLaneSet(f *Files) *laneSet {
@@ -222,10 +232,18 @@ func (ls *laneSet) usable() bool {
 	return !slices.ContainsFunc(lanes, func(l lane) bool { return !l.forSyncs && !l.client.usable() })
 }
 
+func (ls *laneSet) expect(bytes int64) {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	ls.expected += bytes
+}
+
 // moved takes a transfer's report, and adds or rests trunks as growth says.
 func (ls *laneSet) moved(r report) {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
+	ls.expected = max(ls.expected-int64(r.moved), 0)
+	r.left = max(r.left, ls.expected)
 	if ls.opening || len(ls.trunks) == 0 {
 		return
 	}

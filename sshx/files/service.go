@@ -72,10 +72,12 @@ func (f *Files) warn(format string, args ...any) {
 	}
 }
 
-// Warm starts to open the channels that a file of this size will need.
+// Warm starts to open the channels that a file of this size will need. Several
+// files that are announced so get the connections that one of their total size would.
 func (f *Files) Warm(size int64) {
 	if size > smallFile {
-		_, release := f.holdChannels(true)
+		set, release := f.holdChannels(true)
+		set.lanes.expect(size)
 		release()
 	}
 }

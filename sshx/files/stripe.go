@@ -58,21 +58,21 @@ func (s *stripes) bytesInFlight() (bytes int) {
 	return bytes
 }
 
-// flowWithRoom returns nil if the next block must wait.
-func (s *stripes) flowWithRoom() *flow {
+// flowWithRoom returns the emptiest, or nil if the next block must wait.
+func (s *stripes) flowWithRoom() (best *flow) {
 	if s.oneAtATime && s.bytesInFlight() > 0 {
 		return nil
 	}
 	now := time.Now()
 	for _, f := range s.flows {
-		if f.hasRoom(now) {
-			return f
+		if f.hasRoom(now) && (best == nil || f.fill() < best.fill()) {
+			best = f
 		}
 	}
-	if s.bytesInFlight() == 0 { // nothing else would move
+	if best == nil && s.bytesInFlight() == 0 { // nothing else would move
 		return s.quickestFlow()
 	}
-	return nil
+	return best
 }
 
 // quickestFlow returns the best of those whose connection has not ended, or else the first.
@@ -125,6 +125,9 @@ func (s *stripes) account(f *flow, b block) {
 		s.fastest = b.call.took
 	}
 	f.pace(b, b.call.took, s.fastest)
+	if f.trunk != nil {
+		f.trunk.window.Store(int64(f.window))
+	}
 	s.report.moved += b.size
 }
 

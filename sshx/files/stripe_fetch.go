@@ -8,6 +8,7 @@ import (
 
 const (
 	minBlock = 512
+	minAhead = 2 * firstWindow
 
 	// A read lags once it takes this many times as long as another flow's, and this much more.
 	lagFactor = 3
@@ -48,13 +49,14 @@ type fetching struct {
 	asked  int64
 	end    int64
 	limit  int // of one read
+	ahead  int // how far asked may be beyond at; it grows only while the reader has to wait
 }
 
 // fetch writes the bytes from at up to end to w, in order. It stops early at
 // the end of the file, and returns the offset it reached.
 func (s *stripes) fetch(ctx context.Context, w io.Writer, at, end int64) (int64, error) {
 	limit, _ := s.handles[0].client.blockSizes(ctx)
-	f := &fetching{stripes: s, at: at, asked: at, end: end, limit: limit}
+	f := &fetching{stripes: s, at: at, asked: at, end: end, limit: limit, ahead: minAhead}
 	for f.at < end {
 		s.report.left = end - f.at
 		read, err := f.awaitNext(ctx)
@@ -93,6 +95,8 @@ func (f *fetching) awaitNext(ctx context.Context) (*call, error) {
 			if next.flow.lost != nil && f.quickestFlow().lost != nil {
 				return nil, next.flow.lost
 			}
+			f.ahead = min(f.ahead+4*next.size, f.window())
+			f.askAhead()
 			f.askAgain()
 		}
 		if err := f.await(ctx); err != nil {
@@ -103,7 +107,7 @@ func (f *fetching) awaitNext(ctx context.Context) (*call, error) {
 
 // askAhead counts the pieces that wait for a slow reader too: they are our memory.
 func (f *fetching) askAhead() {
-	for f.asked < f.end && f.asked-f.at < int64(f.window()) && len(f.pieces) < 2*maxInFlight {
+	for f.asked < f.end && f.asked-f.at < int64(min(f.ahead, f.window())) && len(f.pieces) < 2*maxInFlight {
 		with := f.flowWithRoom()
 		if with == nil {
 			return
@@ -163,6 +167,7 @@ func (f *fetching) advance(n int) {
 	f.pieces[0] = nil // or the slice would keep its reply alive
 	f.pieces = f.pieces[1:]
 	f.at += int64(n)
+	f.ahead = max(f.ahead-n/16, minAhead)
 	if n < size {
 		// The server cuts reads short, so the other pieces leave gaps.
 		// Go on from here, and ask for less.

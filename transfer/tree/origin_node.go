@@ -120,6 +120,9 @@ func (o *nodeOrigin) read(ctx context.Context, wanted []*Entry, take takeFunc) e
 		return err
 	}
 	defer batch.Close()
+	for _, e := range wanted {
+		o.remote.Warm(e.Size)
+	}
 	return eachFile(ctx, wanted, batch.AtOnce(), func(ctx context.Context, i int) error {
 		e := wanted[i]
 		if e.Size > files.SmallFile {
