@@ -227,10 +227,10 @@ func TestAFailedStepRollsItsNodeBack(t *testing.T) {
 	t.Parallel()
 	c := openChanges(t, "")
 	secret := digest.Random(12)
-	steps := append(c.everyStep(), runStep("true", ""), runStep("echo broken, password="+secret+"; exit 3", "echo last >> log"), runStep("touch never", "touch never"))
+	steps := append(c.everyStep(), runStep("touch log", ""), runStep("echo broken, password="+secret+"; exit 3", "echo last >> log"), runStep("touch never", "touch never"))
 	before := picture(t, c.dir)
 	got := c.apply("rolled_back", steps...).Results[0]
-	wantText(t, c.onlyForm(), "step 13 cannot be undone")
+	wantText(t, c.onlyForm(), "step 13 cannot be undone: it has no undoCommand")
 	if got.FailedStep != 14 || got.ExitCode != 3 || got.Masked != 1 || !slices.Equal(got.NotUndone, []int{13}) {
 		t.Errorf("got %+v", got)
 	}
@@ -456,4 +456,19 @@ func TestNodesThatShareAFileChangeItOnce(t *testing.T) {
 	wantFile(t, h.Home+"/conf", []byte("a\na\n"))
 	r.change("undo", Args{"changeID": id}, "a:applied")
 	wantFile(t, h.Home+"/conf", []byte("a\n"))
+}
+
+func TestAFreezeStopsARolloutAndLeavesItsFinishedNodes(t *testing.T) {
+	t.Parallel()
+	f := openChangeFleet(t)
+	f.put("a", "waits", "")
+	steps := []Args{editStep("conf", "old", "new"), runStep("touch ~/up; while test -e ~/waits; do sleep 0.1; done", "")}
+	var running changeResult
+	f.call("apply", Args{"tag": "all", "steps": steps, "batch": 1, "waitSeconds": 0}, &running)
+	awaitCondition(t, "the first node", isThere(f.homes["a"]+"/up"))
+	f.cli(0, "freeze", "--nodes", "b", "--reason", "an incident")
+	check(t, os.Remove(f.homes["a"]+"/waits"))
+	got := f.change("job_status", Args{"jobID": running.JobID, "waitSeconds": 30}, "a:applied b:skipped c,d:skipped")
+	wantText(t, got.Results[0].Error, "frozen")
+	f.wantConfs("new old old old")
 }

@@ -166,7 +166,7 @@ func TestAChangeShowsNothingThatAReadWouldNot(t *testing.T) {
 	*c.forms = nil
 	c.link("innocent", ".env")
 	c.change("apply", Args{"nodeID": "web", "steps": []Args{runStep("cat "+c.path("innocent"), "")}}, "web:applied")
-	c.onlyForm()
+	wantText(t, c.onlyForm(), "step 1 cannot be undone, and need not be")
 }
 
 func TestAnEndpointThatCannotReadLearnsNothingFromAChange(t *testing.T) {

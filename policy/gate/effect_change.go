@@ -301,7 +301,7 @@ func (c *changeProposal) rate(ctx context.Context, m *changeMember) (err error) 
 		worst = worst.Max(c.rateBeyondPlaces(step))
 	}
 	if worst.Risk != policy.Unrated {
-		m.ratings = append(m.ratings, rating{Rating: worst, node: m.node})
+		m.ratings = slices.Insert(m.ratings, 0, rating{Rating: worst, node: m.node}) // of equal risks, the form gives the first
 	}
 	return nil
 }

@@ -85,15 +85,16 @@ func (p *Permit) lend(c *changeProposal, progress *change.Progress) change.Chang
 	}
 	for _, m := range c.members {
 		admitted.Nodes = append(admitted.Nodes, change.Node{
-			ID:      m.node.ID,
-			Account: m.node.Account(),
-			Machine: m.node.Machine(),
-			Plan:    m.plan,
-			Files:   p.gate.options.Files.On(m.node, c.Sudo),
-			Guard:   p.guardMeans(m, c.Sudo),
-			Attach:  p.gate.attachTo(m.node),
-			Check:   func() error { return p.checkCurrent(m.node) },
-			Run:     func(ctx context.Context, launch change.Launch) change.Ran { return p.runStep(ctx, m, launch) },
+			ID:        m.node.ID,
+			Account:   m.node.Account(),
+			Machine:   m.node.Machine(),
+			Plan:      m.plan,
+			Files:     p.gate.options.Files.On(m.node, c.Sudo),
+			Guard:     p.guardMeans(m, c.Sudo),
+			Attach:    p.gate.attachTo(m.node),
+			OnlyReads: m.onlyReadsIn,
+			Check:     func() error { return p.checkCurrent(m.node) },
+			Run:       func(ctx context.Context, launch change.Launch) change.Ran { return p.runStep(ctx, m, launch) },
 		})
 	}
 	return admitted

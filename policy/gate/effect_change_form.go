@@ -37,6 +37,7 @@ type ShownStep struct {
 	Command     string   `json:"command,omitempty"`
 	UndoCommand string   `json:"undoCommand,omitempty"`
 	CannotUndo  string   `json:"cannotUndo,omitempty"`
+	OnlyReads   bool     `json:"onlyReads,omitempty"`
 
 	unseen bool
 }
@@ -141,7 +142,7 @@ func (c *changeProposal) variantsOf(index int, trim func(diff string) string) (v
 	type likeness struct {
 		change.Run
 		action, path, does, diff, lost string
-		unchanged, unseen              bool
+		unchanged, unseen, onlyReads   bool
 	}
 	masks := c.look.messageMask()
 	indexOf := map[likeness]int{}
@@ -152,6 +153,7 @@ func (c *changeProposal) variantsOf(index int, trim func(diff string) string) (v
 		step, preview := m.steps[index], m.plan.Steps[index].Preview
 		like := likeness{action: step.Action(), path: change.NamedPath(step), does: preview.Does, unchanged: preview.Unchanged}
 		like.Run, _ = step.(change.Run)
+		like.onlyReads = m.onlyReadsIn(index)
 		if !preview.Unchanged {
 			like.diff, like.lost, like.unseen = trim(preview.Diff), preview.Lost, preview.Unseen
 		}
@@ -167,6 +169,7 @@ func (c *changeProposal) variantsOf(index int, trim func(diff string) string) (v
 				Command:     like.Command,
 				UndoCommand: like.UndoCommand,
 				CannotUndo:  like.lost,
+				OnlyReads:   like.onlyReads,
 				unseen:      like.unseen,
 			})
 		}
@@ -178,7 +181,7 @@ func (c *changeProposal) variantsOf(index int, trim func(diff string) string) (v
 		if len(variants[i].NodeIDs) == len(c.members) {
 			variants[i].NodeIDs = nil
 		}
-		if variants[i].Command != "" && variants[i].UndoCommand == "" {
+		if variants[i].Command != "" && variants[i].UndoCommand == "" && !variants[i].OnlyReads {
 			variants[i].CannotUndo = "it has no undoCommand, so what it does stays"
 		}
 	}
@@ -215,7 +218,7 @@ func (c *changeProposal) describeSet() {
 		summary.addFact("Takes back", fmt.Sprintf("change %s, made with %s at %s",
 			c.undoes.ID, c.undoes.Tool, c.undoes.Began.Format("2006-01-02 15:04:05 MST")))
 	}
-	var lost []string
+	var lost, harmless []string
 	for _, shown := range c.shown {
 		name := fmt.Sprintf("step %d", shown.Step)
 		if shown.NodeIDs != nil {
@@ -225,6 +228,12 @@ func (c *changeProposal) describeSet() {
 		if shown.CannotUndo != "" {
 			lost = append(lost, fmt.Sprintf("%s cannot be undone: %s", name, shown.CannotUndo))
 		}
+		if shown.OnlyReads && shown.UndoCommand == "" {
+			harmless = append(harmless, name+" cannot be undone, and need not be: it only reads")
+		}
+	}
+	if harmless != nil {
+		summary.addFact("Without an undoCommand", strings.Join(harmless, "\n"))
 	}
 	lost = append(lost, c.notes()...)
 	if lost != nil {

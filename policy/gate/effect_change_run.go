@@ -103,6 +103,12 @@ func (c *changeProposal) rateCommand(ctx context.Context, n *sshx.Node, asked po
 	return s, err
 }
 
+// onlyReadsIn reports whether a step's command is proven to change nothing.
+func (m *changeMember) onlyReadsIn(index int) bool {
+	s, isRun := m.commands[launchKey{step: index}]
+	return isRun && s.effect != policy.EffectChange
+}
+
 // runStep sends a node the very command that was rated for it, shielded, and
 // returns its end with its output masked.
 func (p *Permit) runStep(ctx context.Context, m *changeMember, launch change.Launch) change.Ran {

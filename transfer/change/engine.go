@@ -102,12 +102,14 @@ type Node struct {
 	Machine string // the same for all accounts of a host
 	Plan    *Plan
 	Files   *files.Files
-	// Check is asked just before the node starts. No rollback asks it.
+	// Check is asked just before the node starts. Only a freeze keeps it from being rolled back later.
 	Check func() error
 	// Run runs a command that was admitted, once, and waits for its end.
 	Run func(context.Context, Launch) Ran
 	// Guard is for confirmSeconds.
 	Guard GuardMeans
+	// OnlyReads says of a step that its command is proven to leave nothing to take back.
+	OnlyReads func(step int) bool
 	// Attach serves an undo, for the commands of the change that it takes back.
 	Attach Attach
 }

@@ -152,7 +152,9 @@ func (n *nodeRun) noteDisplaced(displaced Entry) {
 func (n *nodeRun) undoCommands(ctx context.Context, started []*Command, filesAreBack bool) (failure error) {
 	for _, note := range started {
 		if n.Plan.Steps[note.Step-1].Step.(Run).UndoCommand == "" {
-			n.result.NotUndone = append(n.result.NotUndone, note.Step)
+			if !note.OnlyReads {
+				n.result.NotUndone = append(n.result.NotUndone, note.Step)
+			}
 			continue
 		}
 		ran := n.Run(ctx, Launch{

@@ -2,6 +2,7 @@ package change
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -95,16 +96,24 @@ func rollOut(ctx context.Context, runs []*nodeRun, batch int) bool {
 	return !failed.Load()
 }
 
+// rollBackFinished starts no rollback once a freeze has stopped the change, nor on a
+// node that is frozen. Whoever froze it wants it left as it is.
 func rollBackFinished(ctx context.Context, runs []*nodeRun, batch int) {
+	wasFrozen := slices.ContainsFunc(runs, func(n *nodeRun) bool { return fault.Is(n.result.Err, fault.Frozen) })
 	var underWay errgroup.Group
 	underWay.SetLimit(batch)
 	for _, n := range runs {
-		if n.result.State == Applied {
-			underWay.Go(func() error {
-				n.rollBackLater(context.WithoutCancel(ctx))
-				return nil
-			})
+		if n.result.State != Applied {
+			continue
 		}
+		underWay.Go(func() error {
+			if wasFrozen || fault.Is(n.Check(), fault.Frozen) {
+				n.warn("it was not rolled back, because of a freeze; undo the change once that is lifted")
+			} else {
+				n.rollBackLater(context.WithoutCancel(ctx))
+			}
+			return nil
+		})
 	}
 	underWay.Wait()
 }

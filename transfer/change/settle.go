@@ -25,7 +25,7 @@ func (n *nodeRun) settle(ctx context.Context) {
 }
 
 func (n *nodeRun) ranAfter(step int) bool {
-	return slices.ContainsFunc(n.startedCommands(), func(note *Command) bool { return note.Step > step })
+	return slices.ContainsFunc(n.startedCommands(), func(note *Command) bool { return note.Step > step && !note.OnlyReads })
 }
 
 // settleEntry leaves the entry as it is if the node does not answer. An undo then

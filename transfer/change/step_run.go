@@ -44,12 +44,13 @@ type Ran struct {
 
 // A Command is the journal's note of a Run that may have started.
 type Command struct {
-	Step     int             `json:"step"` // counted from 1; a later line with the same step replaces it
-	Run      int             `json:"run"`  // the index of its text among the record's Steps
-	Handle   command.Handle  `json:"handle"`
-	Outcome  command.Outcome `json:"outcome"`
-	ExitCode *int            `json:"exitCode,omitempty"`
-	Undone   bool            `json:"undone,omitempty"` // its undoCommand has succeeded, after the files were restored
+	Step      int             `json:"step"` // counted from 1; a later line with the same step replaces it
+	Run       int             `json:"run"`  // the index of its text among the record's Steps
+	Handle    command.Handle  `json:"handle"`
+	Outcome   command.Outcome `json:"outcome"`
+	ExitCode  *int            `json:"exitCode,omitempty"`
+	Undone    bool            `json:"undone,omitempty"` // its undoCommand has succeeded, after the files were restored
+	OnlyReads bool            `json:"onlyReads,omitempty"`
 
 	startedOnce bool // in an earlier try
 }
@@ -74,7 +75,7 @@ func (s Run) Preview(context.Context, *View) (Preview, error) {
 
 func (s Run) Apply(ctx context.Context, w *Work) (Outcome, error) {
 	n := w.node
-	note := &Command{Step: w.index + 1, Run: n.listed[w.index], Outcome: command.NotStarted}
+	note := &Command{Step: w.index + 1, Run: n.listed[w.index], Outcome: command.NotStarted, OnlyReads: n.OnlyReads(w.index)}
 	n.commands = append(n.commands, note)
 	launch := Launch{
 		Step: w.index,

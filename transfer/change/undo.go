@@ -63,7 +63,7 @@ func (e *Engine) Undoing(r *Record, n *NodeRecord) (Undoing, error) {
 			u.Notes = append(u.Notes, fmt.Sprintf("the end of step %d was not seen; if its command is still running, that is stopped first", note.Step))
 		}
 		switch {
-		case note.Outcome == command.NotStarted || note.Undone:
+		case note.Outcome == command.NotStarted || note.Undone || note.OnlyReads && run.UndoCommand == "":
 		case run.UndoCommand == "":
 			u.Notes = append(u.Notes, fmt.Sprintf("step %d ran a command that has no undoCommand, and so cannot be undone", note.Step))
 		default:
