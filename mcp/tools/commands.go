@@ -47,6 +47,7 @@ func commandTools() []tool.Tool {
 			Name: "ssh_run", Package: "ssh", Access: gate.Write, Hints: mcp.Hints{Destructive: true},
 			Description: tool.Sentences{
 				"Run a shell command or script. A proven read runs at once; all else needs approval.",
+				"To change files, or for any change that can be checked, use xops_apply instead: it rolls back.",
 				maskSentence,
 				"Returns status, exitCode and output (stdout and stderr; both ends if over 32,000 characters).",
 				"Status running or queued gives a jobID for xops_job_status.",

@@ -343,7 +343,7 @@ func (n *nodeRun) record(contents [][]byte, entries ...*Entry) error {
 
 func (n *nodeRun) entryEvents(entries []*Entry) (lines []event) {
 	for _, entry := range entries {
-		lines = append(lines, event{Node: n.ID, Entry: entry})
+		lines = append(lines, event{Node: n.ID, Entry: entry.storable()})
 	}
 	return lines
 }

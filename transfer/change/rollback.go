@@ -107,7 +107,7 @@ func (n *nodeRun) restoreFiles(ctx context.Context, mayHaveAltered func(step int
 		failures = errors.Join(failures, err)
 		if err == nil {
 			entries[i].Stage = Restored
-			n.journal.add(event{Node: n.ID, Entry: entries[i]})
+			n.journal.add(event{Node: n.ID, Entry: entries[i].storable()})
 		}
 	}
 	return failures

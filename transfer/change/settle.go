@@ -52,5 +52,5 @@ func (n *nodeRun) settleEntry(ctx context.Context, entry *Entry, commanded bool)
 		n.warn(entry.cannotUndo())
 	}
 	entry.After = now
-	n.journal.add(event{Node: n.ID, Entry: entry})
+	n.journal.add(event{Node: n.ID, Entry: entry.storable()})
 }

@@ -4,6 +4,8 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"strings"
+	"unicode/utf8"
 
 	"xops/internal/base/digest"
 	"xops/internal/base/fault"
@@ -53,6 +55,16 @@ func (e *Entry) stands() bool { return e.Stage == Begun || e.Stage == Done }
 
 func (e *Entry) cannotUndo() string {
 	return fmt.Sprintf("the change of %q cannot be undone: %s", e.Path, e.Lost)
+}
+
+// storable is the entry for the journal. JSON spoils a name that is not UTF-8, and
+// an undo would then go to another path.
+func (e *Entry) storable() *Entry {
+	stored := *e
+	if !utf8.ValidString(strings.Join([]string{e.Path, e.From, e.Before.Target, e.After.Target}, " ")) {
+		stored.Lost = "it has a name that is not UTF-8"
+	}
+	return &stored
 }
 
 const tempIDBytes = 16
