@@ -20,7 +20,7 @@ func GrantsAdd(ctx context.Context, env *Env, args []string) error {
 	f := newFlags(env, "grants add", "",
 		"Spares a person, or the holders of an endpoint's token, some approvals for a time,\n"+
 			"if you type yes on the terminal. No grant covers a blocked command, a secret read or reveal.",
-		"xops grants add --person alice --nodes tag:web --for 1h --allow 'sudo systemctl reload app-*'")
+		"xops grants add --person deploy-bot --nodes tag:web --for 1h --allow 'sudo systemctl reload app-*'")
 	person := f.String("person", "", "the `NAME` of a person")
 	endpoint := f.String("endpoint", "", "or the `NAME` of an endpoint, such as default")
 	nodes := f.nodesFlag("(required)")

@@ -32,7 +32,7 @@ func PeopleAdd(_ context.Context, env *Env, args []string) error {
 			"  propose  every tool; another person approves the changes\n"+
 			"  operate  every tool; may answer its own forms where approver is client\n"+
 			"  approve  the console, and nothing else; can be had beside one other role",
-		"xops people add alice --role propose --nodes tag:web --expires 30d")
+		"xops people add deploy-bot --role propose --nodes tag:web --expires 30d")
 	load := f.configFlag()
 	role := f.String("role", "", "the `ROLE`: read, propose, operate or approve")
 	nodes := f.nodesFlag("(default: all)")
@@ -161,7 +161,7 @@ func PeopleRevoke(_ context.Context, env *Env, args []string) error {
 	f := newFlags(env, "people revoke", "NAME",
 		"Ends a person's tokens, calls, requests, transfers and grants.\n"+
 			"Their running jobs go on, since stopping one halfway may do harm, and are listed.",
-		"xops people revoke alice")
+		"xops people revoke deploy-bot")
 	core, names, err := f.parseForCore(args, 1)
 	if err != nil {
 		return err

@@ -20,7 +20,7 @@ const sampleSite = `server {
 }
 `
 
-// A waitingEdit is a request of alice's agent, for the visitor to answer.
+// A waitingEdit is a request of an agent's, for the visitor to answer.
 type waitingEdit struct {
 	agent *e2e.Client
 	args  e2e.Args
@@ -29,15 +29,15 @@ type waitingEdit struct {
 
 // offerConsole leaves a request, and says how to sign in and answer it.
 func (t *tour) offerConsole(consoleURL, nodeHome string) (w waitingEdit) {
-	t.title("An agent of alice's proposes a change, which another person must approve")
-	alice, err := t.gateway.AddPerson("alice", "propose")
+	t.title("deploy-bot proposes a change, which another person must approve")
+	proposer, err := t.gateway.AddPerson("deploy-bot", "propose")
 	t.fail(err)
-	approver, err := t.gateway.AddPerson("you", "approve")
+	approver, err := t.gateway.AddPerson("oncall", "approve")
 	t.fail(err)
 	site := filepath.Join(nodeHome, "shop.conf")
 	t.fail(os.WriteFile(site, []byte(sampleSite), 0o644))
 
-	w.agent = e2e.HTTPClient(t.origin+"/mcp", alice)
+	w.agent = e2e.HTTPClient(t.origin+"/mcp", proposer)
 	w.args = e2e.Args{"nodeID": "demo", "path": site, "oldText": "1m", "newText": "20m"}
 	refusal := w.agent.Call(t.ctx, "xops_edit_file", w.args, nil)
 	if refusal == nil {

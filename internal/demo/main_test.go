@@ -96,8 +96,8 @@ func TestWithKeepARequestWaitsInTheConsole(t *testing.T) {
 	response, err := (&http.Client{Jar: jar}).PostForm(console+"sign-in", url.Values{"token": {token}})
 	check(t, err)
 	defer response.Body.Close()
-	if page, _ := io.ReadAll(response.Body); !strings.Contains(string(page), "alice on demo") {
-		t.Errorf("want alice's request, got:\n%s", page)
+	if page, _ := io.ReadAll(response.Body); !strings.Contains(string(page), "deploy-bot on demo") {
+		t.Errorf("want deploy-bot's request, got:\n%s", page)
 	}
 }
 

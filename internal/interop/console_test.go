@@ -26,15 +26,15 @@ const siteBefore = `server {
 }
 `
 
-// A teamRig is a gateway with a console, alice's agent, and bob's browser.
+// A teamRig is a gateway with a console, deploy-bot's agent, and oncall's browser.
 type teamRig struct {
 	*browser
-	gateway *e2e.Gateway
-	console string
-	alice   *e2e.Client
-	bob     string      // his token
-	links   chan string // from the webhook
-	dir     string      // on the nodes
+	gateway  *e2e.Gateway
+	console  string
+	agent    *e2e.Client
+	approver string      // the token
+	links    chan string // from the webhook
+	dir      string      // on the nodes
 }
 
 // openTeam serves the console on loopback, or through nginx with the given site.
@@ -71,10 +71,10 @@ func openTeam(t *testing.T, binary, site, prefix string) *teamRig {
 	r.console, err = server.ConsoleURL()
 	check(t, err)
 
-	token, err := r.gateway.AddPerson("alice", "propose")
+	token, err := r.gateway.AddPerson("deploy-bot", "propose")
 	check(t, err)
-	r.alice = e2e.HTTPClient(server.URL+"/mcp", token)
-	r.bob, err = r.gateway.AddPerson("bob", "approve")
+	r.agent = e2e.HTTPClient(server.URL+"/mcp", token)
+	r.approver, err = r.gateway.AddPerson("oncall", "approve")
 	check(t, err)
 	return r
 }
@@ -94,14 +94,14 @@ func (r *teamRig) ask(tool string, args e2e.Args) string {
 
 func (r *teamRig) refused(tool string, args e2e.Args, words string) {
 	r.t.Helper()
-	if err := r.alice.Call(r.t.Context(), tool, args, nil); err == nil || !strings.Contains(err.Error(), words) {
+	if err := r.agent.Call(r.t.Context(), tool, args, nil); err == nil || !strings.Contains(err.Error(), words) {
 		r.t.Fatalf("%s: got %v, want %q", tool, err, words)
 	}
 }
 
 func (r *teamRig) run(tool string, args e2e.Args) {
 	r.t.Helper()
-	check(r.t, r.alice.Call(r.t.Context(), tool, args, nil))
+	check(r.t, r.agent.Call(r.t.Context(), tool, args, nil))
 }
 
 // approveAnEdit goes from the webhook's link to the file that has changed.
@@ -116,9 +116,9 @@ func (r *teamRig) approveAnEdit() {
 	r.open("data:text/html,<a href='" + link + "'>Review</a>")
 	r.choose("Review")
 	r.inspect("sign-in")
-	r.fill("Approver's token", r.bob)
+	r.fill("Approver's token", r.approver)
 	r.choose("Sign in")
-	r.wantText("alice", "web-1", "-    client_max_body_size 1m;", "+    client_max_body_size 20m;")
+	r.wantText("deploy-bot", "web-1", "-    client_max_body_size 1m;", "+    client_max_body_size 20m;")
 	r.open("data:text/html,<a href='" + link + "'>Review</a>")
 	r.choose("Review")
 	r.inspect("request-edit")
@@ -168,7 +168,7 @@ func TestConsoleInChromium(t *testing.T) {
 	r.run("xops_ssh_run", plain)
 	r.run("xops_ssh_run", plain)
 	r.choose("Grants")
-	r.wantText("alice on web-1", "mkdir -pv")
+	r.wantText("deploy-bot on web-1", "mkdir -pv")
 	r.inspect("grants")
 
 	r.choose("Freeze")
@@ -188,8 +188,8 @@ func TestConsoleInChromium(t *testing.T) {
 	r.choose("History")
 	r.fill("Path", r.dir+"/shop.conf")
 	r.choose("Search")
-	r.choose("alice on web-1")
-	r.wantText("+    client_max_body_size 20m;", "by bob")
+	r.choose("deploy-bot on web-1")
+	r.wantText("+    client_max_body_size 20m;", "by oncall")
 	r.inspect("operation")
 
 	edit := e2e.Args{"action": "edit", "path": r.dir + "/shop.conf", "oldText": "20m", "newText": "50m"}
@@ -209,7 +209,7 @@ func TestConsoleInChromium(t *testing.T) {
 	r.choose("Approve")
 	r.run("xops_apply", steps)
 	r.choose("History")
-	r.choose("alice on web-1")
+	r.choose("deploy-bot on web-1")
 	r.inspect("operation-change")
 	r.wantText("+    client_max_body_size 50m;")
 
@@ -218,7 +218,7 @@ func TestConsoleInChromium(t *testing.T) {
 	r.choose("Approve")
 	r.run("xops_ssh_run", job)
 	r.choose("Jobs")
-	r.wantText("alice on web-2", "sleep 120")
+	r.wantText("deploy-bot on web-2", "sleep 120")
 	r.inspect("jobs")
 	r.choose("Cancel job")
 	r.wantText("has ended", "No job is running")

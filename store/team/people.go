@@ -81,7 +81,7 @@ func errRevoked(name string) error {
 	return fault.New(fault.AuthenticationRequired, "the token of %s was revoked; ask an operator for a new one", name)
 }
 
-// personID ignores case, so that Alice cannot pass for another person than alice.
+// personID ignores case, so that OnCall cannot pass for another person than oncall.
 func personID(name string, approves bool) string {
 	return digest.Of("person", strings.ToLower(name), approves)[:2*idBytes]
 }
