@@ -112,6 +112,9 @@ func inSystemPath(p string) bool {
 // touches reports whether name lies in one of the directories that globs
 // match, or, if the whole tree at name is meant, holds one.
 func touches(name string, globs []string, tree bool) bool {
+	if len(globs) == 0 {
+		return false
+	}
 	p := pathname.Normal(name)
 	absolute := pathname.IsAbs(name)
 	for _, glob := range globs {

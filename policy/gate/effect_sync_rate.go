@@ -76,11 +76,9 @@ func (t *syncTask) rate(plan *tree.Plan, target *syncTarget) (*syncPlan, error) 
 	shared.rated.Do(func() {
 		shared.rating = target.at.rating
 		shared.notes = slices.Concat(t.rootNotes(shared), recalled)
-		for _, change := range plan.Changes {
-			risk, notes := t.rateChange(at, change)
-			shared.rating = shared.rating.Max(risk)
-			shared.notes = append(shared.notes, notes...)
-		}
+		risk, notes := t.rateChanges(at, plan.Changes)
+		shared.rating = shared.rating.Max(risk)
+		shared.notes = append(shared.notes, notes...)
 		for _, note := range shared.notes {
 			shared.rating = shared.rating.Max(note.rating)
 		}
@@ -129,6 +127,26 @@ func (t *syncTask) whyUnlisted() string {
 		return why + "; deletions there are named in a second form"
 	}
 	return why
+}
+
+// rateChanges shares a long list among the processors.
+func (t *syncTask) rateChanges(at files.Location, changes []tree.Change) (risk policy.Rating, notes syncNotes) {
+	const longList = 2000
+	if len(changes) > longList {
+		var laterRisk policy.Rating
+		var laterNotes syncNotes
+		var later sync.WaitGroup
+		later.Go(func() { laterRisk, laterNotes = t.rateChanges(at, changes[len(changes)/2:]) })
+		risk, notes = t.rateChanges(at, changes[:len(changes)/2])
+		later.Wait()
+		return risk.Max(laterRisk), append(notes, laterNotes...)
+	}
+	for _, change := range changes {
+		ownRisk, ownNotes := t.rateChange(at, change)
+		risk = risk.Max(ownRisk)
+		notes = append(notes, ownNotes...)
+	}
+	return risk, notes
 }
 
 func (t *syncTask) rateChange(at files.Location, change tree.Change) (risk policy.Rating, notes syncNotes) {

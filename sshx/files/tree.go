@@ -20,7 +20,7 @@ type Batch struct {
 	files  *Files
 	client *client
 	route  *route
-	spare  chan *helper // has the helper that Prepare started, until it is taken
+	spares chan *helper // those that Prepare has started; closed after the last
 }
 
 // Batch holds the node's shared channel until it is closed.
@@ -37,8 +37,12 @@ func (f *Files) Machine() string { return f.node.Machine() }
 
 // Close may be called once.
 func (b *Batch) Close() {
-	if spare := b.spare; spare != nil {
-		go func() { (<-spare).close() }()
+	if b.spares != nil {
+		go func() {
+			for spare := range b.spares {
+				spare.close()
+			}
+		}()
 	}
 	b.route.release()
 }
@@ -72,16 +76,23 @@ func (b *Batch) Look(ctx context.Context, paths ...string) ([]*FileInfo, error) 
 
 // An Op is one request that changes a path.
 type Op struct {
-	action   string // for errors
-	path     string
-	send     func(*client) *call
-	optional bool // a refusal is no error
-	ofLink   bool // it is left out unless the server has extLinkAttrs
+	action    string // for errors
+	path      string
+	send      func(*client) *call
+	optional  bool // a refusal is no error
+	uncounted bool
+	ofLink    bool // it is left out unless the server has extLinkAttrs
 }
 
 // Optional returns an Op that the server may refuse.
 func (op Op) Optional() Op {
 	op.optional = true
+	return op
+}
+
+// Uncounted returns an Op that Do leaves out of its count.
+func (op Op) Uncounted() Op {
+	op.uncounted = true
 	return op
 }
 
@@ -157,6 +168,7 @@ func (b *Batch) Do(ctx context.Context, phases ...[]Op) (done int, err error) {
 		var failure error
 		for i, outcome := range inOrder(ctx, c, ops, func(op Op) *call { return op.send(c) }) {
 			switch {
+			case outcome == nil && ops[i].uncounted:
 			case outcome == nil:
 				done++
 			case refused(outcome) && ops[i].optional:

@@ -48,8 +48,9 @@ type filling struct {
 	root  string
 	wants []TreeFile
 
-	packers *packers        // nil if tar is not used
-	writes  *errgroup.Group // of small files
+	awaitDirs func() error
+	packers   *packers        // nil if tar is not used
+	writes    *errgroup.Group // of small files
 
 	sent atomic.Int64 // bytes of content
 
@@ -57,13 +58,38 @@ type filling struct {
 	unpacked []int // the files that went over SFTP, and have yet to be checked
 }
 
-// Fill makes new files below root, a private directory that has their parents, and
+// Fill makes directories, parents first, and files below root, which is private. It
 // returns how many bytes it sent. Unless it fails, each file is on disk and was
 // seen there to have its digest.
-func (b *Batch) Fill(ctx context.Context, root string, files []TreeFile, supply Supply) (sent int64, err error) {
+func (b *Batch) Fill(ctx context.Context, root string, dirs []string, files []TreeFile, supply Supply) (sent int64, err error) {
 	f := &filling{Batch: b, root: root, wants: files}
+	f.awaitDirs = sync.OnceValue(func() error { return f.makeDirs(ctx, dirs) })
+	go f.awaitDirs() // tar makes those that it needs, and so does not wait
 	err = f.run(ctx, supply)
-	return f.sent.Load(), err
+	return f.sent.Load(), firstError(f.awaitDirs(), err)
+}
+
+// makeDirs takes a directory that tar has made first.
+func (f *filling) makeDirs(ctx context.Context, dirs []string) error {
+	c := f.client
+	var refusedDirs []string
+	var refusals []error
+	for i, err := range inOrder(ctx, c, dirs, func(dir string) *call { return c.mkdir(f.root+dir, modeAttrs(ownerAll)) }) {
+		if err != nil && !refused(err) {
+			return explain(err, "create", f.root+dirs[i])
+		}
+		if err != nil {
+			refusedDirs = append(refusedDirs, f.root+dirs[i])
+			refusals = append(refusals, err)
+		}
+	}
+	found, err := f.Look(ctx, refusedDirs...)
+	for i, info := range found {
+		if info == nil || !info.Mode.IsDir() {
+			return explain(refusals[i], "create", refusedDirs[i])
+		}
+	}
+	return err
 }
 
 func (f *filling) run(ctx context.Context, supply Supply) error {
@@ -136,6 +162,9 @@ func (f *filling) put(ctx context.Context, index int, content io.Reader) error {
 	}
 	packed, err := f.packers.put(ctx, index, file, content)
 	if packed || err != nil {
+		return err
+	}
+	if err := f.awaitDirs(); err != nil {
 		return err
 	}
 	f.mu.Lock()

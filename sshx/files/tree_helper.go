@@ -6,6 +6,7 @@ import (
 	_ "embed"
 	"io"
 	"strings"
+	"sync"
 
 	"xops/internal/base/fault"
 	"xops/sshx/command"
@@ -22,14 +23,23 @@ type helper struct {
 	stop    func() bool // ends the watch on the job's context
 }
 
-// Prepare starts a helper for a later call, which then need not wait for one.
-// It is called at most once, before the Batch is shared among goroutines.
-func (b *Batch) Prepare(ctx context.Context) {
-	spare := make(chan *helper, 1)
-	b.spare = spare
+// Prepare starts helpers for later calls, which then need not wait for them: as many
+// as Fill would use for so many small files and bytes. It is called at most once,
+// before the Batch is shared among goroutines.
+func (b *Batch) Prepare(ctx context.Context, files int, bytes int64) {
+	count := packersFor(files, bytes)
+	if count == 0 {
+		return
+	}
+	spares := make(chan *helper, count)
+	b.spares = spares
+	var starting sync.WaitGroup
+	for range count {
+		starting.Go(func() { spares <- b.startHelper(ctx) })
+	}
 	go func() {
-		spare <- b.startHelper(ctx)
-		close(spare)
+		starting.Wait()
+		close(spares)
 	}()
 }
 
@@ -58,8 +68,8 @@ func (b *Batch) begin(ctx context.Context, job, dir, word string) *helper {
 		return nil
 	}
 	var h *helper
-	if b.spare != nil {
-		h = <-b.spare
+	if b.spares != nil {
+		h = <-b.spares
 	}
 	if h == nil {
 		h = b.startHelper(ctx)

@@ -43,8 +43,12 @@ func canPack(file TreeFile) bool {
 	return file.Size <= SmallFile && fitsLine(file.Name) && file.Mode&0o400 != 0
 }
 
-// WouldPack says that Fill will want a helper for files.
-func WouldPack(files int) bool { return files >= minPacked }
+func packersFor(files int, bytes int64) int {
+	if files < minPacked {
+		return 0
+	}
+	return int(min(1+(bytes+int64(files)*tarOverhead)/bytesPerPacker, maxPackers))
+}
 
 func (b *Batch) startPackers(ctx context.Context, root string, files []TreeFile) *packers {
 	var count int
@@ -52,15 +56,16 @@ func (b *Batch) startPackers(ctx context.Context, root string, files []TreeFile)
 	for _, file := range files {
 		if canPack(file) {
 			count++
-			size += file.Size + tarOverhead
+			size += file.Size
 		}
 	}
-	if count < minPacked {
+	streams := packersFor(count, size)
+	if streams == 0 {
 		return nil
 	}
 	p := &packers{client: b.client, root: root, idle: make(chan *packer, maxPackers)}
 	var starting sync.WaitGroup
-	for range min(1+size/bytesPerPacker, maxPackers) {
+	for range streams {
 		one := &packer{listName: "digests-" + digest.Random(8)}
 		p.all = append(p.all, one)
 		starting.Go(func() {

@@ -85,7 +85,7 @@ func shareOut(files []Entry) (shares []*digestShare) {
 
 // digestOnNode fills in the sums that the node's own program gives.
 func (b *Batch) digestOnNode(ctx context.Context, root string, files []Entry, share *digestShare, sums []string) error {
-	if b.spare == nil && len(share.indexes) <= maxOpenPlain && share.bytes <= readBack {
+	if b.spares == nil && len(share.indexes) <= maxOpenPlain && share.bytes <= readBack {
 		return nil // reading them is quicker than starting a shell
 	}
 	job := "digest"

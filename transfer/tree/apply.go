@@ -76,6 +76,9 @@ func (s *syncing) carryOut(ctx context.Context) error {
 		replaces = replaces || planned.Kind == Replace
 	}
 	if s.placed == nil {
+		if err := s.lastLook(ctx); err != nil {
+			return err
+		}
 		return s.commit(ctx)
 	}
 	if replaces {

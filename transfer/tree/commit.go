@@ -12,16 +12,13 @@ import (
 
 // commit changes the destination. Deletions wait until all that is new has its name.
 func (s *syncing) commit(ctx context.Context) error {
-	if err := s.lastLook(ctx); err != nil {
-		return err
-	}
 	touched := s.touchedDirs()
 	early, late := s.deletions()
-	done, err := s.batch.Do(ctx, s.unlocks(touched), early, s.renames())
+	done, err := s.batch.Do(ctx, s.unlocks(touched), early, s.renames(), s.stageRemovals())
 	if err == nil {
 		var more int
 		ops := s.lastAttributes(touched)
-		more, err = s.batch.Do(ctx, late, s.stageRemovals(), ops.owners, ops.modes, ops.times)
+		more, err = s.batch.Do(ctx, late, ops.owners, ops.modes, ops.times)
 		done += more
 	}
 	if err == nil {
@@ -153,15 +150,15 @@ func (s *syncing) renames() (ops []files.Op) {
 	return ops
 }
 
-// stageRemovals are for a staging directory from which all has been moved.
+// stageRemovals take only what is empty, and so can follow a rename that has failed.
 func (s *syncing) stageRemovals() (ops []files.Op) {
 	if s.placed == nil {
 		return nil
 	}
 	for _, dir := range slices.Backward(s.mirrors()) {
-		ops = append(ops, files.RemoveOp(s.staged(dir), true))
+		ops = append(ops, files.RemoveOp(s.staged(dir), true).Uncounted())
 	}
-	return append(ops, files.RemoveOp(s.stage, true))
+	return append(ops, files.RemoveOp(s.stage, true).Uncounted())
 }
 
 // lastAttributes are those of what stays where it was, and the modes that stagedMode has put off.

@@ -18,7 +18,8 @@ const (
 	// maxListed is how many entries the listed directories of a destination may have.
 	maxListed = 150_000
 	// listingSlack is how many more than its source a destination is expected to have.
-	listingSlack = 2000
+	listingSlack    = 2000
+	fewForOneHelper = 100
 )
 
 // listingRoom bounds the entries that the whole process compares at once.
@@ -105,10 +106,7 @@ func (c *comparison) run(ctx context.Context, limit int) error {
 	if err := c.shape(); err != nil {
 		return err
 	}
-	// A helper takes as long to start as a listing does.
-	if files.WouldPack(len(c.wanted)) && (c.sight == nil || c.At.Info != nil && c.sight.mayList(c.At.Path)) {
-		c.batch.Prepare(ctx)
-	}
+	c.prepareHelpers(ctx)
 	if err := c.list(ctx, limit); err != nil {
 		return err
 	}
@@ -125,6 +123,25 @@ func (c *comparison) run(ctx context.Context, limit int) error {
 	slices.Sort(c.plan.Unlisted)
 	c.plan.Unlisted = slices.Compact(c.plan.Unlisted)
 	return nil
+}
+
+// prepareHelpers starts what will digest the files that are there, or else unpack all.
+func (c *comparison) prepareHelpers(ctx context.Context) {
+	var count int
+	var size int64
+	for _, e := range c.wanted {
+		if e.isFile() && e.Size <= files.SmallFile {
+			count++
+			size += e.Size
+		}
+	}
+	switch {
+	case c.Hidden:
+	case c.At.Info == nil && c.sight == nil:
+		c.batch.Prepare(ctx, count, size)
+	case c.At.Info != nil && c.sight.mayList(c.At.Path):
+		c.batch.Prepare(ctx, min(count, fewForOneHelper), 0)
+	}
 }
 
 // shape puts one file into a directory, and refuses a root that cannot be what the source is.

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/sync/errgroup"
+
 	"xops/internal/base/digest"
 	"xops/internal/base/fault"
 	"xops/sshx/files"
@@ -111,6 +113,7 @@ func (c *comparison) isOldDir(name string) bool {
 }
 
 // fillStage builds all that is placed, checked and synced, with its attributes.
+// It ends with the last look at the destination.
 func (s *syncing) fillStage(ctx context.Context, resumed *files.FileInfo) (err error) {
 	var arrived map[string]bool
 	var parts map[string]int64
@@ -120,10 +123,10 @@ func (s *syncing) fillStage(ctx context.Context, resumed *files.FileInfo) (err e
 			return err
 		}
 	}
-	var dirs []files.Op
+	var dirs []string
 	makeDir := func(name string) {
 		if !arrived[name] {
-			dirs = append(dirs, files.MakeDirOp(s.staged(name), ownerAll))
+			dirs = append(dirs, stagedRoot+name)
 		}
 	}
 	for _, dir := range s.mirrors() {
@@ -146,14 +149,14 @@ func (s *syncing) fillStage(ctx context.Context, resumed *files.FileInfo) (err e
 	if err := s.checkServer(ctx); err != nil {
 		return err
 	}
-	if _, err := s.batch.Do(ctx, dirs); err != nil {
-		return err
-	}
-	s.sent, err = s.batch.Fill(ctx, s.stage, wants, s.source.supply(sending))
+	s.sent, err = s.batch.Fill(ctx, s.stage, dirs, wants, s.source.supply(sending))
 	if err != nil {
 		return err
 	}
-	return s.finishStage(ctx, arrived, resumed)
+	var ending errgroup.Group // in one round trip
+	ending.Go(func() error { return s.finishStage(ctx, arrived, resumed) })
+	ending.Go(func() error { return s.lastLook(ctx) })
+	return ending.Wait()
 }
 
 func stagedFile(e *Entry) files.TreeFile {

@@ -29,11 +29,14 @@ var systemLinks = []struct{ from, to string }{
 // past the links that systems come with.
 func Normal(name string) string {
 	// In an absolute Unix path, a backslash is part of a name.
-	isUnix := strings.HasPrefix(name, "/") && !drive.MatchString(name[1:])
+	isUnix := strings.HasPrefix(name, "/") && !startsAtDrive(name[1:])
 	if !isUnix {
 		name = strings.ReplaceAll(name, `\`, "/")
 	}
-	p := path.Clean("/" + strings.ToLower(name))
+	if !strings.HasPrefix(name, "/") {
+		name = "/" + name
+	}
+	p := path.Clean(strings.ToLower(name))
 	if strings.HasPrefix(p, "/proc/") {
 		p = processRoot.ReplaceAllString(p, "/")
 	}
@@ -48,7 +51,11 @@ func Normal(name string) string {
 
 // IsAbs reports whether name starts at the root directory or at a drive.
 func IsAbs(name string) bool {
-	return strings.HasPrefix(name, "/") || drive.MatchString(name)
+	return strings.HasPrefix(name, "/") || startsAtDrive(name)
+}
+
+func startsAtDrive(name string) bool {
+	return len(name) > 1 && name[1] == ':' && drive.MatchString(name)
 }
 
 // Climbs reports whether a .. follows a name. That name may be a link, so the
