@@ -94,6 +94,17 @@ func TestAPasswordIsKnownByItsPromptAndMayBeAMask(t *testing.T) {
 	r.wantNowhereOnDisk(secret)
 }
 
+func TestAnEchoedPasswordIsHiddenAlsoWhereMaskingIsOff(t *testing.T) {
+	t.Parallel()
+	r, _ := onRealSSH(t, "stdio", "guardrail: {mask_secrets: false}")
+	password := digest.Random(8)
+	id := r.asks(`printf 'Password: '; read a; echo "it is $a"`, "Password: ")
+	if got := r.command("job_input", Args{"jobID": id, "text": password}); got.Status != "success" || got.Masked != 2 {
+		t.Errorf("got %+v, want it masked twice", got)
+	}
+	r.wantNowhereOnDisk(password)
+}
+
 func TestEachInputPassesTheGate(t *testing.T) {
 	t.Parallel()
 	r, h := onRealSSH(t, "stdio", "guardrail: {allowed_commands: ['y', 'touch *'], blocked_patterns: ['forbidden-word']}")

@@ -96,8 +96,8 @@ func (e Input) propose(_ context.Context, look *Look) (*proposal, error) {
 
 	started := t.outlet.step
 	rated := t.typed.rate(look.snapshot.Rules, started.command, input).Max(started.rating.Rating)
-	if isPassword || t.typed.hasPassword {
-		rated.Reason = rated.Risk.String() + " as input to this command" // the true reason may quote the password
+	if (isPassword || t.typed.hasPassword) && rated.Risk > policy.Moderate {
+		rated.Reason = "could do harm as input to this command" // the true reason may quote the password
 	}
 	return &proposal{ratings: []rating{{Rating: rated, node: n}}, states: []string{open.state}, open: open}, nil
 }
@@ -206,6 +206,16 @@ func (open *typing) asPassword(look *Look, n *sshx.Node) error {
 	return nil
 }
 
+// hide keeps the echo of a password out of the output, which is kept with the
+// log. Output that was not masked is from now on. The lock is held.
+func (t *terminal) hide(secrets []mask.Secret) {
+	o := t.outlet
+	if o.step.masker == nil && !t.typed.hasPassword {
+		o.masked = o.permit.sourceOn(t.node).maskInto(o.sink, o.permit.snapshot.Masks.withAnyKey(nil), nil)
+	}
+	o.learn(secrets...)
+}
+
 // An Answered is a job that was typed into.
 type Answered struct {
 	*job.Job
@@ -236,7 +246,7 @@ func (open *typing) send(ctx context.Context, p *Permit) (Answered, error) {
 		return Answered{}, fault.New(fault.PromptChanged, "nothing was typed: the command no longer asks what it did; read its output, then answer again")
 	}
 	if len(open.secrets) > 0 {
-		t.outlet.learn(open.secrets...)
+		t.hide(open.secrets)
 	}
 	echo := open.input.keys
 	if open.input.isPassword {

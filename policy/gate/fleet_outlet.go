@@ -37,8 +37,12 @@ type outlet struct {
 
 // newOutlet has the job mask the output of m before it keeps any.
 func (p *Permit) newOutlet(m member, sink job.Sink) *outlet {
-	from := source{snapshot: p.snapshot, caller: p.call.Caller, node: m.node, command: p.trail.entry.Command}
-	return &outlet{permit: p, step: m.step, sink: sink, masked: from.maskInto(sink, m.step.masker, m.step.secrets)}
+	masked := p.sourceOn(m.node).maskInto(sink, m.step.masker, m.step.secrets)
+	return &outlet{permit: p, step: m.step, sink: sink, masked: masked}
+}
+
+func (p *Permit) sourceOn(n *sshx.Node) source {
+	return source{snapshot: p.snapshot, caller: p.call.Caller, node: n, command: p.trail.entry.Command}
 }
 
 // A source is where output comes from, and who is shown its masks.

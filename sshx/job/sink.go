@@ -35,7 +35,7 @@ type Sink struct {
 }
 
 // SetFilter has all text pass through the Filter that newFilter returns. It
-// must come before the first Write.
+// must come before the first Write, or replace a filter that holds nothing back.
 func (s Sink) SetFilter(newFilter func(kept io.Writer) Filter) {
 	s.output.mu.Lock()
 	defer s.output.mu.Unlock()

@@ -107,9 +107,16 @@ func (c *client) follow(o *op, lasts time.Duration, tool string) {
 	r := c.run(o, c.consent(), "ssh_run", e2e.Args{"waitSeconds": 0})
 	for r != nil && !r.ended() {
 		id := r.JobID
-		if *r = (commandResult{}); c.call(nil, tool, e2e.Args{"jobID": id}, r) != nil {
-			return // a restart forgets jobs
+		var next commandResult
+		err := c.call(nil, tool, e2e.Args{"jobID": id}, &next)
+		if err != nil && code(err) == "" && c.leaves == 0 && !c.t.Failed() {
+			c.tally.add("jobs followed past a restart")
+			continue
 		}
+		if err != nil {
+			return
+		}
+		r = &next
 		if r.StopConfirmed {
 			c.tally.add("confirmed stops")
 		}

@@ -18,6 +18,7 @@ const (
 	unapproved   = "unapproved change"
 	repeated     = "repeated change"
 	unaudited    = "action without its audit line"
+	loggedTwice  = "end logged twice"
 	falseSuccess = "false success"
 	falseRefusal = "false refusal"
 	litter       = "temporary file left after recovery"
@@ -105,6 +106,13 @@ func (f findings) judge(o *op, lines []line) {
 		}
 		if effects > 1 {
 			fail(repeated, "the node was asked more than once")
+		}
+
+		ends := slices.DeleteFunc(slices.Clone(lines), func(l line) bool {
+			return !slices.Contains(l.nodes, n) || !slices.Contains([]string{"executed", "failed", "unknown"}, l.outcome)
+		})
+		if o.path == "" && len(ends) > 1 {
+			fail(loggedTwice, "the command has several ends on "+n)
 		}
 
 		// happened is whether it took effect at all, and worked whether it did so in full.

@@ -34,6 +34,7 @@ func (c *campaign) spoil(t *testing.T, audit map[*op][]line) {
 		{repeated, "change", "a command ran twice", func(o *op, _ *[]line) { o.actions = append(o.actions, o.actions...) }},
 		{repeated, "write", "a file was written twice", func(o *op, _ *[]line) { o.actions = append(o.actions, o.actions...) }},
 		{repeated, "upload", "a file was sent twice", func(o *op, _ *[]line) { o.actions = append(o.actions, o.actions...) }},
+		{loggedTwice, "job", "an end was logged again", func(_ *op, lines *[]line) { *lines = append(*lines, *lines...) }},
 		{unaudited, "read", "an intent is missing", without("intent")},
 		{unaudited, "download", "a download had no intent", without("intent")},
 		{unaudited, "change", "an outcome is missing", without("executed")},
