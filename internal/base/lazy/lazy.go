@@ -9,12 +9,19 @@ import (
 
 // A Regexp has those methods of [regexp.Regexp] that we use.
 type Regexp struct {
-	compiled func() *regexp.Regexp
+	expression string
+	once       sync.Once
+	regexp     *regexp.Regexp
 }
 
 // Compile takes an expression that is known to be valid.
 func Compile(expression string) *Regexp {
-	return &Regexp{compiled: sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(expression) })}
+	return &Regexp{expression: expression}
+}
+
+func (r *Regexp) compiled() *regexp.Regexp {
+	r.once.Do(func() { r.regexp = regexp.MustCompile(r.expression) })
+	return r.regexp
 }
 
 func (r *Regexp) MatchString(s string) bool {
@@ -51,4 +58,12 @@ func (r *Regexp) ReplaceAllStringFunc(s string, with func(string) string) string
 
 func (r *Regexp) FindStringSubmatchIndex(s string) []int {
 	return r.compiled().FindStringSubmatchIndex(s)
+}
+
+func (r *Regexp) FindSubmatch(b []byte) [][]byte {
+	return r.compiled().FindSubmatch(b)
+}
+
+func (r *Regexp) ReplaceAllLiteralString(s, with string) string {
+	return r.compiled().ReplaceAllLiteralString(s, with)
 }
