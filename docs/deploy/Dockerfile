@@ -6,7 +6,9 @@ COPY go.mod go.sum ./
 RUN go mod download
 COPY . .
 ARG VERSION=devel
-RUN CGO_ENABLED=0 go build -trimpath -buildvcs=false -ldflags="-s -w -X xops/internal/cli.release=$VERSION" -o /xops .
+RUN CGO_ENABLED=0 go build -trimpath -buildvcs=false -tags=nethttpomithttp2 \
+    -gcflags=xops/...=-l -gcflags=xops/policy/mask= -gcflags=xops/internal/base/...= \
+    -ldflags="-s -w -X xops/internal/cli.release=$VERSION" -o /xops .
 
 # The binary alone. Mount a directory with .xops/ and .ssh/ at /home/xops.
 FROM scratch

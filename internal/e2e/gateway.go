@@ -19,19 +19,20 @@ import (
 	"time"
 
 	"xops/internal/base/digest"
+	"xops/internal/release/flags"
 )
 
 const patience = time.Minute // for a start, a reload or a stop
 
 // Build compiles the binary into dir as it is released, but for any further flags.
-func Build(dir string, flags ...string) (string, error) {
+func Build(dir string, further ...string) (string, error) {
 	binary := filepath.Join(dir, "xops")
-	cmd := exec.Command("go", "build", "-trimpath", "-buildvcs=false", "-ldflags=-s -w", "-o", binary, "xops")
+	cmd := exec.Command("go", slices.Concat([]string{"build"}, flags.Build, []string{"-ldflags=-s -w", "-o", binary, "xops"})...)
 	cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
 	if os.Getenv("XOPS_RACE") != "" {
 		cmd = exec.Command("go", "build", "-race", "-buildvcs=false", "-o", binary, "xops")
 	}
-	cmd.Args = slices.Insert(cmd.Args, 2, flags...)
+	cmd.Args = slices.Insert(cmd.Args, 2, further...)
 	if out, err := cmd.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("go build: %w\n%s", err, out)
 	}

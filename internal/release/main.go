@@ -19,6 +19,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"xops/internal/release/flags"
 )
 
 var (
@@ -135,7 +137,8 @@ func build(version, target, work string, manual []member) (name string, archive 
 
 func compile(env []string, version, file string) ([]byte, error) {
 	linkerFlags := "-ldflags=-s -w -X xops/internal/cli.release=" + version
-	if _, err := output(env, "go", "build", "-trimpath", "-buildvcs=false", linkerFlags, "-o", file, "."); err != nil {
+	args := slices.Concat([]string{"build"}, flags.Build, []string{linkerFlags, "-o", file, "."})
+	if _, err := output(env, "go", args...); err != nil {
 		return nil, err
 	}
 	return os.ReadFile(file)
