@@ -105,6 +105,30 @@ func TestAnEchoedPasswordIsHiddenAlsoWhereMaskingIsOff(t *testing.T) {
 	r.wantNowhereOnDisk(password)
 }
 
+func TestAPasswordThatIsSplitOrRepeatedIsNotLogged(t *testing.T) {
+	t.Parallel()
+	r, _ := onRealSSH(t, "stdio", "")
+	var shown string
+	r.Form = func(message string) bool { shown = message; return true }
+	first, second, mistyped := digest.Random(4), digest.Random(4), digest.Random(8)
+	id := r.asks(`stty -echo -icanon; printf 'New password: '; head -c 8 >/dev/null; `+
+		`for q in 'Too weak' 'Enter it again:' 'sql>'; do printf '\n%s ' "$q"; read a; done`, "New password: ")
+	r.command("job_input", Args{"jobID": id, "text": first, "enter": false, "waitSeconds": 0})
+	awaitCondition(t, "the prompt to go", func() bool {
+		return strings.HasSuffix(r.command("job_status", Args{"jobID": id, "waitSeconds": 0}).Output, "weak ")
+	})
+	r.command("job_input", Args{"jobID": id, "text": second})
+	r.command("job_input", Args{"jobID": id, "text": mistyped})
+	r.command("job_input", Args{"jobID": id, "text": "login " + first + second, "enter": false, "waitSeconds": 0})
+	if got := r.command("job_input", Args{"jobID": id, "text": " now"}); got.Status != "success" {
+		t.Errorf("got %+v, want success", got)
+	}
+	wantText(t, shown, "login "+first+second) // it might have been a command
+	for _, secret := range []string{first, second, mistyped} {
+		r.wantNowhereOnDisk(secret)
+	}
+}
+
 func TestEachInputPassesTheGate(t *testing.T) {
 	t.Parallel()
 	r, h := onRealSSH(t, "stdio", "guardrail: {allowed_commands: ['y', 'touch *'], blocked_patterns: ['forbidden-word']}")

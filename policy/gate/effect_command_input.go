@@ -82,12 +82,11 @@ func (e Input) propose(_ context.Context, look *Look) (*proposal, error) {
 	output := j.Runs()[0].Output.LastLines()
 	open := &typing{job: j, terminal: t, state: t.state(input, j.Runs()[0].Output), input: input}
 	t.describe(look, output)
-	isPassword := job.AsksForPassword(output) && !input.isControl()
+	isPassword := t.typed.expectsPassword(output) && !input.isControl()
 	if isPassword {
 		err = open.asPassword(look, n)
 	} else {
-		look.summary.Command = strings.TrimSuffix(input.keys, "\n")
-		err = refuseMasks(policy.Command{Text: input.keys})
+		err = open.asText(look)
 	}
 	if err != nil {
 		return nil, err
@@ -172,8 +171,27 @@ func (t *terminal) describe(look *Look, output string) {
 		summary.Facts = append(summary.Facts, Fact{Label: "In answer to", Value: question, ofState: true})
 	}
 	if begun := t.typed.unfinishedLine(); begun != "" {
-		summary.addFact("Already typed on this line", begun)
+		summary.addFact("Already typed on this line", t.addTyped(look, begun))
 	}
+}
+
+// addTyped returns typed text as the log may have it. If that hides an earlier
+// password, the approver gets the text itself too, since it may be a command.
+func (t *terminal) addTyped(look *Look, typed string) (logged string) {
+	if !t.typed.hasPassword {
+		return typed
+	}
+	logged = t.typed.withoutPasswords(typed, look.snapshot.Masks.withAnyKey(nil).Of)
+	if logged != typed {
+		look.summary.addContent(passwordLabel, typed)
+	}
+	return logged
+}
+
+// asText shows and logs the input as a command.
+func (open *typing) asText(look *Look) error {
+	look.summary.Command = open.terminal.addTyped(look, strings.TrimSuffix(open.input.keys, "\n"))
+	return refuseMasks(policy.Command{Text: open.input.keys})
 }
 
 // asPassword keeps the input out of the log and the output. Any program can print

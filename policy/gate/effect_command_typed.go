@@ -16,6 +16,8 @@ const (
 	// recentInputs is how many are also searched without those before them, of
 	// which one may have left a quote open that the program took no notice of.
 	recentInputs = 8
+	// minPasswordBytes keeps a short password from being found in every input.
+	minPasswordBytes = 4
 )
 
 // A typedInput is the keys of one input.
@@ -51,6 +53,40 @@ func (t *transcript) add(input typedInput) {
 	t.inputs = append(t.inputs, input)
 	t.bytes += len(input.keys)
 	t.hasPassword = t.hasPassword || input.isPassword
+}
+
+// expectsPassword reports whether the next input is one: by its prompt, or since
+// it continues or repeats one.
+func (t *transcript) expectsPassword(output string) bool {
+	if job.AsksForPassword(output) {
+		return true
+	}
+	if len(t.inputs) == 0 {
+		return false
+	}
+	last := t.inputs[len(t.inputs)-1]
+	return last.isPassword && (!strings.HasSuffix(last.keys, "\n") || job.AsksAgain(output))
+}
+
+// withoutPasswords masks in a text each password that was typed before.
+func (t *transcript) withoutPasswords(text string, maskOf func(string) string) string {
+	var typed strings.Builder
+	for _, input := range t.inputs {
+		if input.isPassword {
+			typed.WriteString(input.keys)
+		} else {
+			typed.WriteString("\n")
+		}
+	}
+	passwords := strings.Split(typed.String(), "\n")
+	slices.SortFunc(passwords, func(a, b string) int { return len(b) - len(a) }) // one may hold another
+	var pairs []string
+	for _, password := range passwords {
+		if len(password) >= minPasswordBytes {
+			pairs = append(pairs, password, maskOf(password))
+		}
+	}
+	return strings.NewReplacer(pairs...).Replace(text)
 }
 
 func (t *transcript) checkRoom(input typedInput) error {

@@ -5,6 +5,7 @@ import (
 	"io"
 
 	"xops/internal/base/fault"
+	"xops/internal/base/panics"
 	"xops/internal/base/text"
 	"xops/policy"
 	"xops/policy/mask"
@@ -33,6 +34,8 @@ type outlet struct {
 	isScript bool           // a script was sent in the place of the caller's text
 	reader   *policy.Reader // nil unless that has guards
 	preamble *preamble      // nil unless one has yet to end
+
+	readerPanicked bool
 }
 
 // newOutlet has the job mask the output of m before it keeps any.
@@ -85,11 +88,32 @@ func (o *outlet) Write(p []byte) (int, error) {
 	if o.reader == nil {
 		return o.sink.Write(p)
 	}
-	n, err := o.reader.Write(p)
-	if failure := o.reader.Failure(); failure != nil {
+	if !o.readerPanicked {
+		o.check(p)
+	}
+	if failure := o.failure(); failure != nil {
 		o.sink.Stop(failure)
 	}
-	return n, err
+	return len(p), nil
+}
+
+// check runs on a goroutine of the connection, where a panic would end the process.
+func (o *outlet) check(p []byte) {
+	defer func() {
+		if value := recover(); value != nil {
+			panics.Recovered("checking the output of a read", value)
+			o.readerPanicked = true
+		}
+	}()
+	o.reader.Write(p) // it fails only as the sink does, which is never
+}
+
+// failure is the check that has failed so far, if any.
+func (o *outlet) failure() error {
+	if o.readerPanicked {
+		return errCheckFault
+	}
+	return o.reader.Failure()
 }
 
 // conclude follows the last Write, and returns how the run ended for its caller.
@@ -120,15 +144,21 @@ func (o *outlet) close(end job.End) error {
 	if o.reader == nil {
 		return nil
 	}
-	failure := o.reader.Failure()
-	o.reader.Close() // it fails only as the sink does, which is never
+	failure := o.failure()
+	if o.readerPanicked {
+		return failure
+	}
+	o.reader.Close()
 	if end.Err != nil || end.Cut {
 		return failure // records that were cut short are no failed check
 	}
 	return o.reader.Failure()
 }
 
-var errNoRootScript = errors.New("sudo did not start the script that checks it")
+var (
+	errNoRootScript = errors.New("sudo did not start the script that checks it")
+	errCheckFault   = errors.New("its check failed on a fault in XOps")
+)
 
 // CountMasks returns how many masks a text holds.
 func CountMasks(text string) int { return len(mask.Masks(text)) }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"xops/internal/base/fault"
+	"xops/internal/base/panics"
 	"xops/store"
 )
 
@@ -56,6 +57,11 @@ func (t *Table) Tidy(limits Limits) {
 func (t *Table) adopt(id string, adopter Adopter) *Job {
 	t.adopting.Lock()
 	defer t.adopting.Unlock()
+	defer func() { // or one record could end every process that starts
+		if value := recover(); value != nil {
+			panics.Recovered("taking over a job", value)
+		}
+	}()
 	if j := t.ownJob(id); j != nil {
 		return j
 	}

@@ -4,10 +4,13 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"hash"
+	"io"
 	"os"
 	"slices"
 	"sync"
 	"time"
+
+	"xops/internal/base/panics"
 )
 
 const (
@@ -59,13 +62,33 @@ func (o *Output) write(p []byte) {
 		o.screen.dropped = 0
 	}
 	o.lastWrite = time.Now()
-	o.screen.write(p)
+	o.filtering(func() { o.screen.write(p) })
+}
+
+// withheldAfterFault ends a text whose screen or filter has panicked.
+const withheldAfterFault = "\n[the rest of the output is withheld, after a fault in XOps]\n"
+
+// filtering calls f, which uses the screen or the filter. They read whatever a node
+// prints, on goroutines of the connection too, so a panic in them costs only the
+// rest of this output. The lock is held.
+func (o *Output) filtering(f func()) {
+	defer func() {
+		if value := recover(); value != nil {
+			panics.Recovered("the output of a job", value)
+			o.screen = screen{emit: func([]byte) {}}
+			o.filter = unfiltered{Writer: io.Discard}
+			o.text.Write([]byte(withheldAfterFault))
+		}
+	}()
+	f()
 }
 
 // flush keeps all that can be shown so far. The lock is held.
 func (o *Output) flush() {
-	o.screen.flush()
-	o.filter.Flush()
+	o.filtering(func() {
+		o.screen.flush()
+		o.filter.Flush()
+	})
 	o.text.writePending()
 }
 
@@ -73,8 +96,10 @@ func (o *Output) flush() {
 func (o *Output) end() {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.screen.end()
-	o.filter.Close()
+	o.filtering(func() {
+		o.screen.end()
+		o.filter.Close()
+	})
 	o.filtered += o.filter.Count()
 	o.filter = unfiltered{Writer: &o.text} // so that a finished job holds nothing of the filter's
 }

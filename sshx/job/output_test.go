@@ -1,6 +1,8 @@
 package job
 
 import (
+	"io"
+	"log"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -116,5 +118,39 @@ func TestARedrawNeverChangesWhatAReaderHasSeen(t *testing.T) {
 	rest, _ := output.Page(int64(len(first)), 100)
 	if got, want := first+rest, "2%\n4%\n"; got != want {
 		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+// A brokenFilter panics in one of its methods.
+type brokenFilter struct {
+	unfiltered
+	method string
+}
+
+func (f brokenFilter) enter(method string) error {
+	if method == f.method {
+		panic("in " + method)
+	}
+	return nil
+}
+
+func (f brokenFilter) Write(p []byte) (int, error) { return len(p), f.enter("Write") }
+func (f brokenFilter) Flush() error                { return f.enter("Flush") }
+func (f brokenFilter) Close() error                { return f.enter("Close") }
+
+func TestAPanicInAFilterWithholdsTheRestOfTheOutput(t *testing.T) {
+	log.SetOutput(io.Discard)
+	defer log.SetOutput(os.Stderr)
+	for _, method := range []string{"Write", "Flush", "Close"} {
+		output, sink, end := NewLoneOutput()
+		sink.SetFilter(func(io.Writer) Filter { return brokenFilter{method: method} })
+		for range 2 {
+			io.WriteString(sink, strings.Repeat("secret\n", heldBytes))
+			output.Summary()
+		}
+		end()
+		if got, _ := output.Page(0, 100); got != withheldAfterFault {
+			t.Errorf("after a panic in %s: got %q, want only the note", method, got)
+		}
 	}
 }

@@ -25,6 +25,7 @@ var (
 	questionLine = lazy.Compile(`(?i)[?？]\s*$|` + invitation)
 	// passwordPrompt is not a shell's prompt, in whose host or directory such a word may stand.
 	passwordPrompt = lazy.Compile(`(?i)(` + secretWords + `)(\s*[>.]*|.*[:?)\]：？])$`)
+	repeatPrompt   = lazy.Compile(`(?i)\b(again|re-?type|re-?enter|repeat|confirm\w*|verif\w+)\b.*[:：]$`)
 	maskShape      = lazy.Compile(`\[secret:[0-9a-f]+\]`)
 	yesOrNo        = lazy.Compile(`(?i)\b(y|yes) ?[/|] ?(n|no)\b`)
 )
@@ -65,9 +66,14 @@ func Question(output string) string {
 }
 
 // AsksForPassword reports whether an output seems to end in a prompt for a secret.
-func AsksForPassword(output string) bool {
+func AsksForPassword(output string) bool { return endsInPrompt(output, passwordPrompt.MatchString) }
+
+// AsksAgain reports whether an output seems to ask for the last answer once more.
+func AsksAgain(output string) bool { return endsInPrompt(output, repeatPrompt.MatchString) }
+
+func endsInPrompt(output string, isPrompt func(line string) bool) bool {
 	line := withoutMasks(LastLine(strings.TrimSpace(output)))
-	return passwordPrompt.MatchString(line) && !yesOrNo.MatchString(line)
+	return isPrompt(line) && !yesOrNo.MatchString(line)
 }
 
 // withoutMasks is needed because a mask has both the word and the ending of a password prompt.

@@ -250,11 +250,8 @@ func (r *runner) finish(end End) {
 	}
 	j := r.job
 	output := j.run(r.index).Output
-	end = orFault(func() End {
-		output.end() // which calls the filter
-		end.OutputBytes = output.Summary().Size
-		return end
-	})
+	output.end()
+	end.OutputBytes = output.Summary().Size
 	err := r.record(end, output)
 	if err != nil {
 		j.mu.Lock()

@@ -76,6 +76,30 @@ func TestAPanicEndsOnlyItsRunAndAMissingLineIsWrittenLater(t *testing.T) {
 	}
 }
 
+func TestAPanicInProgressOrInATakeoverEndsNothing(t *testing.T) {
+	log.SetOutput(io.Discard)
+	defer log.SetOutput(os.Stderr)
+	dir := t.TempDir()
+	spec := workSpec(func(context.Context) (any, error) { return nil, errors.New("failed") })
+	spec.Work.Progress = func() any { panic("in Progress") }
+	if j := runToEnd(t, NewTable(dir), spec, roomy); j.Progress() != nil || j.Runs()[0].Status != Failed {
+		t.Errorf("got %+v with the progress %s, want a failure with none", j.Listing(), j.Progress())
+	}
+
+	spec = refusedSpec()
+	spec.Record = func(int, End, *Output) error { return errors.New("no log") }
+	runToEnd(t, NewTable(dir), spec, roomy)
+	runToEnd(t, NewTable(dir), spec, roomy)
+	tried := 0
+	NewTable(dir).AdoptOrphans(Adopter{Revive: func(Orphan) (Spec, bool) {
+		tried++
+		panic("in Revive")
+	}})
+	if tried != 2 {
+		t.Errorf("%d orphans were tried, want both", tried)
+	}
+}
+
 func workSpec(do func(context.Context) (any, error)) Spec {
 	spec := refusedSpec()
 	spec.IsWork = true

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 
 	"xops/internal/base/fault"
+	"xops/internal/base/panics"
 	"xops/internal/base/text"
 	"xops/sshx/command"
 )
@@ -51,6 +52,11 @@ func (w Work) encodedProgress() json.RawMessage {
 	if w.Progress == nil {
 		return nil
 	}
+	defer func() {
+		if value := recover(); value != nil {
+			panics.Recovered("the progress of a job", value)
+		}
+	}()
 	progress, _ := text.JSON(w.Progress()) // what cannot be encoded is not shown
 	return progress
 }
