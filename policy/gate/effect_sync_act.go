@@ -9,6 +9,7 @@ import (
 
 	"xops/internal/base/fault"
 	"xops/sshx/files"
+	"xops/store"
 	"xops/transfer/change"
 	"xops/transfer/tree"
 )
@@ -69,7 +70,25 @@ func (p *Permit) Sync(ctx context.Context, finished func()) (Synced, error) {
 		})
 	}
 	group.Wait()
+	if from := proposed.source.node; from != nil && !proposed.mayChange(from) {
+		p.finish(p.wholeSyncLine(result.Nodes))
+	}
 	return result, nil
+}
+
+// wholeSyncLine closes a sync whose source is a node without a line of its own,
+// which would seem never to have ended.
+func (p *Permit) wholeSyncLine(nodes []SyncedNode) store.Entry {
+	outcome := outcomeExecuted
+	synced := 0
+	for _, node := range nodes {
+		if node.Err == nil {
+			synced++
+		} else if outcome != outcomeUnknown {
+			outcome = outcomeOf(node.Err)
+		}
+	}
+	return p.trail.closingLine(outcome, nil, fmt.Sprintf("%d of %s synced", synced, counted(len(nodes), "node")))
 }
 
 var errSyncTimeout = fault.New(fault.Timeout, "the sync took longer than mcp.job_timeout")
@@ -167,7 +186,9 @@ func (t *syncTask) apply(
 		return tree.Outcome{}, err
 	}
 	admit := func(fresh *tree.Plan) error { return t.admit(target, fresh) }
-	outcome, err := source.Apply(ctx, t.dest(target, remote, at), admit, w)
+	d := t.dest(target, remote, at)
+	d.BeforeCommit = func() error { return t.look.gate.checkUnfrozen(target.node) }
+	outcome, err := source.Apply(ctx, d, admit, w)
 	if err == nil {
 		t.look.gate.syncs.forget(t.memoryKey(target))
 		t.look.gate.syncs.forget(t.memoryKey(nil))

@@ -58,10 +58,19 @@ func changedAmong(open any, nodes []*sshx.Node) []*sshx.Node {
 	if !changes(open) {
 		return nil
 	}
-	sync, isSync := open.(*syncProposal)
-	return slices.DeleteFunc(slices.Clone(nodes), func(n *sshx.Node) bool {
-		return isSync && n == sync.source.node && !slices.ContainsFunc(sync.targets, func(t *syncTarget) bool { return t.node == n })
-	})
+	some, spares := open.(partial)
+	return slices.DeleteFunc(slices.Clone(nodes), func(n *sshx.Node) bool { return spares && !some.mayChange(n) })
+}
+
+// A partial is what a proposal opens, if one of its nodes may be only the source of a sync.
+type partial interface{ mayChange(*sshx.Node) bool }
+
+func (p *syncProposal) mayChange(n *sshx.Node) bool {
+	return slices.ContainsFunc(p.targets, func(t *syncTarget) bool { return t.node == n })
+}
+
+func (c *changeProposal) mayChange(n *sshx.Node) bool {
+	return slices.ContainsFunc(c.members, func(m *changeMember) bool { return m.node == n })
 }
 
 // checkPerson returns an error if the caller is a person who may no longer use the nodes.
@@ -85,14 +94,14 @@ func (g *Gate) checkUnfrozen(nodes ...*sshx.Node) error {
 	}
 	freezes, err := g.options.Team.Freezes()
 	if err != nil {
-		return fault.New(fault.Frozen, "nothing ran: %w", err)
+		return fault.New(fault.Frozen, "this was not done: %w", err)
 	}
 	for _, freeze := range freezes {
 		for _, n := range nodes {
 			// A reload may have given the node other tags since it was admitted.
 			if among(n, freeze.Nodes) || among(g.Current().Nodes.Get(n.ID), freeze.Nodes) {
-				return fault.New(fault.Frozen, "nothing ran on %s: %s has frozen all changes there, because: %q. "+
-					"Reads and stops go on; tell the user, since only an operator can lift it", n.ID, freeze.By, freeze.Reason)
+				return fault.New(fault.Frozen, "this was not done: %s has frozen all changes on %s, because: %q. "+
+					"Reads and stops go on; tell the user, since only an operator can lift it", freeze.By, n.ID, freeze.Reason)
 			}
 		}
 	}

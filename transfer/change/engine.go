@@ -102,7 +102,8 @@ type Node struct {
 	Machine string // the same for all accounts of a host
 	Plan    *Plan
 	Files   *files.Files
-	// Check is asked just before the node starts. Only a freeze keeps it from being rolled back later.
+	// Check is asked just before the node starts. Later only a freeze counts: it
+	// keeps a step from starting, and a finished node from being rolled back.
 	Check func() error
 	// Run runs a command that was admitted, once, and waits for its end.
 	Run func(context.Context, Launch) Ran

@@ -206,6 +206,9 @@ func (n *nodeRun) applyGroup(ctx context.Context, first, end int) (failed int, e
 	if err := errInterrupted(ctx); err != nil {
 		return first, err
 	}
+	if err := n.checkUnfrozen(first); err != nil {
+		return first, err
+	}
 	step := n.Plan.Steps[first].Step
 	if _, isRun := step.(Run); !isRun && step.Action() != SyncAction {
 		var cancel context.CancelFunc
@@ -224,6 +227,17 @@ func (n *nodeRun) applyGroup(ctx context.Context, first, end int) (failed int, e
 	n.outcomes[first], err = step.Apply(ctx, w)
 	n.conclude(err, w.entries...)
 	return first, err
+}
+
+// checkUnfrozen refuses a step that could change a node which was frozen after its start.
+func (n *nodeRun) checkUnfrozen(index int) error {
+	if n.OnlyReads(index) {
+		return nil
+	}
+	if err := n.Check(); fault.Is(err, fault.Frozen) {
+		return err
+	}
+	return nil
 }
 
 func (n *nodeRun) limited(ctx context.Context) (context.Context, context.CancelFunc) {

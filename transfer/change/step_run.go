@@ -99,7 +99,7 @@ func (s Run) Apply(ctx context.Context, w *Work) (Outcome, error) {
 		}
 		// Only what was seen to end may be run again.
 		left := time.Until(deadline)
-		if ran.Outcome != command.Completed || left <= 0 || !sleep(ctx, min(pause, left)) {
+		if ran.Outcome != command.Completed || left <= 0 || !sleep(ctx, min(pause, left)) || n.checkUnfrozen(w.index) != nil {
 			n.keepOutput(w.index, ran)
 			n.result.Failing = &ran
 			return Outcome{}, err

@@ -37,6 +37,8 @@ type Dest struct {
 	Delete bool
 	// Undoable says that the sync is a step of a change.
 	Undoable bool
+	// BeforeCommit, if set, is asked once all has arrived. After its error nothing is put in place.
+	BeforeCommit func() error
 }
 
 // A comparison is a source beside what one destination holds.
