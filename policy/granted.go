@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"xops/policy/internal/pathname"
+	"xops/policy/readonly"
 )
 
 // These are the questions that deciding on a grant asks of a command.
@@ -58,15 +59,44 @@ func (r *Rules) namesSecret(c Command) bool {
 	return false
 }
 
-// hasSecretRead reports whether a part of c, taken alone, is a secret read, such as env.
+// hasSecretRead reports whether a part of c, taken alone, is a secret read, such as
+// env, or shows a file that only a check on the node could tell from a secret. A
+// command that is not proven runs without such checks.
 func (r *Rules) hasSecretRead(c Command) bool {
-	endsPart := func(c rune) bool { return strings.ContainsRune("\n;&|<>()`'\"", c) }
-	for text := range strings.FieldsFuncSeq(c.Text+"\n"+c.Stdin, endsPart) {
+	for _, text := range roughParts(c.Text + "\n" + c.Stdin) {
 		part := Command{Text: text, Cwd: c.Cwd, Dialect: dialectPOSIX, Vouched: true, Probed: true}
 		proof, err := r.prove(part, false)
-		if err == nil && r.findSecret(proof) != nil {
+		if err != nil {
+			continue
+		}
+		if r.findSecret(proof) != nil || slices.ContainsFunc(proof.Uses, showsContent) {
 			return true
 		}
 	}
 	return false
 }
+
+func showsContent(use readonly.Use) bool {
+	return slices.Contains([]readonly.Reach{readonly.Content, readonly.ContentBelow, readonly.Walked, readonly.NoDirectory}, use.Reach)
+}
+
+// roughParts cuts text that the parser may refuse into what could be simple commands,
+// each once. A quoted text counts both as a script of its own and as a word. The
+// letter x stands for what only the node can work out.
+func roughParts(text string) (parts []string) {
+	text = strings.NewReplacer("$", "x", " `", " x`", "<<", ";", "<", " ").Replace(text)
+	unquoted := strings.NewReplacer(`'`, "", `"`, "").Replace(text)
+	endsPart := func(c rune) bool { return strings.ContainsRune("\n;&|>()`'\"", c) }
+	for part := range strings.FieldsFuncSeq(text+"\n"+unquoted, endsPart) {
+		words := strings.Fields(part)
+		for len(words) > 0 && slices.Contains(leadingKeywords, words[0]) {
+			words = words[1:]
+		}
+		parts = append(parts, strings.Join(words, " "))
+	}
+	slices.Sort(parts)
+	return slices.Compact(parts)
+}
+
+// leadingKeywords are those of the shell that a command may follow.
+var leadingKeywords = []string{"!", "{", "if", "then", "elif", "else", "while", "until", "do", "exec"}
