@@ -31,7 +31,7 @@ func (f Filter) Matches(e *store.Entry) bool {
 	switch {
 	case e.Time.Before(f.Since), !f.Until.IsZero() && !e.Time.Before(f.Until):
 		return false
-	case !strings.HasPrefix(e.OpID, f.Op), f.Person != "" && e.Person != f.Person:
+	case !strings.HasPrefix(e.OpID, f.Op), f.Person != "" && !strings.EqualFold(e.Person, f.Person):
 		return false
 	case f.Node != "" && e.Node != f.Node && !slices.Contains(e.Nodes, f.Node):
 		return false

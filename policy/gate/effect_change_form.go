@@ -23,6 +23,7 @@ const (
 	maxNamedNodes      = 8
 
 	cannotUndoLabel = "CANNOT BE UNDONE"
+	contentLabel    = "Content"
 )
 
 // A ShownStep is one step on the nodes where it does the same.
@@ -40,6 +41,7 @@ type ShownStep struct {
 	OnlyReads   bool     `json:"onlyReads,omitempty"`
 
 	unseen bool
+	secret bool // its path is secret or protected, on any of the nodes
 }
 
 // namesPath reports whether the fact is a step that shows this path.
@@ -175,6 +177,9 @@ func (c *changeProposal) variantsOf(index int, trim func(diff string) string) (v
 		}
 		shown := &variants[indexOf[like]]
 		shown.NodeIDs = append(shown.NodeIDs, m.node.ID)
+		for _, at := range m.plan.Steps[index].At {
+			shown.secret = shown.secret || slices.ContainsFunc([]string{like.path, at.Path}, c.look.IsSecret)
+		}
 	}
 	slices.SortStableFunc(variants, func(a, b ShownStep) int { return len(b.NodeIDs) - len(a.NodeIDs) })
 	for i := range variants {
@@ -192,14 +197,14 @@ func (c *changeProposal) variantsOf(index int, trim func(diff string) string) (v
 func (c *changeProposal) describeAlone(shown ShownStep) {
 	summary := &c.look.summary
 	add := func(label, value string, isContent bool) {
-		summary.Facts = append(summary.Facts, Fact{Label: label, Value: value, Content: isContent, ofState: true})
+		summary.Facts = append(summary.Facts, Fact{Label: label, Value: value, Content: isContent, ofState: true, ofSecret: shown.secret})
 	}
 	if shown.Unchanged {
 		shown.Does += "; that is already so"
 	}
 	add("Action", shown.Does, false)
 	if content, isAllNew := change.ContentToShow(c.members[0].plan.Steps[0]); isAllNew {
-		add("Content", content, true)
+		add(contentLabel, content, true)
 	} else if shown.Diff != "" {
 		add("Diff", shown.Diff, true)
 	}
@@ -254,7 +259,8 @@ func (c *changeProposal) describeStep(name string, shown ShownStep) {
 		summary.addFact(title+", "+shown.Does, shown.Path)
 	}
 	if shown.Diff != "" {
-		summary.addContent(fmt.Sprintf("Diff of step %d", shown.Step), shown.Diff)
+		label := fmt.Sprintf("Diff of step %d", shown.Step)
+		summary.Facts = append(summary.Facts, Fact{Label: label, Value: shown.Diff, Content: true, ofSecret: shown.secret})
 	}
 	switch {
 	case shown.UndoCommand == "":

@@ -14,6 +14,7 @@ import (
 type messageMask struct {
 	snapshot *Snapshot
 	nodeIDs  []string // with none, the global rules hold
+	always   bool     // also where mask_secrets is off
 }
 
 // text returns a notice or warning masked.
@@ -40,7 +41,7 @@ func (m messageMask) maskers() (maskers []*mask.Masker) {
 	for _, id := range nodeIDs {
 		patterns := m.snapshot.Rules.MaskPatternsFor(id)
 		kind := digest.Of(patterns)
-		if m.snapshot.Rules.Masks(id) && !applied[kind] {
+		if (m.always || m.snapshot.Rules.Masks(id)) && !applied[kind] {
 			applied[kind] = true
 			maskers = append(maskers, m.snapshot.Masks.withAnyKey(patterns))
 		}

@@ -210,7 +210,7 @@ func (g *Gate) deny(op Operator, r Request, reason string) error {
 }
 
 func (g *Gate) trailOf(r Request) *trail {
-	trail := newTrail(g.options.Audit, r.Summary, r.Binding).maskedBy(g.Current(), r.Nodes)
+	trail := newTrail(g.options.Audit, r.Summary, r.Binding).maskedBy(g.Current(), r.Summary)
 	trail.entry.ApprovalID = r.ID
 	return trail
 }

@@ -20,7 +20,7 @@ const (
 	maxNoticePaths = 16
 )
 
-// A Notice announces a new request. Its text is masked as the log's is.
+// A Notice announces a new request. Its text is always masked.
 type Notice struct {
 	ID, Link         string // Link is empty without a console
 	Person, Endpoint string
@@ -49,7 +49,7 @@ func (a *approval) announce(r Request) {
 		return
 	}
 	summary := a.look.summary
-	masked := func(said string) string { return text.Clip(a.trail.typed.text(said), maxNoticeText) }
+	masked := func(said string) string { return text.Clip(a.trail.maskAlways(said), maxNoticeText) }
 	notice := Notice{
 		ID:        r.ID,
 		Link:      a.look.snapshot.link(r.ID),

@@ -71,8 +71,8 @@ type Caller struct {
 	Person   string // empty on stdio, and for the token of an endpoint
 }
 
-// Key is equal for calls of one caller, and for no others. Neither kind of
-// name can hold an @.
+// Key is equal for calls of one caller, and for no others, since the name of an
+// endpoint holds no @.
 func (c Caller) Key() string {
 	if c.Person == "" {
 		return c.Endpoint

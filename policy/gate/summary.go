@@ -87,6 +87,8 @@ type Fact struct {
 	// ofState marks a fact that follows from the call and a proposal's state. An
 	// approval is bound to those two, and so need not be bound to the fact.
 	ofState bool
+	// ofSecret marks the content or the diff of a secret or protected path.
+	ofSecret bool
 }
 
 func (s *Summary) addFact(label, value string) {
@@ -186,15 +188,20 @@ func (s Summary) Text() string {
 	if s.Unproven != "" {
 		writeBlock(&b, "The first part that is not a proven read", s.Unproven)
 	}
-	for _, path := range s.Paths {
-		if !s.InSteps || !slices.ContainsFunc(s.Facts, func(fact Fact) bool { return fact.namesPath(path) }) {
-			writeBlock(&b, "Path", path)
-		}
+	for _, path := range s.OtherPaths() {
+		writeBlock(&b, "Path", path)
 	}
 	for _, fact := range s.Facts {
 		writeBlock(&b, fact.Label, fact.Value)
 	}
 	return b.String()
+}
+
+// OtherPaths are the Paths that no step among the Facts shows.
+func (s Summary) OtherPaths() []string {
+	return slices.DeleteFunc(slices.Clone(s.Paths), func(path string) bool {
+		return s.InSteps && slices.ContainsFunc(s.Facts, func(fact Fact) bool { return fact.namesPath(path) })
+	})
 }
 
 // SudoAccount is the account that the operation acts as, if Sudo is set.

@@ -2,6 +2,7 @@ package gate
 
 import (
 	"fmt"
+	"sync"
 	"time"
 
 	"xops/internal/base/fault"
@@ -37,22 +38,26 @@ type trail struct {
 	began time.Time   // when its intent was on disk
 	mask  messageMask // for each error that the log or the caller gets
 	typed typedMask   // for what the log says of the caller's command
+	// hidesContent is hasHiddenContent, worked out at first need. It is nil where
+	// the lines are of no call, and have no digests.
+	hidesContent func() bool
 }
 
 // trail starts the lines of a call, from what is known of it so far.
 func (l *Look) trail(binding string) *trail {
-	t := newTrail(l.gate.options.Audit, l.summary, binding).maskedBy(l.snapshot, l.summary.Nodes)
+	t := newTrail(l.gate.options.Audit, l.summary, binding).maskedBy(l.snapshot, l.summary)
 	t.facts = l.summary.Facts
 	return t
 }
 
-// maskedBy keeps secrets out of all the lines, by the rules for those nodes.
-func (t *trail) maskedBy(snapshot *Snapshot, nodeIDs []string) *trail {
-	t.mask = messageMask{snapshot: snapshot, nodeIDs: nodeIDs}
+// maskedBy keeps secrets out of all the lines, by the rules for the summary's nodes.
+func (t *trail) maskedBy(snapshot *Snapshot, s Summary) *trail {
+	t.mask = messageMask{snapshot: snapshot, nodeIDs: s.Nodes}
+	t.hidesContent = sync.OnceValue(func() bool { return t.hasHiddenContent(s) })
 	t.typed = newTypedMask(t.mask, t.entry.Command)
 	t.entry.Command = t.typed.command
 	t.entry.Reason = t.typed.text(t.entry.Reason)
-	t.entry.Details = t.typed.text(t.entry.Details)
+	t.entry.Details = t.maskDigests(t.typed.text(t.entry.Details))
 	return t
 }
 
@@ -97,7 +102,7 @@ func (t *trail) line(outcome string, cause error) store.Entry {
 	entry := t.entry
 	entry.Outcome = outcome
 	if cause != nil {
-		entry.Error = t.typed.repeated(t.mask.error(cause).Error())
+		entry.Error = t.maskDigests(t.typed.repeated(t.mask.error(cause).Error()))
 	}
 	return entry
 }
@@ -106,7 +111,7 @@ func (t *trail) line(outcome string, cause error) store.Entry {
 func (t *trail) closingLine(outcome string, cause error, details string) store.Entry {
 	entry := t.line(outcome, cause)
 	entry.DurationMS = new(time.Since(t.began).Milliseconds())
-	entry.Details = details
+	entry.Details = t.maskDigests(details)
 	return entry
 }
 

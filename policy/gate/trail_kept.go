@@ -5,7 +5,10 @@ import (
 	"log"
 	"strings"
 
+	"xops/internal/base/lazy"
 	"xops/internal/base/text"
+	"xops/policy/mask"
+	"xops/sshx/files/edit"
 	"xops/store"
 )
 
@@ -18,15 +21,49 @@ const MaxKeptOutput = 256 << 10
 // IsDiff reports whether the fact shows how a file changes.
 func (f Fact) IsDiff() bool { return f.Content && strings.HasPrefix(f.Label, "Diff") }
 
+// isNewText reports whether the fact is what a file tool writes, with nothing to compare it with.
+func (f Fact) isNewText() bool { return f.Content && f.Label == contentLabel }
+
 // keepDiffs keeps the diffs that the approver was shown, or would have been.
 func (t *trail) keepDiffs(line *store.Entry) {
 	var diffs strings.Builder
 	for _, fact := range t.facts {
-		if fact.IsDiff() {
-			fmt.Fprintf(&diffs, "# %s\n%s\n", text.Visible(fact.Label), strings.TrimSuffix(fact.Value, "\n"))
+		diff := fact.Value
+		switch {
+		case fact.isNewText():
+			diff = edit.Added(diff)
+		case !fact.IsDiff():
+			continue
 		}
+		if fact.ofSecret {
+			diff = maskEachLine(t.anyMasker(), diff)
+		}
+		fmt.Fprintf(&diffs, "# %s\n%s\n", text.Visible(fact.Label), strings.TrimSuffix(diff, "\n"))
 	}
 	line.Diff = t.keep(line, diffs.String(), maxKeptDiffs)
+}
+
+// assignmentStart is the start of a line in an environment file. What follows is
+// no =, or the line could be base64 with its padding.
+var assignmentStart = lazy.Compile(`^((?:export )?[A-Z][A-Z0-9_]{0,63}=)[^=]`)
+
+// maskEachLine is for the diff of a secret path, where anything may be the secret.
+// It leaves each line its mark, and the name of the variable that it sets.
+func maskEachLine(masker *mask.Masker, diff string) string {
+	var masked strings.Builder
+	for line := range strings.Lines(diff) {
+		line = strings.TrimSuffix(line, "\n")
+		shown := min(1, len(line))
+		if name := assignmentStart.FindStringSubmatch(line[shown:]); name != nil {
+			shown += len(name[1])
+		}
+		masked.WriteString(line[:shown])
+		if rest := line[shown:]; rest != "" {
+			masked.WriteString(masker.Of(rest))
+		}
+		masked.WriteString("\n")
+	}
+	return masked.String()
 }
 
 // keepOutput keeps what a change printed, for the line that tells of its end.
@@ -51,16 +88,11 @@ func (t *trail) keep(line *store.Entry, content string, limit int) (sum string) 
 }
 
 // maskAlways masks also where mask_secrets is off. That setting is about the
-// caller, and the record has other readers.
+// caller, and the record and the webhook have other readers.
 func (t *trail) maskAlways(content string) string {
-	masks := new(Masks)
-	if t.mask.snapshot != nil {
-		masks = t.mask.snapshot.Masks
-	}
-	if len(t.mask.maskers()) == 0 {
-		content, _ = masks.withAnyKey(nil).Text("", content)
-	}
-	return t.typed.text(content)
+	masks := t.mask
+	masks.always = true
+	return t.typed.repeated(masks.text(content))
 }
 
 // bothEnds leaves out the middle of a text that is longer than limit.
