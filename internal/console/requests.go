@@ -132,7 +132,7 @@ func requestTexts(r gate.Request) (blocks []markup.HTML) {
 		blocks = append(blocks, markup.If(len(rows) > 0, facts(rows...)))
 		rows = nil
 	}
-	for _, path := range r.OtherPaths() {
+	for _, path := range r.PathsToShow() {
 		rows = append(rows, codeFact("Path", path))
 	}
 	for _, f := range r.Facts {

@@ -246,6 +246,36 @@ func TestAFailedStepRollsItsNodeBack(t *testing.T) {
 	c.undo(failed.ChangeID)
 }
 
+func TestACheckThatOnlyReadsNeedsNoWayBack(t *testing.T) {
+	t.Parallel()
+	for _, confirmSeconds := range []int{0, 600} {
+		t.Run(fmt.Sprint("confirmSeconds=", confirmSeconds), func(t *testing.T) {
+			t.Parallel()
+			c := openChanges(t, "")
+			steps := []Args{runStep("uname", ""), writeStep(c.path("f"), ""), runStep("touch "+c.path("g"), ""), runStep("ls "+c.path("none"), "")}
+			got := c.change("apply", Args{"nodeID": "web", "steps": steps, "confirmSeconds": confirmSeconds}, "web:rolled_back")
+			if notUndone := got.Results[0].NotUndone; !slices.Equal(notUndone, []int{3}) {
+				t.Errorf("the steps %v are not undone, want only 3", notUndone)
+			}
+			wantText(t, c.onlyForm(), "Risk: moderate: changes", "step 1 cannot be undone, and need not be: it only reads",
+				"step 3 cannot be undone: it has no undoCommand")
+		})
+	}
+}
+
+func TestAFormShowsEachPathOnceWithWhereItLeads(t *testing.T) {
+	t.Parallel()
+	c := openChanges(t, "")
+	c.put("real", "old\n")
+	c.link("link", "real")
+	c.apply("applied", editStep("link", "old", "new"), writeStep("plain", ""))
+	form := c.onlyForm()
+	wantText(t, form, fmt.Sprintf("  | %s\nThat path leads to:\n  | %q\n", c.path("link"), c.path("real")))
+	if strings.Contains(form, "Path:") || strings.Count(form, c.path("plain")) != 1 {
+		t.Errorf("want each path only with its step:\n%s", form)
+	}
+}
+
 func TestARollbackLosesNothingThatCommandsMade(t *testing.T) {
 	t.Parallel()
 	c := openChanges(t, "")
@@ -428,7 +458,7 @@ func TestAChangeGoesThroughAFleetWithCare(t *testing.T) {
 	*forms = nil
 	f.change("apply", set(nil), "a,b,c,d:applied")
 	form := (*forms)[0]
-	wantText(t, form, "Step 1 on a, c, d", "Step 1 on b", "and more")
+	wantText(t, form, "Step 1 on a, c, d", "Step 1 on b", "and more", fmt.Sprintf("%q on c", f.homes["c"]+"/conf"))
 	if strings.Count(form, "| +new") != 2 || strings.Count(form, "~/fails") != 1 {
 		t.Errorf("want two diffs and one command:\n%s", form)
 	}

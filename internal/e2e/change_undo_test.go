@@ -275,6 +275,7 @@ func TestAnUndoThatFailsSaysSoOfItsChange(t *testing.T) {
 	wantText(t, shown, "web: rollback_failed")
 	c.put("mended", "")
 	c.undo(id)
+	wantText(t, c.lastForm(), "may have run the undoCommand of step 2 already")
 }
 
 func TestAChangeUnderSudoRestoresOwners(t *testing.T) {

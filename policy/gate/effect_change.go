@@ -51,7 +51,7 @@ type changeProposal struct {
 type changeMember struct {
 	node     *sshx.Node
 	steps    []change.Step
-	notes    []string // what an undo cannot take back there
+	undoing  change.Undoing // for an undo's notes
 	plan     *change.Plan
 	commands map[launchKey]step
 	ratings  []rating

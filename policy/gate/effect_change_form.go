@@ -3,7 +3,9 @@ package gate
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	"xops/internal/base/fault"
@@ -40,13 +42,9 @@ type ShownStep struct {
 	CannotUndo  string   `json:"cannotUndo,omitempty"`
 	OnlyReads   bool     `json:"onlyReads,omitempty"`
 
-	unseen bool
-	secret bool // its path is secret or protected, on any of the nodes
-}
-
-// namesPath reports whether the fact is a step that shows this path.
-func (f Fact) namesPath(path string) bool {
-	return f.Value == path && strings.HasPrefix(f.Label, "Step ")
+	unseen  bool
+	leadsTo map[string][]string // the nodes, by where Path leads on them, if that is elsewhere
+	secret  bool                // its path is secret or protected, on any of the nodes
 }
 
 func (l *Look) messageMask() messageMask {
@@ -173,12 +171,16 @@ func (c *changeProposal) variantsOf(index int, trim func(diff string) string) (v
 				CannotUndo:  like.lost,
 				OnlyReads:   like.onlyReads,
 				unseen:      like.unseen,
+				leadsTo:     map[string][]string{},
 			})
 		}
 		shown := &variants[indexOf[like]]
 		shown.NodeIDs = append(shown.NodeIDs, m.node.ID)
 		for _, at := range m.plan.Steps[index].At {
 			shown.secret = shown.secret || slices.ContainsFunc([]string{like.path, at.Path}, c.look.IsSecret)
+		}
+		if resolved := m.plan.Steps[index].Path(); resolved != "" && resolved != shown.Path {
+			shown.leadsTo[resolved] = append(shown.leadsTo[resolved], m.node.ID)
 		}
 	}
 	slices.SortStableFunc(variants, func(a, b ShownStep) int { return len(b.NodeIDs) - len(a.NodeIDs) })
@@ -237,10 +239,14 @@ func (c *changeProposal) describeSet() {
 			harmless = append(harmless, name+" cannot be undone, and need not be: it only reads")
 		}
 	}
+	c.describeOtherPaths()
 	if harmless != nil {
 		summary.addFact("Without an undoCommand", strings.Join(harmless, "\n"))
 	}
-	lost = append(lost, c.notes()...)
+	if doubts := c.notes(func(u change.Undoing) []string { return u.Doubts }); doubts != nil {
+		summary.addFact("Not known", strings.Join(doubts, "\n"))
+	}
+	lost = append(lost, c.notes(func(u change.Undoing) []string { return u.Notes })...)
 	if lost != nil {
 		summary.addFact(cannotUndoLabel, strings.Join(lost, "\n"))
 	}
@@ -258,6 +264,9 @@ func (c *changeProposal) describeStep(name string, shown ShownStep) {
 	default:
 		summary.addFact(title+", "+shown.Does, shown.Path)
 	}
+	if len(shown.leadsTo) > 0 {
+		summary.addFact("That path leads to", shown.describeLeads(len(c.members)))
+	}
 	if shown.Diff != "" {
 		label := fmt.Sprintf("Diff of step %d", shown.Step)
 		summary.Facts = append(summary.Facts, Fact{Label: label, Value: shown.Diff, Content: true, ofSecret: shown.secret})
@@ -271,11 +280,40 @@ func (c *changeProposal) describeStep(name string, shown ShownStep) {
 	}
 }
 
+// describeLeads quotes each path, since a name may hold a line end.
+func (s ShownStep) describeLeads(allNodes int) string {
+	var lines []string
+	for _, path := range slices.Sorted(maps.Keys(s.leadsTo)) {
+		line := strconv.Quote(path)
+		if nodes := s.leadsTo[path]; len(nodes) < cmp.Or(len(s.NodeIDs), allNodes) {
+			line += " on " + nameNodes(nodes)
+		}
+		lines = append(lines, line)
+	}
+	return strings.Join(lines, "\n")
+}
+
+// describeOtherPaths shows those that no step has as its own, such as the source of a sync.
+func (c *changeProposal) describeOtherPaths() {
+	isShown := map[string]bool{}
+	for _, shown := range c.shown {
+		isShown[shown.Path] = true
+		for path := range shown.leadsTo {
+			isShown[path] = true
+		}
+	}
+	for _, path := range c.look.summary.Paths {
+		if !isShown[path] {
+			c.look.summary.addFact("Path", path)
+		}
+	}
+}
+
 // notes are those of an undo, each once with its nodes.
-func (c *changeProposal) notes() (notes []string) {
+func (c *changeProposal) notes(of func(change.Undoing) []string) (notes []string) {
 	nodesOf := map[string][]string{}
 	for _, m := range c.members {
-		for _, note := range m.notes {
+		for _, note := range of(m.undoing) {
 			if nodesOf[note] == nil {
 				notes = append(notes, note)
 			}

@@ -72,6 +72,7 @@ func (l *Look) judgeStep(c commandInShell) step {
 // rateCommands rates each command and undoCommand as the node's shell reads it.
 func (c *changeProposal) rateCommands(ctx context.Context, m *changeMember) error {
 	m.commands = map[launchKey]step{}
+	var reads []rating // come last, since of equal risks the form gives the first reason
 	for index, planned := range m.steps {
 		run, _ := planned.(change.Run)
 		for i, text := range commandsOf(run) {
@@ -80,9 +81,14 @@ func (c *changeProposal) rateCommands(ctx context.Context, m *changeMember) erro
 				return change.Within(fmt.Sprintf("step %d", index+1), err)
 			}
 			m.commands[launchKey{step: index, undo: i > 0}] = s
-			m.ratings = append(m.ratings, s.rating)
+			if s.effect == policy.EffectChange {
+				m.ratings = append(m.ratings, s.rating)
+			} else {
+				reads = append(reads, s.rating)
+			}
 		}
 	}
+	m.ratings = append(m.ratings, reads...)
 	return c.checkGuardable(ctx, m)
 }
 

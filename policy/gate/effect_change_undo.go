@@ -64,7 +64,7 @@ func (c *changeProposal) addUndoing(undoing change.Undoing) error {
 		return err
 	}
 	m := c.members[len(c.members)-1]
-	m.notes = undoing.Notes
+	m.undoing = undoing
 	if m.node.Account() != undoing.Node.Account {
 		return undoing.Node.ErrOtherAccount(m.node.Account())
 	}

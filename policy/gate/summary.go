@@ -44,7 +44,7 @@ type Summary struct {
 	Risk        policy.Risk `json:"risk"`
 	Reason      string      `json:"reason"`
 
-	// InSteps says that Command joins the commands of a change set, which Facts show one by one.
+	// InSteps says that Command and Paths are those of a change set, which Facts show one by one.
 	InSteps bool `json:"inSteps,omitempty"`
 
 	// These are set for commands and inspections.
@@ -188,7 +188,7 @@ func (s Summary) Text() string {
 	if s.Unproven != "" {
 		writeBlock(&b, "The first part that is not a proven read", s.Unproven)
 	}
-	for _, path := range s.OtherPaths() {
+	for _, path := range s.PathsToShow() {
 		writeBlock(&b, "Path", path)
 	}
 	for _, fact := range s.Facts {
@@ -197,11 +197,12 @@ func (s Summary) Text() string {
 	return b.String()
 }
 
-// OtherPaths are the Paths that no step among the Facts shows.
-func (s Summary) OtherPaths() []string {
-	return slices.DeleteFunc(slices.Clone(s.Paths), func(path string) bool {
-		return s.InSteps && slices.ContainsFunc(s.Facts, func(fact Fact) bool { return fact.namesPath(path) })
-	})
+// PathsToShow are the Paths, unless Facts show them.
+func (s Summary) PathsToShow() []string {
+	if s.InSteps {
+		return nil
+	}
+	return s.Paths
 }
 
 // SudoAccount is the account that the operation acts as, if Sudo is set.

@@ -25,7 +25,7 @@ func (f *Files) Copy(ctx context.Context, from, to Location, inPlace bool) (copi
 		}
 	}
 	if from.IsDir() {
-		copied, err = r.client.copyTree(ctx, from, to.Path, forced)
+		copied, err = r.client.copyTree(ctx, from, to.Path, tempPathOr(to.Path, f.tempID), forced)
 	} else {
 		copied = 1
 		err = f.copyFile(ctx, r.client, from, to, inPlace, forced)
@@ -52,7 +52,7 @@ func (f *Files) copyFile(ctx context.Context, c *client, from, to Location, inPl
 	if err != nil {
 		return err
 	}
-	return f.write(ctx, c, to, with, WriteOptions{InPlace: inPlace, Mode: source.info.Mode.Perm()})
+	return f.write(ctx, c, to, with, WriteOptions{InPlace: inPlace, Mode: source.info.Mode.Perm(), TempID: f.tempID})
 }
 
 // content is that of an open file, as long as it was when it was opened.

@@ -29,12 +29,12 @@ type treeCopy struct {
 	links  linkHandling
 }
 
-func (c *client) copyTree(ctx context.Context, from Location, dest string, forced fs.FileMode) (int, error) {
+func (c *client) copyTree(ctx context.Context, from Location, dest, temp string, forced fs.FileMode) (int, error) {
 	tree, err := c.walk(ctx, from)
 	if err != nil {
 		return 0, err
 	}
-	t := &treeCopy{client: c, from: from.Path, forced: forced, staged: c.staging(dest, randomTempPath(dest))}
+	t := &treeCopy{client: c, from: from.Path, forced: forced, staged: c.staging(dest, temp)}
 	t.staged.tree = tree
 	if err := t.prepare(ctx, tree); err != nil {
 		return 0, err

@@ -58,7 +58,7 @@ func (f *Files) WithWarnings(report func(warning string)) *Files {
 	return &reporting
 }
 
-// WithTempID returns Files whose Link, MakeDirWith and Restore stage at TempPath(path, id),
+// WithTempID returns Files whose Copy, Link, MakeDirWith and Restore stage at TempPath(path, id),
 // so that what a cut leaves there can be found.
 func (f *Files) WithTempID(id string) *Files {
 	naming := *f

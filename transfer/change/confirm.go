@@ -75,6 +75,8 @@ func partFor(entry *Entry) guardPart {
 		return madeDirPart(entry.Path)
 	case isOnlyDir && entry.Before.Kind == Directory:
 		return accessPart(entry.Path, *entry.Before.Access)
+	case entry.InPlace && entry.Before.Kind == File:
+		return inPlacePart(entry.Path, *entry.Before.Access)
 	}
 	return copyPart(entry.Path, entry.Before.Kind)
 }
@@ -186,11 +188,7 @@ func (n *nodeRun) takeOwnRollback(ctx context.Context) {
 		}
 	}
 	n.journal.add(restoredEvents(n.ID, n.entries, n.commands)...)
-	for _, note := range n.startedCommands() {
-		if _, hasUndo := n.Guard.Undos[note.Step-1]; !hasUndo {
-			n.result.NotUndone = append(n.result.NotUndone, note.Step)
-		}
-	}
+	n.result.NotUndone = n.withoutWayBack()
 }
 
 // restoredEvents marks all that a node's own rollback has taken back.
@@ -198,7 +196,7 @@ func restoredEvents(node string, entries []*Entry, commands []*Command) (events 
 	for _, entry := range entries {
 		if entry.stands() {
 			entry.Stage = Restored
-			events = append(events, event{Node: node, Entry: entry})
+			events = append(events, event{Node: node, Entry: entry.storable()})
 		}
 	}
 	for _, note := range commands {

@@ -195,28 +195,36 @@ func (g *guard) keepRenewing(ctx context.Context) {
 type guardPart struct {
 	copies string   // a path that is copied first, or ""
 	finds  string   // there: "present", "absent" or "either"
-	call   []string // of a function of confirm_watch.sh
+	call   []string // of a function of confirm_watch.sh; the copy's number is added
 	takes  time.Duration
 	isStop bool
 }
 
 // copyPart is for a path that is about to be written, switched or removed.
 func copyPart(path string, holds Kind) guardPart {
+	part := guardPart{copies: path, finds: "present", call: []string{"put_back", path}}
 	switch holds {
 	case "":
-		return guardPart{copies: path, finds: "either"}
+		part.finds = "either"
 	case Absent:
-		return guardPart{copies: path, finds: "absent"}
+		part.finds = "absent"
 	}
-	return guardPart{copies: path, finds: "present"}
+	return part
+}
+
+// inPlacePart is for a file that must stay the same one, for the sake of its other names and mounts.
+func inPlacePart(path string, old Access) guardPart {
+	return guardPart{copies: path, finds: "present", call: append([]string{"write_back", path}, accessWords(old)...)}
 }
 
 func madeDirPart(path string) guardPart { return guardPart{call: []string{"remove_dir", path}} }
 
 func accessPart(path string, old Access) guardPart {
-	// With a fifth digit, GNU chmod also clears a directory's set-ID bits.
-	return guardPart{call: []string{"set_access", path, fmt.Sprint(old.UID, ":", old.GID), "0" + old.Mode}}
+	return guardPart{call: append([]string{"set_access", path}, accessWords(old)...)}
 }
+
+// accessWords gives the mode a fifth digit, with which GNU chmod also clears a directory's set-ID bits.
+func accessWords(a Access) []string { return []string{fmt.Sprint(a.UID, ":", a.GID), "0" + a.Mode} }
 
 func commandPart(argv []string, runAs string, timeout time.Duration) guardPart {
 	call := append([]string{"undo", strconv.Itoa(int(timeout.Seconds())), runAs}, argv...)
@@ -245,7 +253,7 @@ func (g *guard) hold(ctx context.Context, parts ...guardPart) error {
 		}
 		g.undoTime += part.takes
 		if part.copies != "" {
-			args = append(args, part.finds, number, part.copies, shellquote.Quote("put_back", number, part.copies))
+			args = append(args, part.finds, number, part.copies, shellquote.Quote(append(part.call, number)...))
 		} else {
 			args = append(args, "call", number, "", shellquote.Quote(part.call...))
 		}
@@ -337,9 +345,9 @@ func (g *guard) follow(ctx context.Context, report guardReport) (guardReport, er
 func errGuardUnheard(last guardState, cause error) error {
 	if cause != nil {
 		return fault.Unknown("the node should have rolled itself back, but cannot be asked (%v); "+
-			"xops changes show asks it again", cause)
+			"xops changes show --check asks it again", cause)
 	}
-	return fault.Unknown("the node's own rollback was not seen to end (it is %s); xops changes show asks it again", last)
+	return fault.Unknown("the node's own rollback was not seen to end (it is %s); xops changes show --check asks it again", last)
 }
 
 // ask sends a verb by any way that works: the change may have cut the open

@@ -97,12 +97,12 @@ func TestAGuardTakesBackEachKindOfStep(t *testing.T) {
 			t.Parallel()
 			d := newGuardedDir(t, 600, busybox)
 			const odd = "it's $(odd)\n*"
-			const describe = `find . -mindepth 1 ! -name 'undo*' -printf '%p %y %m %U:%G %l\n' | sort; cat conf tree/f it*`
+			const describe = `find . -mindepth 1 ! -name 'undo*' -printf '%p %y %m %U:%G %l\n' | sort; cat conf tree/f it* twin twin2; test twin -ef twin2`
 			d.must(os.WriteFile(d.dir+"/"+odd, []byte("odd"), 0o600))
-			d.sh("echo old >conf; chmod 640 conf; mkdir one two tree open; echo f >tree/f; ln -s one current")
+			d.sh("echo old >conf; chmod 640 conf; mkdir one two tree open; echo f >tree/f; ln -s one current; echo a >twin; ln twin twin2")
+			d.sh("chmod 755 open twin")
 			before := d.sh(describe)
 			open := Access{Mode: "0755", UID: uint32(os.Getuid()), GID: uint32(os.Getgid())}
-			d.must(os.Chmod(d.dir+"/open", 0o755))
 			for _, step := range []struct {
 				part   guardPart
 				script string
@@ -117,6 +117,7 @@ func TestAGuardTakesBackEachKindOfStep(t *testing.T) {
 				{madeDirPart(d.dir + "/made"), "mkdir made"},
 				{copyPart(d.dir+"/made/new", ""), "echo new >made/new"},
 				{accessPart(d.dir+"/open", open), "chmod 2700 open"},
+				{partFor(&Entry{Path: d.dir + "/twin", InPlace: true, Before: State{Kind: File, Access: &open}}), "echo b >twin; chmod 600 twin"},
 				{d.undo("echo second >>undone"), ":"},
 			} {
 				d.must(d.hold(t.Context(), step.part))

@@ -11,26 +11,42 @@ is_there() {
 	test -e "$1" || test -L "$1"
 }
 
-# put_back NUMBER PATH gives the path what it held, in one step unless a
+# put_back PATH NUMBER gives the path what it held, in one step unless a
 # directory is involved.
 put_back() {
 	test "$phase" = files || return 0
-	if test -e "$dir/kept/$1.absent"; then
-		rm -rf -- "$2"
+	if test -e "$dir/kept/$2.absent"; then
+		rm -rf -- "$1"
 		return
 	fi
-	temp=${2%/*}/${dir##*/}.tmp
-	if ! cp -a -- "$dir/kept/$1" "$temp"; then
+	temp=${1%/*}/${dir##*/}.tmp
+	if ! cp -a -- "$dir/kept/$2" "$temp"; then
 		rm -rf -- "$temp"
 		return 1
 	fi
 	test -L "$temp" || sync "$temp" 2>/dev/null
-	if test -d "$2" || test -d "$temp"; then
+	if test -d "$1" || test -d "$temp"; then
 		# Without -T, which not every mv has, it would move into the directory.
-		mv -fT -- "$temp" "$2" 2>/dev/null && return
-		rm -rf -- "$2" || return
+		mv -fT -- "$temp" "$1" 2>/dev/null && return
+		rm -rf -- "$1" || return
 	fi
-	mv -f -- "$temp" "$2"
+	mv -f -- "$temp" "$1"
+}
+
+# write_back PATH UID:GID MODE NUMBER is put_back into the file itself.
+write_back() {
+	test "$phase" = files || return 0
+	if test -L "$1" || test ! -f "$1"; then
+		put_back "$1" "$4"
+		return
+	fi
+	# Only its owner or root can have changed these. They come first, so that the
+	# old content never lies under a wider mode.
+	if test -O "$1" || test "$(id -u)" = 0; then
+		set_access "$1" "$2" "$3" || return
+	fi
+	cat <"$dir/kept/$4" >"$1" || return
+	sync "$1" 2>/dev/null || true
 }
 
 # remove_dir PATH takes away a directory that was made, if it is empty.

@@ -2,6 +2,7 @@ package change
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync"
 
@@ -34,6 +35,7 @@ type nodeRun struct {
 	owners  map[string]files.Access
 
 	entries  []*Entry
+	littered []*Entry // those that failed, and may have left a temporary file
 	commands []*Command
 	outcomes []Outcome
 	outputs  map[int]string
@@ -226,6 +228,7 @@ func (n *nodeRun) applyGroup(ctx context.Context, first, end int) (failed int, e
 	w := n.work(first, located[0])
 	n.outcomes[first], err = step.Apply(ctx, w)
 	n.conclude(err, w.entries...)
+	n.dropLeftovers(ctx)
 	return first, err
 }
 
@@ -369,11 +372,28 @@ func (n *nodeRun) conclude(outcome error, entries ...*Entry) {
 		switch {
 		case outcome == nil:
 			entry.Stage = Done
-		case fault.EffectOf(outcome) == fault.NoEffect && entry.Kind == "": // another package's step may be half done
+		case fault.EffectOf(outcome) != fault.NoEffect || entry.Kind != "": // another package's step may be half done
+		case errors.Is(outcome, files.ErrLeftover):
+			n.littered = append(n.littered, entry)
+		default:
 			entry.Stage = NotDone
 		}
 	}
 	n.journal.add(n.entryEvents(entries)...)
+}
+
+// dropLeftovers removes the temporary files of entries that came no further. Where
+// that fails the entry stays begun, so that a rollback or an undo removes the file.
+func (n *nodeRun) dropLeftovers(ctx context.Context) {
+	littered := n.littered
+	n.littered = nil
+	for _, entry := range littered {
+		if entry.dropTemp(ctx, n.files) != nil {
+			return
+		}
+		entry.Stage = NotDone
+		n.journal.add(event{Node: n.ID, Entry: entry.storable()})
+	}
 }
 
 // hasTouched reports whether the node may be other than it was.

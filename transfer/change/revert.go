@@ -121,12 +121,12 @@ func (s revert) oldImage(kept func(sum string) ([]byte, error)) (files.Image, er
 func (s revert) Apply(ctx context.Context, w *Work) (Outcome, error) {
 	at := w.At[0]
 	outcome := Outcome{Path: at.Path}
-	if s.entry.Stage == Begun {
-		var err error
-		at, err = s.dropTemp(ctx, w.Files)
-		if err != nil {
-			return outcome, err
-		}
+	err := s.entry.dropTemp(ctx, w.Files)
+	if err == nil && s.entry.Stage == Begun { // a rename that was still on its way cannot land after this look
+		at, err = w.Files.Recheck(ctx, s.entry.Path)
+	}
+	if err != nil {
+		return outcome, err
 	}
 	release, err := w.node.engine.reserve(ctx, max(s.entry.Before.size(), s.entry.After.size(), glance(at).size()))
 	if err != nil {
@@ -146,20 +146,11 @@ func (s revert) Apply(ctx context.Context, w *Work) (Outcome, error) {
 	case at.IsDir() && s.entry.Before.Kind == Directory:
 		return outcome, s.setAccess(ctx, w, at)
 	}
-	return outcome, s.putBack(ctx, w, at, now, content)
-}
-
-// dropTemp removes what an interrupted step left beside the path, and then looks
-// again. A rename that was still on its way cannot land after that.
-func (s revert) dropTemp(ctx context.Context, remote *files.Files) (files.Location, error) {
-	temp, err := remote.Recheck(ctx, files.TempPath(s.entry.Path, s.entry.TempID))
-	if err == nil && temp.Info != nil {
-		_, err = remote.RemoveAll(ctx, temp)
+	err = s.putBack(ctx, w, at, now, content)
+	if err == nil && w.RollingBack && at.Info == nil { // a new file may keep its temporary name, and no undo will follow
+		err = s.entry.dropTemp(ctx, w.Files)
 	}
-	if err != nil {
-		return files.Location{}, err
-	}
-	return remote.Recheck(ctx, s.entry.Path)
+	return outcome, err
 }
 
 func (s revert) removeDir(ctx context.Context, w *Work, at files.Location) error {
@@ -216,10 +207,11 @@ func (s revert) putBack(ctx context.Context, w *Work, at files.Location, now Sta
 		return err
 	}
 
-	remote := w.staging()
+	// Every way back uses the step's own temporary name, so each finds what another has left.
+	remote := w.Files.WithTempID(s.entry.TempID)
 	switch {
 	case rewrites:
-		options := files.WriteOptions{InPlace: inPlace, Mode: *access.Mode, Access: access, Expect: content, TempID: w.tempID()}
+		options := files.WriteOptions{InPlace: inPlace, Mode: *access.Mode, Access: access, Expect: content, TempID: s.entry.TempID}
 		return remote.Write(ctx, at, old.Items[0].Data, options)
 	case before.Kind == Directory && at.Info == nil:
 		return remote.MakeDirWith(ctx, at, access)
@@ -272,5 +264,6 @@ func (s revert) keepDisplaced(ctx context.Context, w *Work, at files.Location, n
 	}
 	entry.After = planned.After
 	entry.InPlace = planned.InPlace
+	entry.TempID = s.entry.TempID
 	return w.Record(entry)
 }

@@ -156,6 +156,7 @@ func (n *nodeRun) writeDrafts(ctx context.Context, first, end int, drafts map[st
 			failed, err = changed[i].steps[0], outcome
 		}
 	}
+	n.dropLeftovers(ctx)
 	return failed, err
 }
 

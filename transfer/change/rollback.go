@@ -58,7 +58,8 @@ func (n *nodeRun) rollBackLater(ctx context.Context) {
 func (n *nodeRun) rollBack(ctx context.Context, mayHaveAltered func(step int) bool) {
 	filesErr := n.restoreFiles(ctx, mayHaveAltered)
 	started := n.startedCommands()
-	mayStillRun := slices.ContainsFunc(started, func(note *Command) bool { return note.Outcome == command.Unknown })
+	mayStillRun := slices.ContainsFunc(started, func(note *Command) bool { return note.Outcome == command.Unknown && !note.OnlyReads })
+	n.result.NotUndone = n.withoutWayBack()
 	var commandsErr error
 	switch {
 	case mayStillRun:
@@ -148,13 +149,24 @@ func (n *nodeRun) noteDisplaced(displaced Entry) {
 	}
 }
 
+func (n *nodeRun) hasUndoCommand(note *Command) bool {
+	return n.Plan.Steps[note.Step-1].Step.(Run).UndoCommand != ""
+}
+
+// withoutWayBack lists the steps whose command may have changed something, and has no undoCommand.
+func (n *nodeRun) withoutWayBack() (steps []int) {
+	for _, note := range n.startedCommands() {
+		if !note.OnlyReads && !n.hasUndoCommand(note) {
+			steps = append(steps, note.Step)
+		}
+	}
+	return steps
+}
+
 // undoCommands runs them all, and returns the first failure.
 func (n *nodeRun) undoCommands(ctx context.Context, started []*Command, filesAreBack bool) (failure error) {
 	for _, note := range started {
-		if n.Plan.Steps[note.Step-1].Step.(Run).UndoCommand == "" {
-			if !note.OnlyReads {
-				n.result.NotUndone = append(n.result.NotUndone, note.Step)
-			}
+		if !n.hasUndoCommand(note) {
 			continue
 		}
 		ran := n.Run(ctx, Launch{

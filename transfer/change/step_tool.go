@@ -217,7 +217,7 @@ func (s Copy) Apply(ctx context.Context, w *Work) (Outcome, error) {
 	if err := w.Record(entry); err != nil {
 		return Outcome{}, err
 	}
-	copied, err := w.Files.Copy(ctx, from, to, s.InPlace)
+	copied, err := w.staging().Copy(ctx, from, to, s.InPlace)
 	return Outcome{Path: to.Path, Entries: copied}, err
 }
 

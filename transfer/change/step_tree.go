@@ -94,7 +94,7 @@ func (s MakeDir) Apply(ctx context.Context, w *Work) (Outcome, error) {
 	if access.IsZero() {
 		return outcome, w.Files.MakeDir(ctx, at)
 	}
-	return outcome, w.Files.WithTempID(w.entries[0].TempID).MakeDirWith(ctx, at, access)
+	return outcome, w.staging().MakeDirWith(ctx, at, access)
 }
 
 // Remove is the step that removes a file, a link, or a directory and all in it.

@@ -17,8 +17,8 @@ import (
 type Undoing struct {
 	Node  ListedNode
 	Steps []Step
-	// Notes say what the steps do not take back, and what is not known.
-	Notes []string
+	// Notes say what the steps do not take back, and Doubts what is not known.
+	Notes, Doubts []string
 	// WhyNot says why there are no steps, if so.
 	WhyNot string
 }
@@ -60,13 +60,16 @@ func (e *Engine) Undoing(r *Record, n *NodeRecord) (Undoing, error) {
 	for _, note := range n.Commands {
 		run := r.Steps[note.Run].Run
 		if note.Outcome == command.Unknown {
-			u.Notes = append(u.Notes, fmt.Sprintf("the end of step %d was not seen; if its command is still running, that is stopped first", note.Step))
+			u.Doubts = append(u.Doubts, fmt.Sprintf("the end of step %d was not seen; if its command is still running, that is stopped first", note.Step))
 		}
 		switch {
 		case note.Outcome == command.NotStarted || note.Undone || note.OnlyReads && run.UndoCommand == "":
 		case run.UndoCommand == "":
 			u.Notes = append(u.Notes, fmt.Sprintf("step %d ran a command that has no undoCommand, and so cannot be undone", note.Step))
 		default:
+			if n.State != Applied {
+				u.Doubts = append(u.Doubts, fmt.Sprintf("a rollback or an undo may have run the undoCommand of step %d already", note.Step))
+			}
 			u.Steps = append(u.Steps, Run{
 				Command:        run.UndoCommand,
 				UndoCommand:    run.Command,

@@ -69,6 +69,15 @@ func (e *Entry) storable() *Entry {
 
 const tempIDBytes = 16
 
+// dropTemp removes what an interrupted step, or its way back, has left beside the path.
+func (e *Entry) dropTemp(ctx context.Context, remote *files.Files) error {
+	temp, err := remote.Recheck(ctx, files.TempPath(e.Path, e.TempID))
+	if err == nil && temp.Info != nil {
+		_, err = remote.RemoveAll(ctx, temp)
+	}
+	return err
+}
+
 // A Work is what a step's Apply works with.
 type Work struct {
 	Files    *files.Files     // as root, if the change is
@@ -131,16 +140,8 @@ func (w *Work) newEntry(entry Entry) *Entry {
 	return &entry
 }
 
-// tempID names the temporary file of the last entry, if there is one.
-func (w *Work) tempID() string {
-	if w.entries == nil {
-		return ""
-	}
-	return w.entries[len(w.entries)-1].TempID
-}
-
-// staging returns Files that give a temporary file that name.
-func (w *Work) staging() *files.Files { return w.Files.WithTempID(w.tempID()) }
+// staging returns Files that name a temporary file as the step's first entry does.
+func (w *Work) staging() *files.Files { return w.Files.WithTempID(w.entries[0].TempID) }
 
 // shownDiff returns the diff that the approver saw, for keeping, where an undo may
 // be unable to make one from the file. The entry gets its digest.
