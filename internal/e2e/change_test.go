@@ -19,6 +19,7 @@ import (
 
 type changeResult struct {
 	ChangeID, Status, JobID string
+	Next                    string
 	Results                 []changeGroup
 }
 
@@ -260,6 +261,18 @@ func TestACheckThatOnlyReadsNeedsNoWayBack(t *testing.T) {
 			wantText(t, c.onlyForm(), "Risk: moderate: changes", "step 1 cannot be undone, and need not be: it only reads",
 				"step 3 cannot be undone: it has no undoCommand")
 		})
+	}
+}
+
+func TestAChangeCountsAllItsMasks(t *testing.T) {
+	t.Parallel()
+	c := openChanges(t, "")
+	c.put("conf", "password = "+digest.Random(12)+"\nport = 1\n")
+	steps := []Args{editStep("conf", "port = 1", "port = 2"), runStep("cat conf", "")}
+	var dry struct{ Masked int }
+	c.call("apply", withFields(c.set(steps...), Args{"dryRun": true}), &dry)
+	if got := c.apply("applied", steps...).Results[0].Masked; got != 1 || dry.Masked != 1 {
+		t.Errorf("the result counts %d masks and the dry run %d, want 1 each", got, dry.Masked)
 	}
 }
 

@@ -268,7 +268,7 @@ func TestAnUndoThatFailsSaysSoOfItsChange(t *testing.T) {
 	t.Parallel()
 	c := openChanges(t, "")
 	id := c.apply("applied", writeStep("f", ""), runStep("echo do >> log", "test -e mended")).ChangeID
-	c.change("undo", Args{"changeID": id}, "web:rollback_failed")
+	wantText(t, c.change("undo", Args{"changeID": id}, "web:rollback_failed").Next, "another undo of "+id)
 	c.wantMode("f", 0)
 	c.holds("log", "do\n")
 	shown, _ := c.cli(0, "changes", "show", id)

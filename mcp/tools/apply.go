@@ -228,7 +228,7 @@ func planApply(r tool.Request, in applyInput) (gate.Operation, error) {
 	if in.DryRun {
 		return gate.Operation{Effect: effect, Act: previewChange}, nil
 	}
-	return gate.Operation{Effect: effect, Act: changeAsJob(in.WaitSeconds)}, nil
+	return gate.Operation{Effect: effect, Act: changeAsJob(in.WaitSeconds, afterPartOfChange)}, nil
 }
 
 type undoInput struct {
@@ -247,11 +247,13 @@ func planUndo(r tool.Request, in undoInput) (gate.Operation, error) {
 		}
 		effect.Nodes = append(effect.Nodes, node)
 	}
-	return gate.Operation{Effect: effect, Act: changeAsJob(in.WaitSeconds)}, checkReason(in.Reason)
+	act := changeAsJob(in.WaitSeconds, fmt.Sprintf(afterPartOfUndo, in.ChangeID))
+	return gate.Operation{Effect: effect, Act: act}, checkReason(in.Reason)
 }
 
 // changeAsJob carries out an admitted change, and reports on it once it has ended or after the wait.
-func changeAsJob(waitSeconds *int) action {
+// ifPartial is the advice for where it is left half done.
+func changeAsJob(waitSeconds *int, ifPartial string) action {
 	progress := change.NewProgress()
 	return asJob(waitFor(waitSeconds), gate.Work{
 		Act: func(ctx context.Context, permit *gate.Permit) (any, error) {
@@ -259,7 +261,7 @@ func changeAsJob(waitSeconds *int) action {
 			if err != nil {
 				return nil, err
 			}
-			return reportChange(progress.ID(), results), nil
+			return reportChange(progress.ID(), results, ifPartial), nil
 		},
 		Progress: func() any { return changeProgress{ChangeID: progress.ID(), Nodes: progress.Counts()} },
 	})

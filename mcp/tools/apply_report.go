@@ -22,6 +22,11 @@ const (
 	roomForAllSteps = 256
 	// maxChangeGroups is the most results that a change tells apart by more than their state and step.
 	maxChangeGroups = 50
+
+	afterPartOfChange = "Some nodes may hold part of the change. Look at them before anything else; " +
+		"an undo of this changeID tries the way back again."
+	afterPartOfUndo = "Some nodes may be only partly undone. Look at them before anything else; " +
+		"another undo of %s tries the rest, whereas an undo of this changeID brings that change back."
 )
 
 type changeProgress struct {
@@ -165,6 +170,7 @@ func (g changeGroup) show(room int) (shown changeGroup, truncated bool) {
 		step.Output = bothEnds(step.Output, min(room/errorWeight, maxPassedOutput))
 		if room >= roomForAllSteps || step.Status == stepFailed {
 			steps = append(steps, step)
+			g.Masked += gate.CountMasks(step.Output)
 		}
 	}
 	g.Steps = steps
@@ -183,7 +189,7 @@ func bothEnds(output string, limit int) string {
 	return strings.ToValidUTF8(output, "\uFFFD")
 }
 
-func reportChange(id string, results []change.NodeResult) changeResult {
+func reportChange(id string, results []change.NodeResult, ifPartial string) changeResult {
 	groups := groupChange(results)
 	has := func(state change.NodeState) bool {
 		return slices.ContainsFunc(results, func(r change.NodeResult) bool { return r.State == state })
@@ -199,7 +205,7 @@ func reportChange(id string, results []change.NodeResult) changeResult {
 			}
 		}
 		if has(change.Unknown) || has(change.RollbackFailed) {
-			result.Next = "Some nodes may hold part of the change. Look at them before anything else; an undo of this changeID tries the way back again."
+			result.Next = ifPartial
 		}
 		return result
 	})
@@ -212,6 +218,7 @@ type previewResult struct {
 	Reason        string           `json:"reason"`
 	NeedsApproval bool             `json:"needsApproval"`
 	Steps         []gate.ShownStep `json:"steps"`
+	Masked        int              `json:"masked,omitempty"`
 	Truncated     bool             `json:"truncated,omitempty"`
 }
 
@@ -235,6 +242,7 @@ func previewChange(_ context.Context, permit *gate.Permit) (any, error) {
 				*part = bothEnds(*part, room)
 			}
 			result.Steps = append(result.Steps, step)
+			result.Masked += gate.CountMasks(step.Diff)
 		}
 		return result
 	}
