@@ -183,7 +183,7 @@ func TestDeployedBehindNginx(t *testing.T) {
 		h.pass()
 	})
 	m.sub("a source that changes", func(t *testing.T, m *mover) {
-		task, h := m.prepare(downloadArgs(m.plant("file", data[:striped]))), m.tap.hold("last read")
+		task, h := m.prepare(downloadArgs(m.plant("file", data[:striped]))), m.tap.hold(lateRead)
 		go func() {
 			<-h.reached
 			os.Chtimes(m.at("file"), time.Time{}, time.Now().Add(time.Hour))

@@ -190,7 +190,7 @@ func TestTransferWhenFilesAreSwapped(t *testing.T) {
 		})
 		m.sub(what+" replaces the source as a lane opens it", func(t *testing.T, m *mover) {
 			p := m.prepare(downloadArgs(m.plant("file", data)))
-			first, lane, last := m.tap.hold("open"), m.tap.hold("open"), m.tap.hold("last read")
+			first, lane, last := m.tap.hold("open"), m.tap.hold("open"), m.tap.hold(lateRead)
 			end := p.begin(nil)
 			first.pass()
 			lane.wait()
@@ -222,7 +222,7 @@ func TestTransferSeesAnEditOfEqualSizeToAFreshSource(t *testing.T) {
 	m.prepare(downloadArgs(m.plant("warm", randomBytes(striped)))).get().want(t, 200, "")
 	time.Sleep(time.Until(time.Now().Truncate(time.Second).Add(1050 * time.Millisecond))) // leaves room for all of it in one second
 	check(t, os.WriteFile(m.at("file"), randomBytes(striped), 0o600))
-	p, h := m.prepare(downloadArgs(m.at("file"))), m.tap.hold("last read")
+	p, h := m.prepare(downloadArgs(m.at("file"))), m.tap.hold(lateRead)
 	end := p.begin(nil)
 	h.wait()
 	check(t, os.WriteFile(m.at("file"), make([]byte, striped), 0o600))
@@ -246,7 +246,7 @@ func TestTransferOfAChangingSourceThroughNginx(t *testing.T) {
 		"touched":   func(file string) error { return os.Chtimes(file, time.Time{}, time.Now().Add(time.Hour)) },
 	} {
 		m.sub(name, func(t *testing.T, m *mover) {
-			p, h := m.prepare(downloadArgs(m.plant("file", data))), m.tap.hold("last read")
+			p, h := m.prepare(downloadArgs(m.plant("file", data))), m.tap.hold(lateRead)
 			go func() {
 				if <-h.reached; change != nil {
 					change(m.at("file"))
@@ -456,7 +456,7 @@ func TestTransferInterruptedAtEveryStep(t *testing.T) {
 				}
 
 				source := m.plant("source", randomBytes(striped))
-				for _, at := range []string{"open", "last read"} {
+				for _, at := range []string{"open", lateRead} {
 					p, h := m.prepare(downloadArgs(source)), m.tap.hold(at)
 					end := p.begin(nil)
 					h.wait()

@@ -65,11 +65,21 @@ type hold struct {
 	t       *testing.T
 	at      string
 	reached chan struct{}
-	verdict chan bool
+	decided chan struct{}
+	passes  bool // set before decided is closed
+
+	reach, decide sync.Once
 }
 
+// lateRead is of a striped file's content, just before the end that samples read.
+// XOps asks another lane for a read that lags, so a hold stops each repeat too.
+const (
+	lateRead   = "late read"
+	lateOffset = striped - 4096 - 1
+)
+
 func (p *tap) hold(at string) *hold {
-	h := &hold{p.t, at, make(chan struct{}), make(chan bool, 3)}
+	h := &hold{t: p.t, at: at, reached: make(chan struct{}), decided: make(chan struct{})}
 	p.t.Cleanup(h.drop)
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -94,21 +104,40 @@ func (h *hold) wait() {
 }
 
 // pass lets the packet through; drop ends its channel instead.
-func (h *hold) pass() { h.verdict <- true }
-func (h *hold) drop() { h.verdict <- false }
+func (h *hold) pass() { h.settle(true) }
+func (h *hold) drop() { h.settle(false) }
+
+func (h *hold) settle(passes bool) {
+	h.decide.Do(func() {
+		h.passes = passes
+		close(h.decided)
+	})
+}
+
+func (h *hold) isOver() bool { return isClosed(h.reached) && (h.at != lateRead || isClosed(h.decided)) }
+
+func isClosed(signal chan struct{}) bool {
+	select {
+	case <-signal:
+		return true
+	default:
+		return false
+	}
+}
 
 func (p *tap) allows(at string) bool {
 	p.mu.Lock()
+	p.holds = slices.DeleteFunc(p.holds, (*hold).isOver)
 	i := slices.IndexFunc(p.holds, func(h *hold) bool { return h.at == at })
 	if i < 0 {
 		p.mu.Unlock()
 		return true
 	}
 	h := p.holds[i]
-	p.holds = slices.Delete(p.holds, i, i+1)
+	h.reach.Do(func() { close(h.reached) })
 	p.mu.Unlock()
-	close(h.reached)
-	return <-h.verdict
+	<-h.decided
+	return h.passes
 }
 
 func (p *tap) serve(conn net.Conn) {
@@ -162,8 +191,8 @@ func requestKind(packet []byte) string {
 		return "create"
 	case packet[0] == 3:
 		return "open"
-	case packet[0] == 5 && wire.BigEndian.Uint64(rest)+uint64(wire.BigEndian.Uint32(rest[8:])) == striped && wire.BigEndian.Uint32(rest[8:]) > 4096:
-		return "last read" // of a striped file's content, not of a sample
+	case packet[0] == 5 && readsLate(rest):
+		return lateRead
 	case packet[0] == 5:
 		return "read"
 	case packet[0] == 6:
@@ -176,4 +205,9 @@ func requestKind(packet []byte) string {
 		return "publish"
 	}
 	return "other"
+}
+
+func readsLate(request []byte) bool {
+	offset, length := wire.BigEndian.Uint64(request), wire.BigEndian.Uint32(request[8:])
+	return offset <= lateOffset && lateOffset < offset+uint64(length)
 }

@@ -75,7 +75,7 @@ func TestTheCurlCommandsShowTheServersReason(t *testing.T) {
 	})
 	m.sub("a download breaks off", func(t *testing.T, m *mover) {
 		p := m.prepare(downloadArgs(m.plant("file", randomBytes(striped))))
-		lastRead := m.tap.hold("last read")
+		lastRead := m.tap.hold(lateRead)
 		go func() {
 			<-lastRead.reached
 			os.Truncate(m.at("file"), striped-1)
@@ -154,7 +154,7 @@ func TestADownloadOfAGrowingLogIsTheLogAsItWasAtTheStart(t *testing.T) {
 	m.sub("it grows during a copy on stdio", func(t *testing.T, m *mover) {
 		data := randomBytes(striped)
 		log := m.plant("log", data)
-		lastRead := m.tap.hold("last read")
+		lastRead := m.tap.hold(lateRead)
 		var out struct{ Warning string }
 		copied := make(chan error, 1)
 		go func() { copied <- stdio.Call(t.Context(), "xops_download", localArgs("saved", log, false), &out) }()
