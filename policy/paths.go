@@ -53,6 +53,11 @@ func (r *Rules) Secret(name string) bool {
 	return r.rateRead(Read, name).Risk != Safe
 }
 
+// Protected reports whether name is in protected_paths, or one of XOps's own files.
+func (r *Rules) Protected(name string) bool {
+	return touches(name, r.ProtectedPaths, false) || touches(name, r.OwnPaths, false)
+}
+
 func (r *Rules) rateRead(access Access, name string) Rating {
 	p := pathname.Normal(name)
 	isProtected := touches(name, r.ProtectedPaths, access.reachesBelow())

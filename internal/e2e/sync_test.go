@@ -5,6 +5,7 @@ package e2e
 import (
 	"archive/tar"
 	"bytes"
+	"fmt"
 	"io/fs"
 	"os"
 	"os/exec"
@@ -251,6 +252,13 @@ func syncLeavesOutLocalSecrets(t *testing.T, s *syncRig) {
 	wantText(t, strings.Join(reply.LeftOut, "\n"), "/.env", "/.ssh", "/pipe")
 	wantFile(t, s.dest()+"/.env", []byte("the node's own"))
 
+	// A release needs the files that only have a secret's name.
+	layOut(t, s.source, "lib/token.js", "code", ".venv/cacert.pem", "roots")
+	wantText(t, strings.Join(s.sync(nil).SecretFiles, "\n"), "/lib/token.js", "/.venv/cacert.pem")
+	wantText(t, s.form(), "SECRET files that are copied", s.source+"/lib/token.js", "dangerous")
+	wantFile(t, s.dest()+"/lib/token.js", []byte("code"))
+	wantFile(t, s.dest()+"/.venv/cacert.pem", []byte("roots"))
+
 	layOut(t, s.source, "way out", "-> "+s.dir)
 	for _, name := range []string{s.source + "/.env", s.dir, s.source + "/way out", s.source + "/way out/app"} {
 		s.fails(Args{"localPath": name}, "local_path_denied")
@@ -352,4 +360,19 @@ func TestSyncRatesEachPath(t *testing.T) {
 	s.sync(from)
 	wantText(t, s.form(), "dangerous: changes the protected path", "/app/conf/site: may hold secrets, or is protected")
 	s.wantMirror()
+}
+
+func TestSyncSendsNoLocalSecretUnasked(t *testing.T) {
+	t.Parallel()
+	source := t.TempDir()
+	config := fmt.Sprintf("guardrail: {approval_threshold: blocked, protected_paths: [%s/internal]}\nmcp: {local_roots: [%[1]s]}\n", source)
+	s := start(t, "stdio", config+"nodes:\n"+sshtest.OpenSSH(t).YAML("web")).syncCase(t)
+	s.source = source
+	layOut(t, source, "index", "page", "internal/notes", "ours", "deploy_rsa", "x")
+	s.Form = func(string) bool { return false }
+	s.fails(nil, "approval_required")
+
+	reply := s.sync(Args{"exclude": []string{"deploy_rsa"}})
+	s.wantCounts(reply, 1, 0, 0, 0)
+	wantText(t, strings.Join(reply.LeftOut, "\n"), "/internal")
 }

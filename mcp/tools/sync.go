@@ -195,8 +195,7 @@ func reportSync(synced gate.Synced, dryRun bool) syncResult {
 		}
 	}
 	if synced.LeftOut != nil {
-		whole.Warning = "the paths in leftOut are NOT copied; to send one that only has a secret's name, pack it in " +
-			"a tar archive and pass unpack: true"
+		whole.Warning = "the paths in leftOut are NOT copied; exclude them if that is as meant"
 	}
 	groups := groupSynced(synced.Nodes, dryRun)
 	const bytesPerItem = 200 // of an error, for each item that a list may have

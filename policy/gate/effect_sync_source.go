@@ -2,7 +2,9 @@ package gate
 
 import (
 	"context"
+	"path/filepath"
 	"slices"
+	"strings"
 
 	"xops/internal/base/fault"
 	"xops/policy"
@@ -36,7 +38,8 @@ func (l *Look) newSyncSource(spec SyncSpec) (s *syncSource, err error) {
 		return nil, err
 	}
 	if spec.LocalPath != "" {
-		s.local, err = tree.Local(local.Roots{Dirs: l.snapshot.Limits.LocalRoots, Secret: l.IsSecret}, spec.LocalPath)
+		roots := local.Roots{Dirs: l.snapshot.Limits.LocalRoots, Secret: l.IsSecret}
+		s.local, err = tree.Local(roots, l.withholds, spec.LocalPath)
 		return s, err
 	}
 	if slices.Contains(l.summary.Nodes, spec.From.id) {
@@ -45,6 +48,15 @@ func (l *Look) newSyncSource(spec SyncSpec) (s *syncSource, err error) {
 	}
 	s.node, err = l.target(spec.From)
 	return s, err
+}
+
+// withholds keeps on this machine what is protected, and hidden secrets such as .env
+// and .ssh. Other secret names are common in a release, which would be broken without
+// its token.js or cacert.pem. Those are named in the form, as a node's are.
+func (l *Look) withholds(localPath string, isDir bool) bool {
+	content := tree.ContentPath(localPath, isDir)
+	isHidden := strings.HasPrefix(filepath.Base(localPath), ".")
+	return l.snapshot.Rules.Protected(content) || isHidden && l.IsSecret(content)
 }
 
 func (t *syncTask) sourcePlace() place {
@@ -83,15 +95,12 @@ func (t *syncTask) scan(ctx context.Context) (err error) {
 	return nil
 }
 
-// secretsIn names the secret files of a source. A local directory has none: they are left out.
+// secretsIn names the secret files of a source.
 func (t *syncTask) secretsIn(source *tree.Source) (notes syncNotes) {
 	s := t.source
 	at := s.at.Location
 	if s.local != nil {
 		at = files.Location{Named: source.Path(), Path: source.Path()}
-	}
-	if s.local != nil && !t.Unpack {
-		return nil
 	}
 	note := func(name string, isDir bool) {
 		names := bothNames(at, tree.ContentPath(name, isDir))

@@ -24,12 +24,16 @@ const (
 // A localOrigin is a file or a directory of this machine. Every use finds it
 // again, and opens nothing outside it.
 type localOrigin struct {
-	roots local.Roots
-	path  string
+	roots    local.Roots
+	withheld Withheld
+	path     string
 }
 
-// Local finds a path under the roots. What they call secret is never read.
-func Local(roots local.Roots, name string) (Origin, error) {
+// Withheld says that a local entry is never read or sent, nor anything below it.
+type Withheld func(path string, isDir bool) bool
+
+// Local finds a path under the roots.
+func Local(roots local.Roots, withheld Withheld, name string) (Origin, error) {
 	if trimmed := strings.TrimRight(name, "/"+string(filepath.Separator)); trimmed != "" {
 		name = trimmed
 	}
@@ -43,7 +47,7 @@ func Local(roots local.Roots, name string) (Origin, error) {
 		return nil, errLocal(found.Path(), err)
 	}
 	// Where it leads is held to the roots by every use.
-	return &localOrigin{roots: roots, path: resolved}, nil
+	return &localOrigin{roots: roots, withheld: withheld, path: resolved}, nil
 }
 
 func errLocal(path string, cause error) error {
@@ -104,7 +108,7 @@ func (o *localOrigin) list(ctx context.Context, exclude Exclude, earlier *Source
 	if !root.isFile() && !root.isDir() {
 		return listing{}, errNotSendable(o.path)
 	}
-	w := &localWalk{localTree: t, isSecret: o.roots.Secret, exclude: exclude, limits: tally{maxBytes: MaxBytes}}
+	w := &localWalk{localTree: t, withheld: o.withheld, exclude: exclude, limits: tally{maxBytes: MaxBytes}}
 	w.entries = entries{root}
 	if earlier != nil {
 		w.cleared = earlier.entries
@@ -129,8 +133,8 @@ func errNotSendable(path string) error {
 type localWalk struct {
 	*localTree
 	listing
-	isSecret func(path string) bool
-	cleared  entries // those that an earlier walk found not to be secret
+	withheld Withheld
+	cleared  entries // those that an earlier walk did not withhold
 	exclude  Exclude
 	limits   tally
 }
@@ -170,9 +174,9 @@ func (w *localWalk) add(name string, info fs.FileInfo) (err error) {
 		}
 	}
 	switch {
-	case w.cleared.find(name) == nil && w.isSecret(ContentPath(w.path+name, e.isDir())):
+	case w.cleared.find(name) == nil && w.withheld(w.path+name, e.isDir()):
 		e.Size = 0
-		w.leftOut = append(w.leftOut, LeftOut{Name: name, Why: "a secret or protected local path"})
+		w.leftOut = append(w.leftOut, LeftOut{Name: name, Why: "a protected local path, or a hidden one that may hold secrets"})
 	case !sendable:
 		w.leftOut = append(w.leftOut, LeftOut{Name: name, Why: whySpecial})
 	default:
