@@ -145,3 +145,20 @@ func TestSyncTrustsNeitherTarNorWhatHasTheStagingName(t *testing.T) {
 	layOut(t, s.dir, "outside/", "", filepath.Base(stage[0]), "-> outside")
 	s.fails(nil, "file_exists", "in the way")
 }
+
+func TestManySmallFilesStayOffTheConnectionOfCommands(t *testing.T) {
+	t.Parallel()
+	link := sshtest.Via(t, sshtest.OpenSSH(t), 0, 0)
+	s := start(t, "stdio", "nodes:\n"+link.YAML("web")).syncCase(t)
+	content := string(randomBytes(2 << 20))
+	for i := range 16 {
+		layOut(t, s.source, fmt.Sprint(i), content)
+	}
+	if sent := s.sync(nil).BytesSent; sent != 32<<20 {
+		t.Errorf("sent %d bytes, want each file once", sent)
+	}
+	s.wantMirror()
+	if dials := link.Dials.Load(); dials != 5 {
+		t.Errorf("got %d connections, want one for commands and four for tar", dials)
+	}
+}

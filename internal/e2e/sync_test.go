@@ -365,7 +365,7 @@ func TestSyncRatesEachPath(t *testing.T) {
 func TestSyncSendsNoLocalSecretUnasked(t *testing.T) {
 	t.Parallel()
 	source := t.TempDir()
-	config := fmt.Sprintf("guardrail: {approval_threshold: blocked, protected_paths: [%s/internal]}\nmcp: {local_roots: [%[1]s]}\n", source)
+	config := fmt.Sprintf("guardrail: {approval_threshold: dangerous, protected_paths: [%s/internal]}\nmcp: {local_roots: [%[1]s]}\n", source)
 	s := start(t, "stdio", config+"nodes:\n"+sshtest.OpenSSH(t).YAML("web")).syncCase(t)
 	s.source = source
 	layOut(t, source, "index", "page", "internal/notes", "ours", "deploy_rsa", "x")

@@ -6,7 +6,7 @@
 #                          list of their digests, named by the word
 #   sync                   no data
 # The last two print "done" once all is checked and on disk.
-# Each command ends in a semicolon, since the lines are joined.
+# Each command ends in a semicolon or an ampersand, since the lines are joined.
 IFS= read -r job || exit;
 IFS= read -r dir || exit;
 IFS= read -r word || exit;
@@ -31,7 +31,11 @@ fi;
 if [ "$job" = unpack ]; then
 	command -v sha256sum >/dev/null || exit;
 	tar -x -p -o -f - >/dev/null || exit;
+fi;
+# The disk works while the digests are checked.
+sync -f . &
+if [ "$job" = unpack ]; then
 	sha256sum -c "$word" >/dev/null || exit;
 fi;
-sync -f . || exit;
+wait "$!" || exit;
 echo "done";

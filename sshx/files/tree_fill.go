@@ -243,7 +243,7 @@ func (b *Batch) BestEffort(op Op) Op {
 // Sync returns once files below root, which an earlier call wrote, are on disk.
 func (b *Batch) Sync(ctx context.Context, root string, names []string) error {
 	if len(names) >= minPacked {
-		h := b.begin(ctx, "sync", root, "")
+		h := b.begin(ctx, helperJob{name: "sync", dir: root})
 		defer h.close()
 		if h != nil && h.succeeded(ctx) {
 			return nil

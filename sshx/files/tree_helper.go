@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"xops/internal/base/fault"
+	"xops/sshx"
 	"xops/sshx/command"
 )
 
@@ -19,6 +20,7 @@ var treeScript string
 // whatever it fails to do is done over SFTP.
 type helper struct {
 	channel *command.Channel
+	conn    *sshx.Conn // if it has one to itself
 	input   *bufio.Writer
 	stop    func() bool // ends the watch on the job's context
 }
@@ -28,14 +30,14 @@ type helper struct {
 // before the Batch is shared among goroutines.
 func (b *Batch) Prepare(ctx context.Context, files int, bytes int64) {
 	count := packersFor(files, bytes)
-	if count == 0 {
+	if count == 0 || packsApart(bytes) {
 		return
 	}
 	spares := make(chan *helper, count)
 	b.spares = spares
 	var starting sync.WaitGroup
 	for range count {
-		starting.Go(func() { spares <- b.startHelper(ctx) })
+		starting.Go(func() { spares <- b.startHelper(ctx, nil) })
 	}
 	go func() {
 		starting.Wait()
@@ -43,42 +45,71 @@ func (b *Batch) Prepare(ctx context.Context, files int, bytes int64) {
 	}()
 }
 
-// startHelper returns nil if there is no shell to ask: see startShell.
-func (b *Batch) startHelper(ctx context.Context) *helper {
-	c := b.client
-	if !c.isOpenSSH || c.noShell.Load() {
+// mayHaveShell is false if there is known to be no shell to ask: see startShell.
+func (b *Batch) mayHaveShell() bool { return b.client.isOpenSSH && !b.client.noShell.Load() }
+
+// startHelper returns nil if none starts. It uses a shared connection if conn is nil.
+func (b *Batch) startHelper(ctx context.Context, conn *sshx.Conn) *helper {
+	if !b.mayHaveShell() {
 		return nil
 	}
 	starting, cancel := context.WithTimeout(ctx, shellTimeout)
 	defer cancel()
 	f := b.files
-	channel, err := f.service.commands.Channel(starting, f.node, f.sudo, []string{"sh", "-c", oneLine(treeScript)})
+	channel, err := f.service.commands.ChannelOn(starting, conn, f.node, f.sudo, []string{"sh", "-c", oneLine(treeScript)})
 	if err == nil {
-		return &helper{channel: channel, input: bufio.NewWriterSize(channel, safeBlock)}
+		return &helper{channel: channel, conn: conn, input: bufio.NewWriterSize(channel, safeBlock)}
 	}
 	if ctx.Err() == nil && fault.Is(err, fault.ShellUnknown, fault.ExecRefused, fault.SudoFailed) {
-		c.noShell.Store(true)
+		b.client.noShell.Store(true)
 	}
 	return nil
 }
 
+// startHelperApart gives a helper a connection of its own, if the server allows one more.
+func (b *Batch) startHelperApart(ctx context.Context) *helper {
+	if !b.mayHaveShell() {
+		return nil
+	}
+	dialling, cancel := context.WithTimeout(ctx, openTimeout)
+	defer cancel()
+	conns, err := b.files.service.pool.MoreBulk(dialling, b.files.node, 1)
+	if err != nil {
+		return nil
+	}
+	h := b.startHelper(ctx, conns[0])
+	if h == nil {
+		closeAll(conns)
+	}
+	return h
+}
+
+// A helperJob is what tree.sh is told first.
+type helperJob struct {
+	name, dir, word string
+	apart           bool // its data is to stay off the connection of the commands
+}
+
 // begin gives a helper its job, or returns nil. The caller closes the helper.
-func (b *Batch) begin(ctx context.Context, job, dir, word string) *helper {
-	if !fitsLine(dir) {
+func (b *Batch) begin(ctx context.Context, job helperJob) *helper {
+	if !fitsLine(job.dir) {
 		return nil
 	}
 	var h *helper
-	if b.spares != nil {
+	if job.apart {
+		h = b.startHelperApart(ctx)
+	}
+	if h == nil && b.spares != nil {
 		h = <-b.spares
 	}
 	if h == nil {
-		h = b.startHelper(ctx)
+		h = b.startHelper(ctx, nil)
 	}
 	if h == nil {
 		return nil
 	}
-	h.stop = context.AfterFunc(ctx, func() { h.channel.Close() })
-	h.input.WriteString(job + "\n" + dir + "\n" + word + "\n")
+	h.stop = context.AfterFunc(ctx, h.hangUp)
+	h.input.WriteString(job.name + "\n" + job.dir + "\n" + job.word + "\n")
 	return h
 }
 
@@ -108,5 +139,12 @@ func (h *helper) close() {
 	if h.stop != nil {
 		h.stop()
 	}
-	go h.channel.Close() // may block behind a full socket
+	go h.hangUp() // may block behind a full socket
+}
+
+func (h *helper) hangUp() {
+	if h.conn != nil {
+		h.conn.Close()
+	}
+	h.channel.Close()
 }

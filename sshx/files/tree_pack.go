@@ -50,6 +50,10 @@ func packersFor(files int, bytes int64) int {
 	return int(min(1+(bytes+int64(files)*tarOverhead)/bytesPerPacker, maxPackers))
 }
 
+// packsApart says that so many bytes are worth a login for each stream. They would
+// hold up commands for long, and one connection carries little where packets are lost.
+func packsApart(bytes int64) bool { return bytes >= 32<<20 }
+
 func (b *Batch) startPackers(ctx context.Context, root string, files []TreeFile) *packers {
 	var count int
 	var size int64
@@ -69,7 +73,7 @@ func (b *Batch) startPackers(ctx context.Context, root string, files []TreeFile)
 		one := &packer{listName: "digests-" + digest.Random(8)}
 		p.all = append(p.all, one)
 		starting.Go(func() {
-			one.helper = b.begin(ctx, "unpack", root, one.listName)
+			one.helper = b.begin(ctx, helperJob{name: "unpack", dir: root, word: one.listName, apart: packsApart(size)})
 			one.broken = one.helper == nil
 			if !one.broken {
 				one.archive = tar.NewWriter(one.helper.input)

@@ -96,7 +96,7 @@ func (b *Batch) digestOnNode(ctx context.Context, root string, files []Entry, sh
 	if files[0].Name == "" { // the root is itself the file
 		dir, top = path.Dir(root), "./"+path.Base(root)
 	}
-	h := b.begin(ctx, job, dir, "")
+	h := b.begin(ctx, helperJob{name: job, dir: dir})
 	if h == nil {
 		return nil
 	}

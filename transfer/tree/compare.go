@@ -72,20 +72,27 @@ func (s *Source) Compare(ctx context.Context, d Dest, sight *Sight) (plan *Plan,
 func (s *Source) comparing(ctx context.Context, d Dest, sight *Sight, use func(*comparison) error) error {
 	var tooLarge bool
 	within := func(limit int) error {
-		return holding(ctx, listingRoom, int64(limit), func() error {
-			batch, err := d.Files.Batch(ctx)
-			if err != nil {
-				return err
-			}
-			defer batch.Close()
-			c := &comparison{Dest: d, source: s, batch: batch, sight: sight}
-			err = c.run(ctx, limit)
-			tooLarge = fault.Is(err, fault.TooLarge)
-			if err != nil {
-				return err
-			}
-			return use(c)
-		})
+		held := int64(limit)
+		if listingRoom.Acquire(ctx, held) != nil {
+			return context.Cause(ctx)
+		}
+		defer func() { listingRoom.Release(held) }()
+		batch, err := d.Files.Batch(ctx)
+		if err != nil {
+			return err
+		}
+		defer batch.Close()
+		c := &comparison{Dest: d, source: s, batch: batch, sight: sight}
+		err = c.run(ctx, limit)
+		tooLarge = fault.Is(err, fault.TooLarge)
+		if err != nil {
+			return err
+		}
+		// The sending may take hours, and other syncs need not wait for that.
+		needed := min(int64(max(len(c.found), len(c.plan.Changes))), held)
+		listingRoom.Release(held - needed)
+		held = needed
+		return use(c)
 	}
 	err := within(min(len(s.entries)*5/4+listingSlack, maxListed))
 	if tooLarge {

@@ -6,9 +6,11 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"path"
 	"path/filepath"
 	"runtime"
 	"strings"
+	"sync"
 	"syscall"
 
 	"xops/internal/base/fault"
@@ -67,6 +69,37 @@ type localTree struct {
 	path string
 	dir  *os.Root // the origin, or the directory above it if it is a file
 	top  string   // the origin's name in dir
+
+	// Files come sorted, so most lie where the one before did.
+	mu       sync.Mutex
+	lastDir  *os.Root
+	lastName string
+}
+
+func (t *localTree) close() {
+	if t.lastDir != nil {
+		t.lastDir.Close()
+	}
+	t.dir.Close()
+}
+
+// openFile saves going down from the top for each file.
+func (t *localTree) openFile(name string) (*os.File, error) {
+	dirName, base := path.Split(t.top + name)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.lastDir == nil || t.lastName != dirName {
+		dir, err := t.dir.OpenRoot(dirName + ".")
+		if err != nil {
+			return nil, err
+		}
+		if t.lastDir != nil {
+			t.lastDir.Close()
+		}
+		t.lastDir, t.lastName = dir, dirName
+	}
+	// Without O_NONBLOCK, a FIFO that has taken the name would hang the open.
+	return t.lastDir.OpenFile(base, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 }
 
 func (o *localOrigin) open() (*localTree, error) {
@@ -99,7 +132,7 @@ func (o *localOrigin) list(ctx context.Context, exclude Exclude, earlier *Source
 	if err != nil {
 		return listing{}, err
 	}
-	defer t.dir.Close()
+	defer t.close()
 	info, err := t.dir.Lstat(t.top)
 	if err != nil {
 		return listing{}, errLocal(o.path, err)
@@ -206,7 +239,7 @@ func (o *localOrigin) read(ctx context.Context, wanted []*Entry, take takeFunc) 
 	if err != nil {
 		return err
 	}
-	defer t.dir.Close()
+	defer t.close()
 	return eachFile(ctx, wanted, localAtOnce, func(ctx context.Context, i int) error {
 		file, err := t.openListed(wanted[i])
 		if err != nil {
@@ -219,8 +252,7 @@ func (o *localOrigin) read(ctx context.Context, wanted []*Entry, take takeFunc) 
 }
 
 func (t *localTree) openListed(listed *Entry) (*os.File, error) {
-	// Without O_NONBLOCK, a FIFO that has taken the name would hang the open.
-	file, err := t.dir.OpenFile(t.top+listed.Name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	file, err := t.openFile(listed.Name)
 	if err != nil {
 		return nil, errLocal(t.path+listed.Name, err)
 	}
