@@ -515,3 +515,17 @@ func TestAFreezeStopsARolloutAndLeavesItsFinishedNodes(t *testing.T) {
 	wantText(t, got.Results[0].Error, "frozen")
 	f.wantConfs("new old old old")
 }
+
+func TestAFreezeBetweenTwoTriesLeavesTheFinishedNodesToo(t *testing.T) {
+	t.Parallel()
+	f := openChangeFleet(t)
+	f.put("b", "fails", "")
+	steps := []Args{editStep("conf", "old", "new"), withFields(runStep("touch ~/up; test ! -e ~/fails", ""), Args{"retrySeconds": 600})}
+	var running changeResult
+	f.call("apply", Args{"tag": "all", "steps": steps, "batch": 1, "waitSeconds": 0}, &running)
+	awaitCondition(t, "the second node", isThere(f.homes["b"]+"/up"))
+	f.cli(0, "freeze", "--nodes", "b", "--reason", "an incident")
+	got := f.change("job_status", Args{"jobID": running.JobID, "waitSeconds": 30}, "a:applied b:rolled_back c,d:skipped")
+	wantText(t, got.Results[0].Error, "frozen")
+	f.wantConfs("new old old old")
+}

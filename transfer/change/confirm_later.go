@@ -59,8 +59,9 @@ func (n *nodeRun) holdOffOldGuard(ctx context.Context) (afterwards func()) {
 	case guardArmed:
 		g.keepRenewing(ctx)
 	case guardRollingBack:
-		g.follow(ctx, report)
+		report, _ = g.follow(ctx, report)
 	}
+	n.undoneByGuard = report.state == guardRolledBack
 	return func() {
 		g.stopRenewing()
 		if n.result.State != Applied {

@@ -41,6 +41,8 @@ type nodeRun struct {
 	outputs  map[int]string
 	result   NodeResult
 	guarding *guarding // nil without confirmSeconds
+	// undoneByGuard is for an undo: the node has run its commands already, in a rollback of its own.
+	undoneByGuard bool
 
 	mu sync.Mutex // guards the warnings, and a Command while it runs
 }

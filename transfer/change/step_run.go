@@ -75,6 +75,9 @@ func (s Run) Preview(context.Context, *View) (Preview, error) {
 
 func (s Run) Apply(ctx context.Context, w *Work) (Outcome, error) {
 	n := w.node
+	if n.undoneByGuard {
+		return Outcome{Unchanged: true}, nil
+	}
 	note := &Command{Step: w.index + 1, Run: n.listed[w.index], Outcome: command.NotStarted, OnlyReads: n.OnlyReads(w.index)}
 	n.commands = append(n.commands, note)
 	launch := Launch{
@@ -99,7 +102,10 @@ func (s Run) Apply(ctx context.Context, w *Work) (Outcome, error) {
 		}
 		// Only what was seen to end may be run again.
 		left := time.Until(deadline)
-		if ran.Outcome != command.Completed || left <= 0 || !sleep(ctx, min(pause, left)) || n.checkUnfrozen(w.index) != nil {
+		if ran.Outcome == command.Completed && left > 0 && sleep(ctx, min(pause, left)) {
+			err = n.checkUnfrozen(w.index)
+		}
+		if err != nil {
 			n.keepOutput(w.index, ran)
 			n.result.Failing = &ran
 			return Outcome{}, err

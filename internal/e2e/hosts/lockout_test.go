@@ -268,6 +268,25 @@ func TestHostsLoseTheirGuardToAnUndo(t *testing.T) {
 	})
 }
 
+func TestHostsRunNoUndoCommandAgainAfterTheirOwnRollback(t *testing.T) {
+	once := func(i *island) []args {
+		steps := i.firewall("meta l4proto tcp drop")
+		steps[1]["undoCommand"] = i.nft + " delete table inet wall" // which fails the second time
+		return steps
+	}
+	together(t, map[string]func(*island) []args{"a firewall": once}, func(i *island, steps []args) {
+		before := i.state()
+		i.applyUntilKilled(append(steps, args{"action": "run", "command": "sleep 1"}))
+		i.await("the rollback", func() bool { return i.state() == before })
+		i.startServer()
+		id := changeID.FindString(i.xops("changes", "list"))
+		var r changeReply
+		check(i.t, i.server.Call(i.t.Context(), "xops_undo", args{"changeID": id}, &r))
+		wantEqual(i.t, "the node", r.Status+i.state(), "success"+before)
+		wantText(i.t, i.xops("changes", "show", id), "web: rolled_back")
+	})
+}
+
 func (i *island) applyUntilKilled(steps []args) {
 	server := i.server
 	go server.Call(i.t.Context(), "xops_apply", args{"nodeID": "web", "steps": steps, "confirmSeconds": i.seconds}, nil)
