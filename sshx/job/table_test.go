@@ -15,6 +15,7 @@ import (
 
 	"xops/internal/base/fault"
 	"xops/sshx/command"
+	"xops/store"
 )
 
 var roomy = Limits{Jobs: 8}
@@ -174,6 +175,23 @@ func TestTheOwnerWithMostEndedJobsGivesWay(t *testing.T) {
 	}
 	if got, want := strings.Join(labels, " "), "quiet0 busy3 busy4"; got != want || err != nil {
 		t.Errorf("got %q and %v, want %q", got, err, want)
+	}
+}
+
+func TestAnEndedJobExpiresWithItsOutput(t *testing.T) {
+	table := NewTable(t.TempDir())
+	for _, age := range []time.Duration{keepEnded - time.Hour, keepEnded + time.Hour} {
+		j := runToEnd(t, table, refusedSpec(), roomy)
+		aged := header{Version: recordVersion, About: j.About, Status: Failed, Ended: time.Now().Add(-age)}
+		output := inFile(table.dir.outputFile(j.ID, 0))
+		if err := errors.Join(store.WriteJournal(table.dir.endedRecord(j.ID), aged), output.writeAt([]byte("text"), 0)); err != nil {
+			t.Fatal(err)
+		}
+		table.Tidy(roomy)
+		_, err := table.Find(j.ID)
+		if want := age < keepEnded; (err == nil) != want || exists(string(output)) != want {
+			t.Errorf("after %v: got %v, and output kept: %t; want both kept: %t", age, err, exists(string(output)), want)
+		}
 	}
 }
 
