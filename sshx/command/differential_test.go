@@ -127,12 +127,14 @@ func TestHostsCommandsBehaveAsUnderSSH(t *testing.T) {
 func compareWithSSH(t *testing.T, r *Runner, n *sshx.Node, h *sshtest.Host, text string) {
 	t.Helper()
 	wantLines, wantCode := bySSH(t, h, text)
-	output, result := runAs(t, r, n, sshx.Execution{}, Command{Text: text})
-	if !result.exitedWith(wantCode) {
-		t.Errorf("%q: got %+v, and ssh the exit code %d", text, result, wantCode)
-	}
-	if got := sortedLines(output); !slices.Equal(got, wantLines) {
-		t.Errorf("%q: got %q, and ssh %q", text, got, wantLines)
+	for _, c := range []Command{{Text: text}, withShield(Command{Text: text}, 0)} {
+		output, result := runAs(t, r, n, sshx.Execution{}, c)
+		if !result.exitedWith(wantCode) || result.Durable != (c.Shield != nil) {
+			t.Errorf("%q, shielded: %t: got %+v, and ssh the exit code %d", text, c.Shield != nil, result, wantCode)
+		}
+		if got := sortedLines(output); !slices.Equal(got, wantLines) {
+			t.Errorf("%q, shielded: %t: got %q, and ssh %q", text, c.Shield != nil, got, wantLines)
+		}
 	}
 }
 
@@ -142,6 +144,8 @@ func wantEveryFeature(t *testing.T, r *Runner, n *sshx.Node) {
 	for _, sudo := range []bool{false, true} {
 		c := Command{Text: "/bin/pwd; cat", Cwd: "/usr/share", Stdin: "first\nsecond\n", Sudo: sudo}
 		got, result := runAs(t, r, n, sshx.Execution{}, c)
+		wantOutput(t, got, result, "/usr/share\nfirst\nsecond\n")
+		got, result = runAs(t, r, n, sshx.Execution{}, withShield(c, 0))
 		wantOutput(t, got, result, "/usr/share\nfirst\nsecond\n")
 
 		_, result = runAs(t, r, n, sshx.Execution{}, Command{Text: "echo ran", Cwd: "/no/such!", Sudo: sudo})

@@ -41,6 +41,8 @@ var sudoCommands = []behaviour{
 	prints("stdin", "ssh_run", args{"command": "cat", "stdin": "in\n", "sudo": true}, "in\n"),
 	prints("a long script", "ssh_run", args{"command": longScript + "id -u", "sudo": true}, "start\nend\n0\n"),
 	prints("a password", "ssh_run", args{"nodeID": "asked", "command": "id -u; cat", "stdin": "in", "sudo": true}, "0\nin"),
+	outlivesACut("a cut link", args{"sudo": true}),
+	prints("another account", "ssh_run", args{"command": "id -un", "runAs": "plain"}, "plain\n"),
 	{"first calls", firstSudoCalls},
 	cancelled("a stop", args{"sudo": true}, "SLEEP | SLEEP"),
 }

@@ -53,6 +53,7 @@ const freshNodes = 20
 // a password for sudo. Other names of it give a behaviour a connection of its own.
 type site struct {
 	host    *sshtest.Host
+	link    *sshtest.Link // that of the node "far"
 	gateway *e2e.Gateway
 	stdio   *e2e.Server
 	http    *e2e.Server
@@ -68,6 +69,8 @@ func newSite(t *testing.T, host *sshtest.Host) *site {
 	config := "credential: {stores: {env: {type: env}}}\nnodes:\n" + host.YAML("web")
 	config += host.As("asked").YAML("asked", "privilege_password_ref: {store_id: env, item_id: SUDO_PASSWORD}")
 	config += host.YAML("noisy") + host.YAML("noisy-files")
+	link := sshtest.Via(t, host, 0, 0)
+	config += link.YAML("far")
 	for i := range freshNodes {
 		config += host.YAML(fmt.Sprint("fresh", i))
 	}
@@ -75,7 +78,7 @@ func newSite(t *testing.T, host *sshtest.Host) *site {
 	check(t, err)
 	t.Cleanup(func() { showLogs(t, host) })
 	gateway.Env = append(gateway.Env, "SUDO_PASSWORD="+sshtest.UserPassword)
-	s := &site{host: host, gateway: gateway, stdio: serve(t, gateway.Stdio), http: serve(t, gateway.HTTP)}
+	s := &site{host: host, link: link, gateway: gateway, stdio: serve(t, gateway.Stdio), http: serve(t, gateway.HTTP)}
 	if s.hasAccounts() && host.Root != "" { // with no shell, only its home tells who the account is
 		check(t, os.Chown(host.Home, sshtest.TrustedUID, sshtest.TrustedGID))
 	}
@@ -174,6 +177,8 @@ type reply struct {
 	Error         string
 	JobID         string
 	StopConfirmed bool
+	Durable       bool
+	Signal        string
 	Content       string
 	Encoding      string
 	Warning       string

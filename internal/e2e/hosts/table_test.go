@@ -118,6 +118,7 @@ var (
 var features = []feature{
 	commandsFeature,
 	{"stop", "Stop and timeout", append(stops, stubbornStop), needsShell},
+	{"shield", "Changes that outlive their link", shielding, needsShell},
 	sudoFeature,
 	{"inspect-machine", "Inspect `facts`, `ports`", inspectMachine, needsShell},
 	{"inspect-files", "Inspect `search`, `find`", inspectFiles, needsShell},
@@ -178,6 +179,7 @@ func TestHostsWithEachShell(t *testing.T) {
 			s := newSite(t, sshtest.Accounts(t, shell).As(shell))
 			s.tryAll(t, "commands", commands, works)
 			s.tryAll(t, "stop", stops, works)
+			s.tryAll(t, "shield", shielding, works)
 			s.tryAll(t, "sudo", sudoCommands, works)
 			s.tryAll(t, "inspect", slices.Concat(inspectMachine, inspectFiles), works)
 		})

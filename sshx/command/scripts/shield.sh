@@ -16,7 +16,7 @@
 
 shield() {
 	set +eux
-	trap : HUP INT TERM XFSZ
+	trap : HUP INT TERM PIPE XFSZ
 	exec 2>/dev/null 7<&0
 	for xops_word in cat dd head mkdir rm sleep tee wc "$xops_1"; do
 		command -v "$xops_word" >/dev/null || decline
@@ -35,15 +35,14 @@ shield() {
 		exit 1
 	fi
 	in_any_place has_spool
-	if announce "$xops_mark" shield; then
-		listen <&7 &
-		exec 7<&-
-		supervise | (detach)
-		# The server may close the output once this process has gone.
-		wait "$!"
-	else
-		collect
-	fi
+
+	# From here on, it does not matter whether XOps hears us.
+	announce "$xops_mark" shield
+	listen <&7 &
+	exec 7<&-
+	supervise | (detach)
+	# The server may close the output once this process has gone.
+	wait "$!"
 }
 
 # decline has XOps send the command again, without a shield.
