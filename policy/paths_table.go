@@ -39,7 +39,7 @@ var secretNames = strings.Fields(`
 
 // secretDirs are names of directories that hold secrets, wherever they lie.
 var secretDirs = strings.Fields(`
-	.ssh .gnupg .aws .azure .kube .docker .oci .xops .password-store .m2 .gradle .chef .subversion .terraform.d
+	.ssh .gnupg .aws .azure .kube .docker .oci .xops .xops-* .password-store .m2 .gradle .chef .subversion .terraform.d
 	gcloud doctl keyrings creds secret secrets* secret[._\-]* *[._\-]secret *[._\-]secrets credentials
 	credentials.d credstore* kubernetes.io~*`)
 

@@ -25,7 +25,7 @@ func TestRatePath(t *testing.T) {
 	}{
 		{Read, Safe, "/etc/hosts /tmp/a /dev/shm/a /proc/1/status /srv/app/private2 /srv/app /home/a/.ssh/id_rsa.pub /var/log/syslog"},
 		{Read, Moderate, `/etc/shadow /etc/SHADOW.bak /etc//./shadow /srv/.env /srv/a/private/b /proc/1/root/srv/a/private/b /proc/1/environ /dev/sda
-			/dev/zero /opt/gate/conf[1]/a /var/run/secrets/a /private/etc/ssl/private/a C:\Users\a\.ssh\a /C:/Windows/System32/config/SAM notes.txt`},
+			/var/tmp/.xops-spool-1/out.0 /var/tmp/.xops-guard-1.0/1 /dev/zero /opt/gate/conf[1]/a /var/run/secrets/a /private/etc/ssl/private/a C:\Users\a\.ssh\a /C:/Windows/System32/config/SAM notes.txt`},
 		{List, Safe, "/ /etc /dev /dev/sda /proc/1/fd /srv/app"},
 		{List, Moderate, "/root/.ssh /srv/app/private"},
 		{ListTree, Safe, "/etc /opt /srv/app/public"},

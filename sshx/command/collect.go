@@ -85,7 +85,7 @@ func (s *shielded) collectAnew() {
 	for pause := firstRetryPause; ctx.Err() == nil; pause = min(2*pause, maxRetryPause) {
 		run := s.runOwn(ctx, req, io.Discard)
 		s.isCollected = run.OK()
-		if run.shellEnded || s.isFinal(run.Err) {
+		if run.isRefused() || s.isFinal(run.Err) {
 			return
 		}
 		awaitAny(pause, ctx.Done(), nil)

@@ -17,8 +17,10 @@ const (
 
 	firstRetryPause = 100 * time.Millisecond // it doubles
 	maxRetryPause   = 3 * time.Second
-	// maxSilentFollowers is how often in a row follow.sh may end without a word.
-	maxSilentFollowers = 3
+	// maxRefusals is how often in a row a node that answers may fail to run
+	// follow.sh. That takes 45 s, in which an upgrade may bring its shell back,
+	// or sudo its directory server.
+	maxRefusals = 20
 
 	// voidLife is less than the week after which spool.sh sweeps.
 	voidLife = 6 * 24 * time.Hour
@@ -31,7 +33,7 @@ func (s *shielded) follow() Result {
 	p := s.process
 	lastHeard := time.Now()
 	pause := firstRetryPause
-	silent := 0
+	refusals := 0
 	for !isClosed(p.done) {
 		from := s.stream.newSource()
 		follower := s.runFollower(from)
@@ -43,12 +45,12 @@ func (s *shielded) follow() Result {
 		case from.wasHeard && from.verdict.event == "":
 			lastHeard = time.Now()
 			pause = firstRetryPause
-			silent = 0
-		case follower.shellEnded:
-			silent++
+			refusals = 0
+		case follower.isRefused():
+			refusals++
 		}
 
-		isLost := silent == maxSilentFollowers || s.isFinal(follower.Err) || time.Now().After(s.giveUpTime(lastHeard))
+		isLost := refusals == maxRefusals || s.isFinal(follower.Err) || time.Now().After(s.giveUpTime(lastHeard))
 		if isClosed(s.stream.exited) && (isLost || !from.wasHeard || from.verdict.event != "") {
 			return s.resultOfExit() // at most a child's output is missing
 		}
@@ -67,6 +69,9 @@ type ownRun struct {
 	started    bool
 	shellEnded bool // by itself, and not with the link
 }
+
+// isRefused reports whether a script that did not do its work had reached the node.
+func (r ownRun) isRefused() bool { return r.shellEnded || fault.Is(r.Err, fault.SudoFailed) }
 
 // runOwn runs a script of ours until it ends, or ctx does.
 func (s *shielded) runOwn(ctx context.Context, req request, output io.Writer) ownRun {
@@ -105,10 +110,10 @@ func (s *shielded) runFollower(from *source) ownRun {
 	}
 }
 
-// isFinal reports whether trying again cannot help, or could lock the account.
+// isFinal reports whether trying again cannot help.
 func (s *shielded) isFinal(err error) bool {
 	return s.process.runner.pool.Context().Err() != nil ||
-		fault.Is(err, fault.NodeChanged) || fault.Is(err, fault.SudoFailed) || fault.Is(err, fault.InvalidCommand)
+		fault.Is(err, fault.NodeChanged) || fault.Is(err, fault.InvalidCommand)
 }
 
 func (s *shielded) giveUpTime(lastHeard time.Time) time.Time {
@@ -168,7 +173,8 @@ func (s *shielded) stop() (needed, confirmed bool) {
 			return true, true
 		case run.exitedWith(stopNotFound):
 			awaitAny(stopTimeout, p.done, nil)
-		case run.shellEnded || s.isFinal(run.Err):
+		case run.isRefused() || s.isFinal(run.Err):
+			// The password of a stop waits for no turn, so more tries could lock the account.
 			awaitAny(stopSettle, p.done, nil)
 			return true, false
 		default:

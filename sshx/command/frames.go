@@ -23,13 +23,13 @@ type frame struct {
 // The events of frames.
 const (
 	frameProcess = "process" // PID PARENT
-	frameTimeout = "timeout"
-	frameExit    = "exit"   // CODE SIGNAL; the code is "lost" if the shield did not see it
-	frameClosed  = "closed" // no more output can come
-	frameGone    = "gone"   // the shield has given up this channel
-	frameAt      = "at"     // OFFSET of the output that follows
-	frameBroken  = "broken" // the spool lacks output
-	frameAbsent  = "absent" // VOIDED UPTIME: there is no spool
+	frameTimeout = "timeout" // CODE of stop.sh, or "none" if it has not ended
+	frameExit    = "exit"    // CODE SIGNAL; the code is "lost" if the shield did not see it
+	frameClosed  = "closed"  // no more output can come
+	frameGone    = "gone"    // the shield has given up this channel
+	frameAt      = "at"      // OFFSET of the output that follows
+	frameBroken  = "broken"  // the spool lacks output
+	frameAbsent  = "absent"  // VOIDED UPTIME: there is no spool
 )
 
 // A frameSplitter takes the frames of one kind out of a stream.

@@ -30,6 +30,8 @@ type Result struct {
 	Durable bool
 	// TimedOut says that the node ended the command at the limit in its handle.
 	TimedOut bool
+	// StopSeen says that the node then saw the end of its children too.
+	StopSeen bool
 	// DroppedBytes counts the output that the spool had let go before it was read.
 	DroppedBytes int64
 }

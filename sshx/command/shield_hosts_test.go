@@ -26,6 +26,9 @@ func rootMode(t *testing.T, mode, password string) func(*sshx.Node) {
 func (r *shieldRig) wantShieldWorks(like Command) {
 	r.Helper()
 	like.Text = "echo up; " + strings.ReplaceAll(awaitGo, "~", r.host.Home) + "seq 30000; exit 5"
+	if like.Sudo { // a program that heeds the hang-up of a terminal, as rsync does
+		like.Text = "env --default-signal=HUP sh -c '" + like.Text + "'"
+	}
 	p, output := r.startUntil(like, "up\n")
 	r.link.Cut()
 	r.await("the follower", func() bool { return r.link.Dials.Load() > 1 })
@@ -125,9 +128,23 @@ func TestADiskThatFillsNeitherEndsNorHoldsUpACommand(t *testing.T) {
 		t.Errorf("with no link: got %+v, want the exit code 4 and the output marked as cut", result)
 	}
 
-	r.run(Command{Text: "cat /dev/zero >$TMPDIR/filler"})
+	r.runner.Run(t.Context(), r.node, Command{Shell: r.shell, Text: "cat /dev/zero >$TMPDIR/filler"})
 	got, result = r.run(Command{Text: "ls -A /var/tmp | wc -l; rm $TMPDIR/filler"})
 	wantWhole(t, got, result, "1\n", 0) // its spool is in the next place
+}
+
+func TestTheExitIsKeptWhereNoFileCanBeMade(t *testing.T) {
+	t.Parallel()
+	r := newShieldRig(t, behindMounts(t, `mount -t tmpfs -o nr_inodes=20,mode=1777 none "$0"`))
+	text := "echo up; " + awaitGo + "(cd $TMPDIR && seq 20 | xargs touch 2>/dev/null); touch ~/done; exit 4"
+	p, _ := r.startUntil(Command{Text: text}, "up")
+	restore := r.link.Down()
+	r.letGo()
+	r.awaitFile("done")
+	restore()
+	if result := r.end(p); !result.exitedWith(4) {
+		t.Errorf("got %+v, want the exit code 4", result)
+	}
 }
 
 func TestHostsALinkThatIsSilentDoesNotHoldUpACommand(t *testing.T) {

@@ -19,11 +19,11 @@ func (l *launch) shield() error {
 		return err
 	}
 	l.mark = handle.mark()
-	steps := ""
-	if l.runsInAccountShell() {
-		steps = l.handOverSteps()
+	if l.runsInAccountShell() && len(l.accountShellLine()) <= maxArgumentBytes {
+		return l.become(l.argv(), l.handOverSteps())
 	}
-	return l.become(l.argv(), steps)
+	l.request.Shell.Own = false // a second shell gets the text unquoted, as without a shield
+	return l.become(l.argv(), "")
 }
 
 // shieldArgv is the chain from the command's user on. The shield has to be the

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -147,6 +148,7 @@ func TestAShieldedCommandIsAsAnAttachedOne(t *testing.T) {
 		{Text: "env | sort; ls /proc/self/fd; grep ^Sig[IB] /proc/self/status"},
 		{Text: "kill -TERM $$"},
 		{Text: "kill -KILL 0"},
+		{Text: "env | sort; kill -KILL 0", Stdin: "unread"},
 		{Text: "pgrep -c -f 'a word that only this text has'"},
 		{Text: "if ("},
 		{Text: "cksum; echo $VALUE", Stdin: everyByte(70_000), Env: map[string]string{"VALUE": "it's\n世"}, Cwd: "/usr"},
@@ -292,16 +294,80 @@ func TestInputThatIsCutShortStartsNothing(t *testing.T) {
 func TestTheNodeEndsACommandAtItsLimit(t *testing.T) {
 	t.Parallel()
 	r := newShieldRig(t, sshtest.OpenSSH(t))
-	c := r.shielded(Command{Text: processFamily}, time.Second)
-	first, pids := r.startUntil(c, "\n")
+	const slowToEnd = `sh -c 'trap "sleep 0.5; exit" TERM; echo $$; sleep 50 & wait' & wait`
+	c := r.shielded(Command{Text: slowToEnd}, time.Second)
+	first, child := r.startUntil(c, "\n")
 	first.Abandon()
-	for pid := range strings.FieldsSeq(pids.String()) {
-		r.await("the end of "+pid, func() bool { return !alive(pid) })
-	}
 	p, _ := r.attach(c.Shield.Handle)
-	if result := r.end(p); !result.TimedOut || result.Signal != "TERM" {
-		t.Errorf("got %+v, want it timed out by TERM", result)
+	if result := r.end(p); !result.TimedOut || !result.StopSeen || result.Signal != "TERM" {
+		t.Errorf("got %+v, want it timed out by TERM, and the stop seen", result)
 	}
+	if alive(strings.TrimSpace(child.String())) {
+		t.Error("its child lives on")
+	}
+}
+
+// breakTool puts a program that fails at once on the account's PATH.
+func breakTool(t *testing.T, h *sshtest.Host, name string) {
+	putFile(t, filepath.Join(h.Home, name), "#!/bin/sh\nexit 1\n")
+	putFile(t, filepath.Join(h.Home, ".bashrc"), "PATH=~:$PATH")
+}
+
+func TestABrokenSleepDoesNotBringTheLimitNearer(t *testing.T) {
+	t.Parallel()
+	h := sshtest.OpenSSH(t)
+	breakTool(t, h, "sleep")
+	r := newShieldRig(t, h)
+	got, result := r.run(r.shielded(Command{Text: "/bin/sleep 1; echo whole"}, 20*time.Second))
+	wantWhole(t, got, result, "whole\n", 0)
+}
+
+func TestAStopThatTheNodeCouldNotSeeThroughIsNotCalledSeen(t *testing.T) {
+	for code, want := range map[string]Result{
+		"0":    {TimedOut: true, StopSeen: true},
+		"3":    {},
+		"4":    {TimedOut: true},
+		"none": {TimedOut: true},
+	} {
+		h := NewHandle(Command{}, 0)
+		s := newStream(newProcess(nil, nil, "", io.Discard), h, io.Discard)
+		fmt.Fprintf(s.newSource(), "\x1e%[1]s timeout %s 0\n\x1e%[1]s exit 143 TERM\n", h.ID, code)
+		if got := s.result(nil); got.TimedOut != want.TimedOut || got.StopSeen != want.StopSeen {
+			t.Errorf("where stop.sh gives %s: got %+v, want %+v", code, got, want)
+		}
+	}
+}
+
+func TestASpoolIsFoundWhereEachLoginHasItsOwnTemp(t *testing.T) {
+	t.Parallel()
+	h := sshtest.Accounts(t)
+	putFile(t, filepath.Join(h.Home, ".bashrc"), "export TMPDIR=$(mktemp -d -p ~)")
+	r := newShieldRig(t, h.As("plain"))
+	c := r.shielded(Command{Text: "echo ran; exit 3"}, 0)
+	first, _ := r.start(c)
+	first.Result()
+	p, output := r.attach(c.Shield.Handle) // which does not say that it has started
+	result := r.end(p)
+	wantWhole(t, output.String(), result, "ran\n", 3)
+}
+
+func TestAShellThatFailsForAWhileLeavesNothingUnknown(t *testing.T) {
+	t.Parallel()
+	h := sshtest.OpenSSH(t)
+	r := newShieldRig(t, h)
+	p, output := r.startUntil(Command{Text: "echo up; " + awaitGo + "exit 3"}, "up\n")
+	putFile(t, filepath.Join(h.Home, ".bashrc"), `echo >>~/logins; [ $(wc -l <~/logins) -gt 3 ] || exit 1`)
+	r.link.Cut()
+	r.letGo()
+	result := r.end(p)
+	wantWhole(t, output.String(), result, "up\n", 3)
+}
+
+func TestAShieldTakesAnyTextThatFitsWithoutOne(t *testing.T) {
+	dash := Shell{Interpreter: "sh", Dialect: sshx.DialectPosix, Own: true, Probed: true}
+	c := withShield(Command{Shell: dash, Text: strings.Repeat("'", 64<<10)}, 0)
+	_, err := newLaunch(request{Command: c}, method{mode: sudoRoot}, server{isOpenSSH: true})
+	wantFault(t, err, "")
 }
 
 func TestAStopWaitsForTheNodeToReturn(t *testing.T) {

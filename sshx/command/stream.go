@@ -39,6 +39,7 @@ type stream struct {
 	hasTail  bool // the exit came in the stream, so all that the shell wrote came before
 	isBroken bool
 	timedOut bool
+	stopSeen bool // the node saw every process end at its limit
 
 	dropped int64
 	gap     int64 // not yet told, since the next line has not begun
@@ -134,7 +135,8 @@ func (s *stream) takeFrame(f frame) {
 		s.pid.parent, _ = strconv.Atoi(f.b)
 		close(s.found)
 	case f.event == frameTimeout:
-		s.timedOut = true
+		s.timedOut = f.a != strconv.Itoa(stopNotFound) // or it had just ended by itself
+		s.stopSeen = f.a == strconv.Itoa(stopEnded)
 	case f.event == frameExit && !isClosed(s.exited):
 		s.closeGap()
 		s.exit = f
@@ -239,6 +241,7 @@ func (s *stream) result(explainer *handshake) Result {
 		Cut:          s.isBroken || !s.hasTail,
 		OutputOpen:   s.hasTail && !isClosed(s.closed),
 		TimedOut:     s.timedOut,
+		StopSeen:     s.stopSeen,
 		DroppedBytes: s.dropped,
 	}
 	if s.exit.b != "0" {

@@ -187,8 +187,7 @@ func (r *runner) follow(mayRun context.Context) (end End) {
 		r.left = <-left
 	}
 	if end.TimedOut && end.Err == nil {
-		end.Err = j.errTimeout()
-		end.StopConfirmed = new(true)
+		return stoppedEnd(end.Result, j.errTimeout(), end.StopSeen)
 	}
 	return end
 }
@@ -220,11 +219,14 @@ func (r *runner) letGo() (left bool) {
 
 func stopProcess(process *command.Process, cause error) End {
 	signalled, confirmed := process.Stop()
-	end := End{Result: process.Result()}
 	if !signalled {
-		return end
+		return End{Result: process.Result()}
 	}
-	end.StopConfirmed = &confirmed
+	return stoppedEnd(process.Result(), cause, confirmed)
+}
+
+func stoppedEnd(result command.Result, cause error, confirmed bool) End {
+	end := End{Result: result, StopConfirmed: &confirmed}
 	end.Err = cause
 	if !confirmed {
 		end.Err = fmt.Errorf("%w. Its end was not seen, so some of it may still be running; look for its processes", cause)

@@ -33,7 +33,7 @@ uptime_seconds() {
 	up=${up%.*}
 	read -r stat </proc/1/stat
 	# shellcheck disable=SC2086
-	set -- ${stat##*) }
+	set -- ${stat##*") "}
 	init=$((${20:-0} / 100))
 	[ "$init" -le "$up" ] || init=0
 	echo $((up - init))
@@ -99,7 +99,7 @@ report_end() {
 	[ -e closed ] && outer closed
 	print_output
 	[ -e broken ] && outer broken
-	[ -e timeout ] && outer timeout
+	noted timeout && outer timeout "$xops_a"
 	outer exit "$code" "$signal"
 	exit
 }

@@ -7,7 +7,7 @@
 export xops_script="$1" xops_stop="$2" xops_mark="$3" xops_id="$4" xops_limit="$5" xops_gate="$6"
 # The terminal of su or sudo hangs up when the link is lost.
 [ "$7" = pipe ] || trap "" HUP
-export xops_line="$7"
+export xops_channel="$7"
 shift 7
 
 export xops_words=0

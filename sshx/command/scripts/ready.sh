@@ -9,7 +9,7 @@ announce "$1" stderr >&2
 # A stop needs that shell's parent too: the field after its state.
 if [ -r "/proc/$PPID/stat" ]; then
 	read -r stat <"/proc/$PPID/stat"
-	stat=${stat##*) }
+	stat=${stat##*") "}
 	stat=${stat#* }
 	parent=${stat%% *}
 else

@@ -15,13 +15,17 @@
 # shellcheck disable=SC2154
 
 shield() {
-	set +eux
+	set +aeux
 	trap : HUP INT TERM PIPE XFSZ
 	exec 2>/dev/null 7<&0
-	for xops_word in cat dd head mkdir rm sleep tee wc "$xops_1"; do
+	for xops_word in cat dd head mkdir mv rm sleep tee wc "$xops_1"; do
 		command -v "$xops_word" >/dev/null || decline
 	done
 	[ "$xops_gate" = open ] || take_input
+
+	# A terminal that hangs up signals our process group if we lead one. Otherwise
+	# the command keeps the terminal, which a sudo of its own may require.
+	kill -0 "-$$" && xops_channel=pipe
 
 	xops_umask=$(umask)
 	umask 077
@@ -66,8 +70,9 @@ take_input() {
 	esac
 }
 
+# A default ACL of the place would override the umask, but not a mode.
 claim() {
-	mkdir "$xops_spool" || return
+	mkdir -m 700 "$xops_spool" || return
 	echo >"$xops_spool/room" && return
 	rm -rf "$xops_spool"
 	return 1
@@ -76,10 +81,11 @@ claim() {
 # note_exit makes the spool anew if the command has cleared its place.
 note_exit() {
 	if ! has_spool; then
-		mkdir "$xops_spool" || return
+		claim || return
 		true >"$xops_spool/closed"
 	fi
-	true >"$xops_spool/exit.$xops_code.$xops_signal"
+	set -- "$xops_spool/exit.$xops_code.$xops_signal"
+	true >"$1" || mv "$xops_spool/room" "$1"
 }
 
 # XOps sends a line now and then, and "collect" once it has recorded the end.
@@ -112,7 +118,11 @@ supervise() {
 	*=*) [ "$xops_code" -gt 128 ] && xops_signal=$(kill -l "$xops_code") ;;
 	*) xops_code=lost ;;
 	esac
-	[ -e "$xops_spool/timeout" ] && inner timeout
+	# A stop goes on until the children have ended too.
+	for xops_word in 1 2 3 4 5 6 7 8 9 10; do
+		[ -e "$xops_spool/timeout.none.0" ] && sleep 1
+	done
+	noted "$xops_spool/timeout" && inner timeout "$xops_a"
 	note_exit
 	inner exit "$xops_code" "$xops_signal"
 }
@@ -131,7 +141,10 @@ become_await() {
 # its own, the command can signal its group and leave the shield alone.
 await() {
 	trap : HUP INT TERM
-	if [ "$xops_line" = pipe ] && command -v setsid >/dev/null; then
+	# As sh, bash would not remark on a signal.
+	# shellcheck disable=SC3040
+	command set +o posix 2>/dev/null
+	if [ "$xops_channel" = pipe ] && command -v setsid >/dev/null; then
 		setsid /bin/sh -c "eval \"\$xops_script\"" sh start
 	else
 		XOPS_COMMAND=xops-$xops_id /bin/sh -c "eval \"\$xops_script\"" sh start
@@ -151,7 +164,7 @@ start() {
 		unset "xops_$xops_words"
 		xops_words=$((xops_words - 1))
 	done
-	unset xops_script xops_stop xops_mark xops_id xops_limit xops_gate xops_line xops_words xops_spool xops_umask
+	unset xops_script xops_stop xops_mark xops_id xops_limit xops_gate xops_channel xops_words xops_spool xops_umask
 	exec "$@"
 }
 
@@ -225,8 +238,8 @@ keep() {
 
 # tick waits a second, and fails once there is nothing left to watch over.
 tick() {
-	sleep 1 >/dev/null
-	xops_ticks=$((xops_ticks + 1))
+	# A sleep that cannot be started must not bring the limit nearer.
+	sleep 1 >/dev/null && xops_ticks=$((xops_ticks + 1))
 	# This keeps the spool from being swept.
 	[ $((xops_ticks % 3600)) = 0 ] && true >day && rm day
 	if noted exit; then
@@ -234,11 +247,16 @@ tick() {
 	elif [ "$xops_limit" != 0 ] && [ "$xops_ticks" -gt "$xops_limit" ] && noted pid; then
 		# This is a second late, so that a stop from XOps comes first and alone.
 		xops_limit=0
-		true >timeout
-		/bin/sh -c "$xops_stop" sh "$xops_a" "$xops_b" 5 "$xops_id" shielded >/dev/null &
+		stop_command >/dev/null &
 	else
 		has_spool || kill -0 "$$"
 	fi
+}
+
+stop_command() {
+	true >timeout.none.0
+	/bin/sh -c "$xops_stop" sh "$xops_a" "$xops_b" 5 "$xops_id" shielded
+	mv timeout.none.0 "timeout.$?.0"
 }
 
 is_heard() {

@@ -8,7 +8,8 @@
 #   out.OFFSET        the output from that byte on
 #   pid.PID.PARENT    the command's process
 #   exit.CODE.SIGNAL  how it ended; the signal is 0 if there was none
-#   timeout           it was stopped at its time limit
+#   timeout.CODE.0    it met its time limit; the code is that of stop.sh, or "none" yet
+#   room              shows that a byte can be written, and is a spare file
 #   broken            output could not be written, and none is kept from there on
 #   closed            nothing holds the output open any more
 #   quiet             XOps has not been heard since this was made
@@ -29,15 +30,21 @@ outer() {
 }
 
 # in_any_place FUNCTION sets xops_spool for each place in turn, until FUNCTION
-# succeeds. It skips a place in which another account could swap the directory.
+# succeeds. A shared place must be sticky, or another account could swap the
+# directory. A private TMPDIR may be made for one login, where the next would
+# miss the spool.
 in_any_place() {
 	for xops_place in "$TMPDIR" /var/tmp /tmp /dev/shm "$HOME"; do
 		[ "${xops_place#/}" = "$xops_place" ] && continue
-		[ -k "$xops_place" ] || [ -O "$xops_place" ] || continue
+		[ -k "$xops_place" ] || is_own_home || continue
 		xops_spool=$xops_place/.xops-spool-$xops_id
 		"$1" && return
 	done
 	return 1
+}
+
+is_own_home() {
+	[ "$xops_place" = "$HOME" ] && [ -O "$HOME" ]
 }
 
 is_ours() {
