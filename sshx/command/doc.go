@@ -43,7 +43,8 @@
 //	  |   |
 //	  |   +-------> done: NotStarted, or Unknown without proof of that
 //	  v
-//	started ------> done: Unknown, if the link is lost or Abandon is called
+//	started ------> done: Unknown, if Abandon is called, or the link is lost
+//	  |             with no shield
 //	  |
 //	  v
 //	exited: wait for output that the exit status overtook
@@ -53,6 +54,15 @@
 //	  |
 //	  v
 //	drain: discard what leftover children write, then close the session
+//
+// # Shields
+//
+// A command with a [Shield] has shield.sh between raised.sh and env.sh. That
+// detaches it, and copies its output to a spool as well as to the channel. The
+// handshake ends there, and a stream takes over. If the channel fails, follow.sh
+// reads the spool over a new one; [Runner.Attach] does the same in another
+// process. Where it finds no spool, it leaves a void that keeps the command from
+// starting late. [Process.Collect] removes the spool.
 //
 // # Goroutines and locks
 //

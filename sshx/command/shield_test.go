@@ -460,7 +460,7 @@ func TestWithoutASpoolTheHandleSaysSoBeforeAnythingRuns(t *testing.T) {
 
 func TestAnOrdinaryShieldedCommandFitsIntoAShortLine(t *testing.T) {
 	bash := Shell{Interpreter: "bash", Dialect: sshx.DialectPosix, Own: true, Probed: true}
-	c := withShield(Command{Shell: bash, Text: strings.Repeat("x", 400)}, time.Hour)
+	c := withShield(Command{Shell: bash, Text: strings.Repeat("x", 500)}, time.Hour)
 	for _, mode := range []string{sudoRoot, sudoSudo} {
 		l, err := newLaunch(request{Command: c}, method{mode: mode}, server{isDropbear: true})
 		wantFault(t, err, "")

@@ -51,7 +51,7 @@ func outlivesACut(name string, more args) behaviour {
 
 func cancelledInAnOutage(n *node) {
 	s := n.newSleeper()
-	job := n.startJob(s, "SLEEP | SLEEP", args{"nodeID": "far"})
+	job := n.startJob(s, "touch changed; SLEEP | SLEEP", args{"nodeID": "far", "cwd": "."})
 	time.AfterFunc(300*time.Millisecond, n.link.Down())
 	n.call("job_cancel", args{"jobID": job})
 	n.stopped(s, n.call("job_status", args{"jobID": job}))
