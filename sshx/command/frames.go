@@ -28,7 +28,7 @@ const (
 	frameClosed  = "closed"  // no more output can come
 	frameGone    = "gone"    // the shield has given up this channel
 	frameAt      = "at"      // OFFSET of the output that follows
-	frameBroken  = "broken"  // the spool lacks output
+	frameBroken  = "broken"  // output is missing
 	frameAbsent  = "absent"  // VOIDED UPTIME: there is no spool
 )
 

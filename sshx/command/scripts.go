@@ -45,7 +45,8 @@ func lazily(names ...string) func() string {
 var longName = lazy.Compile(`\b[a-z]+(_[a-z]+)+\b`)
 
 // shortened numbers the variables and functions that have an underscore in their
-// names. A shield then fits into a line that Dropbear takes, which saves a round trip.
+// names, and drops the blank after a semicolon. A shield then fits into a line
+// that Dropbear takes, which saves a round trip.
 func shortened(scripts ...string) []string {
 	short := map[string]string{}
 	rename := func(name string) string {
@@ -55,7 +56,7 @@ func shortened(scripts ...string) []string {
 		return short[name]
 	}
 	for i, script := range scripts {
-		scripts[i] = longName.ReplaceAllStringFunc(script, rename)
+		scripts[i] = longName.ReplaceAllStringFunc(strings.ReplaceAll(script, "; ", ";"), rename)
 	}
 	return scripts
 }

@@ -307,19 +307,29 @@ func TestTheNodeEndsACommandAtItsLimit(t *testing.T) {
 	}
 }
 
-// breakTool puts a program that fails at once on the account's PATH.
-func breakTool(t *testing.T, h *sshtest.Host, name string) {
-	putFile(t, filepath.Join(h.Home, name), "#!/bin/sh\nexit 1\n")
+// replaceTool puts a script first on the account's PATH.
+func replaceTool(t *testing.T, h *sshtest.Host, name, script string) {
+	putFile(t, filepath.Join(h.Home, name), "#!/bin/sh\n"+script+"\n")
 	putFile(t, filepath.Join(h.Home, ".bashrc"), "PATH=~:$PATH")
 }
 
 func TestABrokenSleepDoesNotBringTheLimitNearer(t *testing.T) {
 	t.Parallel()
 	h := sshtest.OpenSSH(t)
-	breakTool(t, h, "sleep")
+	replaceTool(t, h, "sleep", "exit 1")
 	r := newShieldRig(t, h)
 	got, result := r.run(r.shielded(Command{Text: "/bin/sleep 1; echo whole"}, 20*time.Second))
 	wantWhole(t, got, result, "whole\n", 0)
+}
+
+func TestOutputThatAKilledHelperHeldIsMarkedAsMissing(t *testing.T) {
+	t.Parallel()
+	h := sshtest.OpenSSH(t)
+	replaceTool(t, h, "tee", "head -c 1 >/dev/null; kill -9 $$")
+	r := newShieldRig(t, h)
+	if _, result := r.run(Command{Text: "seq 100000; exit 3"}); !result.exitedWith(3) || !result.Cut {
+		t.Errorf("got %+v, want the exit code 3 and the output marked as cut", result)
+	}
 }
 
 func TestAStopThatTheNodeCouldNotSeeThroughIsNotCalledSeen(t *testing.T) {

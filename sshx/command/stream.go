@@ -108,8 +108,6 @@ func (from *source) takeFrame(f frame) {
 		from.offset = int64(offset)
 	case frameGone:
 		closeOnce(from.gone)
-	case frameBroken:
-		s.isBroken = true
 	case frameAbsent:
 		from.verdict = f
 	case frameExit:
@@ -141,6 +139,8 @@ func (s *stream) takeFrame(f frame) {
 		s.closeGap()
 		s.exit = f
 		close(s.exited)
+	case f.event == frameBroken:
+		s.isBroken = true
 	case f.event == frameClosed:
 		closeOnce(s.closed)
 	}
@@ -233,7 +233,7 @@ func (s *stream) result(explainer *handshake) Result {
 	code, err := strconv.ParseUint(s.exit.a, 10, 16)
 	if err != nil {
 		return failedWith(fault.Unknown("the processes that watched the command on %s have gone, as after a reboot, "+
-			"and left no exit status; check its effects before repeating it", explainer.node.ID))
+			"and left no exit status; it may still be running, so check its effects before repeating it", explainer.node.ID))
 	}
 	result := Result{
 		Outcome:      Completed,

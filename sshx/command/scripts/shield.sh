@@ -187,7 +187,12 @@ relay() {
 	xops_offset=0
 	xops_kept=0
 	xops_first=0
-	while xops_said=$({ dd bs=4096 count=512 2>&7 | tee "out.$xops_offset" >&6; } 7>&1); do
+	while :; do
+		xops_said=$({ dd bs=4096 count=512 2>&7 | tee "out.$xops_offset" >&6; } 7>&1)
+		xops_code=$?
+		# A tee that was killed has taken output with it.
+		[ "$xops_code" -gt 128 ] && inner broken
+		[ "$xops_code" = 0 ] || break
 		# dd counts its reads as "WHOLE+PARTIAL records in", perhaps after a warning.
 		xops_said=${xops_said%% records in*}
 		xops_said=${xops_said##*[!0-9+]}
