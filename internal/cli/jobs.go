@@ -71,7 +71,7 @@ func JobsCancel(ctx context.Context, env *Env, args []string) error {
 			"If a node does not answer, the cancel stands until a server reaches it.",
 		"xops jobs cancel 3f9c2a7be01d4c55")
 	load := f.configFlag()
-	wait := f.Duration("wait", defaultCancelWait, "how long to wait for the job's end, as a `DURATION`")
+	wait := f.Duration("wait", defaultCancelWait, "the `TIME` to wait for the job's end (default: "+defaultCancelWait.String()+")")
 	ids, err := f.parse(args, 1, 1)
 	if err != nil {
 		return err

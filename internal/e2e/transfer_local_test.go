@@ -121,6 +121,8 @@ func TestLocalPathsAreConfined(t *testing.T) {
 		refuses(path, code)
 	}
 
+	wantText(t, m.refuses("upload", localArgs(".", m.at("new"), false), "not_regular_file"), "use xops_sync")
+
 	// A root opens nothing that is secret, and the home directory is none by default.
 	check(t, m.Configure(m.nodes+fmt.Sprintf("mcp: {local_roots: [%q]}\n", m.Home)))
 	m.serve("stdio").call("upload", localArgs(outside, m.at("allowed"), false), nil)

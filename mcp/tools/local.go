@@ -3,6 +3,7 @@ package tools
 import (
 	"context"
 
+	"xops/internal/base/fault"
 	"xops/mcp"
 	"xops/mcp/tools/tool"
 	"xops/policy/gate"
@@ -40,14 +41,15 @@ func localTools() []tool.Tool {
 			Package:     "transfer",
 			Access:      gate.Write,
 			Hints:       mcp.Hints{Destructive: true},
-			Description: tool.Sentences{"Copy a local file to a node.", oneWholeFile},
+			Description: tool.Sentences{"Copy a local file to a node.", oneWholeFile, directoriesBySync},
+			Advice:      tool.Advice{fault.NotRegularFile: {directoriesBySync}},
 		}, planUpload),
 		tool.Define(tool.Spec{
 			Name:        "download",
 			Package:     "transfer",
 			Access:      gate.Write, // it writes on this machine
 			Hints:       mcp.Hints{Destructive: true},
-			Description: tool.Sentences{"Copy a file from a node to this machine.", oneWholeFile},
+			Description: tool.Sentences{"Copy a file from a node to this machine.", oneWholeFile, "Archive a directory first."},
 		}, planDownload),
 	}
 }

@@ -60,8 +60,10 @@ type transferStatus struct {
 	Next string `json:"next"`
 }
 
-const oneWholeFile = "One ordinary file (archive a directory first), into an existing directory. " +
+const oneWholeFile = "One ordinary file, into an existing directory. " +
 	"It appears whole or not at all, by default with mode 0600."
+
+const directoriesBySync = "To send a directory, use xops_sync."
 
 var uploadAdvice = tool.Advice{fault.NotFound: {"xops_fs_mkdir makes a directory on the node."}}
 
@@ -73,7 +75,7 @@ func transferTools() []tool.Tool {
 			Package:     "transfer",
 			Access:      gate.Write,
 			Hints:       mcp.Hints{Destructive: true},
-			Description: tool.Sentences{"Step 1 of sending a local file to a node; " + thenRunIt, oneWholeFile},
+			Description: tool.Sentences{"Step 1 of sending a local file to a node; " + thenRunIt, oneWholeFile, directoriesBySync},
 			Advice:      uploadAdvice,
 		}, planPrepareUpload),
 		tool.Define(tool.Spec{

@@ -33,7 +33,7 @@ func (f File) Stat() (fs.FileInfo, error) {
 		return nil, f.failure(err)
 	case !info.Mode().IsRegular():
 		return nil, fault.New(fault.NotRegularFile,
-			"local path %q is a directory, link or special file; name an ordinary file (archive a directory first)",
+			"local path %q is a directory, link or special file; name an ordinary file",
 			f.Path())
 	}
 	return info, nil
