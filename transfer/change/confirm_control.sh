@@ -25,9 +25,10 @@ answer() {
 	exit
 }
 
-# is_safe PLACE says that no other account can swap a directory there.
+# is_safe PLACE wants it sticky, so that no other account can swap a directory
+# there. A private TMPDIR may last for one login, and the guard must outlast all.
 is_safe() {
-	test "${1#/}" != "$1" && { test -k "$1" || test -O "$1"; }
+	test "${1#/}" != "$1" && test -k "$1"
 }
 
 find_guard() {

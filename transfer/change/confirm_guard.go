@@ -149,7 +149,7 @@ func (g *guard) renew(ctx context.Context, limit time.Duration, verb string, arg
 		return nil
 	case guardNoRoom, guardCannotHold:
 		return fault.New(fault.NotConfirmed, "the node cannot keep what its own rollback needs in $TMPDIR or any of %s; "+
-			"check for a full disk, a file that the account may not read, or SFTP that shows other files than the shell", g.places)
+			"check for a full disk, a missing sticky bit, a file that the account may not read, or SFTP that shows other files than the shell", g.places)
 	case guardOrphaned, guardGone:
 		return fault.New(fault.NotConfirmed, "the process that would roll the node back has ended; "+
 			"look for a reboot, or for what ends an account's processes")

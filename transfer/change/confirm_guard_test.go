@@ -42,11 +42,13 @@ func newGuardedDir(t *testing.T, seconds int, busybox bool) guardedDir {
 	d.guard = newGuard(t.Name(), "node", seconds, func(ctx context.Context, s command.Script) (string, error) {
 		cmd := exec.CommandContext(ctx, sh, append([]string{"-c", s.Text, "sh"}, s.Args...)...)
 		cmd.Dir = d.dir
-		cmd.Env = env
+		cmd.Env = append([]string{"TMPDIR=" + t.TempDir()}, env...) // a new one for each login
 		printed, _ := cmd.Output()
 		return string(printed), nil
 	})
-	d.places = "/no/such/place " + t.TempDir()
+	place := t.TempDir()
+	d.must(os.Chmod(place, os.ModeSticky|0o700))
+	d.places = "/no/such/place " + place
 	d.must(d.arm(t.Context()))
 	d.stopRenewing()
 	return d

@@ -93,12 +93,16 @@ func (e *Engine) Read(id string) (*Record, error) {
 // holds the journal of an interrupted one for a moment, which looks like running.
 func (e *Engine) ReadEnded(ctx context.Context, id string) (*Record, error) {
 	const tries, pause = 10, 20 * time.Millisecond
-	for try := 1; ; try++ {
-		r, err := e.Read(id)
-		if err != nil || !r.Running || try == tries || !sleep(ctx, pause) {
-			return r, err
+	r, err := e.Read(id)
+	if err != nil || !r.Running {
+		return r, err
+	}
+	for try := 0; try < tries && sleep(ctx, pause); try++ {
+		if !store.Held(filepath.Join(r.dir, journalName)) {
+			break
 		}
 	}
+	return e.Read(id)
 }
 
 // stateOf says what a node's last line means, now that it may have stayed the last.
