@@ -211,7 +211,9 @@ func TestAnAgentsOtherKeysAreOfferedOnlyOnRequest(t *testing.T) {
 
 func runProgram(t *testing.T, program string, args ...string) {
 	t.Helper()
-	if out, err := exec.Command(sshtest.Need(t, program), args...).CombinedOutput(); err != nil {
+	cmd := exec.Command(sshtest.Need(t, program), args...)
+	cmd.Env = []string{"HOME=" + t.TempDir()} // where puttygen leaves a file
+	if out, err := cmd.CombinedOutput(); err != nil {
 		t.Fatalf("%s: %v: %s", program, err, out)
 	}
 }
