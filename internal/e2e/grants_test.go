@@ -214,6 +214,11 @@ func TestChangeSetsObeyGrantsFreezesAndOwners(t *testing.T) {
 	pete.pending("apply", apply(write, run("cat "+m.at("*"))))
 	pete.pending("apply", apply(Args{"action": "write", "path": m.at(".env"), "content": "x"}))
 
+	pete.pending("ssh_run", runOn("n", "touch "+m.at("other")+"; cat "+m.at("file")))
+	pete.call("fs_cp", Args{"nodeID": "n", "srcPath": m.at("file"), "destPath": m.at("copy")}, nil)
+	check(t, os.Mkdir(m.at("tree"), 0o755))
+	pete.pending("fs_cp", Args{"nodeID": "n", "srcPath": m.at("tree"), "destPath": m.at("second")})
+
 	wait := "echo >>" + m.at("ran") + "; until [ -e " + m.at("go") + " ] || [ ! -d " + m.dir + " ]; do sleep 0.1; done"
 	var rollout struct{ JobID string }
 	m.call("apply", Args{"nodeIDs": []string{"n", "twin"}, "steps": []Args{run(wait)}, "waitSeconds": 0}, &rollout)

@@ -113,6 +113,9 @@ func (l *Look) isNeverGranted(proposed *proposal) bool {
 	if s.needsPerson || s.onTerminal || s.FailedCheck != (FailedCheck{}) || slices.ContainsFunc(s.Paths, rules.Secret) {
 		return true
 	}
+	if c, isChange := proposed.open.(*changeProposal); isChange && c.mayCopySecrets() {
+		return true
+	}
 	_, checksOnNode := proposed.open.(*fleet)
 	searched := map[*policy.Verdict]bool{} // like nodes share one
 	for _, r := range proposed.ratings {
@@ -125,6 +128,23 @@ func (l *Look) isNeverGranted(proposed *proposal) bool {
 		searched[r.verdict] = true
 		if rules.MayReadSecret(*r.verdict) || r.verdict.CheckedOnNode && !checksOnNode {
 			return true
+		}
+	}
+	return false
+}
+
+// mayCopySecrets reports whether a step copies a directory that could not be read
+// unasked. A secret in it may have a place in the copy where anyone can read it.
+func (c *changeProposal) mayCopySecrets() bool {
+	for _, m := range c.members {
+		for _, step := range m.plan.Steps {
+			for i, place := range step.Step.Places() {
+				at := step.At[i]
+				isTree := place.Access == policy.ReadTree && (!at.Told || at.IsDir())
+				if isTree && c.look.snapshot.Rules.RatePath(policy.ReadTree, at.Named, at.Path).Risk != policy.Safe {
+					return true
+				}
+			}
 		}
 	}
 	return false
