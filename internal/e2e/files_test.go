@@ -259,8 +259,12 @@ func TestWriteFile(t *testing.T) {
 		f.wantMode(".env", 0o600)
 		f.fails("write_file", Args{"path": "none/f", "content": ""}, "not_found", "xops_fs_mkdir")
 		f.fails("write_file", Args{"path": "none/", "content": ""}, "not_found")
-		if log, _ := json.Marshal(f.audit()); strings.Contains(string(log), "hunter2") || !strings.Contains(string(log), digest.Sum([]byte("hunter2"))) {
-			t.Error("the audit log must hold the content's digest, and not the content")
+		log, _ := json.Marshal(f.audit())
+		if !strings.Contains(string(log), digest.SumString("through")) {
+			t.Error("the audit log must hold the content's digest")
+		}
+		if strings.Contains(string(log), "hunter2") || strings.Contains(string(log), digest.SumString("hunter2")) {
+			t.Error("the audit log holds a secret file's content, or a digest to test guesses against")
 		}
 	})
 }

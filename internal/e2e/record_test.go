@@ -3,6 +3,9 @@
 package e2e
 
 import (
+	"io"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"strings"
 	"testing"
@@ -65,4 +68,27 @@ func TestASyncFromANodeEndsInTheHistory(t *testing.T) {
 	wantText(t, m.lastOperation(), "Outcome: executed\n")
 	rows, _ := m.cli(0, "audit", "show", "--person", "Deploy-Bot")
 	wantText(t, rows, m.at("copy"), m.at("second"))
+}
+
+func TestTheWebhookIsMaskedAlsoWhereTheCallerIsNot(t *testing.T) {
+	t.Parallel()
+	posts := make(chan string, 1)
+	hook := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, request *http.Request) {
+		body, _ := io.ReadAll(request.Body)
+		posts <- string(body)
+	}))
+	defer hook.Close()
+	secrets := t.TempDir()
+	check(t, os.WriteFile(secrets+"/hook", []byte(hook.URL), 0o600))
+	_, config := recorder(t)
+	r := start(t, "stdio", config+"guardrail: {mask_secrets: false}\n"+
+		"credential: {stores: {files: {type: directory, path: '"+secrets+"'}}}\n"+
+		"console: {notify_url_ref: {store_id: files, item_id: hook}}\n")
+	r.Form = nil
+	value := digest.Random(8)
+	r.pending("ssh_run", runOn("web", "app --password="+value))
+	awaitCondition(t, "the webhook's message", func() bool { return len(posts) > 0 })
+	if post := <-posts; strings.Contains(post, value) || !strings.Contains(post, "--password=") {
+		t.Errorf("the webhook got %s, want the command masked", post)
+	}
 }
