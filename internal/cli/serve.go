@@ -7,25 +7,15 @@ import (
 	"log"
 	"os"
 	"os/signal"
-	"runtime/debug"
 	"slices"
 	"strings"
 	"syscall"
 
 	"xops/internal/config"
 	"xops/internal/serve"
-	"xops/mcp/front"
 )
 
-const (
-	// The garbage collector works harder above this, so that a burst of large
-	// calls stays under 256 MiB. It refuses nothing.
-	softMemoryLimit = 192 << 20
-	// A request is held this many times over on its way to a node.
-	copiesOfABody = 6
-
-	httpOnly = "HTTP: " // starts the help of the flags that stdio refuses
-)
+const httpOnly = "HTTP: " // starts the help of the flags that stdio refuses
 
 // Serve is `xops mcp serve`.
 func Serve(ctx context.Context, env *Env, args []string) error {
@@ -103,16 +93,4 @@ func (f *flags) givenHTTPFlag() (name string) {
 		}
 	})
 	return name
-}
-
-// limitMemory sets the runtime's soft limit, unless the operator has.
-func limitMemory(maxBodyBytes int64) {
-	if os.Getenv("GOMEMLIMIT") != "" {
-		return
-	}
-	limit := int64(softMemoryLimit)
-	if maxBodyBytes > front.DefaultOptions().MaxBodyBytes {
-		limit += copiesOfABody * maxBodyBytes
-	}
-	debug.SetMemoryLimit(limit)
 }
