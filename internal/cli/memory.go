@@ -29,16 +29,18 @@ func limitMemory(maxBodyBytes int64) {
 	if maxBodyBytes > front.DefaultOptions().MaxBodyBytes {
 		most += copiesOfABody * maxBodyBytes
 	}
-	followHeap(most)
+	setMemoryLimit(leastMemoryLimit, most)
 }
 
-// followHeap sets the limit by what is in use, now and after each collection.
+// setMemoryLimit holds until the next collection, after which it is set by what is in use.
+func setMemoryLimit(wanted, most int64) {
+	debug.SetMemoryLimit(min(max(wanted, leastMemoryLimit), most))
+	garbage := new(*byte)
+	runtime.AddCleanup(garbage, followHeap, most)
+}
+
 func followHeap(most int64) {
 	inUse := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
 	metrics.Read(inUse)
-	wanted := int64(inUse[0].Value.Uint64()) + memoryHeadroom
-	debug.SetMemoryLimit(min(max(wanted, leastMemoryLimit), most))
-
-	garbage := new(*byte)
-	runtime.AddCleanup(garbage, followHeap, most)
+	setMemoryLimit(int64(inUse[0].Value.Uint64())+memoryHeadroom, most)
 }

@@ -50,7 +50,7 @@ type filling struct {
 
 	awaitDirs func() error
 	packers   *packers        // nil if tar is not used
-	writes    *errgroup.Group // of small files
+	writes    *errgroup.Group // of small files, and the ends of large ones
 
 	sent atomic.Int64 // bytes of content
 

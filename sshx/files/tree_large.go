@@ -36,12 +36,16 @@ func (f *filling) upload(ctx context.Context, file TreeFile, content io.Reader) 
 	if err != nil {
 		return err
 	}
-	defer staged.Abort(ctx)
 	if err := staged.Fill(ctx, content); err != nil {
 		staged.exists = false // so that Abort leaves it
+		staged.Abort(ctx)
 		return err
 	}
-	return staged.Commit(ctx)
+	f.writes.Go(func() error { // the next file need not wait for these round trips
+		defer staged.Abort(ctx)
+		return staged.Commit(ctx)
+	})
+	return nil
 }
 
 // goOn completes a file from its first hole. Whether the part before that is right

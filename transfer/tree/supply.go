@@ -15,7 +15,7 @@ import (
 
 const (
 	bufferBytes = 128 << 10
-	largeAtOnce = 4 // large files on their way to one node
+	largeAtOnce = 6 // large files on their way to one node
 )
 
 // What the whole process may have under way.
