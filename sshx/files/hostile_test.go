@@ -65,6 +65,32 @@ func TestAListingIsBoundedInBytes(t *testing.T) {
 	}
 }
 
+func TestATreeThatHasANameTwiceIsRefused(t *testing.T) {
+	var listed atomic.Bool
+	s := scripted(t, func(kind byte) request {
+		switch {
+		case kind == fxpOpendir:
+			return reply(fxpHandle).string("h")
+		case kind == fxpReadlink:
+			return reply(fxpStatus).uint32(uint32(statusInvalid))
+		case kind == fxpReaddir && listed.Swap(true):
+			return reply(fxpStatus).uint32(uint32(statusEOF))
+		case kind == fxpReaddir:
+			return reply(fxpName).uint32(2).string("x").string("").attrs(attrs{}).string("x").string("").attrs(attrs{})
+		}
+		return modeReply(0o40755)
+	})
+	batch, err := s.Batch(t.Context())
+	s.must(err)
+	defer batch.Close()
+	_, err = batch.List(t.Context(), "/d", FileInfo{Mode: os.ModeDir}, ListOptions{
+		Limit: 10,
+		Skip:  func(Entry) bool { return false },
+		Enter: func(string) bool { return true },
+	})
+	s.fails(err, "file_changed", "/d/x")
+}
+
 func TestAListingFollowsNoLinkThatCameLater(t *testing.T) {
 	onEachServer(t, func(s site) {
 		s.put("open/a", nil)

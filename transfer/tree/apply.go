@@ -52,7 +52,7 @@ func (c *comparison) apply(ctx context.Context, w *change.Work) (Outcome, error)
 			return Outcome{}, err
 		}
 	}
-	run := &syncing{comparison: c, stage: c.stagePath()}
+	run := &syncing{comparison: c}
 	err := run.carryOut(ctx)
 	return Outcome{Counts: c.plan.Counts, Sent: run.sent, Warning: strings.Join(run.warnings, "; ")}, err
 }

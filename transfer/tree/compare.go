@@ -177,7 +177,8 @@ func (c *comparison) checkNames() error {
 	onDrive := len(c.At.Path) > 2 && c.At.Path[2] == ':'
 	for _, e := range c.wanted {
 		climbs := strings.Contains(e.Name, `..\`) || strings.Contains(e.Name, `\..`)
-		if climbs || onDrive && strings.ContainsAny(e.Name, `\:`) {
+		isTrimmed := strings.TrimRight(e.Name, ". ") != e.Name // to another name, which may be ".."
+		if climbs || onDrive && (isTrimmed || strings.ContainsAny(e.Name, `\:`)) {
 			return fault.New(fault.InvalidPath, "Windows would take the name %q for a path; rename or exclude it", e.Name[1:])
 		}
 	}

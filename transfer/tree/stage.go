@@ -29,11 +29,11 @@ func isStageName(name string) bool {
 	return strings.HasPrefix(name, stagePrefix) && len(name) == len(stagePrefix)+stageDigits
 }
 
-// stagePath is in a directory that exists, and else beside the destination, so
-// that a rename reaches from there. Two hosts that share a disk stage apart.
-func (c *comparison) stagePath() string {
+// stagePath is in the destination or beside it, so that a rename reaches from there.
+// Two hosts that share a disk stage apart.
+func (c *comparison) stagePath(inside bool) string {
 	dir := c.At.Path
-	if !c.At.IsDir() {
+	if !inside {
 		dir = path.Dir(dir)
 	}
 	return path.Join(dir, stagePrefix+digest.Of(c.Files.Machine(), c.At.Path)[:stageDigits])
@@ -43,6 +43,16 @@ func (s *syncing) staged(name string) string { return s.stage + stagedRoot + nam
 
 // openStage makes the staging directory, or finds that of an earlier call.
 func (s *syncing) openStage(ctx context.Context) (resumed *files.FileInfo, err error) {
+	resumed, err = s.openStageAt(ctx, s.stagePath(s.At.IsDir()))
+	isReadOnly := s.At.IsDir() && s.At.Info.Mode&ownerAll != ownerAll // until the commit unlocks it
+	if isReadOnly && fault.Is(err, fault.PermissionDenied) {
+		return s.openStageAt(ctx, s.stagePath(false))
+	}
+	return resumed, err
+}
+
+func (s *syncing) openStageAt(ctx context.Context, stage string) (resumed *files.FileInfo, err error) {
+	s.stage = stage
 	if s.batch.Obeys() {
 		_, err = s.batch.Do(ctx, []files.Op{files.MakeDirOp(s.stage, ownerAll)})
 		if !fault.Is(err, fault.SFTPFailed) { // which is also how it says that the name is taken
