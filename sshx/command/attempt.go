@@ -151,9 +151,9 @@ func (a *attempt) readStderr(write func([]byte)) {
 
 // readStdout follows a successful handshake.
 func (a *attempt) readStdout(write func([]byte)) {
+	defer close(a.outputEnded)
 	copyRunes(write, a.stdout)
 	<-a.stderrEnded
-	close(a.outputEnded)
 }
 
 // writeStdin follows a successful handshake. The command need not read it all.

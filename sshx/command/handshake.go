@@ -56,12 +56,12 @@ type handshake struct {
 }
 
 // run returns nil when the command has started.
-func (h *handshake) run(writeStderr func([]byte)) error {
+func (h *handshake) run(p *Process) error {
 	defer h.turn.leave()
 	if err := h.sendLine(); err != nil {
 		return err
 	}
-	go h.readStderr(writeStderr)
+	p.spawn(func() { h.readStderr(p.write) })
 	if h.launch.mark == "" {
 		h.stdout = h.session
 		return nil

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"xops/internal/base/panics"
 	"xops/sshx"
 )
 
@@ -124,6 +125,27 @@ func (p *Process) write(data []byte) {
 	p.received.Add(int64(len(data)))
 }
 
+// spawn runs f, which handles what a node has sent, on a goroutine of its own.
+func (p *Process) spawn(f func()) {
+	go func() {
+		defer p.containPanic()
+		f()
+	}()
+}
+
+// containPanic is deferred, and ends this Process in the place of the gateway.
+func (p *Process) containPanic() {
+	value := recover()
+	if value == nil {
+		return
+	}
+	panics.Recovered("following a command", value)
+	p.finish(failedWith(errEndUnseen("XOps met a fault of its own")))
+	if a := p.attempt(); a != nil {
+		go a.session.Close() // which can block behind a full socket
+	}
+}
+
 // run owns the session, from the request to the last byte of leftover output.
 func (p *Process) run() {
 	a, err := p.begin()
@@ -151,7 +173,7 @@ func (p *Process) run() {
 	}
 	defer a.session.Close()
 	go a.writeStdin()
-	go a.readStdout(p.write)
+	p.spawn(func() { a.readStdout(p.write) })
 	result := p.awaitEnd(a)
 	if p.finish(result) && result.OutputOpen {
 		p.drain(a)
@@ -208,7 +230,7 @@ func (p *Process) shakeHands(a *attempt) (method, error) {
 	ctx, cancel := context.WithTimeout(p.watched, startTimeout)
 	defer cancel()
 	h := &handshake{attempt: a, ctx: ctx, wanted: p.wanted}
-	err := h.run(p.write)
+	err := h.run(p)
 
 	m := a.launch.method
 	if a.turn != nil && a.turn.withheld != nil {

@@ -79,7 +79,7 @@ func (r *Runner) startBy(ctx context.Context, n *sshx.Node, req request, m metho
 	if req.Shield != nil {
 		p.shielded = newShielded(p, n, *req.Shield, output)
 	}
-	go p.run()
+	p.spawn(p.run)
 	return p, nil
 }
 

@@ -66,14 +66,14 @@ func (r *Runner) Attach(ctx context.Context, n *sshx.Node, shield Shield, output
 	s := newShielded(p, n, shield, output)
 	p.shielded = s
 	close(s.detached)
-	go func() {
+	p.spawn(func() {
 		defer close(s.finished)
 		if shield.Handle.Attached || shield.Handle.validate() != nil {
 			p.finish(failedWith(errEndUnseen("the command had no spool, and XOps stopped")))
 			return
 		}
 		s.conclude(s.follow(), nil)
-	}()
+	})
 	return p
 }
 

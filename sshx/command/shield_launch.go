@@ -77,7 +77,7 @@ func (l *launch) handOverSteps() string {
 	switch {
 	case name == "bash":
 		return `builtin export xops_shell="$BASH"; builtin test -x "$BASH" -a -e /dev/fd/0` + orDecline +
-			"command exec 9< <(" + bashStateScript() + "); command "
+			`builtin set -- "$(builtin trap -p)"; command exec 9< <(` + bashStateScript() + "); command "
 	case syntax == shSyntax:
 		return `export xops_shell="$0"; `
 	}

@@ -141,11 +141,14 @@ func TestAShieldedCommandIsAsAnAttachedOne(t *testing.T) {
 	t.Parallel()
 	h := sshtest.OpenSSH(t)
 	putFile(t, filepath.Join(h.Home, ".bashrc"), `echo read >>~/starts; PATH=$PATH:/more; own=1; umask 027
-		greet() { echo "hello $own"; }; shopt -s expand_aliases; alias ll='echo aliased'`)
+		greet() { echo "hello $own"; }; shopt -s expand_aliases; alias ll='echo aliased'
+		declare -A map=([a b]=1); readonly lines=$'a\nb'; large=$(seq 20000); set -o pipefail
+		trap 'echo failed' ERR`)
 	r := newShieldRig(t, h)
 	for _, c := range []Command{
 		{Text: "greet; ll; umask; pwd; echo $0 $# $-; cat; exit 143"},
 		{Text: "env | sort; ls /proc/self/fd; grep ^Sig[IB] /proc/self/status"},
+		{Text: "declare -p map lines; echo ${#large}; false | true"},
 		{Text: "kill -TERM $$"},
 		{Text: "kill -KILL 0"},
 		{Text: "env | sort; kill -KILL 0", Stdin: "unread"},
@@ -173,6 +176,36 @@ func ptrText(code *int) string {
 		return "none"
 	}
 	return fmt.Sprint(*code)
+}
+
+type panickingWriter struct{}
+
+func (panickingWriter) Write([]byte) (int, error) { panic("a fault") }
+
+func TestAPanicOverOutputEndsOnlyItsCommand(t *testing.T) {
+	t.Parallel()
+	r := newShieldRig(t, sshtest.OpenSSH(t))
+	attached := Command{Shell: r.shell, Text: "echo up; sleep 0.3"}
+	shielded := withShield(attached, 0)
+	for _, c := range []Command{attached, shielded} {
+		p, err := r.runner.Start(t.Context(), r.node, c, panickingWriter{})
+		wantFault(t, err, "")
+		wantFault(t, p.Result().Err, "outcome_unknown", "fault of its own")
+	}
+	p := r.runner.Attach(t.Context(), r.node, *shielded.Shield, panickingWriter{})
+	wantFault(t, p.Result().Err, "outcome_unknown", "fault of its own")
+
+	p, output := r.attach(shielded.Shield.Handle)
+	result := r.end(p)
+	wantWhole(t, output.String(), result, "up\n", 0)
+}
+
+func TestAShieldKeepsTheFunctionsOfAStrictlyPosixBash(t *testing.T) {
+	t.Parallel()
+	h := sshtest.OpenSSH(t)
+	putFile(t, filepath.Join(h.Home, ".bashrc"), "export POSIXLY_CORRECT=1; greet() { printenv POSIXLY_CORRECT; }")
+	got, result := newShieldRig(t, h).run(Command{Text: "greet"})
+	wantWhole(t, got, result, "1\n", 0)
 }
 
 func TestACutLosesNoByteAndRepeatsNone(t *testing.T) {

@@ -81,6 +81,8 @@ func (s *stream) newSource() *source {
 }
 
 func (from *source) Write(data []byte) (int, error) {
+	// Were only a follower to end, the next would meet the same bytes.
+	defer from.stream.process.containPanic()
 	from.stream.mu.Lock()
 	defer from.stream.mu.Unlock()
 	from.outer.write(data)

@@ -7,7 +7,8 @@
 xops_program=$xops_shell
 unset xops_shell
 case $1 in
-bash) export BASH_ENV=/dev/fd/9 ;;
+# Under POSIXLY_CORRECT, bash would not read the state that sets it again.
+bash) unset POSIXLY_CORRECT && export BASH_ENV=/dev/fd/9 ;;
 other) export XOPS_PATH="$PATH" ;;
 esac
 shift

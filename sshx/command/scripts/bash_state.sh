@@ -1,7 +1,8 @@
 #!/bin/bash
 # Runs in a subshell of the account's bash, and prints what its start-up files
 # have defined. A second bash reads that in their place, so they run once. The
-# text goes through a pipe, since a variable may hold a secret.
+# text goes through a pipe, since a variable may hold a secret. This subshell
+# has lost the traps, so it gets them as $1.
 
 builtin set +x
 builtin echo "unset BASH_ENV; shopt -s extglob"
@@ -13,6 +14,6 @@ builtin declare -p
 builtin declare -f
 builtin shopt -p
 builtin alias -p
-builtin trap -p
+builtin printf "%s\n" "$1"
 builtin set +o
 builtin echo "command exec 2>&1 9<&-"
