@@ -36,7 +36,7 @@ type Withheld func(path string, isDir bool) bool
 
 // Local finds a path under the roots.
 func Local(roots local.Roots, withheld Withheld, name string) (Origin, error) {
-	if trimmed := strings.TrimRight(name, "/"+string(filepath.Separator)); trimmed != "" {
+	if trimmed := strings.TrimRight(filepath.FromSlash(name), string(filepath.Separator)); trimmed != "" {
 		name = trimmed
 	}
 	found, err := roots.Find(name)

@@ -96,7 +96,7 @@ func (t tree) deleting(names ...string) tree {
 var syncingModes = []behaviour{
 	syncing("a new tree", nil, syncsLocal(syncedScripts), copyOf(syncedScripts)),
 	syncing("into a read-only destination", tree{"to": directory.chmod(0o555), "to/file": file(oldText)},
-		syncsLocal(tree{"from": directory, "from/file": file(newText)}), tree{"to/file": file(newText)}),
+		syncsLocal(tree{"from": directory, "from/file": file(newText).chmod(0o600)}), tree{"to/file": file(newText).chmod(0o600)}),
 	syncing("into a read-only directory", copyOf(syncedScripts).with(
 		tree{"to/locked/file": file("old"), "to/run": file("#!/bin/sh\n"), "to/private/notes": gone}),
 		syncsLocal(syncedScripts), copyOf(syncedScripts)),
