@@ -129,34 +129,42 @@ func (s *skimmer) strings() (list []string) {
 }
 
 func (s *skimmer) string() string {
-	start := s.rest
 	s.expect(`"`)
+	piece := s.upToQuote()
+	if strings.IndexByte(piece, '\\') < 0 {
+		return piece
+	}
+	var value strings.Builder
+	value.Grow(len(piece))
+	for !s.failed {
+		plain, _, isEscaped := strings.Cut(piece, `\`)
+		value.WriteString(plain)
+		piece = piece[len(plain):]
+		switch {
+		case !isEscaped:
+			return value.String()
+		case piece == `\`: // so the quote that ended the piece is part of the string
+			value.WriteByte('"')
+			piece = s.upToQuote()
+		default:
+			// Go reads the escapes that we write as JSON does.
+			char, _, after, err := strconv.UnquoteChar(piece, '"')
+			s.failed = err != nil
+			value.WriteRune(char)
+			piece = after
+		}
+	}
+	return ""
+}
+
+// upToQuote takes the next quote, and returns what stood before it.
+func (s *skimmer) upToQuote() string {
 	end := strings.IndexByte(s.rest, '"')
-	if end < 0 || s.failed {
+	if end < 0 {
 		s.failed = true
 		return ""
 	}
-	content := s.rest[:end]
-	if strings.IndexByte(content, '\\') < 0 {
-		s.rest = s.rest[end+1:]
-		return content
-	}
-	return s.escapedString(start)
-}
-
-// escapedString takes the string with which text starts.
-func (s *skimmer) escapedString(text string) string {
-	end := 1
-	for end < len(text) && text[end] != '"' {
-		if text[end] == '\\' {
-			end++
-		}
-		end++
-	}
-	end = min(end+1, len(text))
-	s.rest = text[end:]
-	// Go reads the escapes that we write as JSON does, and is quicker about it.
-	value, err := strconv.Unquote(text[:end])
-	s.failed = s.failed || err != nil
-	return value
+	piece := s.rest[:end]
+	s.rest = s.rest[end+1:]
+	return piece
 }

@@ -1,10 +1,8 @@
 package store
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
-	"hash/maphash"
 	"io/fs"
 	"os"
 	"slices"
@@ -110,59 +108,6 @@ func (l Log) Read(visit func(e Entry, line []byte) error) (skipped []error, err 
 		}
 		return visit(entry, line)
 	})
-}
-
-// ReadOperations is [Log.Read] for a reader that gathers the lines of each
-// operation. It says which line is an operation's last, so that only those under
-// way need be held. Operations whose ID does not start with idPrefix are left out.
-func (l Log) ReadOperations(idPrefix string, visit func(e Entry, isLast bool) error) (skipped []error, err error) {
-	view, err := l.open()
-	if err != nil {
-		return nil, err
-	}
-	defer view.close()
-
-	// A first, quick pass finds the last lines. The second reports what stopped it.
-	seed := maphash.MakeSeed()
-	lastLines := map[uint64]int{}
-	total := 0
-	firstErr := view.scan(func(line []byte) error {
-		total++
-		lastLines[maphash.Bytes(seed, operationID(line))] = total
-		return nil
-	})
-
-	decoder := newDecoder()
-	n := 0
-	err = view.scan(func(line []byte) error {
-		n++
-		id := operationID(line)
-		switch {
-		case n > total:
-			return errStopScan // it was written after we began
-		case id != nil && !bytes.HasPrefix(id, []byte(idPrefix)):
-			return nil
-		}
-		entry, err := decoder.decode(line)
-		if err != nil {
-			return err
-		}
-		return visit(entry, lastLines[maphash.Bytes(seed, id)] == n)
-	})
-	if errors.Is(err, errStopScan) {
-		return view.unusable, firstErr
-	}
-	return view.unusable, err
-}
-
-// operationID finds the ID without decoding the line. No text of a caller's comes before it.
-func operationID(line []byte) []byte {
-	_, rest, found := bytes.Cut(line, []byte(`,"op_id":"`))
-	if !found {
-		return nil
-	}
-	id, _, _ := bytes.Cut(rest, []byte(`"`))
-	return id
 }
 
 // ReadAfter visits the entries that follow line number seq of the chain, and
