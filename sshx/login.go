@@ -3,6 +3,7 @@ package sshx
 import (
 	"context"
 	"fmt"
+	"io"
 
 	"golang.org/x/crypto/ssh"
 
@@ -94,10 +95,11 @@ func (l *login) noteCredentialNeeded() {
 
 // nextAuthMethod offers nothing on a broken link, where the password would count as sent and refused.
 func (l *login) nextAuthMethod(state *ssh.ClientAuthContext) (ssh.AuthMethod, error) {
-	if l.sock.broken.Load() {
-		return nil, nil
+	method, err := l.auth.nextMethod(state)
+	if method != nil && l.sock.broken.Load() {
+		return nil, io.ErrUnexpectedEOF // with no error, the library would report a refusal
 	}
-	return l.auth.nextMethod(state)
+	return method, err
 }
 
 // handshake runs the key exchange and the authentication until ctx ends. The

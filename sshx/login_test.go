@@ -334,3 +334,16 @@ func TestALinkCutWhileAKeyIsOfferedIsNoRefusal(t *testing.T) {
 	wantLogin(t, nodeOf(t, link.Load().Host), "node_unreachable", "hung up")
 	wantLogin(t, nodeOf(t, link.Load().Host, withPassword), "node_unreachable", "hung up")
 }
+
+func TestALinkCutBeforeAnythingIsOfferedIsNoRefusal(t *testing.T) {
+	key, err := sshtest.NewKey(t.TempDir() + "/key")
+	if err != nil {
+		t.Fatal(err)
+	}
+	l := &login{sock: new(socket), auth: &authenticator{keys: []ssh.Signer{key}}}
+	l.sock.broken.Store(true)
+	method, err := l.nextAuthMethod(&ssh.ClientAuthContext{AllowedMethods: []string{methodKey}})
+	if method != nil || !isHangUp(err) {
+		t.Errorf("got %v and %v, want a hang-up", method, err)
+	}
+}

@@ -10,8 +10,8 @@ import (
 )
 
 const (
-	cleanupTries   = 4                      // the last comes after the pause that follows a failed login
-	cleanupPause   = 500 * time.Millisecond // after the first, and so much longer after each
+	cleanupTries   = 3
+	cleanupPause   = 500 * time.Millisecond // between tries
 	cleanupTimeout = 10 * time.Second       // for all tries
 	cleanupPeriod  = 5 * time.Minute        // between visits to what is still pending
 )
@@ -25,7 +25,7 @@ func removeTemp(ctx context.Context, remote *gate.TransferPath, id string) error
 		if err == nil || try == cleanupTries || ctx.Err() != nil {
 			return err
 		}
-		sleep(ctx, time.Duration(try)*cleanupPause)
+		sleep(ctx, cleanupPause)
 	}
 }
 
