@@ -239,7 +239,7 @@ func TestAfterACrashTheJournalTellsAndUndoWorks(t *testing.T) {
 	f.Stop()
 
 	shown, _ = f.cli(0, "changes", "show", id)
-	wantText(t, shown, "a: applied", "b: unknown", "c: skipped", "its end was not seen")
+	wantText(t, shown, "a: applied", "b: unknown", "c: skipped", "its end was not seen", "sha256 "+digest.SumString("new\n")[:8])
 	listed, _ := f.cli(0, "changes", "list")
 	wantText(t, listed, id, "1 applied, 1 skipped, 1 unknown", "try it")
 	check(t, os.Remove(f.homes["b"]+"/waits"))

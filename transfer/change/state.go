@@ -68,6 +68,9 @@ func (s State) String() string {
 	if s.Size != nil {
 		described += fmt.Sprintf(" of %d bytes", *s.Size)
 	}
+	if s.SHA256 != "" {
+		described += fmt.Sprintf(", sha256 %.8s", s.SHA256)
+	}
 	if s.Access != nil && s.Kind != Symlink {
 		described += fmt.Sprintf(", mode %s, owner %d:%d", s.Access.Mode, s.Access.UID, s.Access.GID)
 	}

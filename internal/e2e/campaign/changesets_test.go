@@ -5,6 +5,7 @@ package campaign
 import (
 	"cmp"
 	"encoding/json"
+	"flag"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -21,6 +22,8 @@ import (
 )
 
 const changeClients = 4
+
+var wantStride = flag.Int64("stride", 0, "packets from one chosen point of a change set to the next (default 23; 1 with XOPS_LONG=1)")
 
 // versions are what a change set finds at each path, and what it leaves.
 var versions = map[string][2]string{
@@ -141,10 +144,10 @@ func (s *changeSet) judge(j journalled) (untrue []string) {
 // their rollbacks and their undos. Then each file must be old or new, as the journal
 // says, and an undo must bring back all that is old.
 func TestHostsEndAsTheJournalSays(t *testing.T) {
-	kills, stride := cmp.Or(*wantKills, 3), int64(23)
+	kills, stride := cmp.Or(*wantKills, 3), cmp.Or(*wantStride, 23)
 	switch {
 	case os.Getenv("XOPS_LONG") != "":
-		kills, stride = cmp.Or(*wantKills, 100), 1
+		kills, stride = cmp.Or(*wantKills, 100), cmp.Or(*wantStride, 1)
 	case os.Getenv("XOPS_HOSTS") == "":
 		t.Skip("set XOPS_HOSTS=1 to break change sets on a real sshd")
 	}
