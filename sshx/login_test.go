@@ -212,7 +212,8 @@ func TestAnAgentsOtherKeysAreOfferedOnlyOnRequest(t *testing.T) {
 func runProgram(t *testing.T, program string, args ...string) {
 	t.Helper()
 	cmd := exec.Command(sshtest.Need(t, program), args...)
-	cmd.Env = []string{"HOME=" + t.TempDir()} // where puttygen leaves a file
+	home := t.TempDir()
+	cmd.Env = []string{"HOME=" + home, "PUTTYDIR=" + home} // or puttygen leaves a file in the account's real home
 	if out, err := cmd.CombinedOutput(); err != nil {
 		t.Fatalf("%s: %v: %s", program, err, out)
 	}
