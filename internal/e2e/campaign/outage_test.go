@@ -199,8 +199,10 @@ func (r *trial) warmUp() {
 		err = r.call("ssh_run", e2e.Args{"nodeID": "web", "command": "echo " + r.folder + "/warm; : >/dev/null; sh -c :", "sudo": r.way.sudo}, &result)
 		return err == nil && result.Status == "success"
 	}
-	if !eventually(works) && !eventually(works) && !eventually(works) {
-		r.t.Fatalf("with nothing broken, a change fails: %v", err)
+	for began := time.Now(); !eventually(works); {
+		if time.Since(began) > 3*patience { // the last mishap may not be over yet
+			r.t.Fatalf("with nothing broken, a change fails: %v", err)
+		}
 	}
 	eventually(func() bool { return len(r.spoolsOf(r.folder+"/warm")) == 0 })
 }
