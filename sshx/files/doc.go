@@ -42,6 +42,7 @@
 // its own, since several calls may wait for it, and is closed by a timer once it
 // has no users. channelCache.mu guards the sets and their user counts, and is
 // taken before laneSet.mu. That and joins.mu are taken before any client.mu.
+// Batch.mu guards a batch's spare helpers, and is held with no other lock.
 // Lanes and trunks open on goroutines that end with their laneSet, and each lane
 // joins a file on one of its own. All other goroutines end with the call that
 // started them, or with the channel that they wait on. A Staged belongs to one

@@ -47,6 +47,8 @@ type report struct {
 	roundTrip time.Duration
 }
 
+func (r report) needsNoTrial() bool { return r.left >= hugeFile && r.roundTrip >= longLink }
+
 // growth decides how many trunks a node gets. Nothing tells a link that is full
 // from one that loses packets, except to try: it adds trunks, and keeps them if
 // the rate rises.
@@ -72,7 +74,7 @@ func (g *growth) next(now time.Time, r report, have, most int) int {
 		return have
 	}
 	tried := g.rateInVain > 0
-	if have == 1 && !tried && r.left >= hugeFile && r.roundTrip >= longLink {
+	if have == 1 && !tried && r.needsNoTrial() {
 		return max(have, min(someTrunks, most))
 	}
 	period := max(periodTrips*r.roundTrip, minPeriod)

@@ -81,13 +81,14 @@ func (ls *laneSet) openFirst(ctx context.Context) (*client, error) {
 		return nil, err
 	}
 	shared.release()
-	conns, err := ls.files.service.pool.Bulk(ctx, ls.files.node, jumpLanes)
-	if err != nil {
-		return nil, err
-	}
 	ls.mu.Lock()
 	ls.like = shared.client
 	ls.mu.Unlock()
+	conns, err := ls.files.service.pool.Bulk(ctx, ls.files.node, jumpLanes)
+	if err != nil {
+		ls.endGrowth()
+		return nil, err
+	}
 
 	count := firstLanes
 	if ls.files.node.Jump != nil {
@@ -244,10 +245,13 @@ func (ls *laneSet) moved(r report) {
 	defer ls.mu.Unlock()
 	ls.expected = max(ls.expected-int64(r.moved), 0)
 	r.left = max(r.left, ls.expected)
-	if ls.opening || len(ls.trunks) == 0 {
+	// Those that need no trial log in beside the first, and not after it.
+	tooSoon := len(ls.trunks) == 0 && (ls.like == nil || !r.needsNoTrial())
+	if ls.opening || tooSoon {
 		return
 	}
-	have := len(ls.trunks) - ls.resting
+	opened := max(len(ls.trunks), 1)
+	have := opened - ls.resting
 	want := ls.growth.next(time.Now(), r, have, ls.files.service.spreading.trunksEach())
 	if want == have {
 		return
@@ -255,10 +259,10 @@ func (ls *laneSet) moved(r report) {
 	for i, t := range ls.trunks {
 		t.resting.Store(i >= want)
 	}
-	ls.resting = max(len(ls.trunks)-want, 0)
-	if want > len(ls.trunks) {
+	ls.resting = max(opened-want, 0)
+	if want > opened {
 		ls.opening = true
-		go ls.openMore(want - len(ls.trunks))
+		go ls.openMore(want - opened)
 	}
 }
 

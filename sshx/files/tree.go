@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"path"
 	"slices"
+	"sync"
 	"time"
 
 	"xops/internal/base/fault"
@@ -20,7 +21,9 @@ type Batch struct {
 	files  *Files
 	client *client
 	route  *route
-	spares chan *helper // those that Prepare has started; closed after the last
+
+	mu     sync.Mutex     // guards spares
+	spares []chan *helper // each gives one that was started ahead of need, or nil
 }
 
 // Batch holds the node's shared channel until it is closed.
@@ -37,12 +40,8 @@ func (f *Files) Machine() string { return f.node.Machine() }
 
 // Close may be called once.
 func (b *Batch) Close() {
-	if b.spares != nil {
-		go func() {
-			for spare := range b.spares {
-				spare.close()
-			}
-		}()
+	for spare := b.takeSpare(); spare != nil; spare = b.takeSpare() {
+		go func() { (<-spare).close() }()
 	}
 	b.route.release()
 }

@@ -132,16 +132,28 @@ func (f *filling) run(ctx context.Context, supply Supply) error {
 }
 
 func (f *filling) send(ctx context.Context, wanted []int, supply Supply) error {
-	ctx, stop := context.WithCancelCause(ctx)
+	sending, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	var writing context.Context
-	f.writes, writing = errgroup.WithContext(ctx)
+	f.writes, writing = errgroup.WithContext(sending)
 	f.writes.SetLimit(f.AtOnce())
 	err := supply(writing, wanted, func(index int, content io.Reader) error { return f.put(writing, index, content) })
 	if err != nil {
 		stop(err)
+		return firstError(f.writes.Wait(), err)
 	}
-	return firstError(f.writes.Wait(), err)
+	// What checks the files starts while the last of them are on their way.
+	shares := slices.DeleteFunc(shareOut(f.entriesOf(f.unpacked)), (*digestShare).isQuickToRead)
+	f.keepSpares(ctx, len(shares))
+	return f.writes.Wait()
+}
+
+func (f *filling) entriesOf(indexes []int) []Entry {
+	entries := make([]Entry, len(indexes))
+	for k, i := range indexes {
+		entries[k] = Entry{Name: f.wants[i].Name, FileInfo: FileInfo{Size: f.wants[i].Size}}
+	}
+	return entries
 }
 
 func (f *filling) sendAgain(ctx context.Context, wanted []int, supply Supply) error {
@@ -211,11 +223,7 @@ func (f *filling) write(ctx context.Context, name string, data []byte) error {
 func (f *filling) checkUnpacked(ctx context.Context) (spoilt []int, err error) {
 	unpacked := f.unpacked
 	f.unpacked = nil
-	written := make([]Entry, len(unpacked))
-	for k, i := range unpacked {
-		written[k] = Entry{Name: f.wants[i].Name, FileInfo: FileInfo{Size: f.wants[i].Size}}
-	}
-	sums, err := f.Digests(ctx, f.root, written, false)
+	sums, err := f.Digests(ctx, f.root, f.entriesOf(unpacked), false)
 	if err != nil {
 		return nil, err
 	}

@@ -6,7 +6,6 @@ import (
 	_ "embed"
 	"io"
 	"strings"
-	"sync"
 
 	"xops/internal/base/fault"
 	"xops/sshx"
@@ -26,23 +25,46 @@ type helper struct {
 }
 
 // Prepare starts helpers for later calls, which then need not wait for them: as many
-// as Fill would use for so many small files and bytes. It is called at most once,
-// before the Batch is shared among goroutines.
+// as Fill would use for so many small files and bytes.
 func (b *Batch) Prepare(ctx context.Context, files int, bytes int64) {
-	count := packersFor(files, bytes)
-	if count == 0 || packsApart(bytes) {
-		return
+	if !packsApart(bytes) {
+		b.keepSpares(ctx, packersFor(files, bytes))
 	}
-	spares := make(chan *helper, count)
-	b.spares = spares
-	var starting sync.WaitGroup
-	for range count {
-		starting.Go(func() { spares <- b.startHelper(ctx, nil) })
+}
+
+func (b *Batch) keepSpares(ctx context.Context, count int) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for len(b.spares) < count {
+		spare := make(chan *helper, 1)
+		b.spares = append(b.spares, spare)
+		go func() { spare <- b.startHelper(ctx, nil) }()
 	}
-	go func() {
-		starting.Wait()
-		close(spares)
-	}()
+}
+
+func (b *Batch) hasSpare() bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return len(b.spares) > 0
+}
+
+// takeSpare returns nil if none is left.
+func (b *Batch) takeSpare() chan *helper {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if len(b.spares) == 0 {
+		return nil
+	}
+	spare := b.spares[0]
+	b.spares = b.spares[1:]
+	return spare
+}
+
+func (b *Batch) awaitSpare() *helper {
+	if spare := b.takeSpare(); spare != nil {
+		return <-spare
+	}
+	return nil
 }
 
 // mayHaveShell is false if there is known to be no shell to ask: see startShell.
@@ -99,8 +121,8 @@ func (b *Batch) begin(ctx context.Context, job helperJob) *helper {
 	if job.apart {
 		h = b.startHelperApart(ctx)
 	}
-	if h == nil && b.spares != nil {
-		h = <-b.spares
+	if h == nil {
+		h = b.awaitSpare()
 	}
 	if h == nil {
 		h = b.startHelper(ctx, nil)

@@ -64,6 +64,11 @@ type digestShare struct {
 	bytes   int64
 }
 
+// isQuickToRead says that reading the files is quicker than starting a shell.
+func (s *digestShare) isQuickToRead() bool {
+	return len(s.indexes) <= maxOpenPlain && s.bytes <= readBack
+}
+
 // shareOut starts another share only once each has much to do.
 func shareOut(files []Entry) (shares []*digestShare) {
 	for i, file := range files {
@@ -85,8 +90,8 @@ func shareOut(files []Entry) (shares []*digestShare) {
 
 // digestOnNode fills in the sums that the node's own program gives.
 func (b *Batch) digestOnNode(ctx context.Context, root string, files []Entry, share *digestShare, sums []string) error {
-	if b.spares == nil && len(share.indexes) <= maxOpenPlain && share.bytes <= readBack {
-		return nil // reading them is quicker than starting a shell
+	if !b.hasSpare() && share.isQuickToRead() {
+		return nil
 	}
 	job := "digest"
 	if share.bytes >= largeDigest {
