@@ -170,6 +170,7 @@ func (p *Permit) lockAndSync(ctx context.Context, t *syncTask, source *tree.Sour
 		return tree.Outcome{}, err
 	}
 	defer unlock()
+	source.Foresee(target.plan.Plan, remote)
 	at, err := resolveAsApproved(ctx, remote, t.place(), target.at)
 	if err != nil {
 		return tree.Outcome{}, err

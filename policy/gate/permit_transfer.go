@@ -62,6 +62,7 @@ func (p *Permit) Transfer(ctx context.Context, begin func(*TransferPermit) error
 		return err
 	}
 	remote.Warm(t.terms.Size) // the logins for a large file start no sooner than this
+	remote.Foresee(t.terms.Size)
 	permit := p.gate.newTransferPermit(p.trail.entry.OpID, p.admission(t.node), t.terms)
 	if p.trail.entry.Decision == decisionAllow {
 		permit.searched = t.searched

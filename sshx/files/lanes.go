@@ -73,17 +73,27 @@ func newLaneSet(f *Files) *laneSet {
 	return &laneSet{files: f, ctx: ctx, stop: stop, added: make(chan struct{})}
 }
 
-// openFirst returns once the first trunk has a lane. The others follow.
-func (ls *laneSet) openFirst(ctx context.Context) (*client, error) {
-	// The shared channel goes first: the server may allow one login, or a password be wrong.
+// sharedChannel returns the channel that lanes are started like.
+func (ls *laneSet) sharedChannel(ctx context.Context) (*client, error) {
 	shared, err := ls.files.sharedRoute(ctx)
 	if err != nil {
 		return nil, err
 	}
 	shared.release()
 	ls.mu.Lock()
-	ls.like = shared.client
-	ls.mu.Unlock()
+	defer ls.mu.Unlock()
+	if ls.like == nil {
+		ls.like = shared.client
+	}
+	return ls.like, nil
+}
+
+// openFirst returns once the first trunk has a lane. The others follow.
+func (ls *laneSet) openFirst(ctx context.Context) (*client, error) {
+	// The shared channel goes first: the server may allow one login, or a password be wrong.
+	if _, err := ls.sharedChannel(ctx); err != nil {
+		return nil, err
+	}
 	conns, err := ls.files.service.pool.Bulk(ctx, ls.files.node, jumpLanes)
 	if err != nil {
 		ls.endGrowth()
@@ -237,6 +247,20 @@ func (ls *laneSet) expect(bytes int64) {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
 	ls.expected += bytes
+}
+
+// foresee reports bytes that have yet to start, with the round trip of the shared channel.
+func (ls *laneSet) foresee(bytes int64) {
+	shared, err := ls.sharedChannel(ls.ctx)
+	if err != nil || !shared.isOpenSSH { // others keep a file on one lane
+		return
+	}
+	if _, err := shared.homePath.name(ls.ctx); err != nil {
+		return
+	}
+	if r := (report{left: bytes, roundTrip: shared.homePath.took}); r.needsNoTrial() {
+		ls.moved(r)
+	}
 }
 
 // moved takes a transfer's report, and adds or rests trunks as growth says.

@@ -293,3 +293,24 @@ func TestALaneThatFindsAnotherSourceReadsNothing(t *testing.T) {
 		s.fails(d.prove(t.Context(), new(joins), late), "file_changed")
 	}
 }
+
+func TestAForeseenTransferHasItsConnectionsBeforeItStarts(t *testing.T) {
+	t.Parallel()
+	link := sshtest.Via(t, sshtest.OpenSSH(t), 2*longLink, 0)
+	s := siteOn(t, link.Host)
+	s.keepConnectionForCommands()
+	s.Foresee(hugeFile)
+	set, release := s.holdChannels(true)
+	defer release()
+	const want = firstLanes + 1 + (someTrunks-1)*laterLanes
+	for lanes, added := set.lanes.from(0); len(lanes) < want; lanes, added = set.lanes.from(0) {
+		select {
+		case <-added:
+		case <-time.After(time.Minute):
+			t.Fatalf("got %d lanes, want %d", len(lanes), want)
+		}
+	}
+	if dials := link.Dials.Load(); dials != 1+someTrunks {
+		t.Errorf("got %d connections, want %d beside that of commands", dials, someTrunks)
+	}
+}

@@ -82,6 +82,19 @@ func (f *Files) Warm(size int64) {
 	}
 }
 
+// Foresee opens at once all the connections that so many bytes of large files are
+// sure to get, so that they log in while the work is being prepared.
+func (f *Files) Foresee(bytes int64) {
+	if bytes < hugeFile {
+		return
+	}
+	set, release := f.holdChannels(true)
+	go func() {
+		defer release()
+		set.lanes.foresee(bytes)
+	}()
+}
+
 // CanReplace returns an error unless the server can replace a file in one step.
 func (f *Files) CanReplace(ctx context.Context) error {
 	r, err := f.sharedRoute(ctx)

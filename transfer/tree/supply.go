@@ -73,6 +73,24 @@ func eachFile(ctx context.Context, wanted []*Entry, smallAtOnce int, work func(c
 	return workers.Wait()
 }
 
+// Foresee has the connections opened that the large files of an approved plan will take.
+func (s *Source) Foresee(plan *Plan, dest *files.Files) {
+	var bytes int64
+	for _, change := range plan.Changes {
+		e := s.entries.find(change.Name)
+		if s.IsFile() && !change.IsDir {
+			e = &s.entries[0]
+		}
+		if e != nil && e.Size > files.SmallFile && (change.Kind == Add || change.Kind == Replace) {
+			bytes += e.Size
+		}
+	}
+	dest.Foresee(bytes)
+	if node, onNode := s.origin.(*nodeOrigin); onNode {
+		node.remote.Foresee(bytes)
+	}
+}
+
 // A cache holds content that is costly to read, so that a fleet shares one reading.
 type cache struct {
 	mu       sync.Mutex // is held while content is loaded
