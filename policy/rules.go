@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"xops/internal/base/digest"
+	"xops/internal/base/order"
 	"xops/policy/internal/pathname"
 )
 
@@ -108,7 +109,7 @@ func (r *Rules) forNode(node string) Rules {
 	// The order of the overrides in the file must not reach the digest.
 	slices.Sort(patterns)
 	own.MaskPatterns = slices.Concat(r.MaskPatterns, patterns)
-	slices.SortFunc(own.Nodes, func(a, b NodeRule) int {
+	order.Sort(own.Nodes, func(a, b NodeRule) int {
 		return cmp.Or(
 			slices.Compare(a.AllowedCommands, b.AllowedCommands),
 			slices.Compare(a.ProbeTargets, b.ProbeTargets))

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 
 	"xops/internal/base/fault"
+	"xops/internal/base/order"
 	"xops/internal/base/text"
 	"xops/sshx/hostkey"
 )
@@ -38,7 +39,7 @@ func NewInventory(nodes []*Node) (*Inventory, error) {
 		}
 	}
 	byID := func(a, b *Node) int { return strings.Compare(a.ID, b.ID) }
-	return indexNodes(slices.SortedFunc(slices.Values(nodes), byID), generation), nil
+	return indexNodes(order.Sorted(nodes, byID), generation), nil
 }
 
 // readKnownHosts reads those of the node's files that are not yet in files.

@@ -9,13 +9,13 @@ import (
 	"encoding/pem"
 	"errors"
 	"fmt"
-	"regexp"
 	"strings"
 
 	"golang.org/x/crypto/ssh"
 	"golang.org/x/sync/singleflight"
 
 	"xops/internal/base/digest"
+	"xops/internal/base/lazy"
 	"xops/internal/base/localfile"
 	"xops/sshx/secret"
 )
@@ -149,8 +149,8 @@ const (
 )
 
 var (
-	puttyPublicLines = regexp.MustCompile(`\nPublic-Lines: \d+\s+([A-Za-z0-9+/=\s]+)\n[A-Za-z]+-`)
-	publicKeyLine    = regexp.MustCompile(`^(?:\s*#.*\n)*\s*(?:ssh|ecdsa|sk)-\S+ +(AAAA\S+)`)
+	puttyPublicLines = lazy.Compile(`\nPublic-Lines: \d+\s+([A-Za-z0-9+/=\s]+)\n[A-Za-z]+-`)
+	publicKeyLine    = lazy.Compile(`^(?:\s*#.*\n)*\s*(?:ssh|ecdsa|sk)-\S+ +(AAAA\S+)`)
 )
 
 // publicKeyOfOpenSSH reads the unencrypted header that PROTOCOL.key describes.
@@ -178,7 +178,7 @@ func publicKeyOfPuTTY(data []byte) []byte { return decodeMatch(puttyPublicLines,
 
 func publicKeyOfLine(data []byte) []byte { return decodeMatch(publicKeyLine, data) }
 
-func decodeMatch(pattern *regexp.Regexp, data []byte) []byte {
+func decodeMatch(pattern *lazy.Regexp, data []byte) []byte {
 	match := pattern.FindSubmatch(data)
 	if match == nil {
 		return nil

@@ -5,21 +5,21 @@ import (
 	"context"
 	"fmt"
 	"os/exec"
-	"regexp"
 	"strconv"
 	"strings"
 
 	"xops/internal/base/digest"
+	"xops/internal/base/lazy"
 	"xops/internal/base/subprocess"
 )
 
 var (
-	proxyToken = regexp.MustCompile(`(?s)%.?`)
+	proxyToken = lazy.Compile(`(?s)%.?`)
 
 	// A token can stand inside any quotes, or in text for a second shell, so no
 	// quoting of ours would be right. Its value must mean nothing to a shell, and
 	// must not look like an option.
-	plainWord = regexp.MustCompile(`^[\pL\pN_:][\pL\pN_:.@+,/%-]*$`)
+	plainWord = lazy.Compile(`^[\pL\pN_:][\pL\pN_:.@+,/%-]*$`)
 )
 
 func (n *Node) proxyTokens() map[string]string {

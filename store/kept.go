@@ -7,7 +7,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"time"
 
@@ -15,6 +14,7 @@ import (
 
 	"xops/internal/base/digest"
 	"xops/internal/base/localfile"
+	"xops/internal/base/order"
 	"xops/internal/base/text"
 )
 
@@ -171,7 +171,7 @@ func (k Kept) oldestFirst() ([]fs.FileInfo, error) {
 			files = append(files, info)
 		}
 	}
-	slices.SortFunc(files, func(a, b fs.FileInfo) int {
+	order.Sort(files, func(a, b fs.FileInfo) int {
 		return cmp.Or(a.ModTime().Compare(b.ModTime()), strings.Compare(a.Name(), b.Name()))
 	})
 	return files, nil

@@ -13,6 +13,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"xops/internal/base/order"
 )
 
 // rotatedDigits is the width of the number in the names that Audit gives.
@@ -53,7 +55,7 @@ func findRotated(logPath, oldDir string) (parts []part, unusable []error, err er
 			}
 		}
 	}
-	slices.SortStableFunc(parts, compareParts)
+	order.Sort(parts, compareParts)
 	// A file and its copy lie side by side while logrotate compresses.
 	parts = slices.CompactFunc(parts, func(a, b part) bool { return a.first == b.first })
 	return parts, unusable, nil

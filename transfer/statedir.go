@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"xops/internal/base/fault"
+	"xops/internal/base/order"
 	"xops/store"
 )
 
@@ -147,7 +148,7 @@ func (d stateDir) readAll() (records []*record, incomplete []string, err error) 
 			unreadable = append(unreadable, err)
 		}
 	}
-	slices.SortStableFunc(records, func(a, b *record) int { return a.CreatedAt.Compare(b.CreatedAt) })
+	order.Sort(records, func(a, b *record) int { return a.CreatedAt.Compare(b.CreatedAt) })
 	if len(unreadable) > 0 {
 		return records, incomplete, fmt.Errorf("%w\n%s", errors.Join(unreadable...), unreadableAdvice)
 	}

@@ -9,6 +9,7 @@ import (
 
 	"xops/internal/base/digest"
 	"xops/internal/base/fault"
+	"xops/internal/base/order"
 	"xops/internal/base/text"
 	"xops/policy/gate"
 	"xops/sshx/job"
@@ -113,7 +114,7 @@ func groupChange(results []change.NodeResult) (groups []*changeGroup) {
 		return slices.Index(order, r.State)
 	}
 	results = slices.Clone(results)
-	slices.SortStableFunc(results, func(a, b change.NodeResult) int { return cmp.Compare(urgency(a), urgency(b)) })
+	order.Sort(results, func(a, b change.NodeResult) int { return cmp.Compare(urgency(a), urgency(b)) })
 	byKey := map[string]*changeGroup{}
 	for _, result := range results {
 		g := describeChange(result)

@@ -9,6 +9,7 @@ import (
 	"xops/internal/base/digest"
 	"xops/internal/base/fault"
 	"xops/internal/base/lazy"
+	"xops/internal/base/order"
 	"xops/internal/base/text"
 	"xops/sshx/command"
 	"xops/sshx/job"
@@ -97,7 +98,7 @@ func (g *group) show(room int) commandResult {
 // groupRuns puts failures first, so that they are the last to lose their output.
 func groupRuns(runs []job.Run) (groups []*group) {
 	runs = slices.Clone(runs)
-	slices.SortStableFunc(runs, func(a, b job.Run) int { return cmp.Compare(a.Status, b.Status) })
+	order.Sort(runs, func(a, b job.Run) int { return cmp.Compare(a.Status, b.Status) })
 	byKey := map[string]*group{}
 	for _, run := range runs {
 		g := &group{commandResult: describe(run)}

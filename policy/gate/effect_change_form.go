@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"xops/internal/base/fault"
+	"xops/internal/base/order"
 	"xops/policy"
 	"xops/sshx/files/edit"
 	"xops/transfer/change"
@@ -183,7 +184,7 @@ func (c *changeProposal) variantsOf(index int, trim func(diff string) string) (v
 			shown.leadsTo[resolved] = append(shown.leadsTo[resolved], m.node.ID)
 		}
 	}
-	slices.SortStableFunc(variants, func(a, b ShownStep) int { return len(b.NodeIDs) - len(a.NodeIDs) })
+	order.Sort(variants, func(a, b ShownStep) int { return len(b.NodeIDs) - len(a.NodeIDs) })
 	for i := range variants {
 		if len(variants[i].NodeIDs) == len(c.members) {
 			variants[i].NodeIDs = nil

@@ -3,11 +3,11 @@ package gate
 import (
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
 	"xops/internal/base/fault"
+	"xops/internal/base/lazy"
 	"xops/internal/base/shellquote"
 	"xops/policy"
 	"xops/policy/mask"
@@ -24,11 +24,11 @@ const (
 )
 
 var (
-	variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]{0,127}$`)
+	variableName = lazy.Compile(`^[A-Za-z_][A-Za-z0-9_]{0,127}$`)
 	// startsCode matches variables by which a shell or a usual program would run
 	// code of the caller's choice. Their values belong in the command, which the
 	// log has in full. No such list is complete, so a form shows every value.
-	startsCode = regexp.MustCompile(`^(` + strings.Join([]string{
+	startsCode = lazy.Compile(`^(` + strings.Join([]string{
 		`LD_.*|DYLD_.*|GCONV_PATH|OPENSSL_CONF`,
 		`BASH_.*|BASHOPTS|SHELLOPTS|ENV|ZDOTDIR|PS4|IFS|PATH|FPATH|SHELL|HOME|XDG_CONFIG_HOME`,
 		`(.*_|MAN)?PAGER|(.*_)?EDITOR|VISUAL|.*_ASKPASS|LESSOPEN|LESSCLOSE|TAR_OPTIONS|RSYNC_RSH|RSYNC_CONNECT_PROG`,

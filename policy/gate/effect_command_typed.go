@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"xops/internal/base/fault"
+	"xops/internal/base/order"
 	"xops/policy"
 	"xops/sshx/command"
 	"xops/sshx/job"
@@ -79,7 +80,7 @@ func (t *transcript) withoutPasswords(text string, maskOf func(string) string) s
 		}
 	}
 	passwords := strings.Split(typed.String(), "\n")
-	slices.SortFunc(passwords, func(a, b string) int { return len(b) - len(a) }) // one may hold another
+	order.Sort(passwords, func(a, b string) int { return len(b) - len(a) }) // one may hold another
 	var pairs []string
 	for _, password := range passwords {
 		if len(password) >= minPasswordBytes {

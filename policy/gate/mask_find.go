@@ -4,10 +4,10 @@ import (
 	"bytes"
 	"encoding/binary"
 	"path"
-	"slices"
 	"strings"
 	"unicode/utf16"
 
+	"xops/internal/base/order"
 	"xops/policy/mask"
 )
 
@@ -75,7 +75,7 @@ func withoutNULs(name string, data []byte) string {
 }
 
 func joinOverlaps(found []fileSecret) []fileSecret {
-	slices.SortStableFunc(found, func(a, b fileSecret) int { return a.Start - b.Start })
+	order.Sort(found, func(a, b fileSecret) int { return a.Start - b.Start })
 	var joined []fileSecret
 	for _, secret := range found {
 		last := len(joined) - 1

@@ -11,6 +11,7 @@ import (
 
 	"xops/internal/base/digest"
 	"xops/internal/base/fault"
+	"xops/internal/base/order"
 	"xops/internal/base/text"
 	"xops/store"
 	"xops/store/team"
@@ -259,7 +260,7 @@ func (s *Requests) readAll(ids []string) (requests []Request, unreadable error) 
 			unreadable = errors.Join(unreadable, err)
 		}
 	}
-	slices.SortFunc(requests, func(a, b Request) int { return a.CreatedAt.Compare(b.CreatedAt) })
+	order.Sort(requests, func(a, b Request) int { return a.CreatedAt.Compare(b.CreatedAt) })
 	return requests, unreadable
 }
 

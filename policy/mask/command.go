@@ -4,6 +4,8 @@ import (
 	"path"
 	"slices"
 	"strings"
+
+	"xops/internal/base/order"
 )
 
 // Command returns command with the secrets typed into it masked, for the log,
@@ -76,7 +78,7 @@ func dataIn(command string) []word {
 		}
 		data = append(data, c.data...)
 	}
-	slices.SortFunc(data, func(a, b word) int { return a.Start - b.Start })
+	order.Sort(data, func(a, b word) int { return a.Start - b.Start })
 	return data
 }
 

@@ -4,6 +4,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"xops/internal/base/order"
 )
 
 const (
@@ -135,7 +137,7 @@ func trimLineEnd(text string) string {
 
 // merged sorts spans and joins those that overlap or touch.
 func merged(spans []Span) []Span {
-	slices.SortFunc(spans, func(a, b Span) int { return a.Start - b.Start })
+	order.Sort(spans, func(a, b Span) int { return a.Start - b.Start })
 	joined := spans[:1]
 	for _, span := range spans[1:] {
 		last := &joined[len(joined)-1]

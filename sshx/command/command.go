@@ -3,10 +3,10 @@ package command
 import (
 	"cmp"
 	"path"
-	"regexp"
 	"strings"
 
 	"xops/internal/base/fault"
+	"xops/internal/base/lazy"
 	"xops/sshx"
 )
 
@@ -91,8 +91,8 @@ func (r request) validate(n *sshx.Node, m method) error {
 const literalWord = `[\w./:,+@-][\w./:,+@=%-]*|'[^'\\!\n]*'|"[^"\\!\n$` + "`" + `]*"`
 
 var (
-	literalWords = regexp.MustCompile(literalWord)
-	plainCommand = regexp.MustCompile(`^\s*[\w./][\w./+-]*(?:[ \t]+(?:` + literalWord + `))*\s*$`)
+	literalWords = lazy.Compile(literalWord)
+	plainCommand = lazy.Compile(`^\s*[\w./][\w./+-]*(?:[ \t]+(?:` + literalWord + `))*\s*$`)
 )
 
 // plainArgv returns the program and its arguments if no shell is needed to run

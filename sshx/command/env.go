@@ -3,18 +3,19 @@ package command
 import (
 	"cmp"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
 	"xops/internal/base/fault"
+	"xops/internal/base/lazy"
+	"xops/internal/base/order"
 	"xops/internal/base/shellquote"
 	"xops/sshx"
 )
 
 const maxEnvBytes = 64 << 10 // of all names and values together
 
-var variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
+var variableName = lazy.Compile(`^[A-Za-z_][A-Za-z0-9_]*$`)
 
 func (r request) hasEnv() bool { return len(r.Env) > 0 }
 
@@ -65,7 +66,7 @@ func (r request) envLine() string {
 // hideAll replaces each secret in said, the longest first, since it may hold another.
 func hideAll(said string, secrets []string) string {
 	longestFirst := func(a, b string) int { return cmp.Compare(len(b), len(a)) }
-	for _, secret := range slices.SortedFunc(slices.Values(secrets), longestFirst) {
+	for _, secret := range order.Sorted(secrets, longestFirst) {
 		if secret != "" {
 			said = strings.ReplaceAll(said, secret, "***")
 		}

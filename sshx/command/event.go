@@ -2,8 +2,9 @@ package command
 
 import (
 	"bytes"
-	"regexp"
 	"strconv"
+
+	"xops/internal/base/lazy"
 )
 
 // An event is what a stage of a launch announces, as MARK:EVENT:PID:PARENT.
@@ -41,7 +42,7 @@ type announcement struct {
 	after   []byte
 }
 
-var afterMark = regexp.MustCompile(`^:([a-z-]+):(\d{1,9}):(\d{1,9})\r?\n`)
+var afterMark = lazy.Compile(`^:([a-z-]+):(\d{1,9}):(\d{1,9})\r?\n`)
 
 // findAnnouncement returns the first in data.
 func findAnnouncement(data []byte, mark string) (announcement, bool) {

@@ -4,21 +4,21 @@ import (
 	"cmp"
 	"context"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
 
 	"xops/internal/base/fault"
+	"xops/internal/base/lazy"
 )
 
 // What sudo, doas and su say, in English.
 var (
-	sudoWantsTerminal = regexp.MustCompile(`\btty\b`)
-	sudoHasNoRule     = regexp.MustCompile(`not allowed to|not in the sudoers|may not run`)
-	quotedScript      = regexp.MustCompile(`(?s)'\S*/sh -c .*' as `)
-	doasWantsPassword = regexp.MustCompile(`Auth\w+ required`)
-	suComplains       = regexp.MustCompile(`(?im)^(su|env): |sorry|incorrect password`)
+	sudoWantsTerminal = lazy.Compile(`\btty\b`)
+	sudoHasNoRule     = lazy.Compile(`not allowed to|not in the sudoers|may not run`)
+	quotedScript      = lazy.Compile(`(?s)'\S*/sh -c .*' as `)
+	doasWantsPassword = lazy.Compile(`Auth\w+ required`)
+	suComplains       = lazy.Compile(`(?im)^(su|env): |sorry|incorrect password`)
 )
 
 // A syntaxError ends a handshake whose shell could not parse the text. That is

@@ -3,13 +3,13 @@ package command
 import (
 	"context"
 	"errors"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"xops/internal/base/fault"
+	"xops/internal/base/lazy"
 	"xops/sshx"
 )
 
@@ -42,8 +42,8 @@ var (
 		},
 	}
 
-	probeAnswer = regexp.MustCompile(`xops-probe:42:([a-z]*):([^\r\n]*):\r?\n`)
-	bsdName     = regexp.MustCompile(`(BSD|DragonFly)\r?\n`) // a banner that matches only costs an approval
+	probeAnswer = lazy.Compile(`xops-probe:42:([a-z]*):([^\r\n]*):\r?\n`)
+	bsdName     = lazy.Compile(`(BSD|DragonFly)\r?\n`) // a banner that matches only costs an approval
 )
 
 // probe finds the account's shell, once for each connection.

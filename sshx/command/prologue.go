@@ -2,9 +2,9 @@ package command
 
 import (
 	"fmt"
-	"regexp"
 	"strings"
 
+	"xops/internal/base/lazy"
 	"xops/internal/base/shellquote"
 	"xops/sshx"
 )
@@ -241,9 +241,9 @@ func (l *launch) textWithPrologue() string {
 
 // syntaxErrors match the complaint of a shell that parses the text together
 // with the prologue, and so runs neither.
-var syntaxErrors = map[string]*regexp.Regexp{
-	"bash": regexp.MustCompile(`(?m)^[^:\s]*bash[^:\s]*: -c: (?s:.*)`),
-	"zsh":  regexp.MustCompile(`(?m)^zsh:\d+: (?s:.*)`),
+var syntaxErrors = map[string]*lazy.Regexp{
+	"bash": lazy.Compile(`(?m)^[^:\s]*bash[^:\s]*: -c: (?s:.*)`),
+	"zsh":  lazy.Compile(`(?m)^zsh:\d+: (?s:.*)`),
 }
 
 // syntaxErrorIn returns such a complaint as the shell would have made it of

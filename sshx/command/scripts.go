@@ -2,7 +2,6 @@ package command
 
 import (
 	"embed"
-	"regexp"
 	"strconv"
 	"strings"
 	"sync"
@@ -70,7 +69,7 @@ func scriptArgv(script string, args ...string) []string {
 }
 
 // takesNoSemicolon matches the end of a line after which a semicolon is an error.
-var takesNoSemicolon = regexp.MustCompile(`(^|\s)(do|then|else|in|\{|\||&|;;)$`)
+var takesNoSemicolon = lazy.Compile(`(^|\s)(do|then|else|in|\{|\||&|;;)$`)
 
 // oneLine joins scripts without their comments. csh cannot quote a newline,
 // and a shell that we have mistaken would take each line for a command.

@@ -6,16 +6,16 @@ import (
 	_ "embed"
 	"fmt"
 	"path"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 
 	"golang.org/x/sync/errgroup"
 
 	"xops/internal/base/digest"
 	"xops/internal/base/fault"
+	"xops/internal/base/lazy"
+	"xops/internal/base/order"
 )
 
 // MaxImageItems bounds a tree that is surveyed or captured.
@@ -62,7 +62,7 @@ func (c *client) entriesAt(ctx context.Context, l Location) ([]Entry, error) {
 		return []Entry{{FileInfo: *l.Info}}, nil
 	}
 	entries, err := c.walkUpTo(ctx, l, MaxImageItems)
-	slices.SortFunc(entries, func(a, b Entry) int { return strings.Compare(a.Name, b.Name) })
+	order.Sort(entries, func(a, b Entry) int { return strings.Compare(a.Name, b.Name) })
 	return entries, err
 }
 
@@ -188,11 +188,11 @@ func (image *Image) takeHidden(root string, hidden parts) {
 	}
 }
 
-var octalEscape = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\\[0-3][0-7][0-7]`) })
+var octalEscape = lazy.Compile(`\\[0-3][0-7][0-7]`)
 
 // unescapeOctal reads a name as getfattr writes it.
 func unescapeOctal(name string) string {
-	return octalEscape().ReplaceAllStringFunc(name, func(escape string) string {
+	return octalEscape.ReplaceAllStringFunc(name, func(escape string) string {
 		value, _ := strconv.ParseUint(escape[1:], 8, 8)
 		return string([]byte{byte(value)})
 	})

@@ -6,10 +6,10 @@ import (
 	"encoding/hex"
 	"maps"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
+	"xops/internal/base/lazy"
 	"xops/internal/base/text"
 )
 
@@ -125,7 +125,7 @@ func splitParts(output string) parts {
 }
 
 // longListing matches ls on a file: the mark after its mode, and its link count.
-var longListing = regexp.MustCompile(`^-[-rwxsStT]{9}([+@.]?) +(\d+) `)
+var longListing = lazy.Compile(`^-[-rwxsStT]{9}([+@.]?) +(\d+) `)
 
 func (p parts) listing(part string) (mark, links string, ok bool) {
 	match := longListing.FindStringSubmatch(strings.Join(p[part], "\n"))

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"xops/internal/base/fault"
+	"xops/internal/base/order"
 )
 
 const (
@@ -40,7 +41,7 @@ func (f *Files) List(ctx context.Context, l Location) ([]Entry, error) {
 	if err := firstError(recheck.Wait(), listErr); err != nil {
 		return nil, err
 	}
-	slices.SortFunc(entries, func(a, b Entry) int { return strings.Compare(a.Name, b.Name) })
+	order.Sort(entries, func(a, b Entry) int { return strings.Compare(a.Name, b.Name) })
 	return entries, nil
 }
 

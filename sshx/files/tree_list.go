@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"xops/internal/base/fault"
+	"xops/internal/base/order"
 )
 
 // A TreeEntry is a file, a directory or a link. Its Name is to be appended to the
@@ -65,7 +66,7 @@ func (b *Batch) List(ctx context.Context, root string, info FileInfo, o ListOpti
 		}
 		tree = append(tree, children...)
 	}
-	slices.SortFunc(tree, func(a, b TreeEntry) int { return strings.Compare(a.Name, b.Name) })
+	order.Sort(tree, func(a, b TreeEntry) int { return strings.Compare(a.Name, b.Name) })
 	for i := 1; i < len(tree); i++ {
 		if tree[i].Name == tree[i-1].Name { // as a link and as a directory, it would have entries below a link
 			return nil, ErrChanged(l.root + tree[i].Name)

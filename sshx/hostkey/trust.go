@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"xops/internal/base/order"
+
 	"golang.org/x/crypto/ssh"
 )
 
@@ -128,7 +130,7 @@ const (
 // that a host with none of them is reported by its fingerprint.
 func (t Trust) Prefer(algorithms []string) []string {
 	byRank := func(a, b string) int { return t.rank(a) - t.rank(b) }
-	return slices.SortedStableFunc(slices.Values(algorithms), byRank)
+	return order.Sorted(algorithms, byRank)
 }
 
 func (t Trust) rank(algorithm string) int {

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"xops/internal/base/order"
 	"xops/store"
 )
 
@@ -113,7 +114,7 @@ func (d directory) endedHeaders() (headers []header, err error) {
 			err = errors.Join(err, unreadable(d.endedRecord(id), readErr))
 		}
 	}
-	slices.SortFunc(headers, func(a, b header) int { return a.Began.Compare(b.Began) })
+	order.Sort(headers, func(a, b header) int { return a.Began.Compare(b.Began) })
 	return headers, err
 }
 

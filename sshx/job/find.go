@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"xops/internal/base/fault"
+	"xops/internal/base/order"
 	"xops/sshx/command"
 	"xops/store"
 )
@@ -88,7 +89,7 @@ func (t *Table) List() ([]Listing, error) {
 		l.Unconfirmed = h.Unconfirmed
 		byID[h.ID] = l
 	}
-	all := slices.SortedFunc(maps.Values(byID), func(a, b Listing) int { return a.Began.Compare(b.Began) })
+	all := order.Sorted(slices.Collect(maps.Values(byID)), func(a, b Listing) int { return a.Began.Compare(b.Began) })
 	return all, errors.Join(err, endedErr)
 }
 

@@ -2,11 +2,11 @@ package team
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
 	"xops/internal/base/fault"
+	"xops/internal/base/order"
 	"xops/store"
 )
 
@@ -54,7 +54,7 @@ func (f Freeze) entry(outcome, by string) store.Entry {
 // means that every node must count as frozen.
 func (t *Team) Freezes() ([]Freeze, error) {
 	freezes, unreadable := t.freezes.all()
-	slices.SortFunc(freezes, func(a, b Freeze) int { return a.CreatedAt.Compare(b.CreatedAt) })
+	order.Sort(freezes, func(a, b Freeze) int { return a.CreatedAt.Compare(b.CreatedAt) })
 	if unreadable != nil {
 		return freezes, fmt.Errorf("every node counts as frozen until an operator repairs or removes this: %w", unreadable)
 	}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"xops/internal/base/fault"
+	"xops/internal/base/order"
 	"xops/internal/base/shellquote"
 	"xops/store"
 )
@@ -151,7 +152,7 @@ func (g Grant) entry(outcome, by string) store.Entry {
 func (t *Team) Grants() ([]Grant, error) {
 	grants, unreadable := t.grants.all()
 	grants = slices.DeleteFunc(grants, func(g Grant) bool { return !g.live() })
-	slices.SortFunc(grants, func(a, b Grant) int { return a.CreatedAt.Compare(b.CreatedAt) })
+	order.Sort(grants, func(a, b Grant) int { return a.CreatedAt.Compare(b.CreatedAt) })
 	return grants, unreadable
 }
 

@@ -13,6 +13,7 @@ import (
 
 	"xops/internal/base/digest"
 	"xops/internal/base/fault"
+	"xops/internal/base/order"
 	"xops/store"
 )
 
@@ -169,7 +170,7 @@ func (t *Team) HasPeople() bool {
 func (t *Team) People() ([]Person, error) {
 	people, unreadable := t.people.all()
 	people = slices.DeleteFunc(people, Person.revoked)
-	slices.SortFunc(people, func(a, b Person) int {
+	order.Sort(people, func(a, b Person) int {
 		return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Role, b.Role))
 	})
 	return people, unreadable

@@ -16,6 +16,7 @@ import (
 
 	"xops/internal/base/fault"
 	"xops/internal/base/localfile"
+	"xops/internal/base/order"
 	"xops/store"
 )
 
@@ -186,7 +187,7 @@ func (r *Record) take(line []byte, byID map[string]*NodeRecord) error {
 		}
 		n.Commands = slices.DeleteFunc(n.Commands, func(old *Command) bool { return old.Step == ev.Command.Step })
 		n.Commands = append(n.Commands, ev.Command)
-		slices.SortFunc(n.Commands, func(a, b *Command) int { return a.Step - b.Step })
+		order.Sort(n.Commands, func(a, b *Command) int { return a.Step - b.Step })
 	case ev.UndoneBy != nil:
 		n.UndoneBy = *ev.UndoneBy
 	default:
@@ -235,7 +236,7 @@ func (e *Engine) List() (records []*Record, unreadable error) {
 			unreadable = errors.Join(unreadable, err)
 		}
 	}
-	slices.SortFunc(records, func(a, b *Record) int { return a.Began.Compare(b.Began) })
+	order.Sort(records, func(a, b *Record) int { return a.Began.Compare(b.Began) })
 	return records, unreadable
 }
 

@@ -9,9 +9,9 @@ import (
 	"log"
 	"os"
 	"path/filepath"
-	"slices"
 	"time"
 
+	"xops/internal/base/order"
 	"xops/store"
 )
 
@@ -64,7 +64,7 @@ func (e *Engine) tidy(limits Limits) {
 		all = append(all, s)
 		total += s.bytes
 	}
-	slices.SortFunc(all, func(a, b stored) int { return a.updated.Compare(b.updated) })
+	order.Sort(all, func(a, b stored) int { return a.updated.Compare(b.updated) })
 	goal := limits.MaxBytes
 	if total > goal {
 		goal -= goal / recountShare // or each change from now on would have to count

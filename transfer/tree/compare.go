@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"xops/internal/base/fault"
+	"xops/internal/base/order"
 	"xops/sshx/files"
 )
 
@@ -128,7 +129,7 @@ func (c *comparison) run(ctx context.Context, limit int) error {
 		}
 	}
 	c.findDeletions()
-	slices.SortFunc(c.plan.Changes, func(a, b Change) int { return strings.Compare(a.Name, b.Name) })
+	order.Sort(c.plan.Changes, func(a, b Change) int { return strings.Compare(a.Name, b.Name) })
 	slices.Sort(c.plan.Unlisted)
 	c.plan.Unlisted = slices.Compact(c.plan.Unlisted)
 	return nil

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"xops/internal/base/fault"
+	"xops/internal/base/order"
 	"xops/sshx/files"
 )
 
@@ -71,7 +72,7 @@ func parentOf(name string) string { return name[:max(strings.LastIndexByte(name,
 type entries []Entry
 
 func (all entries) sort() {
-	slices.SortFunc(all, func(a, b Entry) int { return strings.Compare(a.Name, b.Name) })
+	order.Sort(all, func(a, b Entry) int { return strings.Compare(a.Name, b.Name) })
 }
 
 // find returns nil if there is no such entry.
