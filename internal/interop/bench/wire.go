@@ -22,7 +22,7 @@ const (
 	inOwnNetwork = "XOPS_BENCH_NETWORK" // set for the process that runs the parts
 
 	packetBytes  = 65 << 10 // the most that a device hands over, with its header
-	packetsAhead = 10_000  // far more than any window, so that the wire drops nothing by itself
+	packetsAhead = 10_000   // far more than any window, so that the wire drops nothing by itself
 )
 
 // enterOwnNetwork runs the benchmark again in a new network namespace, and
