@@ -34,6 +34,7 @@ var syncCases = map[string]func(*testing.T, *syncRig){
 	"a dry run":                          syncsDry,
 	"a fleet":                            syncsFleet,
 	"bad arguments":                      syncRefusesArguments,
+	"an excluded directory in the way":   syncSparesExcludedDirectories,
 }
 
 func TestSync(t *testing.T) {

@@ -51,7 +51,7 @@ type comparison struct {
 
 	wanted  entries           // the source's, as they are to lie below the root
 	found   []files.TreeEntry // sorted by name
-	spared  map[string]bool   // directories that hold something excluded
+	spared  map[string]bool   // directories that are excluded, or hold something that is
 	digests map[string]string // of the found files that have the size of their source
 	plan    Plan
 }
@@ -208,7 +208,11 @@ func (c *comparison) list(ctx context.Context, limit int) (err error) {
 			return (c.Delete || e != nil && e.isDir()) && c.sight.mayList(c.path(name))
 		},
 		Skip: func(e files.Entry) bool {
-			if c.wanted.find(e.Name) != nil {
+			if wanted := c.wanted.find(e.Name); wanted != nil {
+				// "cache/" lets a file of that name through, which must not take the directory's place.
+				if !wanted.isDir() && e.Mode.IsDir() && c.source.exclude.matches(e.Name, true) {
+					c.spared[e.Name] = true
+				}
 				return false
 			}
 			if !leftOut[e.Name] && !c.source.exclude.matches(e.Name, e.Mode.IsDir()) {
@@ -281,7 +285,7 @@ func (c *comparison) compareWanted(e *Entry) error {
 		change.Kind = Add
 	case old.Mode.IsDir() && !e.isDir() && (!c.Delete || c.spared[e.Name]):
 		return fault.New(fault.FileExists, "%q is a directory, and the source's is none; to replace it, "+
-			"pass delete: true and exclude nothing in it", c.path(e.Name))
+			"pass delete: true and exclude neither it nor anything in it", c.path(e.Name))
 	case old.Mode.Type() != e.Mode.Type():
 		change.Kind = Replace
 		change.Remark = joinWords(fmt.Sprintf("%s becomes %s", kindOf(old.Mode), kindOf(e.Mode)), change.Remark)
