@@ -35,6 +35,7 @@ var syncCases = map[string]func(*testing.T, *syncRig){
 	"a fleet":                            syncsFleet,
 	"bad arguments":                      syncRefusesArguments,
 	"an excluded directory in the way":   syncSparesExcludedDirectories,
+	"a kind that changes unseen":         syncNamesKindsThatChangeUnseen,
 }
 
 func TestSync(t *testing.T) {

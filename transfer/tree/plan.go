@@ -104,11 +104,11 @@ func (p *Plan) find(name string) *Change {
 func (p *Plan) Lists(change Change) bool {
 	listed := p.find(change.Name)
 	switch {
-	case listed == nil || listed.IsDir != change.IsDir:
+	case listed == nil || listed.IsDir != change.IsDir || listed.Remark != change.Remark:
 		return false
-	case listed.Kind == Unseen && p.Hides(change.Name): // so nothing was known of the old mode or kind
+	case listed.Kind == Unseen && p.Hides(change.Name): // so nothing was known of the old mode
 		return change.Kind != Delete
-	case change.Remark != listed.Remark || change.Detail != listed.Detail && change.Detail != "":
+	case change.Detail != listed.Detail && change.Detail != "":
 		return false
 	case listed.Kind == Replace || listed.Kind == Unseen:
 		return change.Kind != Delete
