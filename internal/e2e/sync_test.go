@@ -36,6 +36,7 @@ var syncCases = map[string]func(*testing.T, *syncRig){
 	"bad arguments":                      syncRefusesArguments,
 	"an excluded directory in the way":   syncSparesExcludedDirectories,
 	"a kind that changes unseen":         syncNamesKindsThatChangeUnseen,
+	"a name like the start of a key":     syncNamesAllPastANameLikeAKey,
 }
 
 func TestSync(t *testing.T) {

@@ -54,6 +54,7 @@ type syncTask struct {
 	SyncSpec
 	look     *Look
 	sudo     bool
+	dryRun   bool
 	source   *syncSource
 	undoable bool // it is a step of a change
 
@@ -80,7 +81,6 @@ type syncProposal struct {
 	*syncTask
 	targets []*syncTarget
 	acts    bool // it is no dry run, and some node may need something
-	dryRun  bool
 }
 
 func (p *syncProposal) onlyReads() bool { return !p.acts }
@@ -103,7 +103,7 @@ func (e Sync) propose(ctx context.Context, look *Look) (*proposal, error) {
 		}
 		targets = append(targets, &syncTarget{node: n})
 	}
-	task, err := look.newSyncTask(e.SyncSpec, e.Sudo)
+	task, err := look.newSyncTask(e.SyncSpec, e.Sudo, e.DryRun)
 	if err != nil {
 		return nil, err
 	}
@@ -115,7 +115,7 @@ func (e Sync) propose(ctx context.Context, look *Look) (*proposal, error) {
 	// form is checked again before anything is done, so it need not be seen twice.
 	p := look.gate.syncs.resumed(look)
 	if p == nil {
-		p = &syncProposal{syncTask: task, targets: targets, dryRun: e.DryRun}
+		p = &syncProposal{syncTask: task, targets: targets}
 		if err := p.survey(ctx, e.Fleet); err != nil {
 			return nil, err
 		}
@@ -124,7 +124,7 @@ func (e Sync) propose(ctx context.Context, look *Look) (*proposal, error) {
 }
 
 // newSyncTask checks the arguments, and reaches no node.
-func (l *Look) newSyncTask(spec SyncSpec, sudo bool) (*syncTask, error) {
+func (l *Look) newSyncTask(spec SyncSpec, sudo, dryRun bool) (*syncTask, error) {
 	if err := files.CheckPath(spec.Path); err != nil {
 		return nil, err
 	}
@@ -137,7 +137,7 @@ func (l *Look) newSyncTask(spec SyncSpec, sudo bool) (*syncTask, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &syncTask{SyncSpec: spec, look: l, sudo: sudo, source: source, plans: map[string]*syncPlan{}}, nil
+	return &syncTask{SyncSpec: spec, look: l, sudo: sudo, dryRun: dryRun, source: source, plans: map[string]*syncPlan{}}, nil
 }
 
 // survey scans the source while the nodes are reached, and then compares each.

@@ -3,7 +3,6 @@ package gate
 import (
 	"context"
 	"fmt"
-	"strings"
 
 	"golang.org/x/sync/errgroup"
 
@@ -46,8 +45,8 @@ func (p *Permit) Sync(ctx context.Context, finished func()) (Synced, error) {
 	defer cancel()
 	result := Synced{
 		Nodes:   make([]SyncedNode, len(proposed.targets)),
-		LeftOut: p.maskLines(proposed.source.leftOutLines()),
-		Secrets: p.maskLines(proposed.source.secrets.lines(proposed.source.Path())),
+		LeftOut: p.trail.mask.lines(proposed.source.leftOutLines()),
+		Secrets: p.trail.mask.lines(proposed.source.secrets.lines(proposed.source.Path())),
 	}
 	if !proposed.acts {
 		p.tellSync(proposed, result.Nodes)
@@ -93,13 +92,6 @@ func (p *Permit) wholeSyncLine(nodes []SyncedNode) store.Entry {
 
 var errSyncTimeout = fault.New(fault.Timeout, "the sync took longer than mcp.job_timeout")
 
-func (p *Permit) maskLines(lines []string) []string {
-	if len(lines) == 0 {
-		return nil
-	}
-	return strings.Split(p.trail.mask.text(strings.Join(lines, "\n")), "\n")
-}
-
 func (t *syncTarget) result() SyncedNode {
 	return SyncedNode{ID: t.node.ID, Address: t.node.HostPort(), Path: t.at.Path}
 }
@@ -108,6 +100,7 @@ func (t *syncTarget) result() SyncedNode {
 func (p *Permit) tellSync(proposed *syncProposal, nodes []SyncedNode) {
 	type lists struct{ changes, deleted, sensitive []string }
 	told := map[*syncPlan]lists{}
+	masked := p.trail.mask.lines
 	var failure error
 	for i, target := range proposed.targets {
 		nodes[i] = target.result()
@@ -122,7 +115,7 @@ func (p *Permit) tellSync(proposed *syncProposal, nodes []SyncedNode) {
 			continue
 		}
 		if _, has := told[plan]; !has {
-			told[plan] = lists{p.maskLines(plan.overview()[1:]), p.maskLines(plan.deletions()), p.maskLines(plan.sensitive())}
+			told[plan] = lists{masked(plan.overview()[1:]), masked(plan.deletions()), masked(plan.sensitive())}
 		}
 		nodes[i].Risk = plan.rating.Risk.String()
 		nodes[i].Changes = told[plan].changes

@@ -218,13 +218,14 @@ func (p *syncPlan) deletions() (lines []string) {
 		topOf[name] = cmp.Or(topOf[name[:strings.LastIndexByte(name, '/')]], name)
 		inside[topOf[name]]++
 	}
+	// The dot keeps a name from passing for a heading, or for the context of a diff, which may be left out.
 	lines = []string{"in " + shownPath(p.at.Path, "", false) + ":"}
 	for _, name := range names {
 		switch {
 		case inside[name] == 1:
-			lines = append(lines, shownPath("", name[1:], isDir[name]))
+			lines = append(lines, shownPath(".", name, isDir[name]))
 		case inside[name] > 1:
-			lines = append(lines, fmt.Sprintf("%s and all %d entries in it", shownPath("", name[1:], true), inside[name]-1))
+			lines = append(lines, fmt.Sprintf("%s and all %d entries in it", shownPath(".", name, true), inside[name]-1))
 		}
 	}
 	return lines

@@ -56,7 +56,7 @@ func (c *changeProposal) bindSyncs(ctx context.Context) error {
 		if !isSync {
 			continue
 		}
-		task, err := c.look.newSyncTask(given.SyncSpec, c.Sudo)
+		task, err := c.look.newSyncTask(given.SyncSpec, c.Sudo, c.DryRun)
 		if err == nil {
 			err = task.scan(ctx)
 		}
@@ -146,10 +146,13 @@ func (s *nodeSync) Preview(ctx context.Context, v *change.View) (change.Preview,
 	}
 	preview := change.Preview{
 		Does:      "sync: " + target.plan.Counts.String(),
-		Diff:      t.look.messageMask().text(shown.String()),
+		Diff:      shown.String(),
 		Unchanged: target.plan.Empty() && !target.unsettled,
 		Unseen:    target.plan.Unlisted != nil,
 		Version:   digest.Of(t.source.Digest(), target.plan.key, target.owner),
+	}
+	if t.dryRun { // an approver is shown every name as it is
+		preview.Diff = strings.Join(t.look.messageMask().lines(strings.Split(preview.Diff, "\n")), "\n")
 	}
 	target.keeping.Tell(&preview)
 	return preview, nil

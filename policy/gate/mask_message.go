@@ -2,6 +2,7 @@ package gate
 
 import (
 	"errors"
+	"slices"
 	"strings"
 
 	"xops/internal/base/digest"
@@ -26,6 +27,18 @@ func (m messageMask) text(message string) string {
 		message, _ = masker.Text("", message)
 	}
 	return message
+}
+
+// lines masks each line by itself. They are names, and one that looks like the
+// start of a key would otherwise hide those after it.
+func (m messageMask) lines(lines []string) []string {
+	masked := slices.Clone(lines)
+	for _, masker := range m.maskers() {
+		for i := range masked {
+			masked[i], _ = masker.Text("", masked[i])
+		}
+	}
+	return masked
 }
 
 // maskers returns one masker for each set of patterns among the nodes.
