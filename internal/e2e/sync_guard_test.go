@@ -6,6 +6,8 @@ import (
 	"encoding/json"
 	"strings"
 	"testing"
+
+	"xops/sshx/sshtest"
 )
 
 func syncSparesExcludedDirectories(t *testing.T, s *syncRig) {
@@ -44,4 +46,38 @@ func syncNamesAllPastANameLikeAKey(t *testing.T, s *syncRig) {
 	}
 	s.applies("applied", s.step(deleting))
 	wantText(t, s.form(), "/app/precious\n", "/app/password: may hold secrets")
+}
+
+func syncDryRunTellsNothingHidden(t *testing.T, s *syncRig) {
+	layOut(t, s.source, "index", "page")
+	layOut(t, s.dir, "secrets/current", "-> unlisted", "secrets/unlisted/", "")
+	wantHidden(t, "a dry run", s.rawDryRuns(Args{"path": s.dir + "/secrets/current"}), "unlisted")
+	wantHidden(t, "a dry run", s.rawDryRuns(Args{"fromPath": s.dir + "/secrets/current"}), "unlisted")
+
+	// What an approval has brought to light is for the next form only.
+	layOut(t, s.dest(), ".ssh/unlisted", "x")
+	s.fails(Args{"delete": true}, "path_changed")
+	wantHidden(t, "a dry run", s.rawDryRuns(Args{"delete": true}), "unlisted")
+}
+
+func TestSyncTellsNothingToACallerThatCannotRead(t *testing.T) {
+	t.Parallel()
+	h := sshtest.OpenSSH(t)
+	config := "guardrail: {nodes: {vault: {approver: operator}}}\nendpoints: {a: {packages: ['change:write'], auth: none}}\n"
+	s := start(t, "stdio", config+"nodes:\n"+h.YAML("web")+h.YAML("vault"), "--endpoint", "a").syncCase(t)
+	layOut(t, s.source, "pin", "1234")
+	layOut(t, s.dest(), "pin", "1234")
+
+	from := Args{"fromNodeID": "vault", "fromPath": s.source}
+	told := s.rawDryRuns(from)
+	for _, part := range []string{"sha256", "1 unchanged", `"unchanged":1`} {
+		wantHidden(t, "a dry run", told, part)
+	}
+	s.sync(from)
+	s.form()
+
+	to := Args{"nodeIDs": []string{"vault"}}
+	s.fails(to, "approval_required")
+	to["dryRun"] = true
+	s.wantCounts(s.sync(to), 0, 0, 0, 0)
 }

@@ -37,6 +37,7 @@ var syncCases = map[string]func(*testing.T, *syncRig){
 	"an excluded directory in the way":   syncSparesExcludedDirectories,
 	"a kind that changes unseen":         syncNamesKindsThatChangeUnseen,
 	"a name like the start of a key":     syncNamesAllPastANameLikeAKey,
+	"a dry run of what is hidden":        syncDryRunTellsNothingHidden,
 }
 
 func TestSync(t *testing.T) {

@@ -162,11 +162,12 @@ func (p *syncProposal) survey(ctx context.Context, fleet bool) error {
 	}
 	p.eachTarget(syncConcurrency, func(t *syncTarget) error { return p.compare(ctx, t) })
 
+	sourceIsPrivate := p.source.node != nil && p.look.mustNotCompare(p.source.node)
 	for _, t := range p.targets {
 		if t.leftOut != nil && !fleet {
 			return t.leftOut
 		}
-		mayNeedWork := t.leftOut == nil && (!t.plan.Empty() || p.look.mustNotCompare(t.node))
+		mayNeedWork := t.leftOut == nil && (!t.plan.Empty() || p.look.mustNotCompare(t.node) || sourceIsPrivate)
 		p.acts = p.acts || mayNeedWork && !p.dryRun
 	}
 	if p.acts {
@@ -201,10 +202,20 @@ func guarded(work func() error) (err error) {
 	return work()
 }
 
-// sightQuietly is sight for any goroutine: it leaves the summary alone.
-func (l *Look) sightQuietly(ctx context.Context, n *sshx.Node, p place, asRoot bool) (sighting, error) {
-	quiet := &Look{snapshot: l.snapshot}
-	return quiet.sight(ctx, l.gate.options.Files.On(n, false), p, asRoot)
+// sight is that of a Look, for any goroutine: it leaves the summary alone.
+func (t *syncTask) sight(ctx context.Context, n *sshx.Node, p place) (sighting, error) {
+	quiet := &Look{snapshot: t.look.snapshot}
+	at, err := quiet.sight(ctx, t.look.gate.options.Files.On(n, false), p, t.sudo)
+	return t.forReader(n, at), err
+}
+
+// forReader takes from the sighting of a dry run what only an approver may learn, even
+// where the path leads. A dry run's findings go to the caller, and nobody is asked.
+func (t *syncTask) forReader(n *sshx.Node, at sighting) sighting {
+	if !t.dryRun || at.told && !t.look.mustNotCompare(n) {
+		return at
+	}
+	return sighting{Location: files.Location{Named: at.Named, Path: at.Named}, rating: at.rating}
 }
 
 func (t *syncTask) reach(ctx context.Context, target *syncTarget) (err error) {
@@ -213,7 +224,7 @@ func (t *syncTask) reach(ctx context.Context, target *syncTarget) (err error) {
 			return err
 		}
 	}
-	target.at, err = t.look.sightQuietly(ctx, target.node, t.place(), t.sudo)
+	target.at, err = t.sight(ctx, target.node, t.place())
 	return err
 }
 
@@ -309,7 +320,7 @@ func (p *syncProposal) proposal(look *Look) (*proposal, error) {
 			continue
 		}
 		risk := t.plan.rating
-		if !p.acts && risk.Risk != policy.Blocked && !look.mustNotCompare(t.node) {
+		if !p.acts && risk.Risk != policy.Blocked {
 			risk = policy.Rating{Risk: policy.Safe, Reason: "changes nothing"}
 		}
 		proposed.ratings = append(proposed.ratings, rating{Rating: risk, node: t.node})

@@ -66,7 +66,7 @@ type syncPlan struct {
 
 // rate rates every path of a plan.
 func (t *syncTask) rate(plan *tree.Plan, target *syncTarget) (*syncPlan, error) {
-	recalled := t.look.gate.syncs.recall(t.memoryKey(target))
+	recalled := t.recall(target)
 	at := files.Location{Named: target.at.Named, Path: target.at.Path}
 	key := digest.Of(at.Named, at.Path, plan.Digest(), plan.Counts, recalled.lines(""))
 	shared, err := t.share(&syncPlan{Plan: plan, key: key, at: at})
@@ -213,6 +213,14 @@ func (t *syncTask) askAgain(target *syncTarget, unnamed syncNotes) error {
 	return fault.New(fault.PathChanged, "nothing was done: where XOps could not look before approval, it has found paths "+
 		"that the form did not name, such as %q (%s); repeat this call, and its form names them",
 		strings.TrimPrefix(unnamed[0].name, "/"), unnamed[0].why)
+}
+
+// recall returns what askAgain has kept. That is for a form, and not for the caller of a dry run.
+func (t *syncTask) recall(target *syncTarget) syncNotes {
+	if t.dryRun {
+		return nil
+	}
+	return t.look.gate.syncs.recall(t.memoryKey(target))
 }
 
 func (t *syncTask) memoryKey(target *syncTarget) string {

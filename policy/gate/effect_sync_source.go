@@ -74,7 +74,7 @@ func (t *syncTask) scan(ctx context.Context) (err error) {
 	s := t.source
 	origin := s.local
 	if origin == nil {
-		s.at, err = t.look.sightQuietly(ctx, s.node, t.sourcePlace(), t.sudo)
+		s.at, err = t.sight(ctx, s.node, t.sourcePlace())
 		if err != nil {
 			return err
 		}
@@ -91,7 +91,7 @@ func (t *syncTask) scan(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	s.secrets = slices.Concat(t.secretsIn(s.Source), t.look.gate.syncs.recall(t.memoryKey(nil)))
+	s.secrets = slices.Concat(t.secretsIn(s.Source), t.recall(nil))
 	return nil
 }
 

@@ -45,7 +45,6 @@ type nodeSync struct {
 	target syncTarget
 	member *changeMember
 	index  int
-	blind  bool // nothing of the node may be told
 }
 
 // bindSyncs scans the source of each SyncStep, and gives each node its own step.
@@ -72,7 +71,6 @@ func (c *changeProposal) bindSyncs(ctx context.Context) error {
 		c.syncs = append(c.syncs, sync)
 		for _, m := range c.members {
 			bound := &nodeSync{SyncStep: given, sync: sync, target: syncTarget{node: m.node}, member: m, index: index}
-			bound.blind = c.DryRun && c.look.mustNotCompare(m.node)
 			sync.onNodes = append(sync.onNodes, bound)
 			m.steps = slices.Clone(m.steps)
 			m.steps[index] = bound
@@ -121,7 +119,7 @@ func (s *nodeSync) Preview(ctx context.Context, v *change.View) (change.Preview,
 	if v.At[0].Told && v.At[0].Info == nil {
 		seen = v.At[0]
 	}
-	target.at = sighting{Location: seen.Location, rating: seen.Rating, told: seen.Told && !s.blind}
+	target.at = t.forReader(target.node, sighting{Location: seen.Location, rating: seen.Rating, told: seen.Told})
 	target.unsettled = v.AfterRun || v.Touches(seen.Path)
 	err := t.compare(ctx, target)
 	if target.unsettled && fault.Is(err, fault.FileExists, fault.NotDirectory, fault.NotRegularFile, fault.NotFound) {
