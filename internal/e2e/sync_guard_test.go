@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"encoding/json"
+	"os"
 	"strings"
 	"testing"
 
@@ -80,4 +81,23 @@ func TestSyncTellsNothingToACallerThatCannotRead(t *testing.T) {
 	s.fails(to, "approval_required")
 	to["dryRun"] = true
 	s.wantCounts(s.sync(to), 0, 0, 0, 0)
+}
+
+func syncSparesOtherNamesOfAFile(t *testing.T, s *syncRig) {
+	layOut(t, s.source, "mode", "same", "time", "same", "alone", "same")
+	outside := s.dir + "/outside"
+	layOut(t, outside, "mode", "same", "time", "same", "alone", "same")
+	check(t, os.Mkdir(s.dest(), 0o755))
+	for _, name := range []string{"/mode", "/time", "/alone"} {
+		check(t, os.Link(outside+name, s.dest()+name))
+	}
+	check(t, os.Chmod(outside+"/mode", 0o600))
+	check(t, os.Chmod(outside+"/alone", 0o600))
+	check(t, os.Chtimes(outside+"/time", plantedAt, plantedAt.AddDate(-1, 0, 0)))
+	before := describeTree(t, outside)
+
+	s.sync(Args{"localPath": s.source + "/alone", "path": s.dest() + "/alone"})
+	s.sync(nil)
+	s.wantMirror()
+	wantTree(t, outside, before)
 }

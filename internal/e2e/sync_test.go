@@ -38,6 +38,7 @@ var syncCases = map[string]func(*testing.T, *syncRig){
 	"a kind that changes unseen":         syncNamesKindsThatChangeUnseen,
 	"a name like the start of a key":     syncNamesAllPastANameLikeAKey,
 	"a dry run of what is hidden":        syncDryRunTellsNothingHidden,
+	"hard links in the destination":      syncSparesOtherNamesOfAFile,
 }
 
 func TestSync(t *testing.T) {

@@ -1,9 +1,11 @@
 package files
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -25,6 +27,7 @@ const (
 type Entry struct {
 	Name string
 	FileInfo
+	HardLinked bool // its listing says that it has other names too
 }
 
 // List returns a located directory's entries, sorted by name.
@@ -115,16 +118,25 @@ func (c *call) page(ctx context.Context) (entries []Entry, isEnd bool, err error
 	}
 	for ; count > 0 && d.err == nil; count-- {
 		name := string(d.bytes())
-		d.bytes() // the line that ls -l would print
+		long := d.bytes()
 		info := d.info()
 		if name == "" || strings.ContainsAny(name, "/\x00") {
 			return nil, false, errMalformed // it would lead out of the directory
 		}
 		if name != "." && name != ".." {
-			entries = append(entries, Entry{Name: name, FileInfo: info})
+			entries = append(entries, Entry{Name: name, FileInfo: info, HardLinked: !info.Mode.IsDir() && linksIn(long) > 1})
 		}
 	}
 	return entries, false, d.err
+}
+
+// linksIn reads the count of links from a line as ls -l would print it, since SFTP
+// gives it nowhere else. It returns 0 if there is none.
+func linksIn(long []byte) int {
+	_, rest, _ := bytes.Cut(long, []byte(" "))
+	count, _, _ := bytes.Cut(bytes.TrimLeft(rest, " "), []byte(" "))
+	links, _ := strconv.Atoi(string(count))
+	return links
 }
 
 // walk lists a directory and all that is below it, parents first, and follows no

@@ -305,10 +305,14 @@ func (c *comparison) difference(e *Entry, old *files.TreeEntry, accessDiffers bo
 		return Unseen
 	case e.isFile() && c.digests[e.Name] != e.SHA256, e.isFile() && !sameSize, e.Target != old.Target:
 		return Replace
-	case accessDiffers, e.isFile() && !old.ModTime.Equal(e.modTime()):
-		return Adjust
+	case !accessDiffers && (!e.isFile() || old.ModTime.Equal(e.modTime())):
+		return same
+	case old.HardLinked: // to adjust it would change its other names, which may lie outside
+		return Replace
+	case accessDiffers && e.isFile() && e.Name == "" && c.batch.Obeys(): // only a listing shows hard links
+		return Replace
 	}
-	return same
+	return Adjust
 }
 
 // wantedAccess is the mode and owner that an existing entry is to have. A root that
