@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"archive/tar"
 	"encoding/json"
 	"os"
 	"strings"
@@ -100,4 +101,16 @@ func syncSparesOtherNamesOfAFile(t *testing.T, s *syncRig) {
 	s.sync(nil)
 	s.wantMirror()
 	wantTree(t, outside, before)
+}
+
+func TestSyncIsBoundToAnArchiveThatItMayNotRead(t *testing.T) {
+	t.Parallel()
+	s := start(t, "stdio", "nodes:\n"+sshtest.OpenSSH(t).YAML("web")).syncCase(t)
+	const name = "var/lib/app/backup.tar" // which may be listed, and not read
+	layOut(t, s.source, name, string(tarOf(t, tar.Header{Name: "approved"})))
+	from := Args{"fromPath": s.source + "/" + name, "unpack": true}
+	s.Form = func(string) bool { return false }
+	s.approve(s.pending("sync", s.complete(from)))
+	layOut(t, s.source, name, string(tarOf(t, tar.Header{Name: "swapped"}, tar.Header{Name: "longer"})))
+	s.fails(from, "approval_required")
 }

@@ -256,9 +256,14 @@ func (s *Source) Seen() bool {
 }
 
 // Digest stands for every name, mode, link and content, and the time of each file.
+// Of an archive that could not be read, it stands for what a listing shows.
 func (s *Source) Digest() string {
+	known := s.entries
+	if s.Hidden() && s.archive != nil {
+		known = entries{*s.archive}
+	}
 	sum := sha256.New()
-	for _, e := range s.entries {
+	for _, e := range known {
 		if e.isDir() {
 			e.modified = 0
 		}
