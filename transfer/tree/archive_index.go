@@ -2,6 +2,7 @@ package tree
 
 import (
 	"archive/tar"
+	"context"
 	"io"
 	"io/fs"
 	"math"
@@ -79,7 +80,7 @@ func (x *archiveIndex) entryFor(name string, member int32, header *tar.Header) (
 	case tar.TypeLink: // which becomes a copy
 		target, ok := memberName(header.Linkname)
 		i, seen := x.byName[target]
-		if !ok || !seen || x.entries[i].isDir() {
+		if !ok || !seen || !x.entries[i].isFile() && !x.entries[i].isLink() {
 			return Entry{}, errMember(header.Name, "is a hard link to no file before it in the archive")
 		}
 		e = x.entries[i]
@@ -132,11 +133,21 @@ func (x *archiveIndex) put(e Entry) error {
 	return nil
 }
 
-func (x *archiveIndex) finish() (entries, error) {
+// finish asks the patterns once about each entry. To ask about its parents too
+// would take minutes for one deep name.
+func (x *archiveIndex) finish(ctx context.Context) (entries, error) {
 	if x.entries == nil {
 		return nil, fault.New(fault.InvalidArguments, "the archive has no entries; make it again")
 	}
-	kept := slices.DeleteFunc(x.entries, func(e Entry) bool { return x.exclude.covers(e.Name, e.isDir()) })
-	kept.sort()
-	return kept, nil
+	x.entries.sort()
+	excluded := map[string]bool{}
+	for _, e := range x.entries {
+		if ctx.Err() != nil {
+			return nil, context.Cause(ctx)
+		}
+		if excluded[parentOf(e.Name)] || x.exclude.matches(e.Name, e.isDir()) {
+			excluded[e.Name] = true
+		}
+	}
+	return slices.DeleteFunc(x.entries, func(e Entry) bool { return excluded[e.Name] }), nil
 }

@@ -8,16 +8,21 @@ import (
 	"path"
 	"strings"
 	"testing"
+	"time"
 
 	"xops/internal/base/fault"
 )
 
-func indexOf(archive []byte) (entries, error) {
-	index := &archiveIndex{byName: map[string]int{}, limits: tally{maxBytes: 1 << 20}}
+func indexOf(archive []byte, patterns ...string) (entries, error) {
+	exclude, err := ParseExclude(patterns)
+	if err != nil {
+		return nil, err
+	}
+	index := &archiveIndex{exclude: exclude, byName: map[string]int{}, limits: tally{maxBytes: 1 << 20}}
 	if err := walkArchive(context.Background(), bytes.NewReader(archive), index.add); err != nil {
 		return nil, err
 	}
-	return index.finish()
+	return index.finish(context.Background())
 }
 
 func archiveOf(members ...tar.Header) (archive []byte, err error) {
@@ -75,5 +80,28 @@ func TestAnArchivesImpliedDirectoriesCountAsEntries(t *testing.T) {
 	}
 	if _, err := indexOf(archive); !fault.Is(err, fault.TooLarge) {
 		t.Errorf("got %v, want too_large", err)
+	}
+}
+
+func TestAHardLinkDoesNotBringBackAnExcludedDevice(t *testing.T) {
+	archive, err := archiveOf(tar.Header{Name: "null", Typeflag: tar.TypeChar},
+		tar.Header{Name: "again", Typeflag: tar.TypeLink, Linkname: "null"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if _, err := indexOf(archive, "null"); !fault.Is(err, fault.InvalidPath) {
+		t.Errorf("got %v, want invalid_path", err)
+	}
+}
+
+func TestADeepNameIsQuickToHoldToPatterns(t *testing.T) {
+	archive, err := archiveOf(tar.Header{Name: strings.Repeat("d/", 1990) + "old.log/file"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	began := time.Now()
+	all, err := indexOf(archive, "*.tmp", "*.bak", "*.log")
+	if took := time.Since(began); err != nil || len(all) != 1991 || took > 20*time.Second {
+		t.Errorf("got %d entries and %v in %v, want 1991 at once", len(all), err, took)
 	}
 }

@@ -69,7 +69,7 @@ func (o *archiveOrigin) list(ctx context.Context, exclude Exclude, earlier *Sour
 	if err != nil {
 		return listing{}, err
 	}
-	found, err := index.finish()
+	found, err := index.finish(ctx)
 	return listing{entries: found, archive: o.archive}, err
 }
 
