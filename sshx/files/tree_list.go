@@ -154,6 +154,9 @@ func (l *treeListing) readLinks(ctx context.Context, tree []TreeEntry) error {
 			if err != nil {
 				return explain(err, "read the link", l.root+some[i].Name)
 			}
+			if l.total.nameBytes.Add(int64(len(target))) > maxNameBytes {
+				return fault.New(fault.TooLarge, "the names and links in %q passed %d MiB; take a smaller part", l.root, maxNameBytes>>20)
+			}
 			some[i].Target = target
 		}
 	}

@@ -100,8 +100,8 @@ func (s *Source) comparing(ctx context.Context, d Dest, sight *Sight, use func(*
 		err = within(maxListed)
 	}
 	if tooLarge {
-		return fault.New(fault.TooLarge, "%q is over the limit of %d entries; exclude what is no part of the source",
-			d.At.Path, maxListed)
+		return fault.New(fault.TooLarge, "%q is over the limit of %d entries, or their names are too long; "+
+			"exclude what is no part of the source", d.At.Path, maxListed)
 	}
 	return err
 }
