@@ -114,3 +114,9 @@ func TestSyncIsBoundToAnArchiveThatItMayNotRead(t *testing.T) {
 	layOut(t, s.source, name, string(tarOf(t, tar.Header{Name: "swapped"}, tar.Header{Name: "longer"})))
 	s.fails(from, "approval_required")
 }
+
+func syncNeverEmptiesTheRoot(t *testing.T, s *syncRig) {
+	for _, root := range []string{"/", "/srv/.."} {
+		s.fails(Args{"nodeID": "down", "path": root, "delete": true, "dryRun": true}, "blocked")
+	}
+}

@@ -39,6 +39,7 @@ var syncCases = map[string]func(*testing.T, *syncRig){
 	"a name like the start of a key":     syncNamesAllPastANameLikeAKey,
 	"a dry run of what is hidden":        syncDryRunTellsNothingHidden,
 	"hard links in the destination":      syncSparesOtherNamesOfAFile,
+	"the root directory, with delete":    syncNeverEmptiesTheRoot,
 }
 
 func TestSync(t *testing.T) {

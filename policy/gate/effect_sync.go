@@ -107,7 +107,7 @@ func (e Sync) propose(ctx context.Context, look *Look) (*proposal, error) {
 	if err != nil {
 		return nil, err
 	}
-	if blocked := look.snapshot.Rules.RatePath(policy.Write, e.Path); blocked.Risk == policy.Blocked {
+	if blocked, is := task.blockedAt(e.Path); is {
 		return &proposal{ratings: []rating{{Rating: blocked, node: targets[0].node}}}, nil
 	}
 
@@ -121,6 +121,17 @@ func (e Sync) propose(ctx context.Context, look *Look) (*proposal, error) {
 		}
 	}
 	return p.proposal(look)
+}
+
+// blockedAt is true of a destination that no approval can allow. With delete, a sync
+// empties it, and so counts as its removal.
+func (t *syncTask) blockedAt(names ...string) (policy.Rating, bool) {
+	access := policy.Write
+	if t.Delete {
+		access = policy.Remove
+	}
+	rated := t.look.snapshot.Rules.RatePath(access, names...)
+	return rated, rated.Risk == policy.Blocked
 }
 
 // newSyncTask checks the arguments, and reaches no node.

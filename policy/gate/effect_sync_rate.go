@@ -107,6 +107,9 @@ func (t *syncTask) rootNotes(plan *syncPlan) syncNotes {
 		return nil
 	}
 	_, notes := t.rateChange(plan.at, tree.Change{Kind: tree.Unseen, IsDir: !t.source.IsFile()})
+	if blocked, is := t.blockedAt(plan.at.Named, plan.at.Path); is {
+		notes = append(notes, syncNote{why: whyBlocked, rating: blocked})
+	}
 	for _, name := range plan.Unlisted {
 		whole := t.look.snapshot.Rules.RatePath(policy.WriteTree, bothNames(plan.at, name)...)
 		if t.Delete {
