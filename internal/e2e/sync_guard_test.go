@@ -5,6 +5,7 @@ package e2e
 import (
 	"archive/tar"
 	"encoding/json"
+	"fmt"
 	"os"
 	"strings"
 	"testing"
@@ -119,4 +120,21 @@ func syncNeverEmptiesTheRoot(t *testing.T, s *syncRig) {
 	for _, root := range []string{"/", "/srv/.."} {
 		s.fails(Args{"nodeID": "down", "path": root, "delete": true, "dryRun": true}, "blocked")
 	}
+}
+
+func TestAFreezeStopsASyncThatOnlyDeletes(t *testing.T) {
+	t.Parallel()
+	tapped := newTap(t, sshtest.Need(t, "/usr/lib/openssh/sftp-server"))
+	s := start(t, "stdio", "nodes:\n"+sshtest.OpenSSH(t, "Subsystem sftp "+tapped.subsystem()).YAML("web")).syncCase(t)
+	layOut(t, s.dest(), "old", "o")
+	comparing := make(chan *hold, 1)
+	s.beforeYes = func() { comparing <- tapped.hold("opendir") }
+	ended := make(chan error, 1)
+	go func() { ended <- s.Call(t.Context(), "xops_sync", s.complete(Args{"delete": true}), nil) }()
+	held := <-comparing
+	held.wait()
+	s.cli(0, "freeze", "--reason", "an audit")
+	held.pass()
+	wantText(t, fmt.Sprint(<-ended), "frozen")
+	wantFile(t, s.dest()+"/old", []byte("o"))
 }

@@ -197,6 +197,8 @@ func requestKind(packet []byte) string {
 		return "read"
 	case packet[0] == 6:
 		return "write"
+	case packet[0] == 11:
+		return "opendir"
 	case packet[0] == 13 && first != "": // XOps tries the request out on the empty path
 		return "remove"
 	case first == "fsync@openssh.com":

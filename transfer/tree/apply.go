@@ -97,9 +97,6 @@ func (s *syncing) carryOut(ctx context.Context) error {
 		return withoutEffect(err)
 	}
 	err = withoutEffect(s.fillStage(ctx, resumed))
-	if err == nil && s.BeforeCommit != nil {
-		err = s.BeforeCommit()
-	}
 	if err == nil {
 		err = s.commit(ctx)
 	}

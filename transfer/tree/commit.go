@@ -12,6 +12,11 @@ import (
 
 // commit changes the destination. Deletions wait until all that is new has its name.
 func (s *syncing) commit(ctx context.Context) error {
+	if s.BeforeCommit != nil {
+		if err := s.BeforeCommit(); err != nil {
+			return err
+		}
+	}
 	touched := s.touchedDirs()
 	early, late := s.deletions()
 	done, err := s.batch.Do(ctx, s.unlocks(touched), early, s.renames(), s.stageRemovals())

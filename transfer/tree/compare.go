@@ -38,7 +38,7 @@ type Dest struct {
 	Delete bool
 	// Undoable says that the sync is a step of a change.
 	Undoable bool
-	// BeforeCommit, if set, is asked once all has arrived. After its error nothing is put in place.
+	// BeforeCommit, if set, is asked once all has arrived. After its error nothing is changed.
 	BeforeCommit func() error
 }
 
