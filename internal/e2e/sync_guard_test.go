@@ -138,3 +138,11 @@ func TestAFreezeStopsASyncThatOnlyDeletes(t *testing.T) {
 	wantText(t, fmt.Sprint(<-ended), "frozen")
 	wantFile(t, s.dest()+"/old", []byte("o"))
 }
+
+func TestADryRunTellsNothingOfASourceWhereEachReadAsks(t *testing.T) {
+	t.Parallel()
+	h := sshtest.OpenSSH(t)
+	s := start(t, "stdio", "guardrail: {nodes: {strict: {approval_threshold: safe}}}\nnodes:\n"+h.YAML("web")+h.YAML("strict")).syncCase(t)
+	layOut(t, s.source, "current", "-> unlisted", "unlisted/file", "x")
+	wantHidden(t, "a dry run", s.rawDryRuns(Args{"fromNodeID": "strict", "fromPath": s.source + "/current"}), "unlisted")
+}

@@ -223,7 +223,7 @@ func (t *syncTask) sight(ctx context.Context, n *sshx.Node, p place) (sighting, 
 // forReader takes from the sighting of a dry run what only an approver may learn, even
 // where the path leads. A dry run's findings go to the caller, and nobody is asked.
 func (t *syncTask) forReader(n *sshx.Node, at sighting) sighting {
-	if !t.dryRun || at.told && !t.look.mustNotCompare(n) {
+	if !t.dryRun || at.told && t.look.readsUnasked(n) && !t.look.mustNotCompare(n) {
 		return at
 	}
 	return sighting{Location: files.Location{Named: at.Named, Path: at.Named}, rating: at.rating}
