@@ -15,7 +15,6 @@ import (
 	"xops/internal/base/digest"
 	"xops/internal/base/fault"
 	"xops/internal/base/lazy"
-	"xops/internal/base/order"
 )
 
 // MaxImageItems bounds a tree that is surveyed or captured.
@@ -35,7 +34,7 @@ func (f *Files) Survey(ctx context.Context, l Location) (Survey, error) {
 		return Survey{}, err
 	}
 	defer r.release()
-	entries, err := r.client.entriesAt(ctx, l)
+	entries, err := f.entriesAt(ctx, r.client, l)
 	return surveyOf(entries), err
 }
 
@@ -54,16 +53,14 @@ func surveyOf(entries []Entry) Survey {
 	return survey
 }
 
-func (c *client) entriesAt(ctx context.Context, l Location) ([]Entry, error) {
+func (f *Files) entriesAt(ctx context.Context, c *client, l Location) ([]Entry, error) {
 	if l.Info == nil {
 		return nil, nil
 	}
 	if !l.IsDir() {
 		return []Entry{{FileInfo: *l.Info}}, nil
 	}
-	entries, err := c.walkUpTo(ctx, l, MaxImageItems)
-	order.Sort(entries, func(a, b Entry) int { return strings.Compare(a.Name, b.Name) })
-	return entries, err
+	return f.walk(ctx, c, l, MaxImageItems)
 }
 
 // Capture reads all that is at l, and follows no link. If that is over limit bytes
@@ -75,7 +72,7 @@ func (f *Files) Capture(ctx context.Context, l Location, limit int64) (Image, er
 	}
 	defer r.release()
 	c := r.client
-	entries, err := c.entriesAt(ctx, l)
+	entries, err := f.entriesAt(ctx, c, l)
 	if err != nil || len(entries) == 0 {
 		return Image{}, err
 	}

@@ -25,7 +25,7 @@ func (f *Files) Copy(ctx context.Context, from, to Location, inPlace bool) (copi
 		}
 	}
 	if from.IsDir() {
-		copied, err = r.client.copyTree(ctx, from, to.Path, tempPathOr(to.Path, f.tempID), forced)
+		copied, err = f.copyTree(ctx, r.client, from, to.Path, tempPathOr(to.Path, f.tempID), forced)
 	} else {
 		copied = 1
 		err = f.copyFile(ctx, r.client, from, to, inPlace, forced)

@@ -29,8 +29,8 @@ type treeCopy struct {
 	links  linkHandling
 }
 
-func (c *client) copyTree(ctx context.Context, from Location, dest, temp string, forced fs.FileMode) (int, error) {
-	tree, err := c.walk(ctx, from)
+func (f *Files) copyTree(ctx context.Context, c *client, from Location, dest, temp string, forced fs.FileMode) (int, error) {
+	tree, err := f.walk(ctx, c, from, maxEntries)
 	if err != nil {
 		return 0, err
 	}

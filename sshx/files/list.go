@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
@@ -137,50 +136,6 @@ func linksIn(long []byte) int {
 	count, _, _ := bytes.Cut(bytes.TrimLeft(rest, " "), []byte(" "))
 	links, _ := strconv.Atoi(string(count))
 	return links
-}
-
-// walk lists a directory and all that is below it, parents first, and follows no
-// link. Each name is to be appended to root's path, so the first is empty. It
-// takes two round trips for each level.
-func (c *client) walk(ctx context.Context, root Location) ([]Entry, error) {
-	return c.walkUpTo(ctx, root, maxEntries)
-}
-
-func (c *client) walkUpTo(ctx context.Context, root Location, limit int64) ([]Entry, error) {
-	tree := []Entry{{FileInfo: *root.Info}}
-	total := entryCount{limit: limit}
-	for dirs := []string{""}; len(dirs) > 0; {
-		level, err := c.listAll(ctx, root.Path, dirs, &total)
-		if err != nil {
-			return nil, err
-		}
-		if err := c.unmaskLinks(ctx, root.Path, level); err != nil {
-			return nil, err
-		}
-		tree = append(tree, level...)
-		dirs = nil
-		for _, e := range level {
-			if e.Mode.IsDir() {
-				dirs = append(dirs, e.Name)
-			}
-		}
-	}
-	return tree, nil
-}
-
-func (c *client) listAll(ctx context.Context, root string, dirs []string, total *entryCount) (all []Entry, err error) {
-	var mu sync.Mutex
-	err = inParallel(c, dirs, func(dir string) error {
-		if err := CheckPath(root + dir); err != nil {
-			return err
-		}
-		entries, err := c.list(ctx, root+dir, dir+"/", total)
-		mu.Lock()
-		defer mu.Unlock()
-		all = append(all, entries...)
-		return err
-	})
-	return all, err
 }
 
 // unmaskLinks corrects entries that a server listed as what their links point to.

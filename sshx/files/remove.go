@@ -42,7 +42,7 @@ func (f *Files) RemoveAll(ctx context.Context, l Location) (removed int, err err
 	defer r.release()
 	tree := []Entry{{FileInfo: *l.Info}}
 	if l.IsDir() {
-		tree, err = r.client.walkToRemove(ctx, l)
+		tree, err = f.walkToRemove(ctx, r.client, l)
 		if err != nil {
 			return 0, err
 		}
@@ -55,10 +55,10 @@ func (f *Files) RemoveAll(ctx context.Context, l Location) (removed int, err err
 
 // walkToRemove refuses a tree of which the server would remove only the files,
 // or only the directories.
-func (c *client) walkToRemove(ctx context.Context, l Location) ([]Entry, error) {
+func (f *Files) walkToRemove(ctx context.Context, c *client, l Location) ([]Entry, error) {
 	mayRemoveDirs := c.checkPermit(c.rmdir)
 	mayRemoveFiles := c.checkPermit(c.remove)
-	tree, err := c.walk(ctx, l)
+	tree, err := f.walk(ctx, c, l, maxEntries)
 	if err != nil {
 		return nil, err
 	}

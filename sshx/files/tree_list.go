@@ -10,6 +10,9 @@ import (
 	"xops/internal/base/order"
 )
 
+// deepTree is the depth from which it pays to ask the node what lies below.
+const deepTree = 3
+
 // A TreeEntry is a file, a directory or a link. Its Name is to be appended to the
 // path of the tree's root, so the root's is empty and all others start with a slash.
 type TreeEntry struct {
@@ -38,6 +41,8 @@ type treeListing struct {
 	client *client
 	root   string
 	total  entryCount
+	// foresee, unless nil, starts a search for more likely directories.
+	foresee func() <-chan []string
 
 	mu     sync.Mutex
 	listed map[string]dirListing
@@ -51,15 +56,39 @@ type dirListing struct {
 // List returns what is at root and below it, sorted by name, so parents come
 // first. It follows no link.
 func (b *Batch) List(ctx context.Context, root string, info FileInfo, o ListOptions) ([]TreeEntry, error) {
-	l := &treeListing{ListOptions: o, client: b.client, root: strings.TrimSuffix(root, "/"), listed: map[string]dirListing{}}
-	l.total.entries.Store(int64(maxEntries - o.Limit))
-	tree := []TreeEntry{{Entry: Entry{FileInfo: info}}}
-	likely := slices.DeleteFunc(slices.Clone(o.Likely), func(dir string) bool { return dir == "" || !o.Enter(dir) })
-	for level := 0; level < len(tree); {
-		parents := tree[level:]
-		level = len(tree)
-		l.fetch(ctx, l.toFetch(parents, likely))
-		likely = nil
+	l := b.client.newTreeListing(root, o)
+	tree, err := l.run(ctx, info)
+	if err != nil {
+		return nil, err
+	}
+	return tree, l.readLinks(ctx, tree)
+}
+
+func (c *client) newTreeListing(root string, o ListOptions) *treeListing {
+	l := &treeListing{ListOptions: o, client: c, root: strings.TrimSuffix(root, "/"), listed: map[string]dirListing{}}
+	l.total.limit = int64(o.Limit)
+	return l
+}
+
+// run takes two round trips for each level that has a directory which was not expected.
+func (l *treeListing) run(ctx context.Context, root FileInfo) ([]TreeEntry, error) {
+	tree := []TreeEntry{{Entry: Entry{FileInfo: root}}}
+	likely := l.Likely
+	var foreseen <-chan []string
+	for start, depth := 0, 0; start < len(tree); depth++ {
+		parents := tree[start:]
+		start = len(tree)
+		select {
+		case likely = <-foreseen:
+		default:
+		}
+		if dirs := l.toFetch(parents); dirs != nil {
+			if depth == deepTree && l.foresee != nil {
+				foreseen = l.foresee()
+			}
+			l.fetch(ctx, append(dirs, l.deeperThan(depth, likely)...))
+			likely = nil
+		}
 		children, err := l.childrenOf(parents)
 		if err != nil {
 			return nil, err
@@ -72,12 +101,12 @@ func (b *Batch) List(ctx context.Context, root string, info FileInfo, o ListOpti
 			return nil, ErrChanged(l.root + tree[i].Name)
 		}
 	}
-	return tree, l.readLinks(ctx, tree)
+	return tree, nil
 }
 
 // toFetch closes the directories that are not to be entered, and returns those
 // that have yet to be listed.
-func (l *treeListing) toFetch(parents []TreeEntry, likely []string) (dirs []string) {
+func (l *treeListing) toFetch(parents []TreeEntry) (dirs []string) {
 	for i, e := range parents {
 		if !e.Mode.IsDir() {
 			continue
@@ -87,10 +116,17 @@ func (l *treeListing) toFetch(parents []TreeEntry, likely []string) (dirs []stri
 			dirs = append(dirs, e.Name)
 		}
 	}
-	if dirs == nil {
-		return nil
+	return dirs
+}
+
+// deeperThan returns those of the likely directories that the listing has yet to reach.
+func (l *treeListing) deeperThan(depth int, likely []string) (dirs []string) {
+	for _, dir := range likely {
+		if strings.Count(dir, "/") > depth && l.Enter(dir) {
+			dirs = append(dirs, dir)
+		}
 	}
-	return append(dirs, likely...)
+	return dirs
 }
 
 func (l *treeListing) fetch(ctx context.Context, dirs []string) {

@@ -154,6 +154,16 @@ func witness(ctx context.Context, remote *files.Files, at files.Location) State 
 	return state
 }
 
+// witnessToMove reads no file of a tree. To move one back loses nothing, so a
+// rename need not take as long as a copy.
+func witnessToMove(ctx context.Context, remote *files.Files, at files.Location) State {
+	if !at.IsDir() {
+		return witness(ctx, remote, at)
+	}
+	state, _ := survey(ctx, remote, at) // after an error, that is what a glance shows
+	return state
+}
+
 // readWhole returns a file's content, which is not nil.
 func readWhole(ctx context.Context, remote *files.Files, at files.Location, limit int64) ([]byte, error) {
 	tooLarge := fault.New(fault.TooLarge, "%q is over %d MiB, which is too large for this; use a command", at.Path, limit>>20)

@@ -148,7 +148,8 @@ func (s Move) Apply(ctx context.Context, w *Work) (Outcome, error) {
 		replaced.After = State{Kind: Absent}
 		entries = append(entries, replaced)
 	}
-	entries = append(entries, Entry{Path: to.Path, From: from.Path, Before: State{Kind: Absent}, After: witness(ctx, w.Files, from)})
+	moved := witnessToMove(ctx, w.Files, from)
+	entries = append(entries, Entry{Path: to.Path, From: from.Path, Before: State{Kind: Absent}, After: moved})
 	if err := w.Record(entries...); err != nil {
 		return Outcome{}, err
 	}
