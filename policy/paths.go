@@ -182,6 +182,9 @@ func holds(p, glob string) bool {
 
 // matchStart matches p to glob name by name until either ends, and returns what is left of each.
 func matchStart(p, glob string) (pathLeft, globLeft string, matched bool) {
+	if pathname.StartApart(glob, p) {
+		return "", "", false
+	}
 	pathLeft = strings.TrimSuffix(p, "/")
 	globLeft = strings.TrimSuffix(glob, "/")
 	for pathLeft != "" && globLeft != "" {

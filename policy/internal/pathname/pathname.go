@@ -151,6 +151,20 @@ func mayMatch(glob, name string) bool {
 	return strings.Contains(name, glob[1:end])
 }
 
+// StartApart rules out most pairs of paths cheaply: they differ before either
+// ends, and before the glob's first special character.
+func StartApart(glob, name string) bool {
+	for i := range min(len(glob), len(name)) {
+		if !isPlain(glob[i]) {
+			return false
+		}
+		if glob[i] != name[i] {
+			return true
+		}
+	}
+	return false
+}
+
 func isPlain(c byte) bool { return c != '*' && c != '?' && c != '[' && c != ']' && c != '\\' }
 
 // MatchAny reports whether one of globs matches name.

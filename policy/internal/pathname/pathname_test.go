@@ -30,3 +30,22 @@ func TestMatchAgreesWithTheStandardLibrary(t *testing.T) {
 		t.Errorf("only %d pairs matched", matches)
 	}
 }
+
+func TestOnlyPlainTextSetsPathsApart(t *testing.T) {
+	for _, c := range []struct {
+		glob, name string
+		apart      bool
+	}{
+		{"/etc/ssh", "/etc/ssl/key", true},
+		{"/ab", "/a/b", true},
+		{"/etc", "/etc/ssh", false},
+		{"/etc/ssh", "/etc", false},
+		{"/e*/ssh", "/etc/ssh", false},
+		{"/[ab]", "/a", false},
+		{`/\a`, "/a", false},
+	} {
+		if got := StartApart(c.glob, c.name); got != c.apart {
+			t.Errorf("StartApart(%q, %q): got %t, want %t", c.glob, c.name, got, c.apart)
+		}
+	}
+}
