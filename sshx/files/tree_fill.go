@@ -223,22 +223,35 @@ func (f *filling) write(ctx context.Context, name string, data []byte) error {
 func (f *filling) checkUnpacked(ctx context.Context) (spoilt []int, err error) {
 	unpacked := f.unpacked
 	f.unpacked = nil
+	setAttributes := sync.OnceValue(func() error { return f.setAttributes(ctx, unpacked) })
+	barsTheCheck := func(i int) bool { return !isReadable(f.wants[i].Mode) }
+	if f.Obeys() && !slices.ContainsFunc(unpacked, barsTheCheck) {
+		go setAttributes()
+	}
 	sums, err := f.Digests(ctx, f.root, f.entriesOf(unpacked), false)
-	if err != nil {
+	if err := firstError(err, setAttributes()); err != nil {
 		return nil, err
 	}
-	var modes, times []Op
 	for k, i := range unpacked {
-		file := f.wants[i]
-		if sums[k] != file.SHA256 {
+		if sums[k] != f.wants[i].SHA256 {
 			spoilt = append(spoilt, i)
-			continue
 		}
+	}
+	return spoilt, nil
+}
+
+// isReadable says that a mode lets the account read its own file back.
+func isReadable(mode fs.FileMode) bool { return mode&0o400 != 0 }
+
+func (f *filling) setAttributes(ctx context.Context, indexes []int) error {
+	var modes, times []Op
+	for _, i := range indexes {
+		file := f.wants[i]
 		modes = append(modes, f.BestEffort(ModeOp(f.root+file.Name, file.Mode)))
 		times = append(times, f.BestEffort(TimeOp(f.root+file.Name, false, file.ModTime)))
 	}
-	_, err = f.Do(ctx, modes, times)
-	return spoilt, err
+	_, err := f.Do(ctx, modes, times)
+	return err
 }
 
 // BestEffort lets a server that is not OpenSSH refuse op, since some keep no modes

@@ -38,9 +38,8 @@ type packer struct {
 	indexes  []int
 }
 
-// canPack asks for a mode that lets the account read the file back.
 func canPack(file TreeFile) bool {
-	return file.Size <= SmallFile && fitsLine(file.Name) && file.Mode&0o400 != 0
+	return file.Size <= SmallFile && fitsLine(file.Name) && isReadable(file.Mode)
 }
 
 func packersFor(files int, bytes int64) int {
