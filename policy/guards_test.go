@@ -30,7 +30,9 @@ func TestAGuardedReadPrintsWhatItsTextWould(t *testing.T) {
 			`while IFS= read -r line; do cat "$line"; done < list`,
 			`cat missing 2>/dev/null; echo "status $?"; grep -q x list >/dev/null 2>&1 || [ $? -eq 1 ] && echo none`,
 			`LOG=logs/a.log n=1; LC_ALL=C head -n $n $LOG | cut -d' ' -f2`,
-			`cat binary | base64; cat long | cut -c1-4 | uniq -c; cat long | cut -c1-4 | head -n 1`,
+			`cat binary | base64; cat long | cut -c1-4 | uniq -c`,
+			// The pipes of ksh are sockets, so a writer that is cut off may complain.
+			`cat long 2>/dev/null | cut -c1-4 2>/dev/null | head -n 1`,
 			`(cat list; { cat current; }) | rev; ! test -d list`,
 			`cat logs/../list "$(echo logs)"/a.log; echo logs/*`,
 		} {

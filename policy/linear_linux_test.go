@@ -60,7 +60,11 @@ func TestRatingTakesLinearWork(t *testing.T) {
 			return processorTime(t, &rules, c)
 		}
 		small, large := work(2<<10), work(32<<10)
-		if limit := 64*small + 20*time.Millisecond; large > limit {
+		limit := 64*small + 20*time.Millisecond
+		for try := 0; try < 3 && large > limit; try++ {
+			large = work(32 << 10) // a virtual machine can take long over memory that is new to it
+		}
+		if large > limit {
 			t.Errorf("%q: %v for 2 KiB and %v for 32 KiB, want at most %v", shape, small, large, limit)
 		}
 	}
