@@ -87,8 +87,7 @@ func (f *Files) Stage(ctx context.Context, dest string, o StageOptions) (*Staged
 	if s.removeTemp(ctx) != nil {
 		return s, nil
 	}
-	s.exists = false
-	s.Abort(ctx)
+	s.leave(ctx)
 	return f.stageOnOneLane(ctx, dest, o)
 }
 
@@ -182,7 +181,23 @@ func (c *client) stage(ctx context.Context, dest, temp string, mode fs.FileMode)
 // Fill writes exactly the declared number of bytes from r, syncs them and closes
 // the file. It reads r on the caller's goroutine.
 func (s *Staged) Fill(ctx context.Context, r io.Reader) error {
-	if err := s.fillFrom(ctx, r); err != nil {
+	if err := s.send(ctx, r); err != nil {
+		return err
+	}
+	return s.complete(ctx)
+}
+
+// send is the part of Fill that needs r, and keeps the link busy.
+func (s *Staged) send(ctx context.Context, r io.Reader) error {
+	if s.canSpread() {
+		return explain(s.file.storeSpread(ctx, s.route, r, headBytes, s.size), "write", s.temp)
+	}
+	return explain(s.file.stripes.store(ctx, r, 0, s.size), "write", s.temp)
+}
+
+// complete is the rest of Fill, which only waits for the node.
+func (s *Staged) complete(ctx context.Context) error {
+	if err := s.sealUpload(ctx); err != nil {
 		return explain(err, "write", s.temp)
 	}
 	if s.inspection == nil {
@@ -198,15 +213,7 @@ func (s *Staged) Fill(ctx context.Context, r io.Reader) error {
 	return nil
 }
 
-func (s *Staged) fillFrom(ctx context.Context, r io.Reader) (err error) {
-	if s.canSpread() {
-		err = s.file.storeSpread(ctx, s.route, r, headBytes, s.size)
-	} else {
-		err = s.file.stripes.store(ctx, r, 0, s.size)
-	}
-	if err != nil {
-		return err
-	}
+func (s *Staged) sealUpload(ctx context.Context) error {
 	if s.access.IsZero() {
 		return s.seal(ctx, s.size)
 	}

@@ -36,16 +36,25 @@ func (f *filling) upload(ctx context.Context, file TreeFile, content io.Reader) 
 	if err != nil {
 		return err
 	}
-	if err := staged.Fill(ctx, content); err != nil {
-		staged.exists = false // so that Abort leaves it
-		staged.Abort(ctx)
+	if err := staged.send(ctx, content); err != nil {
+		staged.leave(ctx)
 		return err
 	}
 	f.writes.Go(func() error { // the next file need not wait for these round trips
+		if err := staged.complete(ctx); err != nil {
+			staged.leave(ctx)
+			return err
+		}
 		defer staged.Abort(ctx)
 		return staged.Commit(ctx)
 	})
 	return nil
+}
+
+// leave is Abort, but removes nothing.
+func (s *Staged) leave(ctx context.Context) {
+	s.exists = false
+	s.Abort(ctx)
 }
 
 // goOn completes a file from its first hole. Whether the part before that is right
