@@ -33,6 +33,8 @@ const (
 	clients      = 64
 	stdioClients = 8 // of those; their process shares the audit log and the approvals
 	patience     = 30 * time.Second
+
+	longestRespite = 4 * time.Second // more than the gateway waits between two tries
 )
 
 type campaign struct {
@@ -291,7 +293,7 @@ func (c *campaign) quiet() {
 func (c *campaign) rest(before []usage) (now []usage) {
 	for i, s := range c.services() {
 		var last, u usage
-		same := 0
+		same, respite := 0, 20*time.Millisecond
 		eventually(func() bool {
 			var err error
 			c.quiet()
@@ -300,7 +302,14 @@ func (c *campaign) rest(before []usage) (now []usage) {
 			if c.check(err); before != nil {
 				f := findings{}
 				f.judgeIdle(before[i], u)
-				return len(f) == 0
+				if len(f) == 0 {
+					return true
+				}
+				// A service that still has a spool to remove must log in again,
+				// which it cannot do between two cuts in quick succession.
+				time.Sleep(respite)
+				respite = min(2*respite, longestRespite)
+				return false
 			}
 			if same++; u.goroutines != last.goroutines || u.descriptors != last.descriptors {
 				same = 0
