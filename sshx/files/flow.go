@@ -5,11 +5,11 @@ import "time"
 // A window is how many bytes of one file may be in flight.
 const (
 	firstWindow = 2 << 20   // what one SSH channel carries in a round trip
-	maxWindow   = 18 << 20  // bounds the memory of one transfer
+	maxWindow   = 24 << 20  // bounds the memory of one transfer
 	startWindow = 512 << 10 // of a large file, whose link is not known yet
 	laterWindow = 64 << 10  // of a flow that joins it
 
-	queueSlack = 20 * time.Millisecond // of data that may wait, beside half a round trip's
+	queueSlack = 10 * time.Millisecond // of data that may wait, beside half a round trip's
 
 	// A block is what the flow delivers in blockTime. So replies keep coming on a
 	// slow link, and a server that is slow to take each request gets large ones.

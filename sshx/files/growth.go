@@ -6,14 +6,15 @@ import (
 )
 
 const (
-	someTrunks = 4  // fill a long link that loses nothing
+	someTrunks = 4  // that a first trial has
+	longTrunks = 6  // fill a long link that loses nothing
 	maxTrunks  = 10 // to one node
 
 	// What all the large transfers of a process have between them.
 	allTrunks  = 48
-	allWindows = 28 << 20
+	allWindows = 40 << 20
 
-	// A file this large on a link this long gets someTrunks without a trial. One
+	// A file this large on a link this long gets longTrunks without a trial. One
 	// socket's buffers would hold it back, and a trial would take much of its time.
 	hugeFile = 64 << 20
 	longLink = 10 * time.Millisecond
@@ -75,7 +76,7 @@ func (g *growth) next(now time.Time, r report, have, most int) int {
 	}
 	tried := g.rateInVain > 0
 	if have == 1 && !tried && r.needsNoTrial() {
-		return max(have, min(someTrunks, most))
+		return max(have, min(longTrunks, most))
 	}
 	period := max(periodTrips*r.roundTrip, minPeriod)
 	rate, measured := g.measure(now, r, period)

@@ -19,7 +19,7 @@ func TestTrunksAreKeptOnlyWhileTheyHelp(t *testing.T) {
 		{name: "lossy", size: 30e6, rate: lossy, most: maxTrunks, last: maxTrunks},
 		{name: "lossy, nearly done", size: 500e3, rate: lossy, most: 1, last: 1},
 		{name: "slow source", size: 30e6, rate: lossy, idle: true, most: 1, last: 1},
-		{name: "fast", size: 4e9, rate: fast, most: someTrunks, last: someTrunks},
+		{name: "fast", size: 4e9, rate: fast, most: longTrunks, last: longTrunks},
 		{name: "full", size: 30e6, rate: func(int, time.Duration) float64 { return each }, most: someTrunks, last: 1},
 		{name: "lossy and narrow", size: 30e6, most: maxTrunks, last: someTrunks,
 			rate: func(trunks int, _ time.Duration) float64 { return each * float64(min(trunks, 3)) }},

@@ -302,7 +302,7 @@ func TestAForeseenTransferHasItsConnectionsBeforeItStarts(t *testing.T) {
 	s.Foresee(hugeFile)
 	set, release := s.holdChannels(true)
 	defer release()
-	const want = firstLanes + 1 + (someTrunks-1)*laterLanes
+	const want = firstLanes + 1 + (longTrunks-1)*laterLanes
 	for lanes, added := set.lanes.from(0); len(lanes) < want; lanes, added = set.lanes.from(0) {
 		select {
 		case <-added:
@@ -310,7 +310,7 @@ func TestAForeseenTransferHasItsConnectionsBeforeItStarts(t *testing.T) {
 			t.Fatalf("got %d lanes, want %d", len(lanes), want)
 		}
 	}
-	if dials := link.Dials.Load(); dials != 1+someTrunks {
-		t.Errorf("got %d connections, want %d beside that of commands", dials, someTrunks)
+	if dials := link.Dials.Load(); dials != 1+longTrunks {
+		t.Errorf("got %d connections, want %d beside that of commands", dials, longTrunks)
 	}
 }

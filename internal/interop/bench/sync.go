@@ -129,12 +129,18 @@ func syncSmallFiles(l *lab) {
 }
 
 func syncLargeFiles(l *lab) {
-	l.syncTree("12 files of 32 MiB to one node", l.randomTree(12, 32*mib, 32*mib))
+	for _, count := range []int{32, 12} { // with fewer, the logins and TCP's slow start weigh more
+		l.syncTree(fmt.Sprint(count, " files of 32 MiB to one node"), l.randomTree(count, 32*mib, 32*mib))
+	}
 }
 
 func syncNodeToNode(l *lab) {
+	l.syncBetweenNodes(l.file(1024 * mib))
+	l.syncBetweenNodes(l.file(256 * mib))
+}
+
+func (l *lab) syncBetweenNodes(f file) {
 	from, to := l.wire(0).route(), l.wire(0).route()
-	f := l.file(384 * mib)
 	both := filepath.Join(l.folder(), "config")
 	config := strings.Replace(string(must(os.ReadFile(from.sshConfig))), "Host n\n", "Host from\n", 1)
 	check(os.WriteFile(both, append([]byte(config), must(os.ReadFile(to.sshConfig))...), 0o600))
@@ -152,5 +158,6 @@ func syncNodeToNode(l *lab) {
 		return l.copied(f, func(path string) { l.run("", "scp", "-q", "-3", "-F", both, "from:"+f.path, "n:"+path) })
 	}
 	t := medians(3, ours, sync.OnceValue(scp))
-	row("384 MiB from node to node (peak "+peak+")", rate(f.size, t[0]), "`scp -3` "+rate(f.size, t[1]), ratio(t[1], t[0]))
+	work := fmt.Sprintf("%d MiB from node to node (peak %s)", f.size/mib, peak)
+	row(work, rate(f.size, t[0]), "`scp -3` "+rate(f.size, t[1]), ratio(t[1], t[0]))
 }
