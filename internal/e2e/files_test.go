@@ -419,6 +419,32 @@ func TestNothingIsToldOfAProtectedPathUnasked(t *testing.T) {
 	}
 }
 
+func TestOnlyTheFormTellsWhereAGuardedLinkLeads(t *testing.T) {
+	f := openFolder(t, sshtest.OpenSSH(t))
+	f.put("vault/unlisted", "old")
+	f.link(".env", "vault/unlisted")
+	var shown string
+	f.Form = func(form string) bool { shown = form; return false }
+
+	write := f.args(Args{"path": ".env", "content": "new"})
+	told := f.refuses("write_file", write, "approval_required")
+	wantText(t, told, "dangerous")
+	wantHidden(t, "the error", told, "unlisted")
+	wantText(t, shown, f.path("vault/unlisted"))
+
+	steps := []Args{{"action": "write", "path": f.path(".env"), "content": "new"}}
+	told = f.refuses("apply", Args{"nodeID": write["nodeID"], "steps": steps}, "approval_required")
+	wantHidden(t, "the error of a change", told, "unlisted")
+	wantText(t, shown, f.path("vault/unlisted"))
+
+	var dryRun json.RawMessage
+	if err := f.Call(t.Context(), "xops_apply", Args{"nodeID": write["nodeID"], "steps": steps, "dryRun": true}, &dryRun); err != nil {
+		t.Fatal(err)
+	}
+	wantText(t, string(dryRun), "dangerous")
+	wantHidden(t, "a dry run", string(dryRun), "unlisted")
+}
+
 func TestAnEndpointThatCannotReadLearnsNothingByEditing(t *testing.T) {
 	config := "guardrail: {approver: operator}\nendpoints: {a: {packages: ['files:write'], auth: none}}\nnodes:\n"
 	f := folder{start(t, "stdio", config+sshtest.InProcess(t, sshtest.Options{}).YAML("web"), "--endpoint", "a"), t.TempDir()}

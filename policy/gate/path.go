@@ -2,6 +2,7 @@ package gate
 
 import (
 	"context"
+	"fmt"
 	"path"
 	"slices"
 	"strings"
@@ -73,7 +74,21 @@ func (l *Look) ratePlace(p change.Place, found files.Location, err error, asRoot
 		access = policy.RemoveFile
 	}
 	s.Rating = l.snapshot.Rules.RatePath(access, found.Named, found.Path).Max(sight)
+	if guarded {
+		s.Rating = l.withoutTarget(s.Rating, access, found.Named)
+	}
 	return s
+}
+
+// withoutTarget rewords a rating that is due to where a guarded name leads. The
+// reason goes to the caller, who may not learn that unasked; the form shows it.
+func (l *Look) withoutTarget(r policy.Rating, access policy.Access, named string) policy.Rating {
+	sight := l.rateSight(named, named)
+	byName := l.snapshot.Rules.RatePath(access, named).Max(sight)
+	if sight.Risk != policy.Safe && r.Risk > byName.Risk {
+		r.Reason = fmt.Sprintf("%q leads to a path that is riskier than its name", named)
+	}
+	return r
 }
 
 // judgePlace is ratePlace for a step of a change, which may also look into the place.
