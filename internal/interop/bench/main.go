@@ -1,7 +1,8 @@
 // Bench times the release binary, with default settings, against real sshd on
 // loopback and through delayed links, beside ssh, scp and a server on the
 // official Go SDK. It checks every result, and prints Markdown. It needs Linux,
-// root (for network namespaces), OpenSSH, curl, rsync, iproute2 and 4 GB of temporary disk.
+// root (for network namespaces), OpenSSH, curl, rsync, Ansible, iproute2 and
+// 4 GB of temporary disk.
 //
 //	go run ./bench [-only REGEXP]
 package main

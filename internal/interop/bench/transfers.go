@@ -117,7 +117,7 @@ func smallFiles(l *lab) {
 		l.scp(master, false, f), upload, l.scp([]string{"-F", r.sshConfig}, true, f), l.scp(master, true, f))
 	versus("Warm read of 4 KB", t[0], "scp with ControlMaster", t[1])
 	versus("Warm upload of 4 KB, curl", t[2], "scp", t[3])
-	versus("The same", t[2], "scp with ControlMaster", t[4])
+	versus("The same upload", t[2], "scp with ControlMaster", t[4])
 }
 
 func commandDuringBulk(l *lab) {
