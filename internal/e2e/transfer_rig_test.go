@@ -201,6 +201,9 @@ func (p *prepared) until(done func(transfer.Status) bool) transfer.Status {
 func (p *prepared) ends(want transfer.State, cause ...string) transfer.Status {
 	p.m.t.Helper()
 	st := p.until(func(st transfer.Status) bool {
+		if st.State == transfer.Ready && want != transfer.Ready {
+			return false // what ends it may still be on its way
+		}
 		return !st.State.Running() && (!st.CleanupPending || !st.TempOwned || st.State == transfer.Unknown)
 	})
 	if st.State != want {
