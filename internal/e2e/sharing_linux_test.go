@@ -57,14 +57,25 @@ func TestHostsSleepingQueriesStarveNoOtherEndpoint(t *testing.T) {
 		return observe.Call(t.Context(), "xops_job_cancel", Args{"jobID": jobs[i].JobID}, nil)
 	})
 
+	const share = 160 // of the node's 200 sessions; which jobs get them is not fixed
+	running := func() (count int) {
+		for _, job := range jobs {
+			var now struct{ Status string }
+			observe.call("job_status", Args{"jobID": job.JobID, "waitSeconds": 0}, &now)
+			if now.Status == "running" {
+				count++
+			}
+		}
+		return count
+	}
+	awaitCondition(t, "the queries to take their share", func() bool { return running() >= share })
+
 	var ran struct{ Output string }
 	operate.call("ssh_run", Args{"nodeID": "web", "command": "echo served"}, &ran)
 	if strings.TrimSpace(ran.Output) != "served" {
 		t.Errorf("the other endpoint got %q, want served", ran.Output)
 	}
-	var first struct{ Status string }
-	observe.call("job_status", Args{"jobID": jobs[0].JobID, "waitSeconds": 0}, &first)
-	if first.Status != "running" {
-		t.Errorf("the first query is %s, want it still running", first.Status)
+	if got := running(); got < share {
+		t.Errorf("%d queries are running, want %d still", got, share)
 	}
 }
