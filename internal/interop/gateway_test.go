@@ -65,7 +65,7 @@ func TestApprovedCommandRunsOnOpenSSH(t *testing.T) {
 					t.Errorf("the form lacks the node or the command:\n%s", form)
 				}
 				ran, _ := os.ReadFile(trace)
-				if answer && (refusal != "" || string(ran) != "ran\n") || !answer && (!strings.HasPrefix(refusal, "approval_required: ") || ran != nil) {
+				if answer && (refusal != "" || string(ran) != "ran\n") || !answer && (!strings.HasPrefix(refusal, "declined: ") || ran != nil) {
 					t.Fatalf("%s, approved %t: the trace is %q and the error %q", node, answer, ran, refusal)
 				}
 			}
