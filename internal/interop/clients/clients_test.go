@@ -51,7 +51,8 @@ func TestACallOfOverAMinute(t *testing.T) {
 			t.Run(c.name, func(t *testing.T) {
 				t.Parallel()
 				s := begin(t, c, "http")
-				if r := s.change("ssh_run", e2e.Args{"nodeID": "web-1", "command": "sleep 65; echo woke >&2", "waitSeconds": 100}); r.Output != "woke\n" {
+				command := "touch " + filepath.Join(s.node.Home, "asleep") + "; sleep 65; echo woke"
+				if r := s.change("ssh_run", e2e.Args{"nodeID": "web-1", "command": command, "waitSeconds": 100}); r.Output != "woke\n" {
 					t.Errorf("got %+v", r)
 				}
 				s.end()
