@@ -50,7 +50,7 @@ func TestGetcapIsUnderstood(t *testing.T) {
 		"/bin/f cap_net_raw=p\nlisted\n": {loss: lossOfCapabilities},
 		"/bin/f =ep\nlisted\n":           {loss: lossOfCapabilities},
 	} {
-		if got := splitParts("== capabilities\n" + output).judgeAttributes(); got != want {
+		if got := judgeWithoutGetfattr(splitParts("== capabilities\n" + output)); got != want {
 			t.Errorf("%q is read as %+v, want %+v", output, got, want)
 		}
 	}

@@ -5,7 +5,6 @@ import (
 	"context"
 	_ "embed"
 	"fmt"
-	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -14,7 +13,6 @@ import (
 
 	"xops/internal/base/digest"
 	"xops/internal/base/fault"
-	"xops/internal/base/lazy"
 )
 
 // MaxImageItems bounds a tree that is surveyed or captured.
@@ -169,28 +167,14 @@ func (image *Image) takeHidden(root string, hidden parts) {
 	if marked := count("marked"); marked > 0 {
 		image.noteUnkept("ACLs and attributes (on %d) cannot be kept, because the node lacks getfattr", marked)
 	}
-	byName := map[string]*Item{}
-	for i, item := range image.Items {
-		byName[root+item.Name] = &image.Items[i]
-	}
-	var item *Item
-	for _, line := range hidden["attributes"] {
-		name, isHeading := strings.CutPrefix(line, "# file: ")
-		isDerived := strings.HasPrefix(line, "security.ima=") || strings.HasPrefix(line, "security.evm=")
-		if isHeading {
-			item = byName[path.Clean(unescapeOctal(name))]
-		} else if item != nil && !isDerived {
-			item.Attributes = append(item.Attributes, line)
+	byPath := splitByFile(hidden["attributes"])
+	for i := range image.Items {
+		item := &image.Items[i]
+		for _, line := range byPath[root+item.Name] {
+			isDerived := strings.HasPrefix(line, "security.ima=") || strings.HasPrefix(line, "security.evm=")
+			if !isDerived {
+				item.Attributes = append(item.Attributes, line)
+			}
 		}
 	}
-}
-
-var octalEscape = lazy.Compile(`\\[0-3][0-7][0-7]`)
-
-// unescapeOctal reads a name as getfattr writes it.
-func unescapeOctal(name string) string {
-	return octalEscape.ReplaceAllStringFunc(name, func(escape string) string {
-		value, _ := strconv.ParseUint(escape[1:], 8, 8)
-		return string([]byte{byte(value)})
-	})
 }

@@ -23,7 +23,7 @@
 //	image, capture, restore            all that a path holds, kept and brought back
 //	draft, replace                     several writes in the round trips of one
 //	stage, newfile, rename, owner      the staged write
-//	inspect, shell                     what SFTP does not show, asked of sh
+//	inspect, inspect_*, shell          what SFTP does not show, asked of sh
 //	stripe, stripe_fetch               the two loops that move a file's bytes
 //	flow, join                         a file's share of one trunk; lanes joining it
 //	request, reply, status             SFTP version 3

@@ -2,45 +2,50 @@
 # Shows what SFTP cannot, and a rename over a file would lose. It changes nothing.
 #   $1    for each file a line: a slash, its own name as mountinfo spells it, a space
 #   then  for each file its path, and that of the temporary file that would take its place
-# Each part of the output starts with a line "== name". A file's parts end with "== next".
+# Each part of the output starts with a line "== name". Starting a program is most of
+# what this costs, so each is given all the files where it can take them.
 LC_ALL=C
+QUOTING_STYLE=literal
 PATH=$PATH:/usr/sbin:/sbin
-export LC_ALL
+export LC_ALL QUOTING_STYLE
 
 in_mounts=$1
 shift
 
-while test $# -gt 0; do
-	# The link count, and the marks for an ACL. The temporary file shows what the
-	# directory hands down, and that this shell sees the same files as SFTP.
-	echo '== file'
-	ls -ndq -- "$1"
-	echo '== temp'
-	ls -ndq -- "$2"
+# The link count, and the marks for an ACL. A temporary file shows what its
+# directory hands down, and that this shell sees the same files as SFTP.
+echo '== listing'
+ls -ndq -- "$@"
 
-	if command -v getfattr >/dev/null; then
-		echo '== file attributes'
-		getfattr --absolute-names -h -d -m - -e hex -- "$1" && echo listed
-		echo '== temp attributes'
-		getfattr --absolute-names -h -d -m - -e hex -- "$2" && echo listed
-	else
+if test -r /proc/self/mountinfo; then
+	# A container's mounts show only through its processes.
+	mounts=$(grep -h -s -F -e "$in_mounts" /proc/[0-9]*/mountinfo)
+	searched=$?
+	if test -n "$mounts"; then
+		echo '== own mounts'
+		cat /proc/self/mountinfo
+		echo '== mounts of the name'
+		printf '%s\n' "$mounts" | sort -u
+	fi
+fi
+
+echo '== attributes'
+if getfattr --absolute-names -h -d -m - -e hex -- "$@"; then
+	echo listed
+else
+	# Each file then gets parts of its own, which start with "== next".
+	while test $# -gt 0; do
+		echo '== next'
 		# GNU cp fails if it has an attribute to copy and the target, a pipe, takes none.
 		echo '== no attributes'
-		{ cp --attributes-only --preserve=xattr -- "$1" /proc/self/fd/1 && echo true; } | cat
+		cp --attributes-only --preserve=xattr -- "$1" /proc/self/fd/1 && echo true
 		echo '== labels'
 		stat -c %C -- "$1" "$2"
 		echo '== capabilities'
 		getcap "$1" && echo listed
-	fi
-	echo '== next'
-	shift 2
-done
-
-if test -r /proc/self/mountinfo; then
-	echo '== own mounts'
-	cat /proc/self/mountinfo
-	# A container's mounts show only through its processes.
-	echo '== mounts of the name'
-	grep -h -s -F -e "$in_mounts" /proc/[0-9]*/mountinfo | sort -u
+		shift 2
+	done | cat
 fi
-echo '== end'
+
+# grep also gives 2 if a process has ended meanwhile. More says that it did not run.
+test "${searched:-0}" -le 2 && echo '== end'

@@ -6,6 +6,7 @@ import (
 	"bufio"
 	"os"
 	"os/exec"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -97,6 +98,93 @@ func TestExtendedAttributesAreKeptOrTheWriteIsRefused(t *testing.T) {
 			}
 			s.tidy()
 		})
+	}
+}
+
+// replaceTogether writes the files in one go, and returns the first error that is a file's own.
+func (s site) replaceTogether(names ...string) error {
+	var writes []Write
+	for _, name := range names {
+		writes = append(writes, Write{At: s.at(name), Data: []byte("new")})
+	}
+	for _, err := range s.WriteAll(s.Context(), writes) {
+		if err != nil && err != ErrNotTried {
+			return err
+		}
+	}
+	return nil
+}
+
+func TestFilesThatAreInspectedTogetherAreToldApart(t *testing.T) {
+	names := []string{"z", "a b", "b", "new\nline", `back\012slash`, "größe", "caf\xe9", "what?!", "# file: b", "ends ", "== next"}
+	for _, left := range []string{"nothing", "getfattr"} {
+		t.Run("without "+left, func(t *testing.T) {
+			h := sshtest.OpenSSH(t)
+			s := siteOn(t, h)
+			s.must(os.WriteFile(h.Home+"/.bashrc", []byte("export QUOTING_STYLE=c PATH="+pathWithout(t, left)), 0o644))
+			before := map[string]os.FileInfo{}
+			for _, name := range names {
+				file, err := os.Open(s.put(name, []byte("old"))) // which keeps its inode from being used again
+				s.must(err)
+				defer file.Close()
+				before[name], _ = file.Stat()
+			}
+			s.must(s.replaceTogether(names...))
+			for _, name := range names {
+				if now, _ := os.Stat(s.path(name)); os.SameFile(before[name], now) {
+					t.Errorf("%q was rewritten, want it seen to be plain and replaced by one rename", name)
+				}
+			}
+
+			for _, name := range names {
+				s.must(os.Link(s.path(name), s.path("second")))
+				s.fails(s.replaceTogether(names...), "not_atomic", "hard links", strconv.Quote(s.path(name)))
+				s.must(os.Remove(s.path("second")))
+
+				if syscall.Setxattr(s.path(name), "user.origin", []byte("ops"), 0) != nil {
+					sshtest.Lacks(t, "extended attributes")
+				}
+				if err := s.replaceTogether(names...); left == "getfattr" {
+					s.must(err)
+				} else {
+					s.fails(err, "not_atomic", "user.origin", strconv.Quote(s.path(name)))
+				}
+				s.must(syscall.Removexattr(s.path(name), "user.origin")) // so it was still there
+			}
+			s.tidy()
+		})
+	}
+}
+
+func TestNamesThatLsShowsAlikeLoseNoLink(t *testing.T) {
+	s := siteOn(t, sshtest.OpenSSH(t))
+	for _, linked := range []string{"配置", "日志"} {
+		s.put("配置", []byte("old"))
+		s.put("日志", []byte("old"))
+		s.must(os.Link(s.path(linked), s.path("second")))
+		s.must(s.replaceTogether("配置", "日志"))
+		s.holds("second", []byte("new"))
+		s.must(os.Remove(s.path("second")))
+	}
+}
+
+func TestAnInspectionThatIsInDoubtHasSeenNothing(t *testing.T) {
+	const whole = "== listing\n-rw-------. 1 0 0 3 Jan 1 /d/.tmp\n-rw-r--r--. 1 0 0 3 Jan 1 /d/f\n== attributes\nlisted\n== end\n"
+	targets := []inspectionTarget{{name: "/d/f", temp: "/d/.tmp"}}
+	if !judgeInspection(whole, targets)["/d/f"].seen {
+		t.Fatal("a plain file is not seen")
+	}
+	for doubt, edit := range map[string][2]string{
+		"the script was cut short":     {"== end\n", ""},
+		"getfattr failed":              {"listed\n", ""},
+		"getfattr names another file":  {"listed\n", "# file: d/f\nuser.origin=0x00\nlisted\n"},
+		"ls names another file":        {"/d/f", "/e/d/f"},
+		"ls lacks the temporary file":  {"-rw-------.", "ls:"},
+		"the directory hands down ACL": {"-rw-------.", "-rw-------+"},
+	} {
+		if got := judgeInspection(strings.Replace(whole, edit[0], edit[1], 1), targets)["/d/f"]; got.seen {
+			t.Errorf("%s, and yet the file counts as %+v", doubt, got)
+		}
 	}
 }
 

@@ -2,6 +2,7 @@ package files
 
 import (
 	"context"
+	"strings"
 	"time"
 
 	"xops/internal/base/fault"
@@ -60,4 +61,22 @@ func (f *Files) ask(ctx context.Context, script string, args ...string) (parts, 
 	}
 	defer sh.close()
 	return splitParts(sh.run(ctx, script, args...)), context.Cause(ctx)
+}
+
+// parts are the lines of a script's output, by the part that they are in.
+type parts map[string][]string
+
+func splitParts(output string) parts {
+	all := parts{}
+	var current string
+	for line := range strings.Lines(output) {
+		line = strings.TrimSuffix(line, "\n")
+		if name, isHeading := strings.CutPrefix(line, "== "); isHeading {
+			current = name
+			all[current] = []string{}
+		} else if line != "" {
+			all[current] = append(all[current], line)
+		}
+	}
+	return all
 }

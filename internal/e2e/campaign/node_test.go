@@ -126,28 +126,28 @@ func (n *node) play(ctx context.Context, o *op, output io.Writer) int {
 	return status
 }
 
-// plainFile is what inspect.sh prints of a file with no ACL, link, attribute or mount.
-const plainFile = `== file
--rw-r--r-- 1 0 0 file
-== temp
--rw------- 1 0 0 temp
-== file attributes
-listed
-== temp attributes
-listed
-== next
-`
+// plainFiles is what inspect.sh prints of files with no ACL, link, attribute or mount.
+func plainFiles(paths []string) string {
+	answer := "== listing\n"
+	for _, name := range paths {
+		answer += "-rw-r--r-- 1 0 0 " + name + "\n"
+	}
+	return answer + "== attributes\nlisted\n== end\n"
+}
 
 // answerScript plays sh for the scripts of sshx/files.
 func answerScript(channel ssh.Channel) {
 	lines := bufio.NewScanner(channel)
 	lines.Buffer(nil, 1<<20)
-	files := 0
+	var paths []string
 	answer := ""
 	for lines.Scan() {
-		files += strings.Count(lines.Text(), "/.xops-transfer-")
-		if strings.Contains(lines.Text(), "== next") {
-			answer = strings.Repeat(plainFile, files) + "== end\n"
+		if strings.Contains(lines.Text(), "/.xops-transfer-") {
+			_, afterNames, _ := strings.Cut(lines.Text(), " ' ") // the campaign's paths need no quotes
+			paths = strings.Fields(afterNames)
+		}
+		if strings.Contains(lines.Text(), "== listing") {
+			answer = plainFiles(paths)
 		}
 		if strings.Contains(lines.Text(), "echo writable") {
 			answer = "== answer\nwritable\n"
