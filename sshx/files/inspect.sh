@@ -4,6 +4,10 @@
 #   then  for each file its path, and that of the temporary file that would take its place
 # Each part of the output starts with a line "== name". Starting a program is most of
 # what this costs, so each is given all the files where it can take them.
+
+# Every shell that we know has test -ef.
+# shellcheck disable=SC3013
+
 LC_ALL=C
 QUOTING_STYLE=literal
 PATH=$PATH:/usr/sbin:/sbin
@@ -17,9 +21,22 @@ shift
 echo '== listing'
 ls -ndq -- "$@"
 
+# A container's mounts show only through its processes. Those in this shell's own
+# namespace show no more than it does itself, unless it is in a chroot.
+mount_tables() {
+	echo /proc/self/mountinfo
+	if test / -ef /proc/1/root; then
+		for process in /proc/[0-9]*; do
+			test "$process/ns/mnt" -ef /proc/self/ns/mnt || echo "$process/mountinfo"
+		done
+	else
+		echo /proc/[0-9]*/mountinfo
+	fi
+}
+
 if test -r /proc/self/mountinfo; then
-	# A container's mounts show only through its processes.
-	mounts=$(grep -h -s -F -e "$in_mounts" /proc/[0-9]*/mountinfo)
+	# shellcheck disable=SC2046
+	mounts=$(grep -h -s -F -e "$in_mounts" $(mount_tables))
 	searched=$?
 	if test -n "$mounts"; then
 		echo '== own mounts'

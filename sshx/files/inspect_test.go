@@ -46,6 +46,26 @@ func TestAFileMountedInAContainerIsNotReplaced(t *testing.T) {
 	}
 }
 
+func TestAFileMountedBesideTheServerIsNotReplaced(t *testing.T) {
+	sshtest.Need(t, "sshd")
+	if err := exec.Command("unshare", "--mount", "true").Run(); err != nil {
+		t.Skipf("this test needs a mount namespace: %v", err)
+	}
+	source, point := t.TempDir()+"/source", t.TempDir()+"/point"
+	setUp := `touch "$1" "$2" && mount --bind "$1" "$2" && shift 2 && exec "$@"`
+	h, err := sshtest.StartOpenSSH(t.TempDir(), []string{"unshare", "--mount", "sh", "-c", setUp, "sh", source, point})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(h.Close)
+	s := siteOn(t, h)
+	for _, name := range []string{source, point} {
+		at, err := s.Resolve(t.Context(), name, true)
+		s.must(err)
+		s.fails(s.Write(t.Context(), at, []byte("new"), WriteOptions{}), "not_atomic", "bind mount")
+	}
+}
+
 // pathWithout returns a directory that has the programs of inspect.sh, but for one.
 func pathWithout(t *testing.T, left string) string {
 	dir := t.TempDir()
