@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"xops/sshx/sshtest"
 )
@@ -82,12 +83,48 @@ func TestEditsThatAreApprovedTogetherAllApply(t *testing.T) {
 
 func TestAYesToAFileThatHasSinceChangedBringsANewForm(t *testing.T) {
 	f := openFolder(t, sshtest.OpenSSH(t))
-	f.put("f", "a\n")
-	f.Form = func(string) bool { f.put("f", "a\nappended\n"); return true }
-	result, err := f.Result(t.Context(), "xops_edit_file", f.args(editOf("a\n", "b\n")))
-	check(t, err)
-	wantText(t, result.InputRequests["approval"].Params.Message, "changed while the form was open", "appended")
-	f.holds("f", "a\nappended\n")
+	for _, line := range []string{"appended", "same"} { // the second shows only in the file's time
+		f.put("f", "a\nsize\n")
+		check(t, os.Chtimes(f.path("f"), time.Time{}, time.Now().Add(-time.Minute)))
+		f.Form = func(string) bool { f.put("f", "a\n"+line+"\n"); return true }
+		result, err := f.Result(t.Context(), "xops_edit_file", f.args(editOf("a\n", "b\n")))
+		check(t, err)
+		wantText(t, result.InputRequests["approval"].Params.Message, "changed while the form was open", line)
+		f.holds("f", "a\n"+line+"\n")
+	}
+}
+
+// The call that brings the answer reads no file whose size and time are as they were.
+func TestAYesNeverOverwritesAChangeThatSizeAndTimeHide(t *testing.T) {
+	t.Parallel()
+	for name, steps := range map[string][]Args{
+		"an edit":            {editStep("f", "a", "b")},
+		"a write":            {writeStep("f", "b 1\n")},
+		"one already true":   {writeStep("f", "a 1\n")},
+		"after a command":    {runStep("touch ran", ""), editStep("f", "a", "b")},
+		"beside another one": {editStep("g", "a", "b"), editStep("f", "a", "b")},
+	} {
+		t.Run(name, func(t *testing.T) {
+			c := openChanges(t, "")
+			c.put("g", "a 1\n")
+			meddle := func(content string) {
+				c.put("f", content)
+				check(t, os.Chtimes(c.path("f"), time.Time{}, time.Unix(1e9, 0)))
+			}
+			meddle("a 1\n")
+			c.Form = func(string) bool { meddle("a 2\n"); return true }
+			wantText(t, c.change("apply", c.set(steps...), "web:skipped").Results[0].Error, "file_changed")
+			c.holds("f", "a 2\n")
+			c.holds("g", "a 1\n")
+			if isThere(c.path("ran"))() {
+				t.Error("a command ran on the node whose file had changed")
+			}
+
+			meddle("a 1\n")
+			c.fails("edit_file", editOf("a", "b"), "file_changed")
+			c.holds("f", "a 2\n")
+		})
+	}
 }
 
 func TestRemovingOneFileIsNotCalledRecursive(t *testing.T) {

@@ -16,9 +16,19 @@ func editToNext(path string, version int) Args {
 	return Args{"path": path, "oldText": fmt.Sprint("v", version), "newText": fmt.Sprint("v", version+1)}
 }
 
+func editOfOne(dir string, version int) Args { return editToNext(dir+"/a", version) }
+
+const unasked = "guardrail: {approval_threshold: dangerous}\n"
+
 func TestOneSmallEditTakesSixRoundTrips(t *testing.T) {
 	t.Parallel()
-	wantRoundTrips(t, 6, "xops_edit_file", func(dir string, version int) Args { return editToNext(dir+"/a", version) })
+	wantRoundTrips(t, 6, unasked, "xops_edit_file", editOfOne)
+}
+
+// The call that brings the answer sees in one round trip that the file is as it was.
+func TestAFormInTwoCallsAddsOneRoundTrip(t *testing.T) {
+	t.Parallel()
+	wantRoundTrips(t, 7, "", "xops_edit_file", editOfOne)
 }
 
 // Three to look, three to write, one for each command, three to note what those did to the files.
@@ -27,7 +37,7 @@ func TestHostsThreeEditsAndTwoCommandsTakeElevenRoundTrips(t *testing.T) {
 		t.Skip("set XOPS_HOSTS=1")
 	}
 	t.Parallel()
-	wantRoundTrips(t, 11, "xops_apply", func(dir string, version int) Args {
+	wantRoundTrips(t, 11, unasked, "xops_apply", func(dir string, version int) Args {
 		var steps []Args
 		for _, name := range []string{"a", "b", "c"} {
 			step := editToNext(filepath.Join(dir, name), version)
@@ -42,7 +52,7 @@ func TestHostsThreeEditsAndTwoCommandsTakeElevenRoundTrips(t *testing.T) {
 // wantRoundTrips counts by the clock, on a link so long that all else is less than
 // one round trip. A busy machine can only add to the count, so the least of a few
 // tries is exact. Each try has a longer link than the last.
-func wantRoundTrips(t *testing.T, most int, tool string, argsFor func(dir string, version int) Args) {
+func wantRoundTrips(t *testing.T, most int, settings, tool string, argsFor func(dir string, version int) Args) {
 	host := sshtest.OpenSSH(t)
 	var took int
 	for _, roundTrip := range []time.Duration{120 * time.Millisecond, 400 * time.Millisecond, time.Second} {
@@ -51,8 +61,10 @@ func wantRoundTrips(t *testing.T, most int, tool string, argsFor func(dir string
 			check(t, os.WriteFile(filepath.Join(dir, name), []byte("v0\n"), 0o644))
 		}
 		node := sshtest.Via(t, host, roundTrip, 0).YAML("web")
-		r := start(t, "stdio", "guardrail: {approval_threshold: dangerous}\nnodes:\n"+node)
-		r.Form = nil
+		r := start(t, "stdio", settings+"nodes:\n"+node)
+		if settings == unasked {
+			r.Form = nil
+		}
 		for version := range 2 { // the first logs in
 			args := argsFor(dir, version)
 			args["nodeID"] = "web"

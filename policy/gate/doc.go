@@ -32,5 +32,5 @@
 // The gate's own goroutines are those that look at the nodes of a fleet. Those
 // of late nodes are cancelled before the rating, and their answers are dropped.
 // Gate.mu guards only the snapshot's pointer, Masks.mu the key and the maskers,
-// and shownSecrets.mu the masks that were shown.
+// shownSecrets.mu the masks that were shown, and formMemory.mu its own fields.
 package gate

@@ -152,9 +152,7 @@ func (c *changeProposal) propose(ctx context.Context) (*proposal, error) {
 		return &proposal{ratings: proposed.ratings}, nil
 	}
 
-	previewing := &change.Previewing{Engine: look.gate.options.Changes, Reach: c.reach(decision), Undoes: c.undoes}
-	err = c.eachMember(ctx, func(ctx context.Context, m *changeMember) error { return previewing.Preview(ctx, m.plan) })
-	if err != nil {
+	if err := c.preview(ctx, decision); err != nil {
 		return nil, err
 	}
 	if c.syncs != nil {
@@ -183,6 +181,30 @@ func (c *changeProposal) propose(ctx context.Context) (*proposal, error) {
 	}
 	proposed.states = c.states(ctx)
 	return proposed, nil
+}
+
+// preview works out what the steps will do on each node. The call that answers a
+// form need not read again the files that were read for it.
+func (c *changeProposal) preview(ctx context.Context, decision policy.Decision) error {
+	gate := c.look.gate
+	previewing := &change.Previewing{Engine: gate.options.Changes, Reach: c.reach(decision), Undoes: c.undoes}
+	earlier := gate.changeForm.take(c.look)
+	err := c.eachMember(ctx, func(ctx context.Context, m *changeMember) error {
+		return previewing.Preview(ctx, m.plan, earlier[m.node.ID])
+	})
+	if err != nil {
+		return err
+	}
+	// What a call has taken over is not handed on, or it could grow old without bound.
+	if decision != policy.Ask || c.DryRun || c.look.call.Resumed != "" {
+		return nil
+	}
+	read := map[string]change.Contents{}
+	for _, m := range c.members {
+		read[m.node.ID] = m.plan.Contents()
+	}
+	gate.changeForm.keep(c.look, read)
+	return nil
 }
 
 // blockedAsNamed finds what is blocked as it stands. No node need be asked about that.

@@ -43,6 +43,7 @@ func (p *Permit) Change(ctx context.Context, progress *change.Progress) (results
 	if c.DryRun {
 		return nil, errWrongPermit
 	}
+	p.gate.changeForm.forget(c.look.summary.OperationID)
 	defer c.closeSyncs()
 	if err := c.confirmSyncs(ctx, p); err != nil {
 		return nil, p.trail.mask.error(err)

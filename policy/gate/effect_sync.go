@@ -113,7 +113,7 @@ func (e Sync) propose(ctx context.Context, look *Look) (*proposal, error) {
 
 	// The answer to a form may come in a call of its own. All that was seen for the
 	// form is checked again before anything is done, so it need not be seen twice.
-	p := look.gate.syncs.resumed(look)
+	p := look.gate.syncForm.take(look)
 	if p == nil {
 		p = &syncProposal{syncTask: task, targets: targets}
 		if err := p.survey(ctx, e.Fleet); err != nil {
@@ -182,7 +182,7 @@ func (p *syncProposal) survey(ctx context.Context, fleet bool) error {
 		p.acts = p.acts || mayNeedWork && !p.dryRun
 	}
 	if p.acts {
-		p.look.gate.syncs.keepForAnswer(p)
+		p.look.gate.syncForm.keep(p.look, p)
 	}
 	return nil
 }

@@ -40,7 +40,7 @@ func (p *Permit) Sync(ctx context.Context, finished func()) (Synced, error) {
 	if err != nil {
 		return Synced{}, err
 	}
-	p.gate.syncs.take(func(kept *syncProposal) bool { return kept == proposed })
+	p.gate.syncForm.forget(proposed.look.summary.OperationID)
 	ctx, cancel := context.WithTimeoutCause(ctx, p.snapshot.Limits.JobTimeout, errSyncTimeout)
 	defer cancel()
 	result := Synced{

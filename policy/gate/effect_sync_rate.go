@@ -4,7 +4,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"time"
 
 	"xops/internal/base/digest"
 	"xops/internal/base/fault"
@@ -17,8 +16,7 @@ const (
 	// maxSyncChanges bounds the plans of one call. Nodes that need the same share one.
 	maxSyncChanges = 300_000
 
-	answerWait      = 2 * time.Minute // for which a proposal is kept for the answer to its form
-	maxRecalledSize = 4 << 20         // bytes of notes that wait for a second approval
+	maxRecalledSize = 4 << 20 // bytes of notes that wait for a second approval
 )
 
 // Why a path is named in a form.
@@ -234,46 +232,12 @@ func (t *syncTask) memoryKey(target *syncTarget) string {
 	return digest.Of(t.look.call.Caller.Key(), t.SyncSpec, t.From.id, t.sudo, where)
 }
 
-// syncMemory is what a process keeps of syncs between calls. To lose it costs a
-// second look or another approval.
+// syncMemory is what a process keeps of syncs between calls. To lose it costs
+// another approval.
 type syncMemory struct {
-	mu     sync.Mutex
-	latest *syncProposal
-	expiry *time.Timer
-
+	mu        sync.Mutex
 	notes     map[string]syncNotes
 	noteBytes int
-}
-
-func (m *syncMemory) keepForAnswer(p *syncProposal) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.latest = p
-	if m.expiry == nil {
-		m.expiry = time.AfterFunc(answerWait, func() { m.take(func(*syncProposal) bool { return true }) })
-	}
-	m.expiry.Reset(answerWait)
-}
-
-// take returns the kept proposal if it fits, and forgets it.
-func (m *syncMemory) take(fits func(*syncProposal) bool) *syncProposal {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	p := m.latest
-	if p == nil || !fits(p) {
-		return nil
-	}
-	m.latest = nil
-	return p
-}
-
-// resumed returns the proposal whose form a call answers, or nil. Only a ticket
-// of the same caller and arguments gives a call an earlier operation's ID.
-func (m *syncMemory) resumed(look *Look) *syncProposal {
-	return m.take(func(p *syncProposal) bool {
-		return p.look.summary.OperationID == look.summary.OperationID && p.look.snapshot == look.snapshot &&
-			slices.Equal(p.look.summary.Nodes, look.summary.Nodes)
-	})
 }
 
 func (m *syncMemory) remember(key string, notes syncNotes) {

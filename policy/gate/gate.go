@@ -39,6 +39,9 @@ type Gate struct {
 	terminals sync.Map // of running commands: a *terminal by the ID of its job
 	syncs     syncMemory
 
+	syncForm   formMemory[*syncProposal]
+	changeForm formMemory[map[string]change.Contents] // by node
+
 	mu       sync.RWMutex
 	snapshot *Snapshot
 }

@@ -32,7 +32,7 @@ type Plan struct {
 	Steps []PlannedStep
 
 	outlook Outlook
-	cached  map[string][]byte // small files as the preview read them, by path
+	cached  Contents
 }
 
 // A PlannedStep is a step, where its places lead, and what it will do there.

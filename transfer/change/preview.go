@@ -4,20 +4,12 @@ import (
 	"context"
 	"fmt"
 	"io/fs"
-	"slices"
 	"strings"
 	"sync/atomic"
-
-	"golang.org/x/sync/errgroup"
 
 	"xops/internal/base/fault"
 	"xops/sshx/files"
 )
-
-// maxCachedBytes bounds the small files that one change holds during its approval.
-const maxCachedBytes = 16 << 20
-
-var errTooMuchToEdit = fault.New(fault.TooLarge, "the files to rewrite hold over %d MiB together; make several changes", MaxKeptChange>>20)
 
 // A Reach says how far a preview may go with files that are Readable.
 type Reach int
@@ -83,15 +75,11 @@ type previewer struct {
 	afterRun bool
 }
 
-type fileRead struct {
-	content []byte
-	err     error
-}
-
-// Preview fills in what each step of the plan will do.
-func (all *Previewing) Preview(ctx context.Context, plan *Plan) error {
+// Preview fills in what each step of the plan will do. earlier, which may be nil, is
+// what an earlier preview of the same steps has read on that node.
+func (all *Previewing) Preview(ctx context.Context, plan *Plan, earlier Contents) error {
 	p := &previewer{Previewing: all, plan: plan, owners: map[string]files.Access{}}
-	release, err := p.readFiles(ctx)
+	release, err := p.readFiles(ctx, earlier)
 	if err != nil {
 		return err
 	}
@@ -123,66 +111,6 @@ func Within(where string, err error) error {
 	code := fault.CodeOf(err)
 	message := strings.TrimPrefix(err.Error(), code.String()+": ")
 	return &fault.Error{Code: code, Effect: fault.EffectOf(err), Err: fmt.Errorf("%s: %s", where, message)}
-}
-
-// readFiles reads at once all files that steps rewrite, as far as it may.
-func (p *previewer) readFiles(ctx context.Context) (release func(), err error) {
-	wanted := map[string]files.Location{}
-	var total int64
-	for _, step := range p.plan.Steps {
-		writer, rewrites := step.Step.(rewriter)
-		if !rewrites || p.Reach == Blind {
-			continue
-		}
-		at := step.At[0]
-		_, isListed := wanted[at.Path]
-		if !isListed && at.Readable && at.Regular() == nil && at.Info.Size <= readLimit(writer, p.plan.outlook.Masks, maxComparedBytes) {
-			wanted[at.Path] = at.Location
-			total += at.Info.Size
-		}
-	}
-	if total > MaxKeptChange {
-		return nil, errTooMuchToEdit
-	}
-	release, err = p.Engine.reserve(ctx, total)
-	if err != nil {
-		return nil, err
-	}
-	p.contents = readAll(ctx, p.plan.outlook.Files, wanted)
-	return release, nil
-}
-
-// readAll reads files side by side.
-func readAll(ctx context.Context, remote *files.Files, wanted map[string]files.Location) map[string]fileRead {
-	var paths []string
-	for name := range wanted {
-		paths = append(paths, name)
-	}
-	reads := make([]fileRead, len(paths))
-	var readers errgroup.Group
-	readers.SetLimit(filesAtOnce)
-	for i, name := range paths {
-		readers.Go(func() error {
-			reads[i].content, reads[i].err = readWhole(ctx, remote, wanted[name], maxEditBytes)
-			return nil
-		})
-	}
-	readers.Wait()
-	byPath := map[string]fileRead{}
-	for i, name := range paths {
-		byPath[name] = reads[i]
-	}
-	return byPath
-}
-
-func (p *previewer) cacheSmallFiles() {
-	p.plan.cached = map[string][]byte{}
-	for name, read := range p.contents {
-		size := int64(len(read.content))
-		if read.err == nil && size <= smallFile && p.cachedBytes.Add(size) <= maxCachedBytes {
-			p.plan.cached[name] = slices.Clip(append([]byte{}, read.content...)) // a read leaves spare room
-		}
-	}
 }
 
 func (p *previewer) preview(ctx context.Context, step *PlannedStep) (err error) {

@@ -74,7 +74,7 @@ func (n *nodeRun) draftsAsSighted(first, end int) map[string]*draft {
 	drafts := map[string]*draft{}
 	for _, step := range n.Plan.Steps[first:end] {
 		at := step.At[0]
-		old := n.Plan.cached[at.Path]
+		old := n.Plan.cached[at.Path].content
 		_, inPlace := step.Step.(rewriter).options()
 		if old == nil || step.Preview.Unchanged || inPlace {
 			return nil
