@@ -64,12 +64,12 @@ func (f *Files) entriesAt(ctx context.Context, c *client, l Location) ([]Entry, 
 // Capture reads all that is at l, and follows no link. If that is over limit bytes
 // or MaxImageItems, it fails with fault.TooLarge before it has read any file.
 func (f *Files) Capture(ctx context.Context, l Location, limit int64) (Image, error) {
-	r, err := f.sharedRoute(ctx)
+	b, err := f.Batch(ctx)
 	if err != nil {
 		return Image{}, err
 	}
-	defer r.release()
-	c := r.client
+	defer b.Close()
+	c := b.client
 	entries, err := f.entriesAt(ctx, c, l)
 	if err != nil || len(entries) == 0 {
 		return Image{}, err
@@ -79,14 +79,10 @@ func (f *Files) Capture(ctx context.Context, l Location, limit int64) (Image, er
 	}
 
 	var image Image
-	var items []*Item
 	for _, e := range entries {
 		if canKeep(e.Mode) {
 			image.Items = append(image.Items, Item{Entry: e})
 		}
-	}
-	for i := range image.Items {
-		items = append(items, &image.Items[i])
 	}
 	var hidden parts
 	var beside errgroup.Group
@@ -95,16 +91,30 @@ func (f *Files) Capture(ctx context.Context, l Location, limit int64) (Image, er
 		hidden, err = f.ask(ctx, captureScript, l.Path)
 		return err
 	})
-	readErr := inParallel(c, items, func(item *Item) error { return c.readItem(ctx, l.Path+item.Name, item) })
+	readErr := b.readItems(ctx, l.Path, image.Items)
 	if err := firstError(beside.Wait(), readErr); err != nil {
 		return Image{}, err
 	}
-	if special := len(entries) - len(items); special > 0 {
+	if special := len(entries) - len(image.Items); special > 0 {
 		image.noteUnkept("devices, pipes and sockets (%d) cannot be brought back", special)
 	}
 	image.takeHidden(l.Path, hidden)
 	image.noteRewrittenLinks(ctx, c, l.Path)
 	return image, nil
+}
+
+// readItems sets the Data of each.
+func (b *Batch) readItems(ctx context.Context, root string, items []Item) error {
+	packed := b.readPacked(ctx, root, items)
+	var rest []*Item
+	for i := range items {
+		content, isRead := packed[items[i].Name]
+		items[i].Data = content
+		if !isRead {
+			rest = append(rest, &items[i])
+		}
+	}
+	return inParallel(b.client, rest, func(item *Item) error { return b.client.readItem(ctx, root+item.Name, item) })
 }
 
 func (c *client) readItem(ctx context.Context, name string, item *Item) error {

@@ -20,7 +20,7 @@
 //
 //	read, write, copy, download, ...   the operations
 //	tree, tree_*                       a Batch: many paths at once, for a sync
-//	image, capture, restore            all that a path holds, kept and brought back
+//	image, capture*, restore           all that a path holds, kept and brought back
 //	draft, replace                     several writes in the round trips of one
 //	stage, newfile, rename, owner      the staged write
 //	inspect, inspect_*, shell          what SFTP does not show, asked of sh

@@ -2,6 +2,8 @@
 # Does for many files at once what SFTP would do one at a time. Stdin gives a
 # job, a directory and a word, each on a line, and then the job's data.
 #   digest, digest-large   data: names, each ending in NUL. Prints their SHA-256.
+#   pack                   data: names, each ending in NUL. Prints a tar archive
+#                          of them, and then "done" if tar had no complaint.
 #   unpack                 data: a tar archive of plain files, which ends with a
 #                          list of their digests, named by the word
 #   sync                   no data
@@ -26,8 +28,12 @@ if [ "$job" = digest ] || [ "$job" = digest-large ]; then
 	exec xargs -0 sha256sum;
 fi;
 
-# Only Linux promises that sync waits for the disk.
+# Only Linux promises that sync waits for the disk. And the tar of macOS adds files.
 [ -e /proc/sys/kernel/ostype ] || [ "$(uname)" = Linux ] || exit;
+if [ "$job" = pack ]; then
+	tar -c -f - --numeric-owner --no-recursion --null -T - && echo "done";
+	exit;
+fi;
 if [ "$job" = unpack ]; then
 	command -v sha256sum >/dev/null || exit;
 	tar -x -p -o -f - >/dev/null || exit;
