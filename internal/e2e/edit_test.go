@@ -94,6 +94,12 @@ func TestAYesToAFileThatHasSinceChangedBringsANewForm(t *testing.T) {
 	}
 }
 
+// putUnnoticed gives a file the same time whenever it is written.
+func (f folder) putUnnoticed(name, content string) {
+	f.put(name, content)
+	check(f.t, os.Chtimes(f.path(name), time.Time{}, time.Unix(1e9, 0)))
+}
+
 // The call that brings the answer reads no file whose size and time are as they were.
 func TestAYesNeverOverwritesAChangeThatSizeAndTimeHide(t *testing.T) {
 	t.Parallel()
@@ -107,12 +113,8 @@ func TestAYesNeverOverwritesAChangeThatSizeAndTimeHide(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			c := openChanges(t, "")
 			c.put("g", "a 1\n")
-			meddle := func(content string) {
-				c.put("f", content)
-				check(t, os.Chtimes(c.path("f"), time.Time{}, time.Unix(1e9, 0)))
-			}
-			meddle("a 1\n")
-			c.Form = func(string) bool { meddle("a 2\n"); return true }
+			c.putUnnoticed("f", "a 1\n")
+			c.Form = func(string) bool { c.putUnnoticed("f", "a 2\n"); return true }
 			wantText(t, c.change("apply", c.set(steps...), "web:skipped").Results[0].Error, "file_changed")
 			c.holds("f", "a 2\n")
 			c.holds("g", "a 1\n")
@@ -120,11 +122,19 @@ func TestAYesNeverOverwritesAChangeThatSizeAndTimeHide(t *testing.T) {
 				t.Error("a command ran on the node whose file had changed")
 			}
 
-			meddle("a 1\n")
+			c.putUnnoticed("f", "a 1\n")
 			c.fails("edit_file", editOf("a", "b"), "file_changed")
 			c.holds("f", "a 2\n")
 		})
 	}
+}
+
+func TestAnEditThatAnotherHasMadeMeanwhileIsNotMadeTwice(t *testing.T) {
+	f := openFolder(t, sshtest.OpenSSH(t))
+	f.putUnnoticed("f", "abb\n")
+	f.Form = func(string) bool { f.putUnnoticed("f", "bab\n"); return true }
+	f.fails("edit_file", editOf("ab", "ba"), "file_changed")
+	f.holds("f", "bab\n")
 }
 
 func TestRemovingOneFileIsNotCalledRecursive(t *testing.T) {

@@ -269,16 +269,19 @@ func (n *nodeRun) writeAll(ctx context.Context, entries []*Entry, writes []files
 	at := writes[0].At
 	history := &n.engine.history
 	file := editedFile{machine: n.Machine, path: at.Path}
-	// Another call can see the new version before the write returns, and must find it
-	// in the history. Its digest is known now; for its size and time that call waits.
-	history.add(file, entries[0].Before, entries[0].After)
+	// Another call can see the new version before the write returns. It waits for this
+	// lock, and then finds it in the history.
 	unlock, err := history.writing.Lock(ctx, file)
 	if err != nil {
 		return []error{err}
 	}
 	defer unlock()
 	outcomes := n.files.WriteAll(ctx, writes)
-	if outcomes[0] == nil && !n.Plan.Steps[0].Preview.wasRead {
+	if outcomes[0] != nil {
+		return outcomes // whoever has made that version, it may not have been XOps
+	}
+	history.add(file, entries[0].Before, entries[0].After)
+	if !n.Plan.Steps[0].Preview.wasRead {
 		if now, err := n.files.Resolve(ctx, at.Path, false); err == nil {
 			history.add(file, glance(at), glance(now))
 		}
