@@ -45,10 +45,9 @@ func TestCapabilitiesThatCannotBeSeenAreNotLostWithoutAWord(t *testing.T) {
 
 func TestGetcapIsUnderstood(t *testing.T) {
 	for output, want := range map[string]hiddenMetadata{
-		"":                               {},
-		"listed\n":                       {noCapabilities: true},
-		"/bin/f cap_net_raw=p\nlisted\n": {loss: lossOfCapabilities},
-		"/bin/f =ep\nlisted\n":           {loss: lossOfCapabilities},
+		"":              {},
+		"listed\n":      {noCapabilities: true},
+		"some listed\n": {loss: lossOfCapabilities},
 	} {
 		if got := judgeWithoutGetfattr(splitParts("== capabilities\n" + output)); got != want {
 			t.Errorf("%q is read as %+v, want %+v", output, got, want)

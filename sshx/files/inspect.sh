@@ -21,17 +21,14 @@ shift
 echo '== listing'
 ls -ndq -- "$@"
 
-# A container's mounts show only through its processes. Those in this shell's own
-# namespace show no more than it does itself, unless it is in a chroot.
+# A container's mounts show only through its processes. One with this shell's own
+# namespace and root shows no more than the shell does.
 mount_tables() {
 	echo /proc/self/mountinfo
-	if test / -ef /proc/1/root; then
-		for process in /proc/[0-9]*; do
-			test "$process/ns/mnt" -ef /proc/self/ns/mnt || echo "$process/mountinfo"
-		done
-	else
-		echo /proc/[0-9]*/mountinfo
-	fi
+	for process in /proc/[0-9]*; do
+		test "$process/ns/mnt" -ef /proc/self/ns/mnt && test "$process/root" -ef / && continue
+		echo "$process/mountinfo"
+	done
 }
 
 if test -r /proc/self/mountinfo; then
@@ -46,9 +43,11 @@ if test -r /proc/self/mountinfo; then
 	fi
 fi
 
-echo '== attributes'
-if getfattr --absolute-names -h -d -m - -e hex -- "$@"; then
-	echo listed
+if command -v getfattr >/dev/null; then
+	echo '== attributes'
+	# Of a value that it may not read it only complains, and still exits with 0.
+	{ complaint=$(getfattr --absolute-names -h -d -m - -e hex -- "$@" 2>&1 >&3); } 3>&1 &&
+		test -z "$complaint" && echo listed
 else
 	# Each file then gets parts of its own, which start with "== next".
 	while test $# -gt 0; do
@@ -59,7 +58,8 @@ else
 		echo '== labels'
 		stat -c %C -- "$1" "$2"
 		echo '== capabilities'
-		getcap "$1" && echo listed
+		# getcap prints the name as it is, which could pass for a heading.
+		capabilities=$(getcap "$1") && echo "${capabilities:+some }listed"
 		shift 2
 	done | cat
 fi

@@ -83,7 +83,6 @@ func judgeWithoutGetfattr(p parts) hiddenMetadata {
 	if labels := p["labels"]; len(labels) == 2 && !sameLabel(labels[0], labels[1]) {
 		return hiddenMetadata{loss: lossOfLabel}
 	}
-	// getcap prints nothing for a file that has none, and names none of a file that has all.
 	noCapabilities := slices.Equal(p["capabilities"], []string{"listed"})
 	if len(p["capabilities"]) > 0 && !noCapabilities {
 		return hiddenMetadata{loss: lossOfCapabilities}

@@ -188,6 +188,52 @@ func TestNamesThatLsShowsAlikeLoseNoLink(t *testing.T) {
 	}
 }
 
+// inspectHere runs inspect.sh on this machine, after a wrapper such as setpriv.
+func inspectHere(t *testing.T, programs string, target inspectionTarget, wrapper ...string) hiddenMetadata {
+	argv := append(wrapper, "/bin/sh", "-c", inspectScript, "sh", "/unmounted ", target.name, target.temp)
+	script := exec.Command(argv[0], argv[1:]...)
+	script.Env = []string{"PATH=" + programs}
+	output, _ := script.Output()
+	return judgeInspection(string(output), []inspectionTarget{target})[target.name]
+}
+
+func TestWhatAProgramCouldNotTellIsNotSeen(t *testing.T) {
+	if os.Geteuid() != 0 {
+		t.Skip("this test needs root, to act as another account")
+	}
+	dir, err := os.MkdirTemp("", "inspect") // which another account can reach
+	s := site{T: t, dir: dir}
+	s.must(err)
+	t.Cleanup(func() { os.RemoveAll(dir) })
+	s.must(os.Chmod(dir, 0o755))
+	target := inspectionTarget{name: s.put("f", nil), temp: s.put("temp", nil)}
+	asNobody := []string{sshtest.Need(t, "setpriv"), "--reuid=65534", "--regid=65534", "--clear-groups"}
+	if got := inspectHere(t, "/usr/bin:/bin", target, asNobody...); !got.seen {
+		t.Fatalf("a plain file counts as %+v", got)
+	}
+
+	failing := pathWithout(t, "getfattr")
+	s.must(os.WriteFile(failing+"/getfattr", []byte("#!/bin/sh\nexit 1\n"), 0o755))
+	if inspectHere(t, failing, target).seen {
+		t.Error("a file is seen although getfattr failed")
+	}
+	if inspectHere(t, pathWithout(t, "grep"), target).seen {
+		t.Error("a file is seen although no mount was looked at")
+	}
+
+	s.must(syscall.Setxattr(target.name, "user.origin", []byte("ops"), 0))
+	s.must(os.Chmod(target.name, 0o200))
+	if inspectHere(t, "/usr/bin:/bin", target, asNobody...).seen {
+		t.Error("a file is seen although its attribute could not be read")
+	}
+
+	target.name = s.put("c\n== no attributes\ntrue\n== capabilities\nlisted\n== z", nil)
+	s.must(exec.Command(sshtest.Need(t, "setcap"), "cap_net_raw+p", target.name).Run())
+	if got := inspectHere(t, pathWithout(t, "getfattr"), target); got.loss != lossOfCapabilities {
+		t.Errorf("a program whose name looks like headings counts as %+v", got)
+	}
+}
+
 func TestAnInspectionThatIsInDoubtHasSeenNothing(t *testing.T) {
 	const whole = "== listing\n-rw-------. 1 0 0 3 Jan 1 /d/.tmp\n-rw-r--r--. 1 0 0 3 Jan 1 /d/f\n== attributes\nlisted\n== end\n"
 	targets := []inspectionTarget{{name: "/d/f", temp: "/d/.tmp"}}
