@@ -57,6 +57,18 @@ func TestSudoersThatNamesCommandsRunsAPlainOne(t *testing.T) {
 	}
 }
 
+func TestNoFileOfTheWorkingDirectoryPassesForSudo(t *testing.T) {
+	t.Parallel()
+	h := sshtest.Accounts(t)
+	putFile(t, filepath.Join(h.Home, ".bashrc"), "PATH=.:$PATH")
+	r := runnerFor(t, sshx.PoolOptions{})
+	n := rootBy(t, h, "ttynamed", "sudoer", "")
+	got, result := runAs(t, r, n, sshx.Execution{}, Command{Text: "mkdir dir; ln -s /bin/false dir/sudo; echo read >dir/file"})
+	wantOutput(t, got, result, "")
+	got, result = runAs(t, r, n, sshx.Execution{}, Command{Text: "cat file", Cwd: filepath.Join(h.Home, "dir"), Sudo: true})
+	wantOutput(t, got, result, "read\n")
+}
+
 func TestAStopOfANamedCommandIsNotConfirmed(t *testing.T) {
 	t.Parallel()
 	h := sshtest.Accounts(t)

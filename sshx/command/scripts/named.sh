@@ -18,6 +18,9 @@ shift 5
 set -- -- "$@"
 [ -z "$xops_user" ] || set -- -u "$xops_user" "$@"
 
+# By a relative entry of PATH, a file in CWD could pass for sudo and get the password.
+xops_sudo=$(command -v sudo) || xops_sudo=/usr/bin/sudo
+
 if ! cd "${xops_cwd:-.}"; then
 	announce "$xops_mark" cwd
 	exit 1
@@ -29,20 +32,20 @@ refuse() {
 }
 
 if [ -n "$xops_prompt" ]; then
-	sudo -S -p "$xops_prompt" -v || exit
-	if ! sudo -n -l >/dev/null 2>&1; then
+	"$xops_sudo" -S -p "$xops_prompt" -v || exit
+	if ! "$xops_sudo" -n -l >/dev/null 2>&1; then
 		# sudo remembers no password, and every rule needs one.
 		announce "$xops_mark" again
-		sudo -S -p "$xops_prompt" -l "$@" >/dev/null || refuse
+		"$xops_sudo" -S -p "$xops_prompt" -l "$@" >/dev/null || refuse
 		announce "$xops_mark" last || exit
-		sudo -S -p "$xops_prompt" "$@"
+		"$xops_sudo" -S -p "$xops_prompt" "$@"
 		exit
 	fi
 fi
 
-sudo -n -l "$@" >/dev/null || refuse
+"$xops_sudo" -n -l "$@" >/dev/null || refuse
 announce "$xops_mark" ready || exit
 [ "$xops_input" = none ] && exec </dev/null
 [ "$xops_input" = stream ] && exec 2>/dev/null
-sudo -n "$@"
+"$xops_sudo" -n "$@"
 exit
