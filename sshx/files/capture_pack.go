@@ -3,9 +3,10 @@ package files
 import (
 	"archive/tar"
 	"bufio"
-	"bytes"
 	"context"
 	"io"
+	"strings"
+	"time"
 )
 
 // This file has tar read the files of a large tree. Over SFTP each maxOpen of them
@@ -28,6 +29,8 @@ func (b *Batch) readPacked(ctx context.Context, root string, items []Item) map[s
 	if len(asked) <= maxOpen {
 		return nil
 	}
+	ctx, giveUp := context.WithCancel(ctx)
+	defer giveUp()
 	h := b.begin(ctx, helperJob{name: "pack", dir: root})
 	if h == nil {
 		return nil
@@ -37,15 +40,28 @@ func (b *Batch) readPacked(ctx context.Context, root string, items []Item) map[s
 		h.input.Write(names)
 		h.endInput()
 	}()
+	output := watchedReader{from: h.channel, silence: time.AfterFunc(shellTimeout, giveUp)}
+	defer output.silence.Stop()
 	var contents map[string][]byte
 	err := untilDone(ctx, func() error {
-		contents = unpackAsListed(bufio.NewReader(h.channel), asked)
+		contents = unpackAsListed(bufio.NewReader(output), asked)
 		return nil
 	})
 	if err != nil {
 		return nil
 	}
 	return contents
+}
+
+// A watchedReader puts off a timer for as long as bytes come.
+type watchedReader struct {
+	from    io.Reader
+	silence *time.Timer
+}
+
+func (w watchedReader) Read(p []byte) (int, error) {
+	w.silence.Reset(shellTimeout)
+	return w.from.Read(p)
 }
 
 // unpackAsListed reads what the helper prints, and uses up asked. It returns nil
@@ -76,8 +92,8 @@ func unpackAsListed(output io.Reader, asked map[string]Entry) map[string][]byte 
 		}
 		contents[listed.Name] = content
 	}
-	rest, err := io.ReadAll(io.LimitReader(output, maxArchiveEnd))
-	if err != nil || string(bytes.TrimLeft(rest, "\x00")) != "done\n" {
+	rest, err := lastWord(output, maxArchiveEnd)
+	if err != nil || strings.TrimLeft(rest, "\x00") != "done\n" {
 		return nil
 	}
 	return contents

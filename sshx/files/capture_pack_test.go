@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -54,6 +55,54 @@ func TestALargeTreeIsCapturedAlikeWithAndWithoutTar(t *testing.T) {
 	}
 	if s.capture("tree").Digest() != withTar.Digest() {
 		t.Error("SFTP and tar give different images")
+	}
+}
+
+// crowded returns a site with a tree that is deep enough for find, and large enough for tar.
+func crowded(t *testing.T, startUp string) site {
+	h := sshtest.OpenSSH(t)
+	s := siteOn(t, h)
+	for i := range maxOpen + 1 {
+		s.put(fmt.Sprint("tree/a/b/c/d/e/f/g/h/i/j/k/l/", i), []byte("x"))
+	}
+	s.must(os.WriteFile(h.Home+"/.bashrc", []byte(startUp), 0o644))
+	return s
+}
+
+func TestNoFileOfATreeRunsAsAProgram(t *testing.T) {
+	t.Parallel()
+	s := crowded(t, "PATH=:.:a/..:$PATH")
+	for _, program := range []string{"tar", "find", "xargs", "sha256sum"} {
+		s.must(os.Chmod(s.put("tree/"+program, []byte("#!/bin/sh\n: >"+s.path("ran")+"\n")), 0o755))
+	}
+	items := s.capture("tree").Items
+	b, err := s.Batch(t.Context())
+	s.must(err)
+	defer b.Close()
+	if len(b.readPacked(t.Context(), s.path("tree"), items)) == 0 {
+		t.Error("the true tar did not run")
+	}
+	_, err = b.Digests(t.Context(), s.path("tree"), slices.Repeat([]Entry{items[len(items)-1].Entry}, maxOpen), false)
+	s.must(err)
+	s.lacks("ran")
+}
+
+func TestAChildThatHoldsTheOutputDoesNotHoldUpTar(t *testing.T) {
+	t.Parallel()
+	s := crowded(t, "")
+	items := s.capture("tree").Items
+	b, err := s.Batch(t.Context())
+	s.must(err)
+	defer b.Close()
+	// The child ends with the test, which takes the tree away.
+	child := fmt.Sprintf("while [ -d %s ]; do sleep 0.2; done &\n", s.path("tree"))
+	s.must(os.WriteFile(s.host.Home+"/.bashrc", []byte(child), 0o644))
+	if got := len(b.readPacked(t.Context(), s.path("tree"), items)); got != maxOpen+1 {
+		t.Errorf("tar gave %d files, want all", got)
+	}
+	s.must(os.WriteFile(s.host.Home+"/.bashrc", []byte("("+child+"); PATH="+pathWithout(t, "tar")), 0o644))
+	if got := b.readPacked(t.Context(), s.path("tree"), items); got != nil {
+		t.Errorf("%d files came with no tar on the node", len(got))
 	}
 }
 

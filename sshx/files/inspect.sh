@@ -4,10 +4,6 @@
 #   then  for each file its path, and that of the temporary file that would take its place
 # Each part of the output starts with a line "== name". Starting a program is most of
 # what this costs, so each is given all the files where it can take them.
-
-# Every shell that we know has test -ef.
-# shellcheck disable=SC3013
-
 LC_ALL=C
 QUOTING_STYLE=literal
 PATH=$PATH:/usr/sbin:/sbin
@@ -21,19 +17,9 @@ shift
 echo '== listing'
 ls -ndq -- "$@"
 
-# A container's mounts show only through its processes. One with this shell's own
-# namespace and root shows no more than the shell does.
-mount_tables() {
-	echo /proc/self/mountinfo
-	for process in /proc/[0-9]*; do
-		test "$process/ns/mnt" -ef /proc/self/ns/mnt && test "$process/root" -ef / && continue
-		echo "$process/mountinfo"
-	done
-}
-
 if test -r /proc/self/mountinfo; then
-	# shellcheck disable=SC2046
-	mounts=$(grep -h -s -F -e "$in_mounts" $(mount_tables))
+	# A container's mounts show only through its processes.
+	mounts=$(grep -h -s -F -e "$in_mounts" /proc/[0-9]*/mountinfo)
 	searched=$?
 	if test -n "$mounts"; then
 		echo '== own mounts'

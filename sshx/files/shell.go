@@ -2,6 +2,7 @@ package files
 
 import (
 	"context"
+	_ "embed"
 	"strings"
 	"time"
 
@@ -10,6 +11,9 @@ import (
 )
 
 const shellTimeout = 10 * time.Second // for sh to start, and again for its script
+
+//go:embed path.sh
+var pathScript string
 
 // A shell is sh on the node, waiting for one script.
 type shell struct{ channel *command.Channel }

@@ -78,7 +78,7 @@ func (b *Batch) startHelper(ctx context.Context, conn *sshx.Conn) *helper {
 	starting, cancel := context.WithTimeout(ctx, shellTimeout)
 	defer cancel()
 	f := b.files
-	channel, err := f.service.commands.ChannelOn(starting, conn, f.node, f.sudo, []string{"sh", "-c", oneLine(treeScript)})
+	channel, err := f.service.commands.ChannelOn(starting, conn, f.node, f.sudo, []string{"sh", "-c", oneLine(pathScript + treeScript)})
 	if err == nil {
 		return &helper{channel: channel, conn: conn, input: bufio.NewWriterSize(channel, safeBlock)}
 	}
@@ -143,15 +143,21 @@ func (h *helper) endInput() {
 	h.channel.CloseWrite()
 }
 
-// succeeded ends the input, and waits for the helper to leave.
+// succeeded ends the input, and waits for the helper to finish.
 func (h *helper) succeeded(ctx context.Context) bool {
-	var output []byte
+	var output string
 	err := untilDone(ctx, func() (err error) {
 		h.endInput()
-		output, err = io.ReadAll(io.LimitReader(h.channel, maxSaid))
+		output, err = lastWord(h.channel, maxSaid)
 		return err
 	})
-	return err == nil && string(output) == "done\n"
+	return err == nil && output == "done\n"
+}
+
+// lastWord reads the line with which a helper ends. The end of its output may never
+// come, if a start-up file has left a child that holds it open.
+func lastWord(output io.Reader, limit int64) (string, error) {
+	return bufio.NewReader(io.LimitReader(output, limit)).ReadString('\n')
 }
 
 func (h *helper) close() {

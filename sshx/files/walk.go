@@ -44,7 +44,7 @@ func (f *Files) findDirs(ctx context.Context, c *client, root string) (dirs []st
 		return nil
 	}
 	defer sh.close()
-	for name := range strings.SplitAfterSeq(sh.run(ctx, walkScript, root), "\x00") {
+	for name := range strings.SplitAfterSeq(sh.run(ctx, pathScript+walkScript, root), "\x00") {
 		name, isWhole := strings.CutSuffix(name, "\x00") // long output is cut
 		if isWhole && strings.HasPrefix(name, "./") {
 			dirs = append(dirs, name[1:])
