@@ -81,6 +81,25 @@ func TestEditsThatAreApprovedTogetherAllApply(t *testing.T) {
 	})
 }
 
+// The answers bring what was read for their forms, which the other edits have since outdated unseen.
+func TestEditsThatKeepTheSizeAndAreApprovedTogetherAllApply(t *testing.T) {
+	f := openFolder(t, sshtest.OpenSSH(t))
+	f.put("f", "a\nb\nc\n")
+	letters := []string{"a", "b", "c"}
+	var shown, edits sync.WaitGroup
+	shown.Add(len(letters))
+	f.Form = func(string) bool { shown.Done(); shown.Wait(); return true }
+	for _, letter := range letters {
+		edits.Go(func() {
+			if err := f.Call(t.Context(), "xops_edit_file", f.args(editOf(letter, strings.ToUpper(letter))), nil); err != nil {
+				t.Errorf("the edit of %s: %v", letter, err)
+			}
+		})
+	}
+	edits.Wait()
+	f.holds("f", "A\nB\nC\n")
+}
+
 func TestAYesToAFileThatHasSinceChangedBringsANewForm(t *testing.T) {
 	f := openFolder(t, sshtest.OpenSSH(t))
 	for _, line := range []string{"appended", "same"} { // the second shows only in the file's time
@@ -131,10 +150,20 @@ func TestAYesNeverOverwritesAChangeThatSizeAndTimeHide(t *testing.T) {
 
 func TestAnEditThatAnotherHasMadeMeanwhileIsNotMadeTwice(t *testing.T) {
 	f := openFolder(t, sshtest.OpenSSH(t))
-	f.putUnnoticed("f", "abb\n")
-	f.Form = func(string) bool { f.putUnnoticed("f", "bab\n"); return true }
-	f.fails("edit_file", editOf("ab", "ba"), "file_changed")
-	f.holds("f", "bab\n")
+	for name, earlier := range map[string]func(){
+		"nothing":                    func() {},
+		"the same edit, taken back":  func() { f.do("edit_file", editOf("ab", "ba")) },
+		"the same edit, edited back": func() { f.do("edit_file", editOf("ab", "ba")); f.do("edit_file", editOf("ba", "ab")) },
+	} {
+		t.Log("before it came", name)
+		f.Form = Yes
+		f.putUnnoticed("f", "abb\n")
+		earlier()
+		f.putUnnoticed("f", "abb\n")
+		f.Form = func(string) bool { f.putUnnoticed("f", "bab\n"); return true }
+		f.fails("edit_file", editOf("ab", "ba"), "file_changed")
+		f.holds("f", "bab\n")
+	}
 }
 
 func TestRemovingOneFileIsNotCalledRecursive(t *testing.T) {

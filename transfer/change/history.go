@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"time"
 
 	"xops/internal/base/digest"
 	"xops/internal/base/keyed"
@@ -26,19 +27,34 @@ type history struct {
 type editedFile struct{ machine, path string }
 
 type pastEdit struct {
-	file          editedFile
-	before, after State
+	file  editedFile
+	ended time.Time
+	// steps tell it by content, and also by size and time if the file may not be read unasked.
+	steps []editStep
 }
 
-func (h *history) add(file editedFile, before, after State) {
+type editStep struct{ before, after State }
+
+// madeFrom returns what the edit found, if it left this state.
+func (e pastEdit) madeFrom(state State) (before State, leftIt bool) {
+	for _, step := range e.steps {
+		if step.after.admits(state) {
+			return step.before, true
+		}
+	}
+	return State{}, false
+}
+
+func (h *history) add(file editedFile, steps ...editStep) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.edits = append(h.edits, pastEdit{file: file, before: before, after: after})
+	h.edits = append(h.edits, pastEdit{file: file, ended: time.Now(), steps: steps})
 	h.edits = slices.Delete(h.edits, 0, max(len(h.edits)-maxRememberedEdits, 0))
 }
 
 // earlier returns each state from which only our own edits lead to the present one.
-func (h *history) earlier(ctx context.Context, file editedFile, present State) (states []State) {
+// That was seen at some time since seenSince, which is zero if it is not known.
+func (h *history) earlier(ctx context.Context, file editedFile, present State, seenSince time.Time) (states []State) {
 	unlock, err := h.writing.Lock(ctx, file)
 	if err != nil {
 		return nil
@@ -48,10 +64,20 @@ func (h *history) earlier(ctx context.Context, file editedFile, present State) (
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for _, past := range slices.Backward(h.edits) {
-		if past.file == file && past.after.admits(present) {
-			present = past.before
-			states = append(states, present)
+		if past.file != file {
+			continue
 		}
+		before, leftIt := past.madeFrom(present)
+		if leftIt {
+			present = before
+			states = append(states, before)
+			continue
+		}
+		if states == nil && past.ended.Before(seenSince) {
+			// Another has written since. If they repeat one of our edits, it must not pass for ours.
+			h.edits = slices.DeleteFunc(h.edits, func(e pastEdit) bool { return e.file == file })
+		}
+		break
 	}
 	return states
 }
@@ -70,7 +96,8 @@ func (e *Engine) Versions(ctx context.Context, machine string, plan *Plan) []str
 	}
 	versions := []string{digest.Of(present)}
 	if step := plan.Steps[0]; plan.isLoneEdit() && step.Preview.expect != nil {
-		for _, state := range e.history.earlier(ctx, editedFile{machine: machine, path: step.Path()}, step.Preview.expect[0]) {
+		file := editedFile{machine: machine, path: step.Path()}
+		for _, state := range e.history.earlier(ctx, file, step.Preview.expect[0], plan.seenSince) {
 			versions = append(versions, digest.Of([]string{versionOf([]State{state})}))
 		}
 	}
@@ -91,6 +118,6 @@ func (n *nodeRun) stillApproved(ctx context.Context, step PlannedStep, now State
 	if expect[0].SHA256 == "" {
 		now.SHA256 = "" // the approver saw only its size and time
 	}
-	earlier := n.engine.history.earlier(ctx, editedFile{machine: n.Machine, path: step.Path()}, now)
+	earlier := n.engine.history.earlier(ctx, editedFile{machine: n.Machine, path: step.Path()}, now, time.Time{})
 	return slices.ContainsFunc(earlier, expect[0].admits)
 }

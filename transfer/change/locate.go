@@ -6,6 +6,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -33,6 +34,8 @@ type Plan struct {
 
 	outlook Outlook
 	cached  Contents
+	// seenSince is when the look at the node began, or zero if it took content over from an earlier one.
+	seenSince time.Time
 }
 
 // A PlannedStep is a step, where its places lead, and what it will do there.
@@ -53,7 +56,7 @@ func (s PlannedStep) Path() string {
 // Locate finds and rates the places of all steps, in the round trips of one. The
 // plan that it returns has no previews yet. With an error it holds what was found.
 func Locate(ctx context.Context, outlook Outlook, steps []Step) (*Plan, error) {
-	plan := &Plan{Steps: make([]PlannedStep, len(steps)), outlook: outlook}
+	plan := &Plan{Steps: make([]PlannedStep, len(steps)), outlook: outlook, seenSince: time.Now()}
 	var looks errgroup.Group
 	looks.SetLimit(MaxSteps)
 	for i, step := range steps {

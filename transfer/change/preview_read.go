@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -59,6 +60,7 @@ func (p *previewer) readFiles(ctx context.Context, earlier Contents) (release fu
 	for name, read := range earlier {
 		if at, isWanted := wanted[name]; isWanted && *at.Info == read.info {
 			p.contents[name] = read
+			p.plan.seenSince = time.Time{}
 			delete(wanted, name)
 		}
 	}

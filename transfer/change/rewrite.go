@@ -280,11 +280,12 @@ func (n *nodeRun) writeAll(ctx context.Context, entries []*Entry, writes []files
 	if outcomes[0] != nil {
 		return outcomes // whoever has made that version, it may not have been XOps
 	}
-	history.add(file, entries[0].Before, entries[0].After)
+	steps := []editStep{{before: entries[0].Before, after: entries[0].After}}
 	if !n.Plan.Steps[0].Preview.wasRead {
 		if now, err := n.files.Resolve(ctx, at.Path, false); err == nil {
-			history.add(file, glance(at), glance(now))
+			steps = append(steps, editStep{before: glance(at), after: glance(now)})
 		}
 	}
+	history.add(file, steps...)
 	return outcomes
 }
