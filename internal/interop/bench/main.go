@@ -4,7 +4,7 @@
 // root (for network namespaces), OpenSSH, curl, rsync, Ansible, iproute2 and
 // 4 GB of temporary disk.
 //
-//	go run ./bench [-only REGEXP]
+//	go run ./bench [-only REGEXP] [-rtt DURATION]
 package main
 
 import (
@@ -23,10 +23,11 @@ import (
 )
 
 const (
-	roundTrip = 40 * time.Millisecond
-	patience  = 30 * time.Minute // for the whole run
-	mib       = 1 << 20
+	patience = time.Hour // for the whole run
+	mib      = 1 << 20
 )
+
+var roundTrip = 40 * time.Millisecond
 
 var parts = []struct {
 	name string
@@ -44,6 +45,7 @@ func main() {
 		serveSDK(os.Args[2] == "stateless")
 	}
 	only := flag.String("only", "", "run the parts that match: "+partNames())
+	flag.DurationVar(&roundTrip, "rtt", roundTrip, "the round trip of the delayed links")
 	flag.Parse()
 	enterOwnNetwork()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGPIPE)
