@@ -68,16 +68,18 @@ func (h *history) earlier(ctx context.Context, file editedFile, present State, s
 			continue
 		}
 		before, leftIt := past.madeFrom(present)
-		if leftIt {
+		switch {
+		case leftIt:
 			present = before
 			states = append(states, before)
-			continue
-		}
-		if states == nil && past.ended.Before(seenSince) {
+		case states != nil: // the chain begins after this edit
+			return states
+		case past.ended.Before(seenSince):
 			// Another has written since. If they repeat one of our edits, it must not pass for ours.
 			h.edits = slices.DeleteFunc(h.edits, func(e pastEdit) bool { return e.file == file })
+			return nil
+		default: // the look may have come before this edit
 		}
-		break
 	}
 	return states
 }
@@ -118,6 +120,7 @@ func (n *nodeRun) stillApproved(ctx context.Context, step PlannedStep, now State
 	if expect[0].SHA256 == "" {
 		now.SHA256 = "" // the approver saw only its size and time
 	}
-	earlier := n.engine.history.earlier(ctx, editedFile{machine: n.Machine, path: step.Path()}, now, time.Time{})
+	// The path is locked, so no edit of ours has come since the look.
+	earlier := n.engine.history.earlier(ctx, editedFile{machine: n.Machine, path: step.Path()}, now, time.Now())
 	return slices.ContainsFunc(earlier, expect[0].admits)
 }
