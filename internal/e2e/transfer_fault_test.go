@@ -253,6 +253,9 @@ func TestTransferOfAChangingSourceThroughNginx(t *testing.T) {
 				}
 				h.pass()
 			}()
+			// The download can fail while the change is still being made. A hold that
+			// was left then would be dropped, and take a lane from the next case.
+			defer func() { h.wait(); <-h.decided }()
 			// Bare curl, which has only the body to go by.
 			saved := filepath.Join(t.TempDir(), "saved")
 			out, err := p.shell(fmt.Sprintf(`echo 'Authorization: Bearer %s' | curl -fsS --unix-socket %s -H @- -o LOCAL_FILE %s`, p.credential(), socket, p.URL), saved)
