@@ -49,24 +49,34 @@ func TestAnEditSpeaksTheFilesDialect(t *testing.T) {
 }
 
 func TestEditsThatAreApprovedTogetherAllApply(t *testing.T) {
-	letters := strings.Split("abcde", "")
-	for _, name := range []string{"f", ".env"} { // the second is not read before approval
-		t.Run("by form, "+name, func(t *testing.T) {
+	doubled := func(letter string) string { return letter + letter }
+	for _, c := range []struct {
+		name, old, want string
+		replace         func(letter string) string
+	}{
+		{"f", "a\nb\nc\nd\ne\n", "aa\nbb\ncc\ndd\nee\n", doubled},
+		// This one is not read before approval.
+		{".env", "a\nb\nc\nd\ne\n", "aa\nbb\ncc\ndd\nee\n", doubled},
+		// An answer brings what was read for its form, which the other edits have since outdated unseen.
+		{"same-size", "a\nb\nc\n", "A\nB\nC\n", strings.ToUpper},
+	} {
+		t.Run("by form, "+c.name, func(t *testing.T) {
+			letters := strings.Fields(c.old)
 			f := openFolder(t, sshtest.OpenSSH(t))
-			f.put(name, "a\nb\nc\nd\ne\n")
+			f.put(c.name, c.old)
 			var shown, edits sync.WaitGroup
 			shown.Add(len(letters))
 			f.Form = func(string) bool { shown.Done(); shown.Wait(); return true }
 			for _, letter := range letters {
 				edits.Go(func() {
-					args := f.args(Args{"path": name, "oldText": letter, "newText": letter + letter})
+					args := f.args(Args{"path": c.name, "oldText": letter, "newText": c.replace(letter)})
 					if err := f.Call(t.Context(), "xops_edit_file", args, nil); err != nil {
 						t.Errorf("the edit of %s: %v", letter, err)
 					}
 				})
 			}
 			edits.Wait()
-			f.holds(name, "aa\nbb\ncc\ndd\nee\n")
+			f.holds(c.name, c.want)
 		})
 	}
 	t.Run("by an operator", func(t *testing.T) {
@@ -79,25 +89,6 @@ func TestEditsThatAreApprovedTogetherAllApply(t *testing.T) {
 		f.do("edit_file", editOf("b", "B"))
 		f.holds("f", "A\nB\n")
 	})
-}
-
-// The answers bring what was read for their forms, which the other edits have since outdated unseen.
-func TestEditsThatKeepTheSizeAndAreApprovedTogetherAllApply(t *testing.T) {
-	f := openFolder(t, sshtest.OpenSSH(t))
-	f.put("f", "a\nb\nc\n")
-	letters := []string{"a", "b", "c"}
-	var shown, edits sync.WaitGroup
-	shown.Add(len(letters))
-	f.Form = func(string) bool { shown.Done(); shown.Wait(); return true }
-	for _, letter := range letters {
-		edits.Go(func() {
-			if err := f.Call(t.Context(), "xops_edit_file", f.args(editOf(letter, strings.ToUpper(letter))), nil); err != nil {
-				t.Errorf("the edit of %s: %v", letter, err)
-			}
-		})
-	}
-	edits.Wait()
-	f.holds("f", "A\nB\nC\n")
 }
 
 func TestAYesToAFileThatHasSinceChangedBringsANewForm(t *testing.T) {
