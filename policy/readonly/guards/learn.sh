@@ -48,9 +48,10 @@ xops_text() {
 
 # Usage: PROGRAM | xops_tap SITE USE | PROGRAM
 # Sends up to 256 KiB of its input, and only then passes all of it on. Unlike
-# head, dd takes no byte that it does not print.
+# head, dd takes no byte that it does not print. The pipes of ksh are sockets, so
+# gzip and cat may complain if the reader leaves early. That is no output of the command.
 xops_tap() {
 	xops_start=$(dd bs=64 count=4096 2>/dev/null | gzip -1 | base64)
 	xops_send "$1" t "$2" "$xops_start"
-	echo "$xops_start" | base64 -d | gzip -d && cat
+	echo "$xops_start" | base64 -d | gzip -d 2>/dev/null && cat 2>/dev/null
 }
